@@ -1,0 +1,1 @@
+"""Teams of AI agents, compiled to LangGraph state graphs."""

@@ -1,0 +1,100 @@
+"""The bridge between sync and async code: long-lived loops, and threads for sync functions."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_loops: dict[str, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+_SYNC = "teamgraph-sync"
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loops.clear)  # threads do not survive a fork
+
+
+def loop_named(name: str) -> asyncio.AbstractEventLoop:
+    """An event loop on its own daemon thread, started on first use."""
+    with _starting:
+        if name not in _loops:
+            _loops[name] = asyncio.new_event_loop()
+            threading.Thread(target=_loops[name].run_forever, name=name, daemon=True).start()
+        return _loops[name]
+
+
+def _sync_loop() -> asyncio.AbstractEventLoop:
+    # Code on a background loop that blocks on that same loop would wait for ever.
+    caller = threading.current_thread().name
+    return loop_named(f"{caller}+" if caller.startswith(_SYNC) else _SYNC)
+
+
+def wait(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine from sync code. Ctrl-C cancels it, and lets it clean up first."""
+    loop = _sync_loop()
+    ended = threading.Event()
+    tasks: list[asyncio.Task[T]] = []
+
+    def start() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(lambda _: ended.set())
+
+    loop.call_soon_threadsafe(start)
+    try:
+        ended.wait()
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        ended.wait()
+        raise
+    return tasks[0].result()
+
+
+def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
+    """Read an async generator from sync code. Batches spare a thread switch for each item."""
+
+    async def take() -> list[T] | None:
+        return await anext(batches, None)
+
+    async def close() -> None:
+        await batches.aclose()
+
+    try:
+        while (batch := wait(take())) is not None:
+            yield from batch
+    finally:
+        if threading.main_thread().is_alive():  # at exit, the loop may never answer
+            wait(close())
+
+
+def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    """Call a function on a new daemon thread: no pool to exhaust, and a hang cannot block exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args, **kwargs))
+        except StopIteration as error:  # an asyncio future refuses to carry it
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, sync or async, without blocking the event loop."""
+    if is_async(function):
+        return await function(*args, **kwargs)
+    result = await asyncio.wrap_future(in_thread(function, *args, **kwargs))
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,1 @@
+"""Storage: the journal, leases, LangGraph checkpoints, drivers and migrations."""

@@ -1,0 +1,50 @@
+"""The small async interface over which all SQL is written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, Protocol
+
+Row = tuple[Any, ...]
+Statement = tuple[str, Sequence[Any]]
+"""SQL with `?` placeholders, and their values."""
+
+
+class Queries(Protocol):
+    async def rows(self, sql: str, *values: Any) -> list[Row]:
+        """Run one statement, and return its rows."""
+
+
+class Driver(ABC):
+    """A database. It connects and migrates on first use, and serves any thread or event loop.
+
+    Every failure is raised as `StoreError`. A write is never left in doubt by a cancel: once it
+    has begun it is finished, and the cancel takes hold at the caller's next `await`.
+    """
+
+    dialect: Literal["sqlite", "postgres"]
+    name: str
+    """For messages. It never holds a password."""
+    now: str
+    """SQL for the store's clock, in seconds since 1970."""
+    for_update: str
+    """What to append to a `select` in a transaction to lock its rows."""
+
+    @abstractmethod
+    async def rows(self, sql: str, *values: Any) -> list[Row]:
+        """Run one statement on its own, and return its rows."""
+
+    @abstractmethod
+    async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
+        """Commit statements together, in one round trip, and return the rows of the first.
+
+        With `sync`, the commit survives a power cut.
+        """
+
+    @abstractmethod
+    def transaction(self) -> AbstractAsyncContextManager[Queries]:
+        """A transaction that writes. Inside it, await nothing but its own `rows`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Give up all connections. The next use opens new ones."""

@@ -1,0 +1,152 @@
+"""SQLite, on the caller's event loop. It never blocks that loop to wait for another process."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
+from teamgraph.errors import StoreError
+
+T = TypeVar("T")
+
+APPLICATION_ID = int.from_bytes(b"team")
+LOCK_TIMEOUT = 10.0
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+
+
+class SqliteDriver(Driver):
+    """One connection to a file, or to memory when there is no path."""
+
+    dialect = "sqlite"
+    now = "((julianday('now') - 2440587.5) * 86400.0)"
+    for_update = ""  # `begin immediate` has locked the whole database
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self.path = None if path is None else Path(path).expanduser().absolute()
+        self.name = str(self.path or "in memory")
+        self._connection: sqlite3.Connection | None = None
+        self._pid = 0
+        self._lock = threading.RLock()  # never held across a real suspension
+
+    async def rows(self, sql: str, *values: Any) -> list[Row]:
+        return await self._when_free(lambda db: db.execute(sql, values).fetchall())
+
+    async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
+        def commit(db: sqlite3.Connection) -> list[Row]:
+            if sync:
+                db.execute("pragma synchronous = full")
+            try:
+                db.execute("begin immediate")
+                with db:
+                    first = db.execute(*statements[0]).fetchall()
+                    for statement in statements[1:]:
+                        db.execute(*statement)
+                return first
+            finally:
+                if sync:
+                    db.execute("pragma synchronous = normal")
+
+        return await self._when_free(commit)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Queries]:
+        def begin(db: sqlite3.Connection) -> sqlite3.Connection:
+            db.execute("begin immediate")
+            self._lock.acquire()
+            return db
+
+        db = await self._when_free(begin)
+        try:
+            with db:
+                yield self
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
+
+    async def _when_free(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        deadline = None
+        while True:
+            try:
+                with self._lock:
+                    # A file's connection must not cross a fork.
+                    if self._connection is None or (self.path and self._pid != os.getpid()):
+                        self._connection, self._pid = self._connect(), os.getpid()
+                    return work(self._connection)
+            except (sqlite3.Error, OSError) as error:
+                deadline = deadline or time.monotonic() + LOCK_TIMEOUT
+                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF in _BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise self._failure(error) from error
+            await asyncio.sleep(random.uniform(0.001, 0.01))
+
+    def _failure(self, error: Exception) -> StoreError:
+        return StoreError(f"Cannot use the store {self.name}: {error}.")
+
+    def _connect(self) -> sqlite3.Connection:
+        from sqlite_utils import Database
+
+        if self.path:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        connection = sqlite3.connect(
+            self.path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
+        )
+        try:
+            database = Database(connection, execute_plugins=False)
+            outdated = self._missing_scripts(connection)  # refuses before anything is written
+            if self.path:
+                database.enable_wal()
+            connection.execute("pragma synchronous = normal")
+            if outdated:
+                self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _missing_scripts(self, db: sqlite3.Connection) -> list[str]:
+        application, version, tables = db.execute(
+            "select *, (select count(*) from sqlite_master)"
+            " from pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != APPLICATION_ID and (application or version or tables):
+            raise StoreError(
+                f"{self.name} is another program's database. It was left untouched. "
+                "Give teamgraph a file of its own."
+            )
+        return scripts_after(version, self.dialect, self.name)
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        db.execute("begin immediate")
+        with db:
+            for script in self._missing_scripts(db):  # another process may have got here first
+                for statement in _statements(script):
+                    db.execute(statement)
+            db.execute(f"pragma application_id = {APPLICATION_ID}")
+            db.execute(f"pragma user_version = {FORMAT_VERSION}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """Split a script, because `executescript` would commit the transaction around it."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,94 @@
+"""Every error that teamgraph raises, and the helpers that word them."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from teamgraph.state.usage import Usage
+
+
+class TeamGraphError(Exception):
+    """The root of all errors. `thread_id` and `usage` are set where there are any."""
+
+    def __init__(
+        self, message: str, *, thread_id: str | None = None, usage: Usage | None = None
+    ) -> None:
+        super().__init__(message)
+        self.thread_id = thread_id
+        self.usage = usage
+
+
+class DefinitionError(TeamGraphError, ValueError):
+    """An agent, team, tool, rule or limit cannot be built as written."""
+
+
+class DefinitionChanged(TeamGraphError):
+    """Unfinished work needs a member, edge or tool that the team no longer has."""
+
+
+class InvalidInput(TeamGraphError, ValueError):
+    """A task, decision, file or export cannot be used. Nothing was changed."""
+
+
+class RunFailed(TeamGraphError):
+    """A step failed and no lead could take it in. `run(None)` tries that step again."""
+
+
+class ThreadNotFound(TeamGraphError, LookupError):
+    """There is no such thread, or it belongs to another team or user."""
+
+
+class ThreadBusy(TeamGraphError):
+    """Another run holds the thread."""
+
+
+class ThreadPaused(TeamGraphError):
+    """The thread waits for decisions, so it cannot take a new task."""
+
+
+class StaleDecision(TeamGraphError):
+    """The requirement is unknown, already decided, expired or void. Nothing was changed."""
+
+
+class StoreError(TeamGraphError):
+    """The database cannot be opened, read or written."""
+
+
+class ModelError(TeamGraphError):
+    """A model gave no usable reply. A run reports it as the cause of `RunFailed`."""
+
+
+class ContextOverflow(ModelError):
+    """The request was too long. `window` is the model's size in tokens, if the server said."""
+
+    def __init__(self, message: str, *, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class Blocked(TeamGraphError):
+    """Raised by a hook, with the reason, to end the run as `stopped`."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them when none is near."""
+    choices = sorted(choices)
+    if near := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {near[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise TeamGraphError(
+            f"This needs teamgraph's {extra!r} extra ({error}). "
+            f'In a checkout of teamgraph, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Models: adapters for providers, and their prices."""

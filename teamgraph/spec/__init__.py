@@ -1,0 +1,1 @@
+"""Definitions: immutable, and checked when built."""

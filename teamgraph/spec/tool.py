@@ -1,0 +1,200 @@
+"""Tools: functions that a model may call, and how each is guarded."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, overload
+
+from teamgraph.background import is_async
+from teamgraph.errors import DefinitionError, suggest
+from teamgraph.spec.context import RunContext
+from teamgraph.spec.signatures import Signature, compact, schema_checker, signature_of, validated
+from teamgraph.state.values import Json
+
+Approval = bool | Callable[[RunContext, Json], bool | Awaitable[bool]]
+ToolSource = Any
+"""A `Tool`, a function, a LangChain tool, or a toolkit: any object that lists tools."""
+
+_VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """A function with its schema and guards. Make one with `@tool`; it stays callable."""
+
+    name: str
+    function: Callable[..., Any]
+    signature: Signature = dataclasses.field(repr=False)
+    _: KW_ONLY
+    approval: Approval = False
+    user_input: tuple[str, ...] = ()
+    external: bool = False
+    category: str | None = None
+    idempotent: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if not _VALID_NAME.fullmatch(self.name):
+            raise DefinitionError(
+                f"Providers refuse the tool name {self.name!r}. Use up to 64 letters, digits, "
+                "'_' or '-', as in tool(function, name='look_up')."
+            )
+        if self.timeout is not None and not self.timeout > 0:
+            raise DefinitionError(f"The timeout of the tool {self.name!r} must be above zero.")
+        parameters = self.signature.schema.get("properties", {})
+        for field in self.user_input:
+            if field not in parameters:
+                raise DefinitionError(
+                    f"user_input names {field!r}, which is not a parameter of {self.name!r}. "
+                    + suggest(field, parameters)
+                )
+
+    @classmethod
+    def from_schema(
+        cls, name: str, description: str, schema: Json, function: Callable[..., Any], **guards: Any
+    ) -> Tool:
+        """A tool whose JSON Schema is given. `function` takes the arguments as keywords."""
+        return cls(name, function, Signature(description, schema, schema_checker(schema)), **guards)
+
+    @property
+    def description(self) -> str:
+        return self.signature.description
+
+    @cached_property
+    def parameters(self) -> Json:
+        """The schema that the model sees: without the fields that a person fills in."""
+        schema = dict(self.signature.schema)
+        if hidden := self.user_input:
+            schema["properties"] = {k: v for k, v in schema["properties"].items() if k not in hidden}
+            schema["required"] = [k for k in schema.get("required", ()) if k not in hidden]
+        return schema
+
+    @cached_property
+    def definition(self) -> Json:
+        return tool_definition(self.name, self.description, self.parameters)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, owner: object, _: type | None = None) -> Tool:
+        """`@tool` on a method gives a tool that is bound to the instance."""
+        if owner is None or not _is_unbound(self.function):
+            return self
+        return dataclasses.replace(self, function=self.function.__get__(owner))
+
+
+def tool_definition(name: str, description: str, parameters: Json) -> Json:
+    described = {"description": description} if description else {}
+    return {"type": "function", "function": {"name": name, **described, "parameters": parameters}}
+
+
+@overload
+def tool(function: ToolSource, /, **options: Any) -> Tool: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: Approval = False,
+    user_input: str | Sequence[str] = (),
+    external: bool = False,
+    category: str | None = None,
+    idempotent: bool = False,
+    timeout: float | timedelta | None = None,
+) -> Callable[[ToolSource], Tool]: ...
+def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[ToolSource], Tool]:
+    """Make a tool from a function or a LangChain tool, or change the options of a tool.
+
+    Args:
+        name: Replaces the function's name.
+        description: Replaces its docstring.
+        approval: Ask a person first: always, or when this function of `(ctx, arguments)` says so.
+        user_input: Parameters that a person fills in. The model does not see them.
+        external: The caller runs the tool, and answers with its result.
+        category: A name for rules to match. `payment`, `password`, `send` and `delete` always ask.
+        idempotent: Running it twice is harmless, so a call that was cut off is simply run again.
+        timeout: Seconds after which the model is told that there was no result.
+    """
+    if function is None:
+        return lambda decorated: tool(decorated, **options)
+    known = {field.name for field in dataclasses.fields(Tool) if field.kw_only}
+    for option in options.keys() - known - {"name", "description"}:
+        raise DefinitionError(f"@tool has no option {option!r}. {suggest(option, known)}")
+    made = _as_tool(function, options.pop("name", None))
+    if (description := options.pop("description", None)) is not None:
+        options["signature"] = dataclasses.replace(made.signature, description=description)
+    if fields := options.pop("user_input", None):
+        options["user_input"] = (fields,) if isinstance(fields, str) else tuple(fields)
+    if isinstance(options.get("timeout"), timedelta):
+        options["timeout"] = options["timeout"].total_seconds()
+    return dataclasses.replace(made, **options) if options else made
+
+
+def _as_tool(source: ToolSource, name: str | None) -> Tool:
+    if isinstance(source, Tool):
+        return dataclasses.replace(source, name=name) if name else source
+    if _is_langchain_tool(source):
+        return _from_langchain(source, name or source.name)
+    if not callable(source):
+        raise DefinitionError(
+            f"{source!r} is not a tool. Give a function, a LangChain tool, or an object whose "
+            "`tools` lists them."
+        )
+    name = name or getattr(getattr(source, "func", source), "__name__", type(source).__name__)
+    assert name is not None
+    if inspect.isgeneratorfunction(source) or inspect.isasyncgenfunction(source):
+        raise DefinitionError(f"The tool {name!r} yields. A tool must return its result.")
+    return Tool(name, source, signature_of(source, name, method=_is_unbound(source)))
+
+
+def _is_unbound(function: Callable[..., Any]) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    return inspect.unwrap(function).__code__.co_varnames[:1] == ("self",)
+
+
+def _is_langchain_tool(source: object) -> bool:
+    module = sys.modules.get("langchain_core.tools.base")  # not loaded, so not one of its tools
+    return module is not None and isinstance(source, module.BaseTool)
+
+
+def _from_langchain(source: Any, name: str) -> Tool:
+    async def invoke(**arguments: Any) -> Any:
+        return await source.ainvoke(arguments)
+
+    def parse(arguments: Json) -> Json:
+        validated(model.model_validate, arguments)
+        return arguments
+
+    if isinstance(model := source.tool_call_schema, dict):
+        return Tool.from_schema(name, source.description, model, invoke)
+    schema = compact(model.model_json_schema())
+    schema.pop("description", None)
+    return Tool(name, invoke, Signature(source.description, schema, parse))
+
+
+def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable[[], Any]]]:
+    """The tools that can be listed now, and the async functions that list the others."""
+    tools: list[Tool] = []
+    later: list[Callable[[], Any]] = []
+    for source in sources:
+        listing = getattr(source, "tools", None)
+        listing = getattr(source, "get_tools", None) if listing is None else listing
+        if listing is None and isinstance(source, list | tuple):
+            listing = source
+        if listing is None:
+            tools.append(tool(source) if source is not None else _as_tool(source, None))
+        elif callable(listing) and is_async(listing):
+            later.append(listing)
+        else:
+            found, found_later = list_tools(listing() if callable(listing) else listing)
+            tools += found
+            later += found_later
+    return tools, later

@@ -1,0 +1,1 @@
+"""Records, events and the pure folds over them."""

@@ -1,0 +1,72 @@
+"""Files attached to a run."""
+
+from __future__ import annotations
+
+import mimetypes
+import os
+import pathlib
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from teamgraph.errors import InvalidInput
+from teamgraph.state.values import Json, digest, storable
+
+MAX_FILE_BYTES = 50 * 2**20
+
+
+@dataclass(frozen=True)
+class File:
+    """An image, audio, video or document: its bytes, or a URL that the provider fetches."""
+
+    data: bytes | None = field(default=None, repr=False)
+    name: str = "file"
+    media_type: str = ""
+    """Taken from the first bytes, or else from the name, if left out."""
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.data and not self.url:
+            raise InvalidInput(f"The file {self.name!r} is empty.")
+        _check_size(self.name, len(self.data or b""))
+        object.__setattr__(self, "name", storable(self.name))
+        object.__setattr__(self, "media_type", self.media_type or self._guess_media_type())
+
+    def _guess_media_type(self) -> str:
+        import filetype
+
+        sniffed = self.data and filetype.guess_mime(self.data)
+        if guess := sniffed or mimetypes.guess_type(self.name)[0]:
+            return str(guess)
+        raise InvalidInput(
+            f"The kind of {self.url or self.name!r} is not known. "
+            "Say it, as in File(data, name=..., media_type='text/plain')."
+        )
+
+    @classmethod
+    def of(cls, source: FileSource) -> File:
+        """A file from a path, an http(s) URL or bytes."""
+        if isinstance(source, File):
+            return source
+        if isinstance(source, bytes | bytearray):
+            return cls(bytes(source))
+        if isinstance(source, str) and source.startswith(("http://", "https://")):
+            return cls(name=urlsplit(source).path.rpartition("/")[2] or "file", url=source)
+        try:
+            path = pathlib.Path(source).expanduser()
+            _check_size(str(path), path.stat().st_size)
+            return cls(path.read_bytes(), path.name)
+        except (OSError, TypeError) as error:
+            raise InvalidInput(f"Cannot read the file {source!r}: {error}") from error
+
+    def reference(self) -> Json:
+        """The part of a message that stands for this file. Its bytes are stored by hash."""
+        where = {"hash": digest(self.data)} if self.data else {"url": self.url}
+        return {"type": "file", "name": self.name, "media_type": self.media_type} | where
+
+
+FileSource = File | str | bytes | os.PathLike[str]
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InvalidInput(f"The file {name!r} is over the limit of {MAX_FILE_BYTES >> 20} MB.")

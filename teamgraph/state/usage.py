@@ -1,0 +1,64 @@
+"""Tokens and money, as providers reported them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from teamgraph.state.values import Json
+
+
+@dataclass(slots=True)
+class Usage:
+    """What was spent. It adds with `+`.
+
+    `cached_tokens` is the part of `input_tokens` that the provider read from its cache. `cost` is
+    in US dollars, and `None` if any request had no known price. `estimated` is true if a provider
+    left a figure out. `by_member` is keyed by path, such as `"support/billing"`.
+    """
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+    estimated: bool = False
+    by_member: dict[str, Usage] = field(default_factory=dict)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def add(self, other: Usage) -> None:
+        """Add `other` into this one."""
+        if not self.requests:
+            self.cost = other.cost
+        elif other.requests:
+            self.cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        self.requests += other.requests
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.cached_tokens += other.cached_tokens
+        self.estimated |= other.estimated
+        for member, usage in other.by_member.items():
+            self.by_member.setdefault(member, Usage()).add(usage)
+
+    def __add__(self, other: Usage) -> Usage:
+        total = Usage()
+        total.add(self)
+        total.add(other)
+        return total
+
+    def __radd__(self, other: int) -> Usage:
+        return self + Usage() if other == 0 else NotImplemented  # so that `sum` works
+
+    def to_dict(self) -> Json:
+        return {
+            "requests": self.requests,
+            "input_tokens": self.input_tokens,
+            "output_tokens": self.output_tokens,
+            "cached_tokens": self.cached_tokens,
+            "total_tokens": self.total_tokens,
+            "cost": self.cost,
+            "estimated": self.estimated,
+            "by_member": {member: usage.to_dict() for member, usage in self.by_member.items()},
+        }

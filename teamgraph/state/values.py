@@ -1,0 +1,54 @@
+"""JSON values and text, as they are stored and sent."""
+
+import hashlib
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+Path = tuple[str, ...]
+"""Names from the outer team down."""
+
+
+def storable(value: Any) -> Any:
+    """Any value as plain JSON: lone surrogates become U+FFFD, and unknown objects their text."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {storable(str(key)): storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [storable(item) for item in value]
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return str(value)
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return storable(to_jsonable_python(value, fallback=str))
+    except ValueError:
+        return storable(str(value))
+
+
+def to_json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def to_text(value: Any) -> str:
+    """What a model is shown for a value: text as it is, and anything else as JSON."""
+    plain = storable(value)
+    return plain if isinstance(plain, str) else to_json(plain)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def clip(text: str, size: int) -> str:
+    """Text within about `size` bytes, with a note in place of its middle if it was longer."""
+    if len(text) * 4 <= size or len(data := text.encode()) <= size:
+        return text
+    kept = max(size - 40, 8)
+    head = data[: kept * 3 // 4].decode(errors="ignore")
+    tail = data[-(kept // 4) :].decode(errors="ignore")
+    return f"{head}\n[{len(text) - len(head) - len(tail)} characters cut to fit]\n{tail}"
