@@ -52,7 +52,6 @@ def _read_once(parameters: tuple[inspect.Parameter, ...], docstring: str, _: str
 def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signature:
     import docstring_parser
     from pydantic import ConfigDict, Field, create_model
-    from pydantic.fields import FieldInfo
 
     doc = docstring_parser.parse(docstring)
     context = tuple(p.name for p in parameters if _is_context(p.annotation))
@@ -65,8 +64,6 @@ def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signatur
             continue
         kind = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, FieldInfo):
-            kind, default = typing.Annotated[kind, default], ...
         # Aliases let a parameter be called `json`, `schema` or `_id`, which pydantic reserves.
         names[field := f"field_{len(names)}"] = parameter.name
         fields[field] = typing.Annotated[kind, Field(alias=parameter.name)], default
