@@ -1,0 +1,22 @@
+"""Rough token counts, for when no provider has given them."""
+
+import orjson
+
+from teamgraph.models.base import Reply, Request
+
+BYTES_PER_TOKEN = 4
+
+
+def request_tokens(request: Request) -> int:
+    """About how many tokens a request takes, files aside."""
+    said = [(message.get("content"), message.get("tool_calls")) for message in request.messages]
+    return _tokens([[part for pair in said for part in pair if part], list(request.tools)])
+
+
+def reply_tokens(reply: Reply) -> int:
+    """About how many tokens a reply took."""
+    return _tokens([reply.reasoning + reply.text, *((c.name, c.arguments) for c in reply.calls)])
+
+
+def _tokens(value: object) -> int:
+    return len(orjson.dumps(value, default=str)) // BYTES_PER_TOKEN

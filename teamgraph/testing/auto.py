@@ -1,0 +1,66 @@
+"""A model that needs no script."""
+
+import re
+from itertools import takewhile
+
+from teamgraph.models.base import DEFAULT_WINDOW, Request, ToolCall
+from teamgraph.models.prices import PriceSource
+from teamgraph.state.values import Json, to_json
+from teamgraph.testing.samples import sample
+from teamgraph.testing.script import Line, call
+from teamgraph.testing.scripted import ScriptedModel
+
+TASK = "Do your part."
+TRAIL = re.compile(r"\(seen by (.+?);\)")
+
+
+class AutoModel(ScriptedModel):
+    """Calls each tool once in a turn, with arguments made from its schema, and then answers.
+
+    It hands off only to members who have not had the work, never to the user, so a swarm ends.
+    On a task board it gives each member one task. An output schema gets a value that fits it.
+    """
+
+    def __init__(
+        self,
+        *,
+        name: str = "auto",
+        context_window: int = DEFAULT_WINDOW,
+        price: PriceSource | None = None,
+        local: bool = False,
+    ) -> None:
+        super().__init__(_reply, name=name, context_window=context_window, price=price, local=local)
+
+
+async def _reply(request: Request) -> Line:
+    if request.schema:
+        return to_json(sample(request.schema["schema"]))
+    turn = takewhile(lambda message: message["role"] != "user", reversed(request.messages))
+    used = {made["function"]["name"] for message in turn for made in message.get("tool_calls", ())}
+    offered = {t["function"]["name"]: t["function"].get("parameters", {}) for t in request.tools}
+    board = {name for name in offered if "add_task" in offered and name.endswith("_task")}
+    unused = {name: schema for name, schema in offered.items() if name not in used}
+
+    # Its own tools come first, since passing the work on may end the turn.
+    own = [name for name in unused if name not in {"delegate", "handoff", "report", *board}]
+    if own:
+        return [ToolCall(name, sample({"type": "object"} | unused[name])) for name in own]
+    if "add_task" in unused:
+        return [
+            call("add_task", id=f"task{n}", member=member, task=TASK, depends_on=[])
+            for n, member in enumerate(_choices(unused["add_task"], "member"), 1)
+        ]
+    if "delegate" in unused:
+        return ToolCall("delegate", sample(unused["delegate"]) | {"task": TASK})
+    speaker = request.path[-1] if request.path else "the model"
+    if "handoff" in unused:
+        seen = dict.fromkeys([*TRAIL.findall(to_json(list(request.messages))), speaker])
+        for member in _choices(unused["handoff"], "to"):
+            if member != "user" and member not in seen:
+                trail = " ".join(f"(seen by {name};)" for name in seen)
+                return call("handoff", to=member, message=f"{TASK} {trail}")
+    return f"Done by {speaker}."
+
+
+def _choices(schema: Json, field: str) -> list[str]:
+    return list(schema["properties"][field].get("enum", ()))
