@@ -1,0 +1,286 @@
+"""LangGraph checkpointers over a teamgraph store."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+    writes_sort_key,
+)
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from teamgraph.background import iterate, wait
+from teamgraph.checkpoints import saver_sql as sql
+from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.driver import Driver, Row, Statement
+from teamgraph.errors import InvalidInput, suggest
+
+Writes = Sequence[tuple[str, Any]]
+
+_STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
+_PAGE = 50
+_STRATEGIES = ("keep_latest", "delete")
+
+
+class _Address(NamedTuple):
+    thread_id: str
+    namespace: str
+    checkpoint_id: str
+
+    @classmethod
+    def of(cls, config: RunnableConfig, checkpoint_id: str | None = None) -> _Address:
+        given = config["configurable"]
+        return cls(
+            str(given["thread_id"]),
+            given.get("checkpoint_ns") or "",
+            checkpoint_id or given.get("checkpoint_id") or "",
+        )
+
+    @property
+    def config(self) -> RunnableConfig:
+        keys = ("thread_id", "checkpoint_ns", "checkpoint_id")
+        return {"configurable": dict(zip(keys, self, strict=True))}
+
+
+class Checkpointer(BaseCheckpointSaver[int]):
+    """A checkpointer for any LangGraph graph, sync or async, on SQLite or PostgreSQL.
+
+    Args:
+        store: A path, a `postgresql://` URL, or `None` for memory.
+        types: Your own classes that appear in the state. Reading a checkpoint builds only these
+            and LangGraph's safe types; any other object comes back as its plain data.
+    """
+
+    def __init__(self, store: Location | Driver = None, *, types: Iterable[type] = ()) -> None:
+        self.serde = _STRICT.with_msgpack_allowlist(types) if types else _STRICT
+        self._db = store if isinstance(store, Driver) else driver_for(store)
+
+    def close(self) -> None:
+        """Give up the store's connections. The next use opens new ones."""
+        self._db.close()
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        conditions = _conditions(_Address.of(config).config)
+        query, values = sql.find_checkpoints(conditions, limit=1)
+        rows = await self._db.rows(query, *values)
+        return await self._with_writes(self._decode(rows[0])) if rows else None
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        conditions = _conditions(config)
+        if before and (before_id := get_checkpoint_id(before)):
+            conditions.append(("checkpoint_id < ?", [before_id]))
+        found = 0
+        after: list[Statement] = []
+        while True:
+            query, values = sql.find_checkpoints(conditions + after, _PAGE)
+            rows = await self._db.rows(query, *values)
+            for saved in map(self._decode, rows):
+                if limit is not None and found >= limit:
+                    return
+                if all(saved.metadata.get(key) == value for key, value in (filter or {}).items()):
+                    found += 1
+                    yield await self._with_writes(saved)
+            if len(rows) < _PAGE:
+                return
+            after = [("(checkpoint_id, thread_id, namespace) < (?, ?, ?)", rows[-1][:3])]
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        await self._db.batch([self._encode(config, checkpoint, metadata)])
+        return _Address.of(config, checkpoint["id"]).config
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        await self._commit(self._encode_writes(_Address.of(config), writes, task_id, task_path))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self._commit(sql.forget_statements(str(thread_id)))
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await self._commit(s for run_id in run_ids for s in sql.forget_run(str(run_id)))
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await self._commit(sql.copy_thread(str(source_thread_id), str(target_thread_id)))
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        if strategy not in _STRATEGIES:
+            raise InvalidInput(
+                f"There is no strategy {strategy!r}. {suggest(strategy, _STRATEGIES)}"
+            )
+        for thread_id in map(str, thread_ids):
+            if strategy == "delete":
+                await self.adelete_thread(thread_id)
+                continue
+            for (namespace,) in await self._db.rows(sql.GET_NAMESPACES, thread_id):
+                oldest = await self._oldest_needed(_Address(thread_id, namespace, ""))
+                await self._commit(sql.forget_before(*oldest))
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return wait(self.aget_tuple(config))
+
+    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+        async def batches() -> AsyncGenerator[list[CheckpointTuple], None]:
+            async for saved in self.alist(config, **options):
+                yield [saved]
+
+        return iterate(batches())
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return wait(self.aput(config, checkpoint, metadata, new_versions))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        wait(self.aput_writes(config, writes, task_id, task_path))
+
+    def delete_thread(self, thread_id: str) -> None:
+        wait(self.adelete_thread(thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        wait(self.adelete_for_runs(run_ids))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        wait(self.acopy_thread(source_thread_id, target_thread_id))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        wait(self.aprune(thread_ids, strategy=strategy))
+
+    async def _commit(self, statements: Iterable[Statement]) -> None:
+        if statements := [*statements]:
+            await self._db.batch(statements)
+
+    async def _oldest_needed(self, latest: _Address) -> _Address:
+        """A `DeltaChannel` is rebuilt from the writes since its last snapshot, so those stay."""
+        saved = await self.aget_tuple(latest.config)
+        if saved is None:
+            return latest
+        deltas = saved.metadata.get("counters_since_delta_snapshot") or {}
+        missing = deltas.keys() & saved.checkpoint["channel_versions"].keys()
+        while (missing := missing - saved.checkpoint["channel_values"].keys()) and (
+            parent := saved.parent_config and await self.aget_tuple(saved.parent_config)
+        ):
+            saved = parent
+        return _Address.of(saved.config)
+
+    def _encode(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> Statement:
+        metadata = get_checkpoint_metadata(config, metadata)
+        run_id = metadata.get("run_id")
+        return sql.PUT_CHECKPOINT, (
+            *_Address.of(config, checkpoint["id"]),
+            get_checkpoint_id(config),
+            str(run_id) if run_id else None,
+            *self.serde.dumps_typed([checkpoint, metadata]),
+        )
+
+    def _encode_writes(
+        self, address: _Address, writes: Writes, task_id: str, task_path: str
+    ) -> Iterator[Statement]:
+        for index, (channel, value) in enumerate(writes):
+            slot = WRITES_IDX_MAP.get(channel, index)
+            encoded = self.serde.dumps_typed(value)
+            yield sql.PUT_WRITE, (*address, task_id, slot, task_path, channel, *encoded)
+
+    def _decode(self, row: Row) -> CheckpointTuple:
+        checkpoint_id, thread_id, namespace, parent_id, kind, data = row
+        checkpoint, metadata = self.serde.loads_typed((kind, data))
+        parent = _Address(thread_id, namespace, parent_id).config if parent_id else None
+        config = _Address(thread_id, namespace, checkpoint_id).config
+        return CheckpointTuple(config, checkpoint, metadata, parent)
+
+    async def _with_writes(self, saved: CheckpointTuple) -> CheckpointTuple:
+        rows = await self._db.rows(sql.GET_WRITES, *_Address.of(saved.config))
+        rows.sort(key=lambda row: writes_sort_key(*row[:3]))
+        writes = [
+            (task_id, channel, self.serde.loads_typed((kind, data)))
+            for _, task_id, _, channel, kind, data in rows
+        ]
+        return saved._replace(pending_writes=writes)
+
+
+def _conditions(config: RunnableConfig | None) -> list[Statement]:
+    """What a config selects. A key that it leaves out matches everything."""
+    given = (config or {}).get("configurable", {})
+    wanted = {
+        "thread_id": given.get("thread_id"),
+        "namespace": given.get("checkpoint_ns"),
+        "checkpoint_id": given.get("checkpoint_id") or None,
+    }
+    return [(f"{key} = ?", [str(value)]) for key, value in wanted.items() if value is not None]
+
+
+class DeferredCheckpointer(Checkpointer):
+    """For one call of one root graph, with `durability="exit"`. It writes nothing by itself.
+
+    A run that pauses commits `statements()` with its own records. Any other never pays for a
+    checkpoint. `stored` says whether the thread has one to go on from.
+    """
+
+    def __init__(self, driver: Driver, *, stored: bool) -> None:
+        super().__init__(driver)
+        self._stored = stored
+        self._latest: dict[str, tuple[RunnableConfig, Checkpoint, CheckpointMetadata]] = {}
+        self._writes: list[tuple[_Address, Writes, str, str]] = []
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await super().aget_tuple(config) if self._stored else None
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        address = _Address.of(config, checkpoint["id"])
+        self._latest[address.namespace] = config, checkpoint, metadata
+        return address.config
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        self._writes.append((_Address.of(config), writes, task_id, task_path))
+
+    def statements(self) -> builtins.list[Statement]:
+        """SQL that leaves the thread with only the latest checkpoint of each graph at work."""
+        heads = {ns: _Address.of(put[0], put[1]["id"]) for ns, put in self._latest.items()}
+        if root := heads.get(""):  # it has moved on, so every stored subgraph is finished
+            statements = sql.forget_statements(root.thread_id)
+        else:
+            statements = [s for head in heads.values() for s in sql.forget_before(*head)]
+        statements += (self._encode(*put) for put in self._latest.values())
+        for address, writes, task_id, task_path in self._writes:
+            if address == heads.get(address.namespace, None if root else address):
+                statements += self._encode_writes(address, writes, task_id, task_path)
+        return statements

@@ -1,0 +1,68 @@
+"""The SQL of the checkpointer. It does not import LangGraph, so deleting a thread stays cheap."""
+
+from teamgraph.checkpoints.driver import Statement
+
+_TABLES = ("writes", "checkpoints")
+_KEY = "thread_id, namespace, checkpoint_id"
+_CHECKPOINT = "namespace, checkpoint_id, parent_id, run_id, type, data"
+_WRITE = "namespace, checkpoint_id, task_id, slot, task_path, channel, type, data"
+
+PUT_CHECKPOINT = (
+    f"insert into checkpoints (thread_id, {_CHECKPOINT}) values (?, ?, ?, ?, ?, ?, ?)"
+    f" on conflict ({_KEY}) do update"
+    " set run_id = excluded.run_id, type = excluded.type, data = excluded.data"
+)
+# A task's first result stands. Its errors, interrupts and resume values are replaced.
+PUT_WRITE = (
+    f"insert into writes (thread_id, {_WRITE}) values (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    f" on conflict ({_KEY}, task_id, slot) do update"
+    " set type = excluded.type, data = excluded.data where excluded.slot < 0"
+)
+GET_WRITES = (
+    "select task_path, task_id, slot, channel, type, data from writes"
+    " where thread_id = ? and namespace = ? and checkpoint_id = ?"
+)
+GET_NAMESPACES = "select distinct namespace from checkpoints where thread_id = ?"
+
+
+def find_checkpoints(conditions: list[Statement], limit: int) -> Statement:
+    """Newest first. Each row starts with its place in that order."""
+    where = " and ".join(sql for sql, _ in conditions) or "true"
+    return (
+        "select checkpoint_id, thread_id, namespace, parent_id, type, data from checkpoints"
+        f" where {where} order by checkpoint_id desc, thread_id desc, namespace desc limit ?",
+        [*(value for _, values in conditions for value in values), limit],
+    )
+
+
+def forget_statements(thread_id: str) -> list[Statement]:
+    """Delete all checkpoints of a thread, and their writes."""
+    return [(f"delete from {table} where thread_id = ?", (thread_id,)) for table in _TABLES]
+
+
+def forget_before(thread_id: str, namespace: str, checkpoint_id: str) -> list[Statement]:
+    """Delete what is older than a checkpoint, in its namespace."""
+    where = "thread_id = ? and namespace = ? and checkpoint_id < ?"
+    values = (thread_id, namespace, checkpoint_id)
+    return [(f"delete from {table} where {where}", values) for table in _TABLES]
+
+
+def forget_run(run_id: str) -> list[Statement]:
+    """Delete the checkpoints that one run made, and their writes."""
+    made = "from checkpoints where run_id = ?"
+    return [
+        (f"delete from writes where ({_KEY}) in (select {_KEY} {made})", (run_id,)),
+        (f"delete {made}", (run_id,)),
+    ]
+
+
+def copy_thread(source: str, target: str) -> list[Statement]:
+    """Give `target` all the checkpoints and writes of `source`."""
+    return [
+        (
+            f"insert into {table} (thread_id, {columns})"
+            f" select ?, {columns} from {table} where thread_id = ? on conflict do nothing",
+            (target, source),
+        )
+        for table, columns in (("checkpoints", _CHECKPOINT), ("writes", _WRITE))
+    ]
