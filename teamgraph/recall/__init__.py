@@ -1,0 +1,1 @@
+"""What outlives a thread: remembered facts, and documents to search."""

@@ -1,0 +1,135 @@
+"""Documents and their passages in the store.
+
+A document is known by its content, so a file that is moved, copied or given to two teams is
+indexed once. Every write can be repeated, so processes may index side by side, or die halfway.
+Calls block: they are for a worker thread.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.driver import Driver, Row
+from teamgraph.recall.files import Source
+from teamgraph.recall.readers import Passage
+from teamgraph.recall.terms import indexed
+from teamgraph.state.values import to_json
+
+PLACE_BITS = 20
+"""A passage's id is its document's id, shifted by this many bits, plus its place."""
+_SLICE = 100  # passages to a commit, so that no run waits long for the database
+
+# The only SQL that differs. Lists of ids travel as one JSON value.
+_IDS = {
+    "sqlite": "(select value from json_each(?))",
+    "postgres": "(select json_array_elements_text(?::json)::bigint)",
+}
+_MATCHING = {
+    "sqlite": (
+        "select id, terms from knowledge_passages where id in"
+        " (select rowid from knowledge_search where knowledge_search match ?"
+        f" and rowid >> {PLACE_BITS} in {_IDS['sqlite']} limit ?)"
+    ),
+    "postgres": "select id, terms from knowledge_matching(?::tsquery, ?::json, ?)",
+}
+
+
+class Document(NamedTuple):
+    """A document whose passages are all stored."""
+
+    id: int
+    passages: int
+
+    @property
+    def passage_ids(self) -> range:
+        return range(self.id << PLACE_BITS, (self.id << PLACE_BITS) + self.passages)
+
+
+class Documents:
+    """The knowledge tables of one store."""
+
+    def __init__(self, db: Driver) -> None:
+        self._db = db
+        self._ids = _IDS[db.dialect]
+        self.dialect = db.dialect
+
+    def files(self) -> dict[str, tuple[str, Document | None]]:
+        """The stamp and document of every file that was ever read, by its URL."""
+        rows = self._rows(
+            "select path, stamp, id, passages from knowledge_files"
+            " left join knowledge_documents using (digest)"
+        )
+        return {url: (stamp, Document(id, n) if n else None) for url, stamp, id, n in rows}
+
+    def all_present(self, ids: Sequence[int]) -> bool:
+        """False once another process has dropped one of these documents."""
+        sql = f"select count(digest) from knowledge_documents where id in {self._ids}"
+        return self._rows(sql, to_json(ids)) == [(len(ids),)]
+
+    def claim(self, source: Source, digest: str) -> tuple[int, int | None]:
+        """Record a file's content. Gives its document's id, and its size if it is complete."""
+        document = (
+            "insert into knowledge_documents (digest) values (?)"
+            " on conflict (digest) do update set digest = excluded.digest returning id, passages"
+        )
+        file = (
+            "insert into knowledge_files (path, stamp, digest) values (?, ?, ?)"
+            " on conflict (path) do update set stamp = excluded.stamp, digest = excluded.digest"
+        )
+        values = (Path(source.path).as_uri(), source.stamp, digest)
+        [(id, passages)] = wait(self._db.batch([(document, (digest,)), (file, values)]))
+        return id, passages
+
+    def fill(self, id: int, passages: Sequence[Passage]) -> Document:
+        """Store the passages of a claimed document."""
+        document = Document(id, len(passages))
+        for start in range(0, len(passages), _SLICE):
+            part = slice(start, start + _SLICE)
+            rows = [
+                (passage_id, page, indexed(text), text)
+                for passage_id, (page, text) in zip(
+                    document.passage_ids[part], passages[part], strict=True
+                )
+            ]
+            self._rows(
+                "insert into knowledge_passages (id, page, terms, text)"
+                f" values {', '.join(['(?, ?, ?, ?)'] * len(rows))} on conflict do nothing",
+                *(value for row in rows for value in row),
+            )
+        self._rows("update knowledge_documents set passages = ? where id = ?", len(passages), id)
+        return document
+
+    def drop(self, urls: Sequence[str]) -> None:
+        """Forget these files, and then every document that no file has any more."""
+        for url in urls:
+            self._rows("delete from knowledge_files where path = ?", url)
+        self._rows(
+            "update knowledge_documents as d set digest = null"
+            " where not exists (select 1 from knowledge_files f where f.digest = d.digest)"
+        )
+        for (id,) in self._rows("select id from knowledge_documents where digest is null"):
+            while self._rows(
+                "delete from knowledge_passages where id in (select id from knowledge_passages"
+                " where id >= ? and id < ? limit ?) returning id",
+                *(id << PLACE_BITS, (id + 1) << PLACE_BITS, _SLICE),
+            ):
+                pass
+            self._rows("delete from knowledge_documents where id = ?", id)
+
+    def terms(self, ids: Sequence[int]) -> list[str]:
+        """The indexed text of these passages."""
+        sql = f"select terms from knowledge_passages where id in {self._ids}"
+        return [terms for (terms,) in self._rows(sql, to_json(ids))]
+
+    def passages(self, ids: Sequence[int]) -> dict[int, Passage]:
+        """These passages, by id."""
+        sql = f"select id, page, text from knowledge_passages where id in {self._ids}"
+        return {id: Passage(page, text) for id, page, text in self._rows(sql, to_json(ids))}
+
+    def matching(self, expression: str, documents: Sequence[int], limit: int) -> list[Row]:
+        """The id and terms of some passages of these documents that match a full-text query."""
+        return self._rows(_MATCHING[self.dialect], expression, to_json(documents), limit)
+
+    def _rows(self, sql: str, *values: Any) -> list[Row]:
+        return wait(self._db.rows(sql, *values))

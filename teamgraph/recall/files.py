@@ -1,0 +1,120 @@
+"""Which files a list of paths stands for."""
+
+import glob
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from teamgraph.recall.readers import READERS, Unreadable
+from teamgraph.state.values import storable
+
+MAX_BYTES = 100_000_000
+_SETTLED = 2.0  # seconds. File times are coarse, so a fresh file can change again unnoticed.
+
+
+class Source(NamedTuple):
+    """A file to index."""
+
+    name: str
+    """What results call it. It starts at the given paths, to keep the rest of the disk private."""
+    path: str
+    stamp: str
+    """Changes whenever the file does. Empty if the file is too fresh to tell."""
+
+
+def find_sources(paths: Sequence[Path]) -> tuple[list[Source], dict[str, str]]:
+    """The files to index, and what is wrong with each path that cannot be."""
+    base = os.path.join(os.path.commonpath([_fixed_part(path).parent for path in paths]), "")
+    sources: dict[str, Source] = {}
+    problems: dict[str, str] = {}
+
+    def name(path: object) -> str:
+        return str(storable(str(path).removeprefix(base))).replace(os.sep, "/")
+
+    for given in paths:
+        found = False
+        for path, error in _expand(given):
+            found = True
+            try:
+                if error:
+                    raise error
+                sources.setdefault(path, Source(name(path), path, _stamp(path)))
+            except (OSError, Unreadable) as failure:
+                problems[name(path)] = reason(failure)
+        if not found:
+            problems[name(given)] = f"it has no files of these kinds: {', '.join(READERS)}"
+    return list(sources.values()), problems
+
+
+def reason(error: Exception) -> str:
+    """Why a file failed, without its full path."""
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist"
+    return getattr(error, "strerror", None) or str(error).rstrip(".")
+
+
+def covers(paths: Sequence[Path], file: Path) -> bool:
+    """Whether a file lies where these paths look."""
+    return any(file.is_relative_to(_fixed_part(path)) for path in paths)
+
+
+def _is_pattern(path: Path) -> bool:
+    return glob.escape(str(path)) != str(path) and not os.path.lexists(path)
+
+
+def _fixed_part(path: Path) -> Path:
+    return _fixed_part(path.parent) if _is_pattern(path) else path
+
+
+def _expand(given: Path) -> Iterator[tuple[str, Exception | None]]:
+    if _is_pattern(given):
+        root = _fixed_part(given)
+        matches = glob.glob(str(given.relative_to(root)), root_dir=root, recursive=True)
+        files = [str(root / match) for match in sorted(matches) if not (root / match).is_dir()]
+        yield from ((file, _outside(file, root)) for file in files)
+        if not files:
+            yield str(given), Unreadable("no file matches it")
+    elif os.path.isdir(given):
+        yield from _walk(str(given), given)
+    else:
+        yield str(given), None
+
+
+def _walk(folder: str, root: Path) -> Iterator[tuple[str, Exception | None]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        yield folder, error
+        return
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path, root)
+        elif os.path.splitext(entry.name)[1].lower() in READERS or os.path.isdir(entry):
+            if error_ := entry.is_symlink() and _outside(entry.path, root):
+                yield entry.path, error_
+            elif not os.path.isdir(entry):  # a link to a folder inside: the walk gets there anyway
+                yield entry.path, None
+
+
+def _outside(path: str, root: Path) -> Unreadable | None:
+    if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root)):
+        return None
+    return Unreadable("it links to a place outside its folder. Give that place as a path too")
+
+
+def _stamp(path: str) -> str:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise Unreadable("it is not a regular file")
+    if not status.st_size:
+        raise Unreadable("it is empty")
+    if status.st_size > MAX_BYTES:
+        raise Unreadable(f"it is larger than the limit of {MAX_BYTES // 10**6} MB")
+    if abs(time.time() - status.st_ctime) < _SETTLED:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -1,0 +1,140 @@
+"""Keeping the store in step with the files of one `Knowledge`, and searching them."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from teamgraph.errors import StoreError, TeamGraphError
+from teamgraph.recall.documents import PLACE_BITS, Document, Documents
+from teamgraph.recall.files import Source, covers, find_sources, reason
+from teamgraph.recall.readers import Unreadable, passages_of, reader_for
+from teamgraph.recall.search import Searcher
+from teamgraph.state.values import digest
+
+Progress = Callable[[int, int, str], object]
+"""Called after each file with the number done, the number in all, and the file's name."""
+
+_MANY_FILES = 1000
+_RECHECK = 5.0  # seconds for which a look at that many files holds good
+
+logger = logging.getLogger("teamgraph")
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """What the index holds after an update, and what that took."""
+
+    files: int
+    passages: int
+    read: int
+    """Files whose content was new."""
+    removed: int
+    """Files that are gone."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage that a search found."""
+
+    source: str
+    page: int | None
+    text: str
+
+    def __str__(self) -> str:
+        page = "" if self.page is None else f", page {self.page}"
+        return f"[Source: {self.source}{page}]\n{self.text}"
+
+
+class Index:
+    """What this process knows of some paths in one store. Its methods block."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.problems: dict[str, str] = {}
+        """Why each file that is left out could not be indexed."""
+        self.names: dict[int, str] = {}
+        """The name of each document that can be searched, by id."""
+        self._paths = paths
+        self._lock = threading.RLock()
+        self._listing: object = None
+        self._good_until = 0.0
+        self._documents: list[Document] = []
+        self._searcher: Searcher | None = None
+        self._unreadable: dict[Source, str] = {}
+
+    def search(self, store: Documents, query: str, limit: int) -> list[Hit]:
+        """Catch up with the files, and return the best passages."""
+        with self._lock:
+            known = self.problems
+            if not self._is_current(store):
+                self.update(store)
+            for name, why in self.problems.items() - known.items():
+                logger.warning("Knowledge leaves out %r: %s.", name, why)
+            self._searcher = searcher = self._searcher or Searcher(store, self._documents)
+            names = self.names
+        ids = searcher.best(store, query, limit)
+        passages = store.passages(ids)
+        return [Hit(names[id >> PLACE_BITS], *passages[id]) for id in ids if id in passages]
+
+    def update(self, store: Documents, progress: Progress | None = None) -> Indexed:
+        """Index what is new or changed, and drop what is gone."""
+        with self._lock:
+            sources, missing = find_sources(self._paths)
+            problems, stored, read = dict(missing), store.files(), 0
+            names: dict[Document, str] = {}
+            for done, source in enumerate(sources, start=1):
+                stamp, document = stored.pop(Path(source.path).as_uri(), ("", None))
+                try:
+                    if not (document and stamp and stamp == source.stamp):
+                        document, is_new = self._read(store, source)
+                        read += is_new
+                    names.setdefault(document, source.name)
+                except Unreadable as error:
+                    problems[source.name] = str(error)
+                if progress:
+                    progress(done, len(sources), source.name)
+            gone = [url for url in stored if self._is_gone(url)]
+            store.drop(gone)
+            if list(names) != self._documents:
+                self._documents, self._searcher = list(names), None
+            self.names = {document.id: name for document, name in names.items()}
+            self.problems, self._listing = problems, (sources, missing)
+            passages = sum(document.passages for document in names)
+            files = sum(source.name not in problems for source in sources)
+            return Indexed(files, passages, read, len(gone))
+
+    def _is_current(self, store: Documents) -> bool:
+        if time.monotonic() > self._good_until:
+            sources, _ = listing = find_sources(self._paths)
+            if listing != self._listing or not all(source.stamp for source in sources):
+                return False
+            if len(sources) > _MANY_FILES:
+                self._good_until = time.monotonic() + _RECHECK
+        return store.all_present(list(self.names))
+
+    def _read(self, store: Documents, source: Source) -> tuple[Document, bool]:
+        """A file's document, and whether its content had to be indexed."""
+        if source.stamp and source in self._unreadable:
+            raise Unreadable(self._unreadable[source])
+        try:
+            reader, data = reader_for(source.path), Path(source.path).read_bytes()
+            id, passages = store.claim(source, f"{digest(data)}{reader.__name__}")
+            if passages:
+                return Document(id, passages), False
+            return store.fill(id, passages_of(reader, data)), True
+        except StoreError:
+            raise
+        except OSError as error:
+            raise Unreadable(reason(error)) from error
+        except (Unreadable, TeamGraphError) as error:
+            self._unreadable[source] = reason(error)
+            raise Unreadable(reason(error)) from error
+
+    def _is_gone(self, url: str) -> bool:
+        from urllib.request import url2pathname
+
+        path = Path(url2pathname(url.removeprefix("file://")))
+        return covers(self._paths, path) and not (os.path.isfile(path) and os.path.getsize(path))

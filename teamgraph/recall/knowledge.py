@@ -1,0 +1,164 @@
+"""Documents that agents can search."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from teamgraph.background import call
+from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.recall.documents import Documents
+from teamgraph.recall.index import Hit, Index, Indexed, Progress
+from teamgraph.spec.tool import Tool, tool
+from teamgraph.state.values import clip
+
+PathLike = str | os.PathLike[str]
+
+RESULTS = 5
+"""Passages that one search of the files gives a model."""
+_RETRIEVED_SIZE = 8000  # bytes of one document from a retriever
+_NAMED_PROBLEMS = 10
+
+_indexes: WeakKeyDictionary[Driver, dict[tuple[Path, ...], Index]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, init=False)
+class Knowledge:
+    """Text, Markdown, HTML and PDF files to search: give files, folders or glob patterns.
+
+    Nothing is read until the first search, or `index`. The index is kept in the team's store.
+    """
+
+    paths: tuple[Path, ...]
+
+    def __init__(self, paths: PathLike | Iterable[PathLike]) -> None:
+        many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+        given: list[Any] = [*paths] if many else [paths]  # type: ignore[misc]
+        if not given:
+            raise DefinitionError("Knowledge needs at least one file or folder.")
+        object.__setattr__(self, "paths", tuple(dict.fromkeys(map(_absolute, given))))
+
+    def index(self, store: Location | Driver, *, progress: Progress | None = None) -> Indexed:
+        """Index what has changed now, so that no run has to wait for it.
+
+        Args:
+            store: The store of the teams that will search.
+            progress: Called after each file, with `(done, total, name)`.
+
+        Raises:
+            InvalidInput: Names each file that could not be read. All the others are indexed.
+        """
+        with _opened(store) as db:
+            index = _index_of(db, self.paths)
+            indexed = index.update(Documents(db), progress)
+        if index.problems:
+            raise InvalidInput(f"{_left_out(index, None)}\nFiles indexed: {indexed.files}.")
+        return indexed
+
+    def search(self, store: Location | Driver, query: str, *, limit: int = RESULTS) -> list[Hit]:
+        """The passages that an agent would be given, best first."""
+        with _opened(store) as db:
+            return _search(db, self.paths, query, limit)
+
+
+def _absolute(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or not (text := os.fspath(path)) or "\0" in text:
+        raise DefinitionError(f"Knowledge takes paths of files or folders, not {path!r}.")
+    if "://" in text:
+        raise DefinitionError("Knowledge takes paths, not URLs. Save the page to a file first.")
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+@contextmanager
+def _opened(store: Location | Driver) -> Iterator[Driver]:
+    db = store if isinstance(store, Driver) else driver_for(store)
+    try:
+        yield db
+    finally:
+        if db is not store:
+            db.close()
+
+
+def _index_of(db: Driver, paths: tuple[Path, ...]) -> Index:
+    return _indexes.setdefault(db, {}).setdefault(paths, Index(paths))
+
+
+def _search(db: Driver, paths: tuple[Path, ...], query: str, limit: int) -> list[Hit]:
+    index = _index_of(db, paths)
+    hits = index.search(Documents(db), query, limit)
+    if not index.names:
+        raise InvalidInput(_left_out(index, _NAMED_PROBLEMS))
+    return hits
+
+
+def _left_out(index: Index, most: int | None) -> str:
+    lines = [f"- {name}: {why}." for name, why in index.problems.items()]
+    if most and len(lines) > most:
+        lines[most:] = [f"- and {len(lines) - most} more."]
+    return "\n".join(["These could not be indexed:", *lines])
+
+
+def check_knowledge(value: object) -> None:
+    """Raise `DefinitionError` unless the value is a `Knowledge` or a LangChain retriever."""
+    # A retriever with a config or retries is a plain Runnable. If none is loaded, this is not one.
+    runnables = sys.modules.get("langchain_core.runnables.base")
+    if isinstance(value, Knowledge) or (runnables and isinstance(value, runnables.Runnable)):
+        return
+    if isinstance(value, str | os.PathLike):
+        raise DefinitionError(f"knowledge= takes no bare path. Write Knowledge({str(value)!r}).")
+    hint = " Call its as_retriever()." if hasattr(value, "as_retriever") else ""
+    raise DefinitionError(
+        f"knowledge= takes Knowledge(paths) or a LangChain retriever, not {type(value).__name__}."
+        + hint
+    )
+
+
+@cache
+def _template() -> Tool:
+    def search_knowledge(query: str) -> None:
+        """Search the documents by keywords. Returns the best passages, each with its source."""
+
+    return tool(search_knowledge, idempotent=True)
+
+
+def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
+    """`search_knowledge` over `Knowledge`s, whose files are ranked together, and retrievers."""
+    paths = tuple(sorted({p for s in sources if isinstance(s, Knowledge) for p in s.paths}))
+    retrievers = {id(s): s for s in sources if not isinstance(s, Knowledge)}.values()
+
+    async def search_knowledge(query: str) -> str:
+        searches = [_retrieve(retriever, query) for retriever in retrievers]
+        if paths:
+            searches.insert(0, call(_search, db, paths, query, RESULTS))
+        outcomes = await asyncio.gather(*searches, return_exceptions=True)
+        failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+        if failures and len(failures) == len(outcomes):
+            raise failures[0]
+        found = [str(hit) for hits in outcomes if isinstance(hits, list) for hit in hits]
+        notes = [f"One source could not be searched: {failure}" for failure in failures]
+        if paths and (index := _index_of(db, paths)).problems and index.names:
+            notes.append(_left_out(index, _NAMED_PROBLEMS))
+        return "\n\n".join([*(found or ["Nothing matches. Try other words."]), *notes])
+
+    return replace(_template(), function=search_knowledge)
+
+
+async def _retrieve(retriever: Any, query: str) -> list[Hit]:
+    return [
+        Hit(
+            source=str(document.metadata.get("source") or document.id or retriever.get_name()),
+            page=document.metadata.get("page_label", document.metadata.get("page")),
+            text=clip(document.page_content, _RETRIEVED_SIZE),
+        )
+        for document in await retriever.ainvoke(query)
+    ]

@@ -1,0 +1,88 @@
+"""Finding the best passages without scoring all those that hold a common word.
+
+The store's full-text index gives candidates: every passage with a rare term of the query, then
+those with most of its other terms, then with fewer, until there are enough. BM25 ranks them.
+"""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from teamgraph.recall.documents import Document, Documents
+from teamgraph.recall.terms import Ranking, query_terms
+
+SAMPLE = 2000
+"""Passages that the statistics come from. Up to this many, a search scores every match."""
+_CANDIDATES = 1000
+_ENOUGH = 100
+_COMBINED = 6  # the rarest of the common terms; their combinations grow quickly
+
+
+class _Syntax(NamedTuple):
+    quote: str
+    both: str
+    either: str
+
+
+_SYNTAX = {"sqlite": _Syntax('"', " AND ", " OR "), "postgres": _Syntax("'", " & ", " | ")}
+
+
+class Searcher:
+    """Searches a fixed set of documents, and no others."""
+
+    def __init__(self, store: Documents, documents: Sequence[Document]) -> None:
+        self._ids = [document.id for document in documents]
+        self._syntax = _SYNTAX[store.dialect]
+        passages = [id for document in documents for id in document.passage_ids]
+        size = min(SAMPLE, len(passages))
+        sample = [passages[n * len(passages) // size] for n in range(size)]
+        self._ranking = Ranking(store.terms(sample), len(passages))
+
+    def best(self, store: Documents, query: str, limit: int) -> list[int]:
+        """The ids of the passages that answer the query best."""
+        terms = query_terms(query)
+        if not terms:
+            return []
+        if self._ranking.total <= SAMPLE:
+            found = dict(store.matching(self._any_of(terms), self._ids, SAMPLE))
+        else:
+            found = self._candidates(store, terms, max(limit, _ENOUGH))
+        score = self._ranking.scorer(terms)
+        return heapq.nlargest(limit, found, key=lambda id: (score(found[id]), -id))
+
+    def _candidates(self, store: Documents, terms: list[str], enough: int) -> dict[int, str]:
+        rare = [term for term in terms if not self._ranking.frequency(term)]
+        common = sorted((term for term in terms if term not in rare), key=self._ranking.frequency)
+        found: dict[int, str] = {}
+        if rare:
+            found.update(store.matching(self._any_of(rare), self._ids, SAMPLE))
+        for expression in self._ever_looser(common):
+            rows = store.matching(expression, self._ids, max(_CANDIDATES, enough))
+            found.update(rows)
+            if len(rows) >= enough:
+                break
+        return found
+
+    def _ever_looser(self, terms: list[str]) -> Iterator[str]:
+        if not terms:
+            return
+        weighted = [(term, self._ranking.weight(term)) for term in terms[:_COMBINED]]
+        needed, last = sum(weight for _, weight in weighted), ""
+        while len(terms) > 1 and (needed := needed * 0.7) > weighted[-1][1]:
+            if (expression := self._weighing(weighted, needed)) != last:
+                yield (last := expression)
+        yield self._any_of(terms)
+
+    def _weighing(self, terms: list[tuple[str, float]], needed: float) -> str:
+        """A query for the passages whose terms, of these, weigh at least `needed` together."""
+        ways = []
+        for index, (term, weight) in enumerate(terms):
+            if weight >= needed:
+                ways.append(self._any_of([term]))
+            elif rest := self._weighing(terms[index + 1 :], needed - weight):
+                ways.append(f"({self._any_of([term])}{self._syntax.both}({rest}))")
+        return self._syntax.either.join(ways)
+
+    def _any_of(self, terms: Sequence[str]) -> str:
+        quote = self._syntax.quote  # terms hold only letters and digits, so this is all it takes
+        return self._syntax.either.join(f"{quote}{term}{quote}" for term in terms)
