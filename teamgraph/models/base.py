@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from teamgraph.errors import DefinitionError
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 
@@ -85,6 +86,16 @@ class Model(ABC):
         Raises `ContextOverflow` if the request is too long, and `ModelError` for any other
         failure, with `usage` set if the provider charged for it.
         """
+
+    async def prepare(self) -> None:  # noqa: B027 (most models have nothing to look up)
+        """Look up what is known of this model, so that `context_window` is final."""
+
+    def settings(self) -> Json:
+        """JSON with no secret in it, from which `resolve_model` builds this model again."""
+        raise DefinitionError(
+            f"The model {self.name} exists only in code, so it cannot be saved. "
+            'Name it as "provider:id", or use OpenAIChat or OpenAIResponses.'
+        )
 
     def has_price(self) -> bool:
         """Whether replies will carry a cost, as a `cost` limit needs."""

@@ -1,10 +1,129 @@
-"""From what a user writes as `model=` to a `Model`."""
+"""From what a user writes as `model=` to a `Model`: one, or several to try in order."""
 
-from teamgraph.errors import DefinitionError
-from teamgraph.models.base import Model
+import difflib
+import inspect
+from collections.abc import Mapping
+
+from teamgraph.errors import ContextOverflow, DefinitionError, ModelError, suggest
+from teamgraph.models.base import Listener, Model, Reply, Request
+from teamgraph.models.chat import OpenAIChat
+from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.langchain import INTEGRATIONS, LangChainModel, is_chat_model
+from teamgraph.models.providers import PROVIDERS
+from teamgraph.models.responses import OpenAIResponses
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
+
+APIS: dict[str, type[CompatibleModel]] = {"chat": OpenAIChat, "responses": OpenAIResponses}
 
 
 def resolve_model(value: object) -> Model:
+    """A model from a `Model`, `"provider:id"`, a LangChain chat model, or a model's `settings()`.
+
+    A list of those is a `Fallback`. Nothing is imported, read from the environment or contacted.
+    """
     if isinstance(value, Model):
         return value
-    raise DefinitionError(f"{value!r} is not a model.")
+    if isinstance(value, str):
+        return _named(value, {})
+    if isinstance(value, list | tuple):
+        return Fallback(*value)
+    if isinstance(value, Mapping):
+        settings = dict(value)
+        if settings.keys() == {"fallback"} and isinstance(settings["fallback"], list):
+            return Fallback(*settings["fallback"])
+        if not isinstance(name := settings.pop("model", None), str):
+            raise DefinitionError('A model\'s settings must name it: {"model": "provider:id"}.')
+        return _named(name, settings)
+    if is_chat_model(value):
+        return LangChainModel(value)
+    what = f"The class {value.__name__}" if isinstance(value, type) else type(value).__name__
+    raise DefinitionError(
+        f'{what} is not a model. Give a name such as "openai:gpt-5-mini", '
+        "an object from teamgraph.models, or a LangChain chat model."
+    )
+
+
+def _named(name: str, settings: Json) -> Model:
+    provider, colon, id = name.partition(":")
+    provider = provider.strip().lower()
+    if not colon:
+        raise DefinitionError(
+            f'The model {name!r} needs its provider, as in "openai:{name or "gpt-5-mini"}".'
+        )
+    if provider in INTEGRATIONS:
+        _check_settings(name, settings, LangChainModel)
+        return LangChainModel(f"{provider}:{id.strip()}", **settings)
+    if provider not in PROVIDERS:
+        names = [*PROVIDERS, *INTEGRATIONS]
+        near = difflib.get_close_matches(provider, names)
+        other = "" if near else f' If that is all its id, write "ollama:{name}" or the like.'
+        raise DefinitionError(
+            f"The model {name!r} has an unknown provider. {suggest(provider, names)}{other}"
+        )
+    if str(api := settings.pop("api", "chat")) not in APIS:
+        raise DefinitionError(f"api cannot be {api!r}. {suggest(str(api), APIS)}")
+    _check_settings(name, settings, CompatibleModel)
+    return APIS[api](id, provider=provider, **settings)
+
+
+def _check_settings(name: str, settings: Json, kind: type) -> None:
+    for key in settings:
+        known = inspect.signature(kind).parameters.keys() - {"id", "model", "provider"}
+        if key not in known:
+            raise DefinitionError(f"{name} has no setting {key!r}. {suggest(str(key), known)}")
+
+
+class Fallback(Model):
+    """Models in order: when one fails, after its own retries, the next gets the request.
+
+    Histories are fitted to the smallest window, and a file must suit them all, so that any of
+    them can take over at any step.
+    """
+
+    def __init__(self, *models: object) -> None:
+        if not models:
+            raise DefinitionError("A Fallback needs at least one model.")
+        self.models = tuple(map(resolve_model, models))
+        self.name = " or ".join(model.name for model in self.models)
+        self.local = all(model.local for model in self.models)
+
+    @property
+    def context_window(self) -> int:  # type: ignore[override]
+        return min(model.context_window for model in self.models)
+
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        errors: list[ModelError] = []
+        spent = Usage()
+        for model in self.models:
+            if errors and listener:
+                listener.restart()
+            try:
+                reply = await model.complete(request, listener)
+            except ModelError as error:
+                errors.append(error)
+                spent.add(error.usage or Usage())
+            else:
+                reply.usage.add(spent)
+                return reply
+        # If any of them found the request too long, a shorter one may yet succeed.
+        overflow = next((error for error in errors if isinstance(error, ContextOverflow)), None)
+        message = f"Every model failed. {' | '.join(map(str, errors))}"
+        failure = (
+            ContextOverflow(message, window=overflow.window) if overflow else ModelError(message)
+        )
+        failure.usage = spent if spent.requests else None
+        raise failure from errors[-1]
+
+    async def prepare(self) -> None:
+        for model in self.models:
+            await model.prepare()
+
+    def settings(self) -> Json:
+        return {"fallback": [model.settings() for model in self.models]}
+
+    def has_price(self) -> bool:
+        return all(model.has_price() for model in self.models)
+
+    def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
+        return all(model.accepts(media_type, by_url=by_url) for model in self.models)

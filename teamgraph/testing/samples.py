@@ -64,7 +64,8 @@ def _number(schema: Json, step: float | None) -> float:
         schema.get("exclusiveMinimum", -math.inf),
         schema.get("exclusiveMaximum", math.inf),
     )
-    low, high = schema.get("minimum", above), schema.get("maximum", below)
+    low: float = schema.get("minimum", above)
+    high: float = schema.get("maximum", below)
     candidates: list[float] = [
         x for x in (1, low, high, low + 1, high - 1, (low + high) / 2) if math.isfinite(x)
     ]

@@ -1,0 +1,156 @@
+"""From our messages to those that servers take: merged roles, files, and output schemas."""
+
+import base64
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from teamgraph.errors import ModelError
+from teamgraph.models.base import Request
+from teamgraph.state.values import Json, to_json
+
+MEDIA = ("image", "audio", "video", "pdf")
+IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
+AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+TEXT_TYPE = re.compile(r"text/.*|message/rfc822|.*[/+-](json|xml|yaml|toml|javascript|sql|sh)")
+# Left free, the detector takes short Western text for a rarer code page.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+STRICT_KEYWORDS = {
+    *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
+    *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file in a message: its `base64`, or else the `url` that the provider fetches."""
+
+    kind: str
+    name: str
+    media_type: str
+    base64: str
+    url: str
+
+    @property
+    def source(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.base64}"
+
+
+def kind_of(media_type: str) -> str:
+    """One of `MEDIA`, `text`, or nothing for a file that no API takes."""
+    media_type = media_type.partition(";")[0].strip().lower()
+    if TEXT_TYPE.fullmatch(media_type):
+        return "text"
+    if media_type in IMAGE_TYPES or media_type in AUDIO_FORMATS or media_type.startswith("video/"):
+        return media_type.partition("/")[0]
+    return "pdf" if media_type == "application/pdf" else ""
+
+
+def can_send(
+    media_type: str, by_url: bool, kinds: Collection[str], linked: Collection[str]
+) -> bool:
+    """Whether a model takes this file. Text is put in the message, so every model takes it."""
+    kind = kind_of(media_type)
+    return (kind in kinds and kind in linked) if by_url else (kind == "text" or kind in kinds)
+
+
+def content_parts(
+    parts: Sequence[Json],
+    request: Request,
+    accepts: Callable[..., bool],
+    encode: Callable[[Attachment], Json],
+    text_type: str = "text",
+) -> str | list[Json]:
+    """A message's parts in an API's form, or plain text if that is all they hold."""
+    encoded: list[Json] = []
+    for part in parts:
+        if part["type"] == "text":
+            encoded.append({"type": text_type, "text": part["text"]})
+            continue
+        name, media_type, url = part["name"], part["media_type"], part.get("url", "")
+        if not accepts(media_type, by_url=bool(url)):
+            raise ModelError(f"It cannot take {name!r} ({media_type}{', by URL' if url else ''}).")
+        data = b"" if url else request.files[part["hash"]]
+        if (kind := kind_of(media_type)) == "text":
+            encoded.append({"type": text_type, "text": f"File {name}:\n{_decode(name, data)}"})
+        else:
+            encoded.append(
+                encode(Attachment(kind, name, media_type, base64.b64encode(data).decode(), url))
+            )
+    if all(part["type"] == text_type for part in encoded):
+        return "\n\n".join(part["text"] for part in encoded)
+    return encoded
+
+
+def _decode(name: str, data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    if (text := from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
+        raise ModelError(f"The file {name!r} is not text that we can read. Save it as UTF-8.")
+    return str(text)
+
+
+def alternating(messages: Sequence[Json]) -> list[Json]:
+    """The messages with each run of the user's merged into one, as many templates demand."""
+    merged: list[Json] = []
+    previous = ""
+    for message in messages:
+        role = message["role"]
+        if role == previous == "user":
+            merged[-1] = {"role": role, "content": _join(merged[-1]["content"], message["content"])}
+        else:
+            merged.append(message)
+        previous = role
+    return merged
+
+
+def _join(*contents: str | list[Json]) -> str | list[Json]:
+    texts = [content for content in contents if isinstance(content, str)]
+    if len(texts) == len(contents):
+        return "\n\n".join(texts)
+    lists = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)
+    return [part for parts in lists for part in parts]
+
+
+def schema_in_words(request: Request) -> Request:
+    """The request with its schema asked for in a message, for a model that cannot be held to it."""
+    if not request.schema:
+        return request
+    ask = f"Reply with only JSON that fits this schema: {to_json(request.schema['schema'])}"
+    messages = [*request.messages, {"role": "user", "content": ask}]
+    return replace(request, messages=messages, schema=None)
+
+
+def schema_format(wanted: Json) -> Json:
+    """OpenAI's form of an output schema: strict, if that does not change what it allows."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", wanted["name"])[:64]
+    try:
+        if wanted["schema"].get("type") == "object":
+            return {"name": name, "schema": _closed(wanted["schema"]), "strict": True}
+    except ValueError:
+        pass
+    return {"name": name, "schema": wanted["schema"]}
+
+
+def _closed(schema: Json) -> Json:
+    """The schema with no other properties allowed. `ValueError` if strict mode would refuse it."""
+    if not isinstance(schema, dict) or not schema or not schema.keys() <= STRICT_KEYWORDS:
+        raise ValueError
+    if "$ref" in schema and len(schema) > 1:
+        raise ValueError
+    if not schema.keys() & {"type", "anyOf", "$ref"}:
+        raise ValueError
+    closed = dict(schema)
+    if schema.get("type") == "object":
+        names = set(schema.get("properties", ()))
+        if not names or schema.get("additionalProperties") or names - {*schema.get("required", ())}:
+            raise ValueError
+        closed["additionalProperties"] = False
+    for key in {"properties", "$defs"} & schema.keys():
+        closed[key] = {name: _closed(inner) for name, inner in schema[key].items()}
+    if "anyOf" in schema:
+        closed["anyOf"] = [_closed(inner) for inner in schema["anyOf"]]
+    if schema.get("type") == "array":
+        closed["items"] = _closed(schema.get("items", {}))
+    return closed

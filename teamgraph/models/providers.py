@@ -1,0 +1,145 @@
+"""The OpenAI-compatible servers that have a short name, and where a model's requests go."""
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+from teamgraph.errors import DefinitionError, ModelError
+
+HEADER_TEXT = re.compile(r"[ -~]*")
+SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|pass|auth", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Provider:
+    """A server. Its variables are `NAME_API_KEY` and `NAME_BASE_URL`."""
+
+    name: str
+    url: str
+    media: tuple[str, ...] = ("image",)
+    local: bool = False
+    catalog_name: str | None = None
+
+    def address(self) -> str:
+        if url := os.environ.get(f"{self.name.upper()}_BASE_URL", "").strip():
+            return url
+        if self.name == "ollama" and (host := os.environ.get("OLLAMA_HOST", "").strip()):
+            if "://" in host:
+                return host
+            return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
+        return self.url
+
+
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("openai", "https://api.openai.com/v1", ("image", "audio", "pdf")),
+        Provider("openrouter", "https://openrouter.ai/api/v1", ("image", "audio", "video", "pdf")),
+        Provider("groq", "https://api.groq.com/openai/v1"),
+        Provider("cerebras", "https://api.cerebras.ai/v1"),
+        Provider("deepseek", "https://api.deepseek.com"),
+        Provider("fireworks", "https://api.fireworks.ai/inference/v1"),
+        Provider("together", "https://api.together.xyz/v1"),
+        Provider("xai", "https://api.x.ai/v1", catalog_name="x-ai"),
+        Provider(
+            "gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            ("image", "audio"),
+            catalog_name="google",
+        ),
+        Provider("ollama", "http://localhost:11434/v1", local=True),
+        Provider("lmstudio", "http://localhost:1234/v1", local=True),
+        Provider("llamacpp", "http://localhost:8080/v1", ("image", "audio"), local=True),
+        Provider("vllm", "http://localhost:8000/v1", ("image", "audio", "video"), local=True),
+    )
+}
+OPENAI = PROVIDERS["openai"]
+_BY_HOST = {urlsplit(p.url).hostname: p for p in PROVIDERS.values() if not p.local}
+
+
+class Endpoint(NamedTuple):
+    """Where a request goes, and with which credentials."""
+
+    url: str
+    key: str
+    headers: tuple[tuple[str, str], ...]
+    is_openai: bool
+    """Whether OpenAI's other variables, such as `OPENAI_ORG_ID`, apply."""
+
+    def __repr__(self) -> str:
+        return f"Endpoint({public_url(self.url)!r})"
+
+    def redact(self, text: str) -> str:
+        """Text from a server or a library, without any of our credentials."""
+        text = text.replace(self.url, public_url(self.url))
+        parts = urlsplit(self.url)
+        secrets = [self.key, parts.password or "", *(value for _, value in self.headers)]
+        secrets += [pair.partition("=")[2] for pair in _query(parts, secret=True)]
+        for secret in secrets:
+            token = secret.rpartition(" ")[2]  # a server may quote it without "Bearer"
+            if len(token) > 5:
+                text = text.replace(token, "[secret]")
+        return text
+
+
+def provider_at(base_url: str | None) -> Provider:
+    """The provider that owns an address, so that it is not sent OpenAI's key."""
+    return _BY_HOST.get(split_url(base_url).hostname, OPENAI) if base_url else OPENAI
+
+
+def split_url(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    except (AttributeError, ValueError):
+        pass
+    raise DefinitionError("A base URL must be a web address, such as http://localhost:8080/v1.")
+
+
+def public_url(url: str) -> str:
+    """An address without its password, or parameters that look like keys."""
+    parts = split_url(url)
+    query = "&".join(_query(parts, secret=False))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+
+
+def _query(parts: SplitResult, *, secret: bool) -> list[str]:
+    pairs = parts.query.split("&")
+    return [p for p in pairs if p and bool(SECRET_PARAMETER.search(p.partition("=")[0])) == secret]
+
+
+def checked_headers(headers: Mapping[str, str] | None) -> tuple[tuple[str, str], ...]:
+    for name, value in (headers or {}).items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and HEADER_TEXT.fullmatch(str(value))):
+            raise DefinitionError(f"The header {name!r} must be one line of ASCII text.")
+    return tuple((name, str(value).strip()) for name, value in (headers or {}).items())
+
+
+@functools.lru_cache(maxsize=256)
+def endpoint_for(
+    provider: Provider,
+    address: str,
+    path: str,
+    key: str,
+    key_variable: str,
+    headers: tuple[tuple[str, str], ...],
+) -> Endpoint:
+    """The endpoint of one API. Only a provider's own cloud insists on a key."""
+    try:
+        parts = split_url(address)
+    except DefinitionError as error:
+        raise ModelError(f"{error} Check {provider.name.upper()}_BASE_URL.") from None
+    usual = urlsplit(provider.url)
+    key = key.strip()
+    if not HEADER_TEXT.fullmatch(key):
+        raise ModelError(f"The API key has a character that no key has. Check {key_variable}.")
+    if not (key or headers or provider.local) and parts.hostname == usual.hostname:
+        raise ModelError(f"There is no API key. Set {key_variable}, or pass api_key=.")
+    # Providers' own tools take a bare host. For "openai", it could be any server's root.
+    root = parts.path.rstrip("/") or ("" if provider is OPENAI else usual.path)
+    return Endpoint(parts._replace(path=root + path).geturl(), key, headers, provider is OPENAI)

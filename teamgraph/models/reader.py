@@ -1,0 +1,81 @@
+"""Checking a server's response, whole or streamed, on its way into a draft."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from teamgraph.models.draft import Draft
+from teamgraph.models.failures import Failure, failure_from
+from teamgraph.models.wire import EventStream, parse_json
+from teamgraph.state.values import Json, to_json
+
+FILTERED = "the provider's content filter stopped the reply."
+
+
+class Reader(ABC):
+    """Reads one response. `bills` is whether the cost in its usage is known to be in dollars."""
+
+    def __init__(self, draft: Draft, *, bills: bool) -> None:
+        self.draft = draft
+        self.started = False
+        """Whether any event held part of a reply."""
+        self._bills = bills
+        self._stream: EventStream | None = None
+
+    @abstractmethod
+    def read_whole(self, body: Json) -> None: ...
+
+    @abstractmethod
+    def read_event(self, event: Json) -> bool | None:
+        """True if no more will follow."""
+
+    def feed(self, chunk: bytes) -> bool:
+        self._stream = self._stream or EventStream(self._on_data)
+        return self._stream.feed(chunk)
+
+    def finish(self, body: bytes) -> None:
+        """Read a whole body, or the end of a stream. Raises unless the reply is complete."""
+        if stream := self._stream:
+            stream.close()
+            self._stream = None
+            body = b"" if self.draft.complete else b"\n".join(stream.strays)
+        if body:
+            self._read(self.read_whole, body)
+        if not self.draft.complete:
+            raise Failure("The response ended before the reply was complete.", transient=True)
+
+    def _on_data(self, data: bytes) -> bool:
+        if data == b"[DONE]":
+            self.draft.complete |= self.started
+            return True
+        return bool(self._read(self.read_event, data))
+
+    def _read(self, read: Callable[[Json], bool | None], data: bytes) -> bool | None:
+        body = parse_json(data)
+        try:
+            return read(body[0] if isinstance(body, list) else body)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            if data.lstrip().startswith(b"<"):
+                problem = "The server sent a web page, not a reply. Check the base URL."
+                raise Failure(problem, transient=False) from None
+            problem = f"The response is not a reply: {data.decode(errors='replace')}"
+            raise Failure(problem, transient=True) from None
+
+    def check(self, body: Json) -> None:
+        """Raise the error that came inside a 200, if one did."""
+        if body.get("error") or body.get("object") == "error" or body.get("type") == "error":
+            raise failure_from(body)
+
+    def count(self, usage: Json, sent: str, received: str) -> None:
+        """Take usage, given this API's names for the two counts."""
+        cached = (usage.get(f"{sent}_details") or {}).get("cached_tokens")
+        output = usage.get(received) or 0
+        if usage.get(sent):  # Gemini and xAI count reasoning in the total alone
+            output = max(output, (usage.get("total_tokens") or 0) - usage[sent])
+        self.draft.count(usage.get(sent), output, cached or usage.get("prompt_cache_hit_tokens"))
+        if self._bills and self.draft.usage and usage.get("cost") is not None:
+            self.draft.usage.cost = float(usage["cost"])
+
+
+def as_text(value: object) -> str:
+    """A field that should be text. Some servers send a call's arguments as an object."""
+    return value if isinstance(value, str) else "" if value is None else to_json(value)

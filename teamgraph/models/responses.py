@@ -1,0 +1,137 @@
+"""OpenAI's Responses API, used without state: the provider is asked to store nothing."""
+
+from collections.abc import Iterator, Set
+
+from teamgraph.models.base import Request
+from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.draft import Draft, DraftCall
+from teamgraph.models.failures import Failure
+from teamgraph.models.messages import (
+    Attachment,
+    alternating,
+    can_send,
+    content_parts,
+    schema_format,
+)
+from teamgraph.models.reader import FILTERED, Reader, as_text
+from teamgraph.state.values import Json
+
+FILE_KINDS = ("image", "pdf")
+
+
+class ResponsesReader(Reader):
+    def __init__(self, draft: Draft, *, bills: bool) -> None:
+        super().__init__(draft, bills=bills)
+        self._items: list[Json] = []
+
+    def read_event(self, event: Json) -> bool:
+        match event.get("type"):
+            case "response.output_text.delta":
+                if text := as_text(event["delta"]):
+                    self.draft.add_text(text)
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                self.draft.add_reasoning(as_text(event["delta"]))
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                status = event["type"].removeprefix("response.")
+                self.read_whole({"status": status, "output": []} | event["response"])
+                return True
+            case _:
+                self.check(event)
+        return False
+
+    def read_whole(self, body: Json) -> None:
+        self.count(body.get("usage") or {}, "input_tokens", "output_tokens")
+        self.check(body)
+        if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
+            raise Failure(f"The response's status is {status!r}.", transient=True)
+        streamed_text, streamed_reasoning = self.draft.has_text, self.draft.has_reasoning
+        for item in body["output"] or self._items:
+            match item["type"]:
+                case "message":
+                    self._read_message(item, streamed_text)
+                case "reasoning":
+                    self._read_reasoning(item, streamed_reasoning)
+                case "function_call":
+                    id, name = as_text(item.get("call_id")), as_text(item["name"])
+                    self.draft.calls.append(DraftCall(id, name, [as_text(item.get("arguments"))]))
+        if (body.get("incomplete_details") or {}).get("reason") == "content_filter":
+            self.draft.refusal = self.draft.refusal or FILTERED
+        self.draft.truncated = status == "incomplete"
+        self.draft.complete = True
+
+    def _read_message(self, item: Json, streamed: bool) -> None:
+        if item.get("phase"):
+            self.draft.echo["phase"] = item["phase"]
+        for part in item.get("content") or ():
+            self.draft.refusal += part.get("refusal") or ""
+            if not streamed and (text := as_text(part.get("text"))):
+                self.draft.add_text(text)
+
+    def _read_reasoning(self, item: Json, streamed: bool) -> None:
+        if not streamed:
+            parts = item.get("summary") or item.get("content") or ()
+            self.draft.add_reasoning("\n\n".join(part["text"] for part in parts))
+        if item.get("encrypted_content") or item.get("content"):  # else it names stored state
+            kept = {
+                key: value for key, value in item.items() if key != "status" and value is not None
+            }
+            self.draft.echo.setdefault("items", []).append(kept)
+
+
+class OpenAIResponses(CompatibleModel):
+    """A model behind the Responses API. It takes the settings of `OpenAIChat`."""
+
+    api = "responses"
+    path = "/responses"
+    reader = ResponsesReader
+
+    def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
+        kinds = set(self.provider.media if self.media is None else self.media)
+        return can_send(media_type, by_url, kinds.intersection(FILE_KINDS), FILE_KINDS)
+
+    def _body(self, request: Request, stream: bool, without: Set[str]) -> Json:
+        messages = alternating(request.messages)
+        items = [item for message in messages for item in self._items(message, request, without)]
+        body: Json = {"model": self.id, "input": items, "store": False}
+        if request.tools:
+            # Unless told otherwise, this API makes every optional argument required.
+            head = {"type": "function", "strict": False}
+            body["tools"] = [head | tool["function"] for tool in request.tools]
+        if request.schema:
+            body["text"] = {"format": {"type": "json_schema"} | schema_format(request.schema)}
+        if stream:
+            body["stream"] = True
+        if self.max_tokens:
+            body["max_output_tokens"] = self.max_tokens
+        if self.reasoning_effort:
+            body["reasoning"] = {"effort": self.reasoning_effort}
+        return body
+
+    def _items(self, message: Json, request: Request, without: Set[str]) -> Iterator[Json]:
+        role, content = message["role"], message.get("content")
+        if role == "tool":
+            call_id = message["tool_call_id"]
+            yield {"type": "function_call_output", "call_id": call_id, "output": content}
+            return
+        if isinstance(content, list):
+            content = content_parts(content, request, self.accepts, _file_part, "input_text")
+        if role != "assistant":
+            yield {"role": role, "content": content}
+            return
+        echo = self._echo_of(message, without)
+        yield from echo.get("items", ())
+        if content:
+            phase = {"phase": echo["phase"]} if "phase" in echo else {}
+            yield {"type": "message", "role": role, "content": content} | phase
+        for call in message.get("tool_calls", ()):
+            yield {"type": "function_call", "call_id": call["id"]} | call["function"]
+
+
+def _file_part(file: Attachment) -> Json:
+    if file.kind == "image":
+        return {"type": "input_image", "image_url": file.source, "detail": "auto"}
+    if file.url:
+        return {"type": "input_file", "file_url": file.url}
+    return {"type": "input_file", "filename": file.name, "file_data": file.source}

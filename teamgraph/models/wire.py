@@ -1,0 +1,52 @@
+"""Reading what servers send: JSON, and streams of server-sent events."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from teamgraph.state.values import storable
+
+
+def parse_json(data: bytes | str) -> Any:
+    """JSON, or `None` if it is not. Half a character, as a cut token leaves, becomes U+FFFD."""
+    try:
+        return orjson.loads(data)
+    except ValueError:
+        pass
+    try:
+        text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
+        return storable(json.loads(text, parse_constant=int))  # `int` refuses NaN and Infinity
+    except (ValueError, RecursionError):
+        return None
+
+
+class EventStream:
+    """Splits a stream into the data of its events, each of which must be on one line."""
+
+    def __init__(self, on_data: Callable[[bytes], bool]) -> None:
+        self.strays: list[bytes] = []
+        """Lines that belong to no event: a server may answer with plain JSON or a web page."""
+        self._on_data = on_data
+        self._partial: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> bool:
+        """Take some bytes. True once `on_data` has said that the reply is over."""
+        self._partial.append(chunk)
+        if b"\n" not in chunk:
+            return False
+        lines = b"".join(self._partial).split(b"\n")
+        self._partial = [lines.pop()]
+        for line in lines:
+            if line.startswith(b"data:"):
+                if (data := line[5:].strip()) and self._on_data(data):
+                    self._partial = []
+                    return True
+            elif line.strip() and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+                self.strays.append(line)
+        return False
+
+    def close(self) -> None:
+        """Take a last line that had no end."""
+        self.feed(b"\n")
