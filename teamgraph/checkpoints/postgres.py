@@ -1,0 +1,166 @@
+"""PostgreSQL. Each call runs on a worker thread, so connections belong to no event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import threading
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from teamgraph.background import in_thread
+from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+from teamgraph.checkpoints.postgres_pool import SIZE, Address, Connection, Pool
+from teamgraph.errors import StoreError
+
+T = TypeVar("T")
+
+_QUOTED_OR_PLACEHOLDER = re.compile(r"""('[^']*'|"[^"]*"|--.*)|\?""")
+
+
+class PostgresDriver(Driver):
+    """A pool of connections to one database. Our tables have a schema of their own."""
+
+    dialect = "postgres"
+    now = "(extract(epoch from clock_timestamp())::float8)"
+    for_update = " for update"
+
+    def __init__(self, url: str) -> None:
+        self._address = Address(url)
+        self.name = self._address.name
+        self._pool: Pool | None = None
+        self._lock = threading.Lock()
+
+    async def rows(self, sql: str, *values: Any) -> list[Row]:
+        return await self.batch([(sql, values)])
+
+    async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
+        await _take_cancel()
+        return await self._finish(self._commit, statements)  # every commit here is synced
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Queries]:
+        await _take_cancel()
+        pool = self._current_pool()
+        connection = await self._finish(pool.take)
+        queries = _Transaction(self._finish, connection)
+        try:
+            yield queries
+            # PostgreSQL would answer the commit of a failed transaction with a silent rollback.
+            if connection.info.transaction_status == TransactionStatus.INERROR:
+                raise self._failure("a statement failed, so its transaction was undone")
+            await self._finish(connection.commit)
+        except Exception:
+            with suppress(StoreError):
+                await self._finish(connection.rollback)
+            raise
+        finally:
+            pool.give_back(connection)
+
+    def close(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
+
+    def __repr__(self) -> str:
+        return f"PostgresDriver({self.name!r})"
+
+    def _current_pool(self) -> Pool:
+        with self._lock:
+            if self._pool is None or self._pool.pid != os.getpid():
+                self._pool = Pool(self._address)
+                weakref.finalize(self, self._pool.close)
+            return self._pool
+
+    def _commit(self, statements: Sequence[Statement]) -> list[Row]:
+        pool = self._current_pool()
+        # A write that loses its connection may have been committed. A read can be tried again,
+        # if need be on each connection that a shutdown has yet to reach.
+        retries = SIZE if all(sql.startswith("select") for sql, _ in statements) else 0
+        while True:
+            connection = pool.take()
+            try:
+                return _execute(connection, statements)
+            except psycopg.Error:
+                if not (retries and connection.broken):
+                    raise
+                retries -= 1
+            finally:
+                pool.give_back(connection)
+
+    async def _finish(self, work: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return await _despite_cancels(asyncio.wrap_future(in_thread(work, *arguments)))
+        except psycopg.Error as error:
+            cause = error.diag.message_primary or str(error)
+        except UnicodeError as error:
+            cause = str(error)
+        # Raised out here, it is not chained to psycopg's error, which carries the password.
+        raise self._failure(" ".join(cause.split()).rstrip("."))
+
+    def _failure(self, cause: str) -> StoreError:
+        return StoreError(f"Cannot use the store {self.name}: {cause}.")
+
+
+class _Transaction:
+    """Its `begin` travels with its first statement, which spares a round trip."""
+
+    def __init__(self, finish: Callable[..., Awaitable[Any]], connection: Connection) -> None:
+        self._finish, self._connection = finish, connection
+
+    async def rows(self, sql: str, *values: Any) -> list[Row]:
+        idle = self._connection.info.transaction_status == TransactionStatus.IDLE
+        statements = [("begin", ()), (sql, values)] if idle else [(sql, values)]
+        rows: list[Row] = await self._finish(_execute, self._connection, statements, -1)
+        return rows
+
+
+def _execute(connection: Connection, statements: Sequence[Statement], wanted: int = 0) -> list[Row]:
+    """Send statements as one message, and return the rows of one of them.
+
+    The server reads the whole message, and then runs it as a transaction. In pipeline mode, a
+    client that froze between two statements would hold their locks, with no timeout to end it.
+    """
+    with psycopg.ClientCursor(connection) as cursor:
+        script = "\n;".join(cursor.mogrify(_format(sql), values) for sql, values in statements)
+        cursor.execute(script, prepare=False).set_result(wanted)
+        return cursor.fetchall() if cursor.description else []
+
+
+@lru_cache(maxsize=512)
+def _format(sql: str) -> str:
+    """From `?` placeholders to psycopg's."""
+    return _QUOTED_OR_PLACEHOLDER.sub(lambda match: match[1] or "%s", sql.replace("%", "%%"))
+
+
+async def _despite_cancels(work: asyncio.Future[T]) -> T:
+    """Wait for work to end. A cancel that comes meanwhile is put off until the next `await`."""
+    cancel = None
+    while not work.done():
+        try:
+            await asyncio.wait([work])
+        except asyncio.CancelledError as error:
+            cancel = error
+    if cancel and (task := asyncio.current_task()):
+        task.get_loop().call_soon(_cancel_again, task, *cancel.args[:1])
+    return work.result()
+
+
+def _cancel_again(task: asyncio.Task[Any], message: object = None) -> None:
+    # An `asyncio.timeout` that has been left in the meantime has taken its cancel back.
+    if task.cancelling() and task.cancel(message):
+        task.uncancel()  # it is the same request, so it counts once
+
+
+async def _take_cancel() -> None:
+    """Let a cancel that was put off take hold, before any new work begins."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        await asyncio.sleep(0)

@@ -1,0 +1,216 @@
+"""Connections to PostgreSQL. Everything here blocks, so it runs on worker threads."""
+
+import os
+import re
+import selectors
+import threading
+import time
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import AdaptersMap, Loader
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+from psycopg.types.numeric import IntDumper
+
+from teamgraph.checkpoints.driver import Row
+from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
+from teamgraph.errors import StoreError
+
+Connection = psycopg.Connection[Row]
+
+SCHEMA = "teamgraph_store"
+"""Not "teamgraph": for a role of that name, our tables would hide the application's."""
+SIZE = 10
+RESTART_TIMEOUT = 10.0
+"""Seconds to wait for a database that was there before."""
+IDLE_TIMEOUT = 10.0
+"""Seconds after which the server ends the transaction of a frozen client, and frees its locks."""
+_BUSY_TIMEOUT = 30.0
+_MIGRATION_LOCK = int.from_bytes(b"teamgrph")
+# The URL can set each of these. They bound the wait for a host that has gone silent.
+_DEFAULTS: dict[str, Any] = {
+    "connect_timeout": 4,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+    "fallback_application_name": "teamgraph",
+}
+_SESSION = """
+set search_path = {schema};
+set default_transaction_isolation = 'read committed';
+set idle_in_transaction_session_timeout = '{idle}s';
+set lock_timeout = '{busy}s';
+set jit = off;
+select set_config('synchronous_commit', 'on', false)
+where current_setting('synchronous_commit') = 'off'
+"""
+
+
+class _FlagDumper(IntDumper):
+    def dump(self, obj: Any) -> Buffer:
+        return b"1" if obj else b"0"
+
+
+class _NumberLoader(Loader):
+    def load(self, data: Buffer) -> int | float:
+        digits = bytes(data)
+        return int(digits) if digits.lstrip(b"-").isdigit() else float(digits)
+
+
+# As in SQLite, a flag is an integer and a sum is a plain number.
+_ADAPTERS = AdaptersMap(psycopg.adapters)
+_ADAPTERS.register_dumper(bool, _FlagDumper)
+_ADAPTERS.register_loader("numeric", _NumberLoader)
+
+
+class Address:
+    """A parsed URL. Its `name`, and any error about it, leave out the password."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self.parameters: dict[str, Any] = conninfo_to_dict(url)
+            flaw = self._flaw()
+        except UnicodeError:
+            flaw = "it is not UTF-8"
+        except psycopg.Error as error:
+            flaw = re.split("[\"':]", str(error))[0].strip()  # the rest quotes the URL
+        if flaw:
+            raise StoreError(
+                f"The store's URL cannot be read: {flaw}. Write it as "
+                "postgresql://user:password@host:5432/database, and percent-encode any of "
+                "@ / ? % and spaces in the password."
+            )
+        user, host, port, database = self._parts()
+        self.name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{database}"
+
+    def _parts(self) -> list[str]:
+        return [self.parameters.get(key, "") for key in ("user", "host", "port", "dbname")]
+
+    def _flaw(self) -> str | None:
+        """A password with a bare @ or / spills into the parts that errors show."""
+        user, host, port, database = self._parts()
+        login = user + self.parameters.get("password", "")
+        if "@" in host + port + database or re.search("[?&]password=", login):
+            return "it has a stray @"
+        return None if re.fullmatch("[0-9,]*", port) else "its port is not a number"
+
+
+class Pool:
+    """Up to `SIZE` connections, opened as they are needed.
+
+    psycopg_pool connects in the background, so its caller would get a timeout and not the cause.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self.pid = os.getpid()
+        self._address = address
+        self._places = threading.Semaphore(SIZE)
+        self._idle: list[Connection] = []
+        self._lock = threading.Lock()
+        self._reached = False
+        self._closed = False
+
+    def take(self) -> Connection:
+        """A live connection to a migrated database. Hand it to `give_back` afterwards."""
+        deadline = time.monotonic() + RESTART_TIMEOUT
+        if not self._places.acquire(timeout=_BUSY_TIMEOUT):
+            raise psycopg.OperationalError(f"all {SIZE} connections are busy")
+        try:
+            return self._reuse() or self._connect(deadline)
+        except BaseException:
+            self._places.release()
+            raise
+
+    def give_back(self, connection: Connection) -> None:
+        """Keep a connection for the next caller, or close it, which undoes any open transaction."""
+        with self._lock:
+            if self._closed or connection.info.transaction_status != TransactionStatus.IDLE:
+                connection.close()
+            else:
+                self._idle.append(connection)
+        self._places.release()
+
+    def close(self) -> None:
+        """Close the idle connections now, and the others when they come back."""
+        if self.pid == os.getpid():  # after a fork they are the parent's
+            with self._lock:
+                self._closed = True
+                while self._idle:
+                    self._idle.pop().close()
+
+    def _reuse(self) -> Connection | None:
+        with self._lock:
+            while self._idle:
+                if not _was_dropped(connection := self._idle.pop()):
+                    return connection
+                connection.close()
+        return None
+
+    def _connect(self, deadline: float) -> Connection:
+        while True:
+            try:
+                connection = _open(self._address)
+            except psycopg.OperationalError:
+                if not self._reached or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+            else:
+                self._reached = True
+                return connection
+
+
+def _was_dropped(connection: Connection) -> bool:
+    """A server speaks to an idle connection only to say goodbye. This costs no round trip."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(0))
+
+
+def _open(address: Address) -> Connection:
+    parameters = {**_DEFAULTS, **address.parameters, "client_encoding": "utf8"}
+    connection = psycopg.connect(
+        **parameters,
+        autocommit=True,
+        context=_ADAPTERS,
+        cursor_factory=psycopg.ClientCursor,
+    )
+    try:
+        connection.execute(_SESSION.format(schema=SCHEMA, idle=IDLE_TIMEOUT, busy=_BUSY_TIMEOUT))
+        if _missing_scripts(connection, address.name):
+            _migrate(connection, address.name)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _missing_scripts(connection: Connection, name: str) -> list[str]:
+    relations = connection.execute(
+        "select relname from pg_class c join pg_namespace n on n.oid = c.relnamespace"
+        " where nspname = %s",
+        [SCHEMA],
+    ).fetchall()
+    version = 0
+    if ("teamgraph_format",) in relations:
+        [(version,)] = connection.execute("select version from teamgraph_format")
+    elif relations:
+        raise StoreError(
+            f"The schema {SCHEMA} in {name} holds another program's tables. "
+            "It was left untouched. Give teamgraph another database."
+        )
+    return scripts_after(version, "postgres", name)
+
+
+def _migrate(connection: Connection, name: str) -> None:
+    with connection.transaction():
+        connection.execute(f"select pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        scripts = _missing_scripts(connection, name)  # another process may have got here first
+        # `if not exists` would ask for a right that the owner of a ready-made schema can lack.
+        if not connection.execute("select from pg_namespace where nspname = %s", [SCHEMA]).rowcount:
+            connection.execute(f"create schema {SCHEMA}")
+        for script in scripts:
+            connection.execute(script)
+        connection.execute(f"update teamgraph_format set version = {FORMAT_VERSION}")
