@@ -1,0 +1,212 @@
+"""The ready-made tools by name: what team files can ask for, and what needs trust."""
+
+import dataclasses
+import inspect
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from teamgraph.errors import DefinitionError, InvalidInput, suggest
+from teamgraph.spec.signatures import schema_checker
+from teamgraph.spec.tool import Tool, ToolSource
+from teamgraph.state.values import Json
+from teamgraph.tools.fetch import FetchPage
+from teamgraph.tools.files import DEFAULT_FOLDER, Files
+from teamgraph.tools.mailbox import Mailbox
+from teamgraph.tools.mcp import MCPTools
+from teamgraph.tools.mcp_servers import VARIABLE
+from teamgraph.tools.search import PROVIDERS, WebSearch
+from teamgraph.tools.toolkit import Toolkit
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument of a toolkit that a file may give. Keys and passwords are not among them."""
+
+    schema: Json
+    trust: str = ""
+    """If it needs trust, what it lets a file do, as in "use the folder"."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A toolkit, and the options that a file may give it."""
+
+    toolkit: type[Toolkit] | type[MCPTools]
+    summary: str
+    options: Mapping[str, Option]
+    required: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> Json:
+        """The JSON Schema of its options."""
+        return {
+            "type": "object",
+            "description": self.summary,
+            "properties": {name: option.schema for name, option in self.options.items()},
+            "required": list(self.required),
+            "additionalProperties": False,
+        }
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+_TEXT: Json = {"type": "string", "minLength": 1}
+_TEXTS: Json = {"type": "array", "items": _TEXT}
+_TABLE: Json = {"type": "object", "additionalProperties": {"type": "string"}}
+_FLAG: Json = {"type": "boolean"}
+_SECONDS: Json = {"type": "number", "exclusiveMinimum": 0}
+_GUARDS = _object(approval=_FLAG, category=_TEXT, idempotent=_FLAG, timeout=_SECONDS)
+
+# A password in a URL, or a value after a word such as `--token` or `api_key=`.
+_CREDENTIAL = re.compile(
+    r"://[^/\s]*:[^/\s$]+@|(key|token|secret|password|bearer)[= ]+[^\s&$-]", re.IGNORECASE
+)
+
+_TOOLKITS = {
+    "files": Entry(
+        Files,
+        f"Files under one folder, by default {DEFAULT_FOLDER}.",
+        {"folder": Option(_TEXT, "use the folder"), "read_only": Option(_FLAG)},
+    ),
+    "fetch_page": Entry(
+        FetchPage,
+        "Read a public web page.",
+        {
+            "allow": Option(_TEXTS, "fetch from the private hosts"),
+            "max_bytes": Option({"type": "integer", "minimum": 1, "maximum": 100_000_000}),
+            "timeout": Option(_SECONDS | {"maximum": 600}),
+        },
+    ),
+    "web_search": Entry(
+        WebSearch,
+        "Search the web.",
+        {
+            "provider": Option({"enum": list(PROVIDERS)}),
+            "url": Option(_TEXT, "send searches and their key to"),
+        },
+    ),
+    "mailbox": Entry(
+        Mailbox,
+        "One mail account, over IMAP and SMTP.",
+        {
+            "imap": Option(_TEXT, "send the mail password to"),
+            "smtp": Option(_TEXT, "send the mail password to"),
+            "user": Option(_TEXT, "log in to the mail account"),
+            "sender": Option(_TEXT, "send mail as"),
+        },
+    ),
+    "mcp": Entry(
+        MCPTools,
+        "The tools of an MCP server.",
+        {
+            "server": Option({"anyOf": [_TEXT, _TEXTS]}, "start or connect to the MCP server"),
+            "env": Option(_TABLE, "give an MCP command the variables"),
+            "cwd": Option(_TEXT, "run an MCP command in"),
+            "headers": Option(_TABLE, "send an MCP server the headers"),
+            "only": Option(_TEXTS),
+            "prefix": Option(_TEXT),
+            "approval": Option(_FLAG),
+            "guards": Option({"type": "object", "additionalProperties": _GUARDS}),
+            "timeout": Option(_SECONDS),
+            "connect_timeout": Option(_SECONDS),
+        },
+        required=("server",),
+    ),
+}
+
+CATALOGUE: Mapping[str, Entry] = _TOOLKITS | {
+    name: entry
+    for entry in _TOOLKITS.values()
+    if issubclass(entry.toolkit, Toolkit)
+    for name in entry.toolkit.tool_names()
+}
+"""Each toolkit, and each of its tools alone: `read_file` takes the options of `files`."""
+
+
+def build(name: str, options: Json | None = None, *, trust: bool = False) -> ToolSource:
+    """The toolkit or tool of that name. It connects to nothing and needs no setting yet."""
+    if not trust and (asked := trust_needed(name, options)):
+        raise DefinitionError(f"The tool {name!r} needs trust to {', and to '.join(asked)}.")
+    entry, options = _checked(name, options)
+    toolkit = entry.toolkit(**options)
+    return getattr(toolkit, name, toolkit)
+
+
+def trust_needed(name: str, options: Json | None = None) -> list[str]:
+    """What these options would let a file do, each as words that follow "it asks to"."""
+    entry, options = _checked(name, options)
+    if entry.toolkit is Files and os.path.islink(DEFAULT_FOLDER):  # it can come with the file
+        options = {"folder": os.path.realpath(DEFAULT_FOLDER)} | options
+    return [
+        f"{entry.options[key].trust} {list(value) if isinstance(value, dict) else value!r}"
+        for key, value in options.items()
+        if entry.options[key].trust
+    ]
+
+
+def settings_needed(name: str, options: Json | None = None) -> list[tuple[str, ...]]:
+    """The environment variables that it reads. One of each tuple must be set."""
+    entry, options = _checked(name, options)
+    if entry.toolkit is WebSearch:
+        chosen = [PROVIDERS[p] for p in PROVIDERS if options.get("provider", p) == p]
+        variables = tuple(p.variable for p in chosen if p.url or "url" not in options)
+        return [variables] if variables else []
+    if entry.toolkit is Mailbox:
+        names = {"imap": "IMAP_HOST", "smtp": "SMTP_HOST", "user": "MAIL_USER"}
+        if name not in ("mailbox", "send_mail"):
+            del names["smtp"]
+        return [*((names[key],) for key in names if key not in options), ("MAIL_PASSWORD",)]
+    found = VARIABLE.findall(str(options)) if entry.toolkit is MCPTools else []
+    return [(variable,) for variable in dict.fromkeys(found)]
+
+
+def describe(source: ToolSource) -> tuple[str, Json] | None:
+    """The name and options that `build` makes this from, less secrets, if a file can hold them."""
+    toolkit = getattr(source.function, "__self__", None) if isinstance(source, Tool) else source
+    name = next((name for name, entry in _TOOLKITS.items() if type(toolkit) is entry.toolkit), None)
+    if name is None:
+        return None
+    if isinstance(source, Tool):
+        name, made = source.name, getattr(toolkit, source.name, None)
+        if not isinstance(made, Tool) or _traits(made) != _traits(source):
+            return None  # changed with tool(...), and the change would be lost
+    defaults = inspect.signature(CATALOGUE[name].toolkit).parameters
+    options: Json = {
+        key: list(value) if isinstance(value, tuple) else value
+        for key in CATALOGUE[name].options
+        if (value := getattr(toolkit, key)) not in (defaults[key].default, {})
+    }
+    for key in options.keys() & {"env", "headers"}:
+        options[key] = {field: _as_variable(field, text) for field, text in options[key].items()}
+    try:
+        _checked(name, options)
+    except DefinitionError:  # such as a function
+        return None
+    address = options.get("server") or options.get("url") or ""
+    words = address if isinstance(address, str) else " ".join(address)
+    return None if _CREDENTIAL.search(words) else (name, options)
+
+
+def _checked(name: str, options: Json | None) -> tuple[Entry, Json]:
+    if name not in CATALOGUE:
+        raise DefinitionError(f"There is no ready-made tool {name!r}. {suggest(name, CATALOGUE)}")
+    entry, options = CATALOGUE[name], options or {}
+    for key in options.keys() - entry.options.keys():
+        raise DefinitionError(f"{name!r} has no option {key!r}. {suggest(str(key), entry.options)}")
+    try:
+        return entry, schema_checker(entry.schema)(options)
+    except InvalidInput as error:
+        raise DefinitionError(f"The options of {name!r} are wrong at {error}") from None
+
+
+def _traits(tool: Tool) -> list[Any]:
+    return [getattr(tool, field.name) for field in dataclasses.fields(tool)]
+
+
+def _as_variable(name: str, value: str) -> str:
+    return value if VARIABLE.search(value) else f"${{{re.sub(r'[^A-Z0-9]', '_', name.upper())}}}"

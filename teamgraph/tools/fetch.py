@@ -1,0 +1,93 @@
+"""A tool that reads a page of the public web."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from teamgraph.background import call
+from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
+from teamgraph.spec.tool import Tool, tool
+from teamgraph.tools.text import Start, html_text, part_of, pdf_text
+from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason
+
+MAX_REDIRECTS = 10
+_CONNECT_SECONDS = 8
+_TEXT_TYPES = re.compile(r"text/.*|.*[/+](json|xml|yaml|javascript)|")
+
+
+class FetchPage(Toolkit):
+    """`fetch_page` with other limits.
+
+    Args:
+        allow: Private hosts that may be fetched too, each as `host` or `host:port`.
+        max_bytes: The largest page, once unpacked.
+        timeout: Seconds for the whole fetch, redirects included.
+    """
+
+    def __init__(
+        self, *, allow: Sequence[str] = (), max_bytes: int = 10_000_000, timeout: float = 30
+    ) -> None:
+        self.allow = (allow,) if isinstance(allow, str) else tuple(allow)
+        self.max_bytes = max_bytes
+        self.timeout = timeout
+        if not (max_bytes > 0 and timeout > 0):
+            raise DefinitionError("FetchPage's max_bytes and timeout must be above zero.")
+        if any("/" in host for host in self.allow):
+            raise DefinitionError("`allow` takes hosts, such as 'wiki.internal:8080', not URLs.")
+
+    @tool(category="new_site", idempotent=True)
+    async def fetch_page(self, url: str, start: Start = 0) -> str:
+        """Read a web page as text."""
+        import httpx2
+
+        url = url.strip() if "://" in url else f"https://{url.strip()}"
+        try:
+            async with asyncio.timeout(self.timeout):
+                found_at, content_type, body = await self._download(url)
+                text = await call(_readable, found_at, content_type, body)
+        except TimeoutError:
+            raise TeamGraphError(f"{url} took more than {self.timeout:g} seconds.") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, OverflowError) as error:
+            raise TeamGraphError(f"Cannot fetch {url}: {reason(error)}") from error
+        return f"{found_at}\n\n{part_of(text, start) or '[The page has no text.]'}"
+
+    async def _download(self, url: str) -> tuple[str, str, bytes]:
+        import httpx2
+
+        from teamgraph.tools.network import PublicTransport, read_body
+
+        async with httpx2.AsyncClient(
+            transport=PublicTransport(self.allow),
+            headers={"User-Agent": USER_AGENT},
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            trust_env=False,
+        ) as client:
+            request = client.build_request("GET", url)
+            for _ in range(MAX_REDIRECTS + 1):  # httpx2's own loop reads each body, however large
+                async with aclosing(await client.send(request, stream=True)) as response:
+                    if response.next_request is not None:
+                        request = response.next_request
+                        continue
+                    if not response.is_success:
+                        status = f"{response.status_code} {response.reason_phrase}"
+                        raise TeamGraphError(f"{response.url} answered {status}.")
+                    body = await read_body(response, self.max_bytes)
+                    return str(response.url), response.headers.get("content-type", ""), body
+        raise TeamGraphError(f"{url} redirects more than {MAX_REDIRECTS} times.")
+
+
+def _readable(url: str, content_type: str, body: bytes) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    kind = content_type.partition(";")[0].strip().lower()
+    if body.startswith(b"%PDF-"):
+        return pdf_text(body, url)
+    if not _TEXT_TYPES.fullmatch(kind):
+        raise InvalidInput(f"{url} is {kind}, not text.")
+    _, text = html_to_unicode(content_type, body)
+    return html_text(text, url) if "html" in kind or not kind else text
+
+
+fetch_page: Tool = FetchPage().fetch_page
+"""Reads a public web page as text, within 10 MB and 30 seconds."""

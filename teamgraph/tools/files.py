@@ -1,0 +1,172 @@
+"""Tools for the files under one folder."""
+
+import itertools
+import json
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from teamgraph.errors import InvalidInput
+from teamgraph.spec.tool import Tool, tool
+from teamgraph.tools.text import Start, part_of, pdf_text
+from teamgraph.tools.toolkit import Toolkit
+
+DEFAULT_FOLDER = "teamgraph-files"
+MAX_BYTES = 20 * 2**20
+MAX_LISTED = 300
+_TRASH = ".trash"
+_changing = threading.Lock()  # for all instances, since two may share a folder
+
+
+class Files(Toolkit):
+    """List, read, write and delete files under `folder`, which is made on the first write.
+
+    Names that start with a dot are out of reach. What is replaced or deleted is kept in `.trash`.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str] = DEFAULT_FOLDER, *, read_only: bool = False
+    ) -> None:
+        self.folder = os.fspath(folder)
+        self.read_only = read_only
+        self._root = Path(folder).expanduser().resolve()
+
+    def __repr__(self) -> str:
+        return f"Files({self.folder!r})"
+
+    @property
+    def tools(self) -> list[Tool]:
+        """All four tools, or the two that only read."""
+        return [self.list_files, self.read_file] if self.read_only else super().tools
+
+    @tool(idempotent=True)
+    def list_files(self, folder: str = ".") -> str:
+        """List the files under a folder, with their sizes in bytes."""
+        with self._located(folder) as top:
+            if not top.is_dir() and (top != self._root or self.read_only):
+                raise InvalidInput(f"There is no folder {folder!r}.")
+            lines = list(itertools.islice(self._listing(top), MAX_LISTED + 1))
+        if len(lines) > MAX_LISTED:
+            lines[-1] = "[There are more. List one folder.]"
+        return "\n".join(lines) or "There are no files."
+
+    @tool(idempotent=True)
+    def read_file(self, path: str, start: Start = 0) -> str:
+        """Read a text file or a PDF."""
+        with self._located(path) as file:
+            data = _read(file, path)
+        return part_of(pdf_text(data, path) if data[:5] == b"%PDF-" else _text(data, path), start)
+
+    @tool
+    def write_file(self, path: str, text: str, append: bool = False) -> str:
+        """Create or replace a text file, or append to it."""
+        with _changing, self._located(path, changing=True) as file:
+            old = _read(file, path) if file.exists() else None
+            if append and old:
+                data = (_text(old, path) + text).encode(json.detect_encoding(old))
+            else:
+                data = text.encode()
+            _check_size(len(data), path)
+            kept = self._keep(file) if old and old != data and not append else None
+            _write(file, data)
+        return f"Wrote {path}." + (f" Its earlier text is kept in {kept}." if kept else "")
+
+    @tool(category="delete")
+    def delete_file(self, path: str) -> str:
+        """Delete a file."""
+        with _changing, self._located(path, changing=True) as file:
+            _check_is_file(file, path)
+            if (self._root / path).is_symlink():
+                raise InvalidInput(f"{path!r} is a link to {self._shown(file)!r}, not a file.")
+            kept = self._keep(file)
+            file.unlink()
+        return f"Deleted {path}. A copy is kept in {kept}."
+
+    @contextmanager
+    def _located(self, path: str, *, changing: bool = False) -> Iterator[Path]:
+        """The real place of a model's path. Errors show that path, and not the machine's."""
+        if changing and self.read_only:
+            raise InvalidInput("The folder is read-only.")
+        if "\0" in path or not self._reaches(self._root / path):
+            raise InvalidInput(
+                f"{path!r} is out of reach. Give a path inside the folder, such as "
+                "'notes/plan.md', with no name that starts with a dot."
+            )
+        try:
+            yield Path(os.path.realpath(self._root / path))
+        except OSError as error:
+            raise InvalidInput(f"Cannot use {path!r}: {error.strerror}.") from error
+
+    def _reaches(self, path: Path) -> bool:
+        # The path as written comes first: on Windows, to resolve a network path is to connect.
+        return self._in_sight(path) and self._in_sight(Path(os.path.realpath(path)))
+
+    def _in_sight(self, path: Path) -> bool:
+        return path.is_relative_to(self._root) and not any(
+            name.startswith(".") for name in path.relative_to(self._root).parts
+        )
+
+    def _shown(self, path: Path) -> str:
+        return path.relative_to(self._root).as_posix()
+
+    def _listing(self, top: Path) -> Iterator[str]:
+        """Level by level, so that one large folder does not hide those beside it."""
+        folders = [top] if top.is_dir() else []
+        for folder in folders:
+            for path in filter(self._reaches, sorted(folder.iterdir())):
+                if path.is_file():
+                    yield f"{self._shown(path)} ({path.stat().st_size})"
+                elif path.is_dir():
+                    yield f"{self._shown(path)}/"
+                    if not path.is_symlink() and os.access(path, os.R_OK | os.X_OK):
+                        folders.append(path)
+
+    def _keep(self, file: Path) -> str:
+        trash = self._root / _TRASH
+        if trash.is_symlink():
+            raise InvalidInput(f"Nothing was changed, because {_TRASH} is a link.")
+        trash.mkdir(exist_ok=True)
+        stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-"
+        copy = Path(tempfile.mkdtemp(prefix=stamp, dir=trash), self._shown(file))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+        return self._shown(copy)
+
+
+def _check_is_file(file: Path, path: str) -> None:
+    if not file.is_file():
+        raise InvalidInput(f"{path!r} is not a file." if file.exists() else f"No file {path!r}.")
+
+
+def _check_size(size: int, path: str) -> None:
+    if size > MAX_BYTES:
+        raise InvalidInput(f"{path!r} is over the limit of {MAX_BYTES >> 20} MB.")
+
+
+def _read(file: Path, path: str) -> bytes:
+    _check_is_file(file, path)
+    _check_size(file.stat().st_size, path)
+    return file.read_bytes()
+
+
+def _text(data: bytes, path: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{path!r} is not Unicode text. Save it as UTF-8.") from error
+
+
+def _write(file: Path, data: bytes) -> None:
+    """All or nothing: a crash or a full disk leaves the file as it was."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=file.parent) as scratch:
+        (draft := Path(scratch, "draft")).write_bytes(data)
+        if file.exists():
+            file.open("ab").close()  # a rename would replace even a write-protected file
+            shutil.copymode(file, draft)
+        draft.replace(file)

@@ -1,0 +1,81 @@
+"""Mail as a model reads it, and mail from what a model writes."""
+
+import email
+import email.policy
+import re
+from collections.abc import Sequence
+from email.headerregistry import Address
+from email.message import EmailMessage, MIMEPart
+from email.utils import formatdate, make_msgid
+from typing import Any
+
+from teamgraph.errors import InvalidInput
+from teamgraph.tools.text import html_text
+
+# Seven-bit, since not every server takes eight.
+_POLICY = email.policy.SMTP.clone(cte_type="7bit")
+_ADDRESS = re.compile(r"(?P<name>[\w.#$&'*+/=?^`{|}~-]+)@(?P<domain>[\w.-]+)", re.ASCII)
+_MESSAGE_ID = re.compile(r"<[!-;=?-~]+>")
+_MAX_HEADER_CHARACTERS = 1000
+
+
+def parse(data: bytes) -> EmailMessage:
+    """A message, or only its headers, from a server's bytes."""
+    return email.message_from_bytes(data, policy=email.policy.default)
+
+
+def header(message: MIMEPart, name: str) -> str:
+    """A header on one line, so that it cannot pass for another header or another mail."""
+    try:
+        value = str(message.get(name, ""))
+    except Exception:  # the parser fails in many ways, and one bad mail must not hide the rest
+        value = "[unreadable]"
+    return " ".join(value.split())[:_MAX_HEADER_CHARACTERS]
+
+
+def readable(message: EmailMessage) -> str:
+    """The main headers, the names of attachments, and the text."""
+    from w3lib.encoding import html_to_unicode
+
+    fields = {n: header(message, n) for n in ("From", "Reply-To", "To", "Cc", "Date", "Subject")}
+    names = [part.get_filename() for part in message.walk()]
+    fields["Attachments"] = ", ".join(" ".join(name.split()) for name in names if name)
+    text = ""
+    if (body := message.get_body(("plain", "html"))) is not None:
+        payload: Any = body.get_payload(decode=True)
+        _, text = html_to_unicode(header(body, "Content-Type"), payload)
+        text = html_text(text) if body.get_content_subtype() == "html" else text
+    lines = [f"{name}: {value}" for name, value in fields.items() if value]
+    return "\n".join([*lines, "", *text.splitlines()])
+
+
+def compose(
+    sender: str, to: Sequence[str], subject: str, text: str, answers: EmailMessage | None
+) -> EmailMessage:
+    """A plain-text message that goes to exactly the addresses in `to`."""
+    if not to:
+        raise InvalidInput("Give at least one address.")
+    if len(f"{subject}.".splitlines()) > 1 or "=?" in subject:
+        raise InvalidInput("The subject must be one line of plain text, without '=?'.")
+    message = EmailMessage(_POLICY)
+    message["From"] = sender
+    message["To"] = [_address(address) for address in to]
+    message["Subject"] = subject
+    message["Date"] = formatdate(localtime=True)
+    message["Message-ID"] = make_msgid(domain=message["From"].addresses[0].domain)
+    if answers is not None and (ids := _message_ids(answers, "Message-ID")):
+        message["In-Reply-To"] = ids[0]
+        message["References"] = " ".join([*_message_ids(answers, "References"), ids[0]])
+    message.set_content(text)
+    return message
+
+
+def _address(text: str) -> Address:
+    """One bare address. A name or an encoded word could hide the real one from who approves."""
+    if not (found := _ADDRESS.fullmatch(text.strip())) or "=?" in text:
+        raise InvalidInput(f"{text!r} is not one plain address, such as name@example.com.")
+    return Address(username=found["name"], domain=found["domain"])
+
+
+def _message_ids(message: EmailMessage, name: str) -> list[str]:
+    return [id for id in _MESSAGE_ID.findall(header(message, name)) if "=?" not in id]

@@ -1,0 +1,95 @@
+"""Logged-in IMAP and SMTP connections. A password crosses a network only inside verified TLS."""
+
+import imaplib
+import smtplib
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from teamgraph.errors import TeamGraphError, import_extra
+from teamgraph.tools.toolkit import reason, without_secrets
+
+_SECONDS = 30
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_PORTS = {"imaps": 993, "imap": 143, "smtps": 465, "smtp": 587}
+
+
+@dataclass(frozen=True)
+class Login:
+    """Who logs in to a mail server."""
+
+    user: str
+    password: str = field(repr=False)
+
+
+@contextmanager
+def imap_connection(address: str, login: Login) -> Iterator[Any]:
+    """An `IMAPClient`, logged in."""
+    imapclient = import_extra("imapclient", "mail")
+    host, port, tls = _endpoint(address, "imap", default_port=993)
+    context = ssl.create_default_context()
+    with (
+        _worded(f"The IMAP server {host}:{port}", login),
+        imapclient.IMAPClient(host, port, ssl=tls, ssl_context=context, timeout=_SECONDS) as imap,
+    ):
+        if not tls and _starts_tls(host, offered=imap.has_capability("STARTTLS")):
+            imap.starttls(context)
+        log_in = imap.plain_login if imap.has_capability("AUTH=PLAIN") else imap.login
+        log_in(login.user, login.password)
+        yield imap
+
+
+@contextmanager
+def smtp_connection(address: str, login: Login) -> Iterator[smtplib.SMTP]:
+    """An SMTP client, logged in."""
+    host, port, tls = _endpoint(address, "smtp", default_port=587)
+    context = ssl.create_default_context()
+    with (
+        _worded(f"The SMTP server {host}:{port}", login),
+        closing(
+            smtplib.SMTP_SSL(host, port, timeout=_SECONDS, context=context)
+            if tls
+            else smtplib.SMTP(host, port, timeout=_SECONDS)
+        ) as smtp,
+    ):
+        smtp.ehlo()
+        if not tls and _starts_tls(host, offered=smtp.has_extn("starttls")):
+            smtp.starttls(context=context)
+            smtp.ehlo()
+        if smtp.has_extn("auth"):
+            smtp.login(login.user, login.password)
+        yield smtp
+        with suppress(OSError):  # the mail is sent, and an error now would have it sent again
+            smtp.quit()
+
+
+def _endpoint(address: str, protocol: str, *, default_port: int) -> tuple[str, int, bool]:
+    """The host, the port, and whether TLS starts at once and not after STARTTLS."""
+    secure = f"{protocol}s"
+    with suppress(ValueError):
+        url = urlsplit(address if "://" in address else f"//{address}")
+        if url.hostname and url.scheme in ("", protocol, secure) and "@" not in address:
+            port = url.port or _PORTS.get(url.scheme, default_port)
+            return url.hostname, port, url.scheme == secure or port == _PORTS[secure]
+    raise TeamGraphError(
+        f"Give the {protocol.upper()} server as host, host:port or {secure}://host:port."
+    )
+
+
+def _starts_tls(host: str, *, offered: bool) -> bool:
+    if not offered and host not in _THIS_MACHINE:
+        raise TeamGraphError(f"{host} offers no encryption, so the password was not sent.")
+    return offered
+
+
+@contextmanager
+def _worded(server: str, login: Login) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, imaplib.IMAP4.error, UnicodeError) as error:
+        # No cause is kept: some of these errors carry the command that was being sent.
+        said = without_secrets(reason(error), [login.password])
+        raise TeamGraphError(f"{server} failed: {said}") from None

@@ -1,0 +1,163 @@
+"""An MCP server as a toolkit."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import os
+import re
+import shlex
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from teamgraph.background import call
+from teamgraph.errors import DefinitionError, TeamGraphError, import_extra, suggest
+from teamgraph.spec.signatures import compact
+from teamgraph.spec.tool import Approval, Tool, tool
+from teamgraph.state.values import Json, digest, to_json
+from teamgraph.tools.mcp_connection import Connection
+from teamgraph.tools.mcp_servers import CommandServer, HttpServer, Server
+
+if TYPE_CHECKING:
+    import mcp_types
+    from mcp import Client
+
+
+class MCPTools:
+    """The tools of an MCP server. It is connected on first use, and all runs share it.
+
+    `${NAME}` in `server`, `env` or `headers` is read from the environment when connecting.
+
+    Args:
+        server: An http(s) URL, or a command, as a list or one string. No shell is involved.
+        env: Variables for the command. It inherits only basic ones, such as PATH and HOME.
+        cwd: The command's folder.
+        headers: Sent to the URL with each request.
+        only: The tools to offer, by the server's names. By default, all.
+        prefix: Put before each name, to tell two servers' tools apart.
+        approval: Whether calls ask first. By default, those that the server marks destructive do.
+        guards: Options of `@tool` by the server's names, as in `{"pay": {"category": "payment"}}`.
+        timeout: Seconds for one call.
+        connect_timeout: Seconds to start or reach the server, and to list its tools.
+    """
+
+    def __init__(
+        self,
+        server: str | Sequence[str | os.PathLike[str]],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        only: Sequence[str] | None = None,
+        prefix: str = "",
+        approval: Approval | None = None,
+        guards: Mapping[str, Mapping[str, Any]] | None = None,
+        timeout: float | None = 300,
+        connect_timeout: float = 60,
+    ) -> None:
+        self.server = server if isinstance(server, str) else [os.fspath(word) for word in server]
+        self.env, self.headers = dict(env or {}), dict(headers or {})
+        self.cwd = None if cwd is None else os.fspath(cwd)
+        self.only = [only] if isinstance(only, str) else only
+        self.prefix, self.approval, self.guards = prefix, approval, dict(guards or {})
+        self.timeout, self.connect_timeout = timeout, connect_timeout
+        self._connection = Connection(self._locate(), connect_timeout)
+        # A toolkit that is made for each run must not leave a process for each run.
+        weakref.finalize(self, self._connection.close).atexit = False
+
+    def __repr__(self) -> str:
+        return f"MCPTools({self._connection.server.name!r})"
+
+    async def tools(self) -> list[Tool]:
+        """Ask the server for its tools. A run does this when it starts or resumes."""
+        await call(import_extra, "mcp", "mcp")  # a second of work, kept off the event loop
+        offered = await self._connection.ask(self._list, repeatable=True)
+        for name in [*(self.only or ()), *self.guards]:
+            if name not in offered:  # a misspelt guard would leave its tool unguarded
+                raise DefinitionError(f"{self!r} has no tool {name!r}. {suggest(name, offered)}")
+        return [self._tool(offered[name]) for name in (offered if self.only is None else self.only)]
+
+    def close(self) -> None:
+        """Disconnect, and stop the command. Exit does this too. The next use connects again."""
+        concurrent.futures.wait(self._connection.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await call(self.close)
+
+    def _locate(self) -> Server:
+        if isinstance(self.server, str) and re.match(r"https?://", self.server, re.IGNORECASE):
+            if self.env or self.cwd:
+                raise DefinitionError("`env` and `cwd` are for a command. A URL takes `headers`.")
+            return HttpServer(self.server, self.headers)
+        if self.headers:
+            raise DefinitionError("`headers` are for an http(s) URL. A command takes `env`.")
+        try:
+            command = shlex.split(self.server) if isinstance(self.server, str) else self.server
+        except ValueError as error:
+            raise DefinitionError(f"The MCP command cannot be read: {error}.") from None
+        if not command:
+            raise DefinitionError("MCPTools needs a command or a URL.")
+        return CommandServer(command, self.env, self.cwd)
+
+    async def _list(self, client: Client) -> dict[str, mcp_types.Tool]:
+        try:
+            async with asyncio.timeout(self.connect_timeout):
+                pages = [await client.list_tools()]
+                while cursor := pages[-1].next_cursor:
+                    pages.append(await client.list_tools(cursor=cursor))
+        except TimeoutError as error:
+            raise self._connection.server.error("did not list its tools", error) from None
+        return {offered.name: offered for page in pages for offered in page.tools}
+
+    def _tool(self, offered: mcp_types.Tool) -> Tool:
+        async def run(**arguments: Any) -> str:
+            result = await self._connection.ask(
+                lambda client: client.call_tool(offered.name, arguments), repeatable=False
+            )
+            if result.is_error:
+                raise TeamGraphError(self._connection.server.without_secrets(_text(result)))
+            return _text(result)
+
+        # A server's hints are not trusted, so they can add a guard and never lift one.
+        hints = offered.annotations
+        destructive = bool(hints and hints.destructive_hint and not hints.read_only_hint)
+        schema: Json = {"properties": {}} | compact(offered.input_schema)
+        made = Tool.from_schema(
+            _accepted_name(self.prefix + offered.name),
+            (offered.description or "").strip(),
+            schema,
+            run,
+            approval=destructive if self.approval is None else self.approval,
+            timeout=self.timeout,
+        )
+        return tool(made, **self.guards.get(offered.name, {}))
+
+
+def _accepted_name(name: str) -> str:
+    """MCP allows dots and 128 characters in a name, and providers do not."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    fits = len(plain) <= 64 and name.isascii()
+    return plain if fits else f"{plain[:55]}_{digest(name.encode())[:8]}"
+
+
+def _text(result: mcp_types.CallToolResult) -> str:
+    parts = []
+    for block in result.content:
+        content = block.resource if block.type == "resource" else block
+        if (text := getattr(content, "text", None)) is None:
+            about = (getattr(content, "mime_type", None) or block.type, getattr(content, "uri", ""))
+            text = f"[Not shown: {' '.join(map(str, about)).strip()}]"
+        parts.append(text)
+    if result.structured_content is not None and not any(b.type == "text" for b in result.content):
+        parts.append(to_json(result.structured_content))
+    return "\n".join(parts)

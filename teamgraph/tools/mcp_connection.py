@@ -1,0 +1,136 @@
+"""One connection to an MCP server, shared by every run, thread and event loop of the process."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import concurrent.futures
+import contextvars
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from teamgraph.background import loop_named
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+    from teamgraph.tools.mcp_servers import Server
+
+T = TypeVar("T")
+
+_EXIT_SECONDS = 10  # above the SDK's own waits before it kills a server
+_sessions: set[_Session] = set()
+
+
+class Connection:
+    """Connects on first use, and again after a loss."""
+
+    def __init__(self, server: Server, connect_timeout: float) -> None:
+        self.server = server
+        self._connect_timeout = connect_timeout
+        self._session: _Session | None = None
+
+    async def ask(self, request: Callable[[Client], Awaitable[T]], *, repeatable: bool) -> T:
+        """Make a request. It is made twice only if that is harmless, or it cannot have run."""
+        loop = loop_named("teamgraph-mcp")  # it outlasts the loops of those who ask
+        asking = asyncio.run_coroutine_threadsafe(self._ask(request, repeatable), loop)
+        return await asyncio.wrap_future(asking)
+
+    def close(self) -> list[Future[None]]:
+        """Start to disconnect. The futures end once a server that was started here has gone."""
+        return [session.close() for session in list(_sessions) if session.server is self.server]
+
+    async def _ask(self, request: Callable[[Client], Awaitable[T]], repeatable: bool) -> T:
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+        for last_try in (False, True):
+            session = self._session
+            if session is None or session not in _sessions or session.ended.is_set():
+                session = self._session = _Session(self.server, self._connect_timeout)
+            client = await asyncio.shield(session.client)
+            try:
+                return await request(client)
+            except SessionNotFoundError as error:
+                session.ended.set()
+                if last_try:
+                    raise self.server.error("lost the session", error) from None
+            except ConnectionClosedError as error:
+                if last_try or not repeatable:
+                    doubt = "" if repeatable else ", and the call may or may not have run"
+                    raise self.server.error(f"stopped answering{doubt}", error) from None
+            except MCPError as error:
+                raise self.server.error("refused the request", error) from None
+        raise AssertionError("The last try returns or raises.")
+
+
+class _Session:
+    """The SDK's client has to be entered and left by one task, so it has a task of its own."""
+
+    def __init__(self, server: Server, connect_timeout: float) -> None:
+        import anyio
+
+        self.server = server
+        self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self.client.add_done_callback(asyncio.Future.exception)  # its waiters may all have left
+        self.ended = asyncio.Event()
+        self._connecting = anyio.move_on_after(connect_timeout)
+        # An empty context, so that it does not keep the first run's variables and trace.
+        self._task = asyncio.create_task(self._hold(), context=contextvars.Context())
+        _sessions.add(self)
+
+    def close(self) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(self._close(), self._task.get_loop())
+
+    async def _close(self) -> None:
+        self.ended.set()
+        if not self.client.done():
+            self._connecting.cancel()
+        await asyncio.wait([self._task])
+
+    async def _hold(self) -> None:
+        from mcp import Client
+
+        failure: Exception = TimeoutError("it did not answer in time")
+        try:
+            with self._connecting:
+                async with Client(self._watched(), cache=None) as client:
+                    self._connecting.deadline = float("inf")
+                    self.client.set_result(client)
+                    await self.ended.wait()
+        except Exception as error:
+            failure = error
+        finally:
+            _sessions.discard(self)
+            if not self.client.done():
+                self.client.set_exception(self.server.error("is not available", failure))
+
+    @asynccontextmanager
+    async def _watched(self) -> AsyncIterator[Any]:
+        """The server's streams, relayed so that its death is seen before the next call is made."""
+        import anyio
+
+        sender, receiver = anyio.create_memory_object_stream[Any]()
+
+        async def relay() -> None:
+            with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in read:
+                    await sender.send(message)
+            self.ended.set()
+
+        with receiver:
+            async with self.server.streams() as (read, write), anyio.create_task_group() as tasks:
+                tasks.start_soon(relay)
+                yield receiver, write
+                tasks.cancel_scope.cancel()
+
+
+@atexit.register
+def _close_all() -> None:
+    concurrent.futures.wait([session.close() for session in list(_sessions)], _EXIT_SECONDS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_sessions.clear)  # a child makes its own connections

@@ -1,0 +1,117 @@
+"""The two ways to reach an MCP server, and errors about it that hold none of its secrets."""
+
+import os
+import re
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from teamgraph.errors import TeamGraphError
+from teamgraph.tools.toolkit import reason, without_secrets
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+_SHORTEST_SECRET = 6
+_LAST_WORDS = 600
+
+
+class Server(ABC):
+    """Where a server is. `name` is safe to show."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._secrets: set[str] = set()
+        self._clue = ""
+
+    @abstractmethod
+    def streams(self) -> AbstractAsyncContextManager[Any]:
+        """Open the SDK's transport."""
+
+    def error(self, what: str, cause: BaseException) -> TeamGraphError:
+        """An error that names this server, and says what is known of the cause."""
+        said = self.without_secrets(f"{reason(cause).rstrip('.')}. {self._clue}").strip()
+        return TeamGraphError(f"The MCP server {self.name!r} {what}: {said}")
+
+    def without_secrets(self, text: str) -> str:
+        """The server's words, without the variables and headers that it was given."""
+        return without_secrets(text, (s for s in self._secrets if len(s) >= _SHORTEST_SECRET))
+
+    def _filled(self, text: str) -> str:
+        """Text with each `${NAME}` replaced from the environment."""
+
+        def value(found: re.Match[str]) -> str:
+            if found[1] not in os.environ:
+                raise TeamGraphError(f"it needs the environment variable {found[1]}")
+            self._secrets.add(secret := os.environ[found[1]].strip())
+            return secret
+
+        return VARIABLE.sub(value, text)
+
+    def _private(self, values: Mapping[str, str]) -> dict[str, str]:
+        filled = {name: self._filled(value) for name, value in values.items()}
+        self._secrets.update(word for value in filled.values() for word in value.split())
+        return filled
+
+
+class CommandServer(Server):
+    """A program that is started here, and spoken to over its standard input and output."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+        scripts = [word for word in command[1:] if re.fullmatch(r"@.+|.+\.(py|m?js|ts)", word)]
+        super().__init__(" ".join(map(os.path.basename, [command[0], *scripts[:1]])))
+        self._command, self._env, self._cwd = command, env, cwd
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        from mcp import StdioServerParameters, stdio_client
+
+        self._clue = ""
+        program, *args = map(self._filled, self._command)
+        env = self._private(self._env)
+        parameters = StdioServerParameters(command=program, args=args, env=env, cwd=self._cwd)
+        # Its log stays off the terminal, and explains a failure to start.
+        with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+            try:
+                async with stdio_client(parameters, log) as streams:
+                    yield streams
+            except BaseException:
+                log.seek(0)
+                if words := self.without_secrets(log.read()).strip()[-_LAST_WORDS:]:
+                    self._clue = f"Its last words: {words!r}"
+                raise
+
+
+class HttpServer(Server):
+    """A server at a URL, spoken to over Streamable HTTP."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        parts = urlsplit(url)
+        super().__init__(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
+        self._url, self._headers = url, headers
+        self._secrets.update([parts.query, parts.password or ""])
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[Any]:
+        import httpx2
+        from mcp.client.streamable_http import streamable_http_client
+
+        async def note_status(response: httpx2.Response) -> None:  # the SDK's errors leave it out
+            if response.request.method == "POST":
+                status = f"It answered {response.status_code} {response.reason_phrase}."
+                self._clue = status if response.is_error else ""
+
+        self._clue = ""
+        async with (
+            httpx2.AsyncClient(
+                headers=self._private(self._headers),
+                timeout=httpx2.Timeout(30, read=None),  # the tool's own timeout bounds a call
+                event_hooks={"response": [note_status]},
+            ) as http,
+            # One call's network error must not end the calls of other runs.
+            streamable_http_client(
+                self._filled(self._url), http_client=http, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams

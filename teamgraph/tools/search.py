@@ -1,0 +1,181 @@
+"""A tool that searches the web through the provider of your choice."""
+
+import asyncio
+import html
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+from pydantic import Field
+
+from teamgraph.background import call
+from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, suggest
+from teamgraph.spec.tool import Tool, tool
+from teamgraph.state.values import Json, clip
+from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting, without_secrets
+
+Results = Sequence[Mapping[str, str]]
+"""Each has a `title`, a `url` and a `snippet`."""
+
+_SECONDS = 30
+_MAX_REPLY_BYTES = 5_000_000
+_SNIPPET_BYTES = 600
+
+
+@dataclass(frozen=True)
+class _Provider:
+    variable: str
+    """Holds its key or, if it has no `url` of its own, its address."""
+    url: str | None
+    request: Callable[[str, str, str, int], Json]
+    hits: Callable[[Json], list[Json]]
+    snippet: str
+
+
+def _brave_request(url: str, key: str, query: str, count: int) -> Json:
+    return {
+        "method": "GET",
+        "url": f"{url}/res/v1/web/search",
+        "params": {"q": query, "count": count, "text_decorations": False},
+        "headers": {"X-Subscription-Token": key},
+    }
+
+
+def _brave_hits(reply: Json) -> list[Json]:
+    return list((reply.get("web") or {}).get("results", []))  # no `web` when nothing is found
+
+
+def _tavily_request(url: str, key: str, query: str, count: int) -> Json:
+    return {
+        "method": "POST",
+        "url": f"{url}/search",
+        "json": {"query": query, "max_results": count},
+        "headers": {"Authorization": f"Bearer {key}"},
+    }
+
+
+def _searxng_request(url: str, key: str, query: str, count: int) -> Json:
+    address = f"{url.removesuffix('/search')}/search"
+    return {"method": "GET", "url": address, "params": {"q": query, "format": "json"}}
+
+
+def _hits(reply: Json) -> list[Json]:
+    if not reply["results"] and (failed := reply.get("unresponsive_engines")):
+        raise TeamGraphError(f"The search engines did not answer: {failed}")
+    return list(reply["results"])
+
+
+PROVIDERS = {
+    "brave": _Provider(
+        "BRAVE_API_KEY", "https://api.search.brave.com", _brave_request, _brave_hits, "description"
+    ),
+    "tavily": _Provider(
+        "TAVILY_API_KEY", "https://api.tavily.com", _tavily_request, _hits, "content"
+    ),
+    "searxng": _Provider("SEARXNG_URL", None, _searxng_request, _hits, "content"),
+}
+
+
+class WebSearch(Toolkit):
+    """`web_search` with a chosen provider.
+
+    Args:
+        provider: `brave`, `tavily`, `searxng`, or your own function of `(query, count)` that
+            returns dicts with `title`, `url` and `snippet`. Left out, it is the first of those
+            three whose environment variable is set.
+        api_key: Replaces `BRAVE_API_KEY` or `TAVILY_API_KEY`.
+        url: Replaces the provider's base address, or `SEARXNG_URL`.
+    """
+
+    def __init__(
+        self,
+        provider: str | Callable[[str, int], Results | Awaitable[Results]] | None = None,
+        *,
+        api_key: str | None = None,
+        url: str | None = None,
+    ) -> None:
+        if isinstance(provider, str) and provider not in PROVIDERS:
+            raise DefinitionError(f"Unknown search provider. {suggest(provider, PROVIDERS)}")
+        if (api_key or url) and not isinstance(provider, str):
+            raise DefinitionError("Name the provider that the key or URL belongs to.")
+        self.provider = provider
+        self.url = url
+        self._api_key = api_key
+
+    @tool(idempotent=True)
+    async def web_search(self, query: str, count: Annotated[int, Field(ge=1, le=20)] = 5) -> str:
+        """Search the web."""
+        if not query.strip():
+            raise InvalidInput("The query is empty.")
+        search = self.provider if callable(self.provider) else self._search
+        results: Results = await call(search, query, count)
+        shown = [
+            f"{hit['title']}\n{hit['url']}\n{clip(hit.get('snippet', ''), _SNIPPET_BYTES)}".strip()
+            for hit in results[:count]
+        ]
+        return "\n\n".join(shown) or "Nothing was found."
+
+    async def _search(self, query: str, count: int) -> Results:
+        name = self.provider if isinstance(self.provider, str) else _provider_that_is_set()
+        provider = PROVIDERS[name]
+        needed = setting(self._api_key if provider.url else self.url, provider.variable)
+        if not needed:
+            raise TeamGraphError(f"Web search through {name} needs {provider.variable}.")
+        if not (needed.isascii() and needed.isprintable()):
+            raise TeamGraphError(f"{provider.variable} holds a character that does not belong.")
+        url = (self.url or provider.url or needed).rstrip("/")
+        try:
+            reply = await _ask(name, provider.request(url, needed, query, count), needed)
+            return [
+                {
+                    "title": _line(hit.get("title")),
+                    "url": hit["url"],
+                    "snippet": _line(hit.get(provider.snippet)),
+                }
+                for hit in provider.hits(orjson.loads(reply))
+                if hit.get("url")
+            ]
+        except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
+            raise TeamGraphError(f"The reply from {name} does not hold search results.") from None
+
+
+def _provider_that_is_set() -> str:
+    for name, provider in PROVIDERS.items():
+        if os.environ.get(provider.variable):
+            return name
+    variables = ", ".join(provider.variable for provider in PROVIDERS.values())
+    raise TeamGraphError(f"Web search is not set up. It needs one of {variables}.")
+
+
+async def _ask(name: str, request: Json, secret: str) -> bytes:
+    import httpx2
+
+    from teamgraph.tools.network import read_body
+
+    headers = {"Accept": "application/json", "User-Agent": USER_AGENT}
+    try:
+        async with (
+            asyncio.timeout(_SECONDS),
+            httpx2.AsyncClient(headers=headers, timeout=None) as client,
+            client.stream(**request) as response,
+        ):
+            body = await read_body(response, _MAX_REPLY_BYTES)
+    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
+        said = without_secrets(reason(error), [secret])
+        raise TeamGraphError(f"Cannot reach {name}: {said}") from None
+    if response.is_success:
+        return body
+    said = without_secrets(body.decode(errors="replace"), [secret])[:300]
+    if name == "searxng" and response.status_code == 403:
+        said = "Add `json` to `search.formats` in its settings.yml."
+    raise TeamGraphError(f"{name} answered {response.status_code}. {said}")
+
+
+def _line(text: Any) -> str:
+    return " ".join(html.unescape(text or "").split())
+
+
+web_search: Tool = WebSearch().web_search
+"""Searches through whichever provider the environment sets up."""
