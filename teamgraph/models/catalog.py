@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from abc import abstractmethod
 from contextlib import suppress
+from types import UnionType
 from typing import TYPE_CHECKING
 
 from teamgraph.errors import DefinitionError
@@ -45,6 +46,7 @@ class CatalogModel(Model):
     """A model that is looked up in the catalog. A local one is not."""
 
     def __init__(self, local: bool, context_window: int | None, price: PriceSource | None) -> None:
+        check_type("local", local, bool, "true or false")
         self.local = local
         self.price = as_price((0, 0) if local and price is None else price)
         self._window = context_window
@@ -102,6 +104,12 @@ class CatalogModel(Model):
                     cache_write_tokens=cache_writes,
                 )
                 usage.cost = float(model.calc_price(counts, provider).total_price)
+
+
+def check_type(name: str, value: object, kind: type | UnionType, words: str) -> None:
+    """Refuse a model's setting of another type. The value is not shown, as it may be a secret."""
+    if not isinstance(value, kind):
+        raise DefinitionError(f"{name} must be {words}, not {type(value).__name__}.")
 
 
 def check_number(name: str, value: object, kind: type[float], *, least: float) -> None:

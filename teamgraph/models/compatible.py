@@ -13,7 +13,7 @@ import orjson
 
 from teamgraph.errors import DefinitionError, ModelError, suggest
 from teamgraph.models.base import Listener, Reply, Request
-from teamgraph.models.catalog import CatalogModel, check_number
+from teamgraph.models.catalog import CatalogModel, check_number, check_type
 from teamgraph.models.draft import Draft
 from teamgraph.models.failures import TIMEOUT, Failure, reworded, with_retries
 from teamgraph.models.loading import Lazy
@@ -79,6 +79,10 @@ class CompatibleModel(CatalogModel):
         headers: Mapping[str, str] | None = None,
         extra_body: Mapping[str, Any] | None = None,
     ) -> None:
+        check_type("api_key", api_key, str | None, "text")
+        check_type("media", media, list | tuple | set | None, "a list")
+        check_type("headers", headers, Mapping | None, "a dict")
+        check_type("extra_body", extra_body, Mapping | None, "a dict")
         owner = provider_at(base_url)
         self.provider = PROVIDERS[_one_of("provider", provider, PROVIDERS)] if provider else owner
         super().__init__(self.provider.local if local is None else local, context_window, price)
@@ -102,8 +106,9 @@ class CompatibleModel(CatalogModel):
     def _check(self) -> None:
         if not self.id:
             raise DefinitionError('A model needs an id, as in "openai:gpt-5-mini".')
-        if not isinstance(self._api_key, str | None):
-            raise DefinitionError("api_key must be text.")
+        if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(self.api_key_env)):
+            raise DefinitionError("api_key_env must be a variable's name in capitals, not a key.")
+        check_type("echo_reasoning", self.echo_reasoning, bool, "true or false")
         check_number("max_retries", self.max_retries, int, least=0)
         check_number("timeout", self.timeout, float, least=0.001)
         if self.temperature is not None:

@@ -58,7 +58,7 @@ def is_chat_model(value: object) -> TypeGuard[BaseChatModel]:
 
 
 class LangChainModel(CatalogModel):
-    """A LangChain chat model, or the name of one, such as `"anthropic:claude-sonnet-4-5"`.
+    """A LangChain chat model, or the name of one, such as `"anthropic:claude-sonnet-4-6"`.
 
     `model=` takes either as it is; this class is for giving it a price, a window or a deadline.
     `temperature` and `max_tokens` go to a model that is built from a name. Retries are the

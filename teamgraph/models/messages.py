@@ -1,6 +1,7 @@
 """From our messages to those that servers take: merged roles, files, and output schemas."""
 
 import base64
+import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +14,6 @@ MEDIA = ("image", "audio", "video", "pdf")
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 TEXT_TYPE = re.compile(r"text/.*|message/rfc822|.*[/+-](json|xml|yaml|toml|javascript|sql|sh)")
-# Left free, the detector takes short Western text for a rarer code page.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 STRICT_KEYWORDS = {
     *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
@@ -84,11 +83,12 @@ def content_parts(
 
 
 def _decode(name: str, data: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    if (text := from_bytes(data, cp_isolation=ENCODINGS).best()) is None:
-        raise ModelError(f"The file {name!r} is not text that we can read. Save it as UTF-8.")
-    return str(text)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise ModelError(
+            f"The file {name!r} is not Unicode, and a guess could garble it. Save it as UTF-8."
+        ) from None
 
 
 def alternating(messages: Sequence[Json]) -> list[Json]:

@@ -1,12 +1,13 @@
 """The OpenAI-compatible servers that have a short name, and where a model's requests go."""
 
+import base64
 import functools
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from teamgraph.errors import DefinitionError, ModelError
 
@@ -77,7 +78,7 @@ class Endpoint(NamedTuple):
         """Text from a server or a library, without any of our credentials."""
         text = text.replace(self.url, public_url(self.url))
         parts = urlsplit(self.url)
-        secrets = [self.key, parts.password or "", *(value for _, value in self.headers)]
+        secrets = [self.key, *(value for _, value in self.headers)]
         secrets += [pair.partition("=")[2] for pair in _query(parts, secret=True)]
         for secret in secrets:
             token = secret.rpartition(" ")[2]  # a server may quote it without "Bearer"
@@ -140,6 +141,10 @@ def endpoint_for(
         raise ModelError(f"The API key has a character that no key has. Check {key_variable}.")
     if not (key or headers or provider.local) and parts.hostname == usual.hostname:
         raise ModelError(f"There is no API key. Set {key_variable}, or pass api_key=.")
+    if parts.username:
+        login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+        headers = (("Authorization", f"Basic {base64.b64encode(login).decode()}"), *headers)
+        parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
     # Providers' own tools take a bare host. For "openai", it could be any server's root.
     root = parts.path.rstrip("/") or ("" if provider is OPENAI else usual.path)
     return Endpoint(parts._replace(path=root + path).geturl(), key, headers, provider is OPENAI)

@@ -21,6 +21,7 @@ from teamgraph.models.providers import Endpoint, public_url
 
 CONNECT_SECONDS = 20
 CLIENTS_KEPT = 256
+STARTS_AT_ONCE = 16
 TLS = httpx2.create_ssl_context()
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, OSError)
 
@@ -79,6 +80,7 @@ class _Pool:
     def __init__(self) -> None:
         self.http = http = _Http(verify=TLS)
         self.client = functools.lru_cache(CLIENTS_KEPT)(lambda endpoint: _Client(endpoint, http))
+        self.starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self.pid = os.getpid()
         self.life = self._live(asyncio.get_running_loop())
 
@@ -105,6 +107,9 @@ async def _client_for(endpoint: Endpoint) -> _Client:
         for other in list(_pools):
             if other.is_closed() and (abandoned := _pools.pop(other, None)):
                 await abandoned.close()
+    # Only so many start in one pass of the loop, or a burst would hold up everything else on it.
+    await pool.starts.acquire()
+    loop.call_soon(pool.starts.release)
     return pool.client(endpoint)
 
 

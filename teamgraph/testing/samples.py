@@ -60,15 +60,11 @@ def sample(schema: Json, root: Json | None = None, depth: int = 0) -> Any:
 
 
 def _number(schema: Json, step: float | None) -> float:
-    above, below = (
-        schema.get("exclusiveMinimum", -math.inf),
-        schema.get("exclusiveMaximum", math.inf),
-    )
-    low: float = schema.get("minimum", above)
-    high: float = schema.get("maximum", below)
-    candidates: list[float] = [
-        x for x in (1, low, high, low + 1, high - 1, (low + high) / 2) if math.isfinite(x)
-    ]
+    excluded = schema.get("exclusiveMinimum", -math.inf), schema.get("exclusiveMaximum", math.inf)
+    low = max(schema.get("minimum", -math.inf), excluded[0])
+    high = min(schema.get("maximum", math.inf), excluded[1])
+    near = (1, low, high, low + 1, high - 1, (low + high) / 2)
+    candidates: list[float] = [x for x in near if math.isfinite(x)]
     if step:
         candidates = [(x // step + shift) * step for x in candidates for shift in (0, 1, -1)]
-    return next((x for x in candidates if low <= x <= high and above < x < below), 1)
+    return next((x for x in candidates if low <= x <= high and x not in excluded), 1)

@@ -28,6 +28,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from support import model_wire
 
@@ -160,7 +161,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionError
         headers = {name.lower(): value for name, value in self.headers.items()}
-        raw = self.server.respond(self.path.partition("?")[0], json.loads(data), headers)
+        raw = self.server.respond(urlsplit(self.path).path, json.loads(data), headers)
         kind = {dict: "application/json", list: "text/event-stream"}.get(
             type(raw.body), "text/html"
         )

@@ -1,0 +1,143 @@
+"""Clients are shared within a loop, closed with it, and go where the environment says."""
+
+import asyncio
+import gc
+import os
+import socket
+import subprocess
+import sys
+import threading
+import weakref
+
+import psutil
+import pytest
+from support.model_requests import Heard, ask
+from support.model_server import Raw
+
+from teamgraph.models import OpenAIChat, resolve_model
+
+
+def connections_to(server):
+    port = int(server.url.split(":")[2].removesuffix("/v1"))
+    return [c for c in psutil.Process().net_connections() if c.raddr and c.raddr.port == port]
+
+
+async def test_models_built_for_each_request_share_a_connection(server):
+    server.model("m", lambda _: "Hi")
+    for n in range(5):
+        await OpenAIChat("m", base_url=server.url, api_key=f"key{n}").complete(ask())
+
+    assert len(connections_to(server)) == 1
+    assert [r.headers["authorization"] for r in server.requests] == [
+        f"Bearer key{n}" for n in range(5)
+    ]
+
+
+def test_nothing_outlives_its_loop(server):
+    model, loops = server.model("m", lambda _: "Hi"), weakref.WeakSet()
+
+    async def once():
+        loops.add(asyncio.get_running_loop())
+        return (await model.complete(ask())).text
+
+    carelessly_closed = asyncio.new_event_loop()
+    carelessly_closed.run_until_complete(once())
+    carelessly_closed.close()
+    del carelessly_closed
+    assert [asyncio.run(once()) for _ in range(3)] == ["Hi"] * 3
+
+    gc.collect()
+    assert not loops
+    assert not connections_to(server)
+
+
+async def test_requests_do_not_wait_for_each_other(server):
+    everyone = threading.Barrier(120, timeout=30)  # over aiohttp's default of 100
+
+    def reply(request):
+        everyone.wait()
+        return request.messages[-1]["content"]
+
+    model = server.model("m", reply)
+    replies = await asyncio.gather(*(model.complete(ask(str(n))) for n in range(120)))
+
+    assert [reply.text for reply in replies] == [str(n) for n in range(120)]
+
+
+async def test_a_cancelled_stream_drops_its_connection(server):
+    over, heard = threading.Event(), Heard()
+    model = server.model("m", [Raw([{"choices": [{"delta": {"content": "Hi"}}]}, over.wait])])
+    task = asyncio.create_task(model.complete(ask(), heard))
+    while not heard.pieces:
+        await asyncio.sleep(0.005)
+
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    await asyncio.sleep(0)
+
+    assert not connections_to(server)
+    over.set()
+
+
+async def test_the_environment_is_read_at_each_request(server, monkeypatch):
+    server.model("m", lambda _: "Hi")
+    model = resolve_model("openai:m")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url + "/")
+    await model.complete(ask())
+    monkeypatch.setenv("OPENAI_API_KEY", " later\n")
+    await model.complete(ask())
+
+    assert [r.headers.get("authorization") for r in server.requests] == [None, "Bearer later"]
+
+
+@pytest.mark.parametrize(("provider", "key"), [("groq", "own"), ("ollama", None)])
+async def test_openais_credentials_go_to_no_other_provider(server, monkeypatch, provider, key):
+    server.model("m", ["Hi"])
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private\nAuthorization: private")
+    monkeypatch.setenv("GROQ_API_KEY", "own")
+    monkeypatch.setenv("GROQ_BASE_URL", server.url)
+    monkeypatch.setenv("OLLAMA_HOST", server.url.removeprefix("http://").removesuffix("/v1"))
+
+    await resolve_model(f"{provider}:m").complete(ask())
+
+    assert "private" not in str(server.requests[0].headers)
+    assert server.requests[0].headers.get("authorization") == (key and f"Bearer {key}")
+
+
+async def test_a_key_from_a_named_variable_a_header_or_the_address(server, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "mine")
+    await server.model("m", ["Hi"], api_key_env="MY_KEY").complete(ask())
+    monkeypatch.setenv("OPENAI_API_KEY", "not-this")
+    await server.model("m", ["Hi"], headers={"Authorization": "Token t"}).complete(ask())
+    await server.model("m", ["Hi"], base_url=server.url.replace("//", "//a:b@")).complete(ask())
+
+    assert [r.headers["authorization"] for r in server.requests] == [
+        "Bearer mine",
+        "Token t",
+        "Basic YTpi",
+    ]
+
+
+def test_a_sync_program_goes_through_its_proxy_and_exits_quietly(server):
+    server.model("m", ["Hi"])
+    program = """
+import sys
+from teamgraph import background
+from teamgraph.models import Request, resolve_model
+model = resolve_model(["openai:m", "anthropic:m"]).models[0]
+assert not {"openai", "genai_prices", "langchain_core", "pydantic"} & set(sys.modules)
+print(background.wait(model.complete(Request([{"role": "user", "content": "Hello"}]))).text)
+"""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")} | {
+            "HTTP_PROXY": server.url.removesuffix("/v1"),
+            "OPENAI_BASE_URL": f"http://127.0.0.1:{unused.getsockname()[1]}/v1",
+        }
+        command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert (done.stdout, done.stderr) == ("Hi\n", "")
