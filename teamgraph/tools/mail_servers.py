@@ -89,7 +89,9 @@ def _starts_tls(host: str, *, offered: bool) -> bool:
 def _worded(server: str, login: Login) -> Iterator[None]:
     try:
         yield
-    except (OSError, imaplib.IMAP4.error, UnicodeError) as error:
+    except UnicodeEncodeError:  # its message would show part of the password
+        raise TeamGraphError(f"{server} failed: its login takes only ASCII.") from None
+    except (OSError, imaplib.IMAP4.error) as error:
         # No cause is kept: some of these errors carry the command that was being sent.
         said = without_secrets(reason(error), [login.password])
         raise TeamGraphError(f"{server} failed: {said}") from None

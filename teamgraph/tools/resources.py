@@ -66,13 +66,16 @@ class Resource(Generic[T]):
             for held in _open.get(ctx.scope, {}).values():
                 held.idle_timer.cancel()  # the run goes on
             current = _open.get(ctx.scope, {}).get(self)
-            if current is None or not current.serves(loop):
-                if current is not None:
-                    current.close()
-                manager = self.factory(ctx) if _needs_argument(self.factory) else self.factory()
-                current = _Held(self, ctx.scope, manager, loop)
-                _open.setdefault(ctx.scope, {})[self] = current
-            return current.opened
+            if current is not None and current.serves(loop):
+                return current.opened
+            if current is not None:
+                current.close()
+            held = _open.setdefault(ctx.scope, {})[self] = _Held(self, ctx.scope)
+        try:  # outside the lock, which every thread needs
+            held.open(self.factory(ctx) if _needs_argument(self.factory) else self.factory(), loop)
+        except BaseException as error:
+            held.finish(error)
+        return held.opened
 
 
 async def release(scope: Hashable, *, paused: bool) -> None:
@@ -97,19 +100,15 @@ async def release(scope: Hashable, *, paused: bool) -> None:
 class _Held:
     """One open context manager. A single task or thread both enters and leaves it."""
 
-    def __init__(
-        self,
-        resource: Resource[Any],
-        scope: Hashable,
-        manager: object,
-        loop: asyncio.AbstractEventLoop | None,
-    ) -> None:
+    def __init__(self, resource: Resource[Any], scope: Hashable) -> None:
         self.resource, self.scope = resource, scope
         self.opened, self.closing, self.closed = _promise(), _promise(), _promise()
         self.opened_at = float("inf")
         self.idle_timer = threading.Timer(0, self.close)
         self.loop: asyncio.AbstractEventLoop | None = None
         self.holder: asyncio.Task[None] | Future[None]
+
+    def open(self, manager: object, loop: asyncio.AbstractEventLoop | None) -> None:
         if isinstance(manager, AbstractAsyncContextManager) and loop is not None:
             self.loop, self.holder = loop, loop.create_task(self._hold_async(manager))
         elif isinstance(manager, AbstractAsyncContextManager):
@@ -163,8 +162,10 @@ class _Held:
             deadline.reschedule(asyncio.get_running_loop().time() + _CLOSE_SECONDS)
 
     def _ended(self, holder: asyncio.Future[None] | Future[None]) -> None:
+        self.finish(RuntimeError("Its loop ended.") if holder.cancelled() else holder.exception())
+
+    def finish(self, error: BaseException | None) -> None:
         self.close()
-        error = RuntimeError("Its event loop ended.") if holder.cancelled() else holder.exception()
         if not self.opened.done():
             self.opened.set_exception(error)
         elif error is not None:
