@@ -10,6 +10,8 @@ from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 
 DEFAULT_WINDOW = 128_000
+TEAM_TOOLS = {"delegate", "handoff", "report", "add_task", "change_task", "drop_task"}
+"""The tools that a team gives its agents itself."""
 
 
 @dataclass(slots=True)
@@ -25,7 +27,10 @@ class Request:
     messages: Sequence[Json]
     tools: Sequence[Json] = ()
     schema: Json | None = None
-    """`{"name", "schema"}` when the reply must be this JSON. Never set together with `tools`."""
+    """`{"name", "schema"}` when the reply must be this JSON. Never set together with `tools`.
+
+    The prompt states it too, for models that cannot be held to a schema.
+    """
     files: Mapping[str, bytes] = field(default_factory=dict)
     plain: bool = True
     path: Path = ()

@@ -7,6 +7,7 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Set
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 import orjson
@@ -17,7 +18,7 @@ from teamgraph.models.catalog import CatalogModel, check_number, check_type
 from teamgraph.models.draft import Draft
 from teamgraph.models.failures import TIMEOUT, Failure, reworded, with_retries
 from teamgraph.models.loading import Lazy
-from teamgraph.models.messages import MEDIA, schema_in_words
+from teamgraph.models.messages import MEDIA
 from teamgraph.models.prices import PriceSource
 from teamgraph.models.providers import (
     PROVIDERS,
@@ -220,7 +221,7 @@ class CompatibleModel(CatalogModel):
         wasted: Usage,
         without: Set[str],
     ) -> Reply:
-        asked = schema_in_words(request) if "schema" in without else request
+        asked = replace(request, schema=None) if "schema" in without else request
         body = self._body(asked, listener is not None, without)
         if self.temperature is not None:
             body["temperature"] = self.temperature

@@ -70,7 +70,8 @@ class Draft:
     def count(self, sent: int | None, received: int | None, cached: int | None) -> None:
         """Take the server's figures. Later ones replace earlier ones, as they are totals."""
         if sent or received:
-            self.usage = Usage(1, int(sent or 0), int(received or 0), int(cached or 0))
+            sent, received, cached = (max(int(n or 0), 0) for n in (sent, received, cached))
+            self.usage = Usage(1, sent, received, min(cached, sent))
 
     def withdraw(self) -> None:
         """Tell the listener to forget what it was sent."""

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from teamgraph import background
 from teamgraph.errors import ContextOverflow, DefinitionError, ModelError
-from teamgraph.models.base import DEFAULT_WINDOW, Listener, Reply, Request
+from teamgraph.models.base import DEFAULT_WINDOW, TEAM_TOOLS, Listener, Reply, Request
 from teamgraph.models.catalog import CatalogModel, check_number
 from teamgraph.models.draft import Draft
 from teamgraph.models.failures import TIMEOUT, overflow_in, reworded, with_retries
 from teamgraph.models.langchain_messages import from_langchain, read_content, to_langchain
-from teamgraph.models.messages import MEDIA, can_send, schema_in_words
+from teamgraph.models.messages import MEDIA, can_send
 from teamgraph.models.prices import PriceSource
 from teamgraph.models.schema_calls import SchemaReader, held_to_schema
 from teamgraph.state.values import Json
@@ -45,7 +45,6 @@ INTEGRATIONS = {
     "perplexity": ("langchain-perplexity", "perplexity"),
     "upstage": ("langchain-upstage", "upstage"),
 }
-TEAM_TOOLS = {"delegate", "handoff", "report", "add_task"}
 
 
 def is_chat_model(value: object) -> TypeGuard[BaseChatModel]:
@@ -197,7 +196,7 @@ class LangChainModel(CatalogModel):
         from langchain_core.messages.ai import add_ai_message_chunks
 
         native = request.schema if self._profile.get("structured_output") else None
-        messages = to_langchain(request if native else schema_in_words(request), self)
+        messages = to_langchain(request, self)
         if native and self._chat:
             schema = {"title": native["name"]} | native["schema"]
             held = self._chat.with_structured_output(schema, method="json_schema", include_raw=True)

@@ -4,11 +4,11 @@ import base64
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from teamgraph.errors import ModelError
 from teamgraph.models.base import Request
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.values import Json
 
 MEDIA = ("image", "audio", "video", "pdf")
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
@@ -36,9 +36,13 @@ class Attachment:
         return self.url or f"data:{self.media_type};base64,{self.base64}"
 
 
+def _bare(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
 def kind_of(media_type: str) -> str:
     """One of `MEDIA`, `text`, or nothing for a file that no API takes."""
-    media_type = media_type.partition(";")[0].strip().lower()
+    media_type = _bare(media_type)
     if TEXT_TYPE.fullmatch(media_type):
         return "text"
     if media_type in IMAGE_TYPES or media_type in AUDIO_FORMATS or media_type.startswith("video/"):
@@ -67,7 +71,7 @@ def content_parts(
         if part["type"] == "text":
             encoded.append({"type": text_type, "text": part["text"]})
             continue
-        name, media_type, url = part["name"], part["media_type"], part.get("url", "")
+        name, media_type, url = part["name"], _bare(part["media_type"]), part.get("url", "")
         if not accepts(media_type, by_url=bool(url)):
             raise ModelError(f"It cannot take {name!r} ({media_type}{', by URL' if url else ''}).")
         data = b"" if url else request.files[part["hash"]]
@@ -111,15 +115,6 @@ def _join(*contents: str | list[Json]) -> str | list[Json]:
         return "\n\n".join(texts)
     lists = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)
     return [part for parts in lists for part in parts]
-
-
-def schema_in_words(request: Request) -> Request:
-    """The request with its schema asked for in a message, for a model that cannot be held to it."""
-    if not request.schema:
-        return request
-    ask = f"Reply with only JSON that fits this schema: {to_json(request.schema['schema'])}"
-    messages = [*request.messages, {"role": "user", "content": ask}]
-    return replace(request, messages=messages, schema=None)
 
 
 def schema_format(wanted: Json) -> Json:

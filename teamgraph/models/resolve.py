@@ -87,10 +87,15 @@ class Fallback(Model):
         self.models = tuple(map(resolve_model, models))
         self.name = " or ".join(model.name for model in self.models)
         self.local = all(model.local for model in self.models)
+        self._window = 0
 
     @property
-    def context_window(self) -> int:  # type: ignore[override]
-        return min(model.context_window for model in self.models)
+    def context_window(self) -> int:
+        return self._window or min(model.context_window for model in self.models)
+
+    @context_window.setter
+    def context_window(self, tokens: int) -> None:
+        self._window = tokens
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         errors: list[ModelError] = []

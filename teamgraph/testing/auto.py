@@ -1,16 +1,19 @@
 """A model that needs no script."""
 
+import json
 import re
 from itertools import takewhile
 
-from teamgraph.models.base import DEFAULT_WINDOW, Request, ToolCall
+from teamgraph.models.base import DEFAULT_WINDOW, TEAM_TOOLS, Request, ToolCall
 from teamgraph.models.prices import PriceSource
+from teamgraph.prompts import wording
 from teamgraph.state.values import Json, to_json
 from teamgraph.testing.samples import sample
 from teamgraph.testing.script import Line, call
 from teamgraph.testing.scripted import ScriptedModel
 
 TASK = "Do your part."
+SCHEMA_FOLLOWS = wording.SCHEMA.partition("{")[0]
 TRAIL = re.compile(r"\(seen by (.+?);\)")
 
 
@@ -38,11 +41,10 @@ async def _reply(request: Request) -> Line:
     turn = takewhile(lambda message: message["role"] != "user", reversed(request.messages))
     used = {made["function"]["name"] for message in turn for made in message.get("tool_calls", ())}
     offered = {t["function"]["name"]: t["function"].get("parameters", {}) for t in request.tools}
-    board = {name for name in offered if "add_task" in offered and name.endswith("_task")}
     unused = {name: schema for name, schema in offered.items() if name not in used}
 
     # Its own tools come first, since passing the work on may end the turn.
-    own = [name for name in unused if name not in {"delegate", "handoff", "report", *board}]
+    own = [name for name in unused if name not in TEAM_TOOLS]
     if own:
         return [ToolCall(name, sample({"type": "object"} | unused[name])) for name in own]
     if "add_task" in unused:
@@ -59,6 +61,9 @@ async def _reply(request: Request) -> Line:
             if member != "user" and member not in seen:
                 trail = " ".join(f"(seen by {name};)" for name in seen)
                 return call("handoff", to=member, message=f"{TASK} {trail}")
+    _, wants_json, schema = str(request.messages[0]["content"]).rpartition(SCHEMA_FOLLOWS)
+    if wants_json:
+        return to_json(sample(json.JSONDecoder().raw_decode(schema)[0]))
     return f"Done by {speaker}."
 
 

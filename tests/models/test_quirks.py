@@ -8,10 +8,11 @@ import pytest
 from jsonschema import Draft202012Validator
 from support.model_requests import LOOKUP, Heard, after, ask
 from support.model_server import Raw
-from support.model_wire import DONE
+from support.model_wire import APIS, DONE
 
 from teamgraph.errors import ModelError
-from teamgraph.models import OpenAIResponses
+from teamgraph.models import OpenAIResponses, Reply, ToolCall
+from teamgraph.state.usage import Usage
 from teamgraph.testing import call
 
 
@@ -193,6 +194,41 @@ async def test_a_stream_may_be_split_at_any_byte(server, seed):
     assert reply.text == "x" + "".join(words)
 
 
+def mangled(value, chance):
+    """The JSON with some of its parts left out, or replaced by values of another kind."""
+    if chance.random() < 0.06:
+        return chance.choice([None, 0, -1, 1.5, True, "", "x", [], [None], {}, {"a": []}])
+    if isinstance(value, dict):
+        return {k: mangled(v, chance) for k, v in value.items() if chance.random() > 0.03}
+    return [mangled(item, chance) for item in value] if isinstance(value, list) else value
+
+
+async def test_a_mangled_response_is_a_sound_reply_or_a_model_error(server, api, listener):
+    chance, usage = random.Random(0), Usage(1, 20, 10, 5)
+    good = Reply("Two words", [ToolCall("lookup", {"key": "a"}, "1")], "Hm", usage)
+    body = APIS[f"/v1{api.path}"].write(good, {"model": "m", "stream": bool(listener)})
+    outcomes = set()
+    for _ in range(60):
+        sent = [mangled(e, chance) for e in body] if listener else mangled(body, chance)
+        events = (
+            [e if e == DONE else f"data: {json.dumps(e)}\n\n" for e in sent or ()]
+            if listener
+            else json.dumps(sent)
+        )
+        try:
+            reply = await server.model("m", [Raw(events)], api=api, price=(1, 1)).complete(
+                ask(), listener
+            )
+        except ModelError:
+            outcomes.add("error")
+        else:
+            outcomes.add("reply")
+            assert 0 <= reply.usage.cached_tokens <= reply.usage.input_tokens
+            assert reply.usage.output_tokens >= 0
+            assert all(isinstance(c.name, str) and isinstance(c.id, str) for c in reply.calls)
+    assert outcomes == {"error", "reply"}
+
+
 async def test_a_server_that_will_not_stream(server):
     heard = Heard()
     reply = await server.model("m", [whole(content="Hi")]).complete(ask(), heard)
@@ -238,13 +274,13 @@ async def test_an_optional_field_is_refused_only_once(server, field, message):
     assert 5 in server.requests[-1].body.values()
 
 
-async def test_a_refused_schema_is_asked_for_in_words(server):
+async def test_a_refused_schema_is_left_to_the_prompt(server):
     model = server.model(
         "m", refusing("response_format", "This response_format type is unavailable")
     )
     await model.complete(ask(schema={"name": "n", "schema": {"type": "integer"}}))
 
-    assert server.requests[1].messages[-1]["content"].endswith('{"type":"integer"}')
+    assert [bool(request.schema) for request in server.requests] == [True, False]
 
 
 async def test_a_refusal_that_going_without_does_not_mend_ends(server):
