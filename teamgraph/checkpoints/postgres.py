@@ -26,7 +26,10 @@ _QUOTED_OR_PLACEHOLDER = re.compile(r"""('[^']*'|"[^"]*"|--.*)|\?""")
 
 
 class PostgresDriver(Driver):
-    """A pool of connections to one database. Our tables have a schema of their own."""
+    """A pool of connections to one database. Our tables have a schema of their own.
+
+    Every commit survives a power cut, with or without `sync`.
+    """
 
     dialect = "postgres"
     now = "(extract(epoch from clock_timestamp())::float8)"
@@ -42,8 +45,12 @@ class PostgresDriver(Driver):
         return await self.batch([(sql, values)])
 
     async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
-        await _take_cancel()
-        return await self._finish(self._commit, statements)  # every commit here is synced
+        reads = all(sql.startswith("select") for sql, _ in statements)
+        if not reads:
+            await _take_cancel()
+        # A write that loses its connection may have been committed. A read can be tried again,
+        # if need be on each connection that a shutdown has yet to reach.
+        return await self._finish(self._commit, statements, SIZE if reads else 0)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:
@@ -80,11 +87,8 @@ class PostgresDriver(Driver):
                 weakref.finalize(self, self._pool.close)
             return self._pool
 
-    def _commit(self, statements: Sequence[Statement]) -> list[Row]:
+    def _commit(self, statements: Sequence[Statement], retries: int) -> list[Row]:
         pool = self._current_pool()
-        # A write that loses its connection may have been committed. A read can be tried again,
-        # if need be on each connection that a shutdown has yet to reach.
-        retries = SIZE if all(sql.startswith("select") for sql, _ in statements) else 0
         while True:
             connection = pool.take()
             try:
@@ -161,6 +165,6 @@ def _cancel_again(task: asyncio.Task[Any], message: object = None) -> None:
 
 
 async def _take_cancel() -> None:
-    """Let a cancel that was put off take hold, before any new work begins."""
+    """Let a cancel that was put off take hold, before a new write begins."""
     if (task := asyncio.current_task()) and task.cancelling():
         await asyncio.sleep(0)

@@ -39,6 +39,7 @@ class Document(NamedTuple):
     """A document whose passages are all stored."""
 
     id: int
+    digest: str
     passages: int
 
     @property
@@ -57,15 +58,15 @@ class Documents:
     def files(self) -> dict[str, tuple[str, Document | None]]:
         """The stamp and document of every file that was ever read, by its URL."""
         rows = self._rows(
-            "select path, stamp, id, passages from knowledge_files"
+            "select path, stamp, id, digest, passages from knowledge_files"
             " left join knowledge_documents using (digest)"
         )
-        return {url: (stamp, Document(id, n) if n else None) for url, stamp, id, n in rows}
+        return {url: (stamp, Document(*row) if row[-1] else None) for url, stamp, *row in rows}
 
-    def all_present(self, ids: Sequence[int]) -> bool:
-        """False once another process has dropped one of these documents."""
-        sql = f"select count(digest) from knowledge_documents where id in {self._ids}"
-        return self._rows(sql, to_json(ids)) == [(len(ids),)]
+    def all_present(self, documents: Sequence[Document]) -> bool:
+        """False once another process has dropped one of these, or the store was made anew."""
+        sql = f"select id, digest, passages from knowledge_documents where id in {self._ids}"
+        return set(self._rows(sql, to_json([d.id for d in documents]))) == set(documents)
 
     def claim(self, source: Source, digest: str) -> tuple[int, int | None]:
         """Record a file's content. Gives its document's id, and its size if it is complete."""
@@ -81,9 +82,8 @@ class Documents:
         [(id, passages)] = wait(self._db.batch([(document, (digest,)), (file, values)]))
         return id, passages
 
-    def fill(self, id: int, passages: Sequence[Passage]) -> Document:
+    def fill(self, document: Document, passages: Sequence[Passage]) -> None:
         """Store the passages of a claimed document."""
-        document = Document(id, len(passages))
         for start in range(0, len(passages), _SLICE):
             part = slice(start, start + _SLICE)
             rows = [
@@ -97,8 +97,8 @@ class Documents:
                 f" values {', '.join(['(?, ?, ?, ?)'] * len(rows))} on conflict do nothing",
                 *(value for row in rows for value in row),
             )
-        self._rows("update knowledge_documents set passages = ? where id = ?", len(passages), id)
-        return document
+        sql = "update knowledge_documents set passages = ? where id = ?"
+        self._rows(sql, document.passages, document.id)
 
     def drop(self, urls: Sequence[str]) -> None:
         """Forget these files, and then every document that no file has any more."""

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from teamgraph.recall.readers import READERS, Unreadable
+from teamgraph.recall.readers import MAX_BYTES, READERS, Unreadable
 from teamgraph.state.values import storable
 
-MAX_BYTES = 100_000_000
 _SETTLED = 2.0  # seconds. File times are coarse, so a fresh file can change again unnoticed.
 
 
@@ -95,8 +94,8 @@ def _walk(folder: str, root: Path) -> Iterator[tuple[str, Exception | None]]:
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, root)
         elif os.path.splitext(entry.name)[1].lower() in READERS or os.path.isdir(entry):
-            if error_ := entry.is_symlink() and _outside(entry.path, root):
-                yield entry.path, error_
+            if entry.is_symlink() and (outside := _outside(entry.path, root)):
+                yield entry.path, outside
             elif not os.path.isdir(entry):  # a link to a folder inside: the walk gets there anyway
                 yield entry.path, None
 

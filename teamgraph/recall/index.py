@@ -18,8 +18,8 @@ from teamgraph.state.values import digest
 Progress = Callable[[int, int, str], object]
 """Called after each file with the number done, the number in all, and the file's name."""
 
-_MANY_FILES = 1000
-_RECHECK = 5.0  # seconds for which a look at that many files holds good
+_MANY_FILES = 200
+_RECHECK = 2.0  # seconds for which a look at that many files holds good
 
 logger = logging.getLogger("teamgraph")
 
@@ -113,7 +113,7 @@ class Index:
                 return False
             if len(sources) > _MANY_FILES:
                 self._good_until = time.monotonic() + _RECHECK
-        return store.all_present(list(self.names))
+        return store.all_present(self._documents)
 
     def _read(self, store: Documents, source: Source) -> tuple[Document, bool]:
         """A file's document, and whether its content had to be indexed."""
@@ -121,10 +121,13 @@ class Index:
             raise Unreadable(self._unreadable[source])
         try:
             reader, data = reader_for(source.path), Path(source.path).read_bytes()
-            id, passages = store.claim(source, f"{digest(data)}{reader.__name__}")
-            if passages:
-                return Document(id, passages), False
-            return store.fill(id, passages_of(reader, data)), True
+            content = digest(data) + reader.__name__
+            id, stored = store.claim(source, content)
+            if stored:
+                return Document(id, content, stored), False
+            passages = passages_of(reader, data)
+            store.fill(document := Document(id, content, len(passages)), passages)
+            return document, True
         except StoreError:
             raise
         except OSError as error:

@@ -199,7 +199,8 @@ class Memories:
 
     def delete(self, id: str | Fact) -> bool:
         """Forget a fact, and say whether it was there. An outside agent's is only unshared."""
-        return wait(self._scope.delete(_id_of(id))) or wait(self._scope.unshare(_id_of(id)))
+        id = _id_of(id)
+        return id.isalnum() and (wait(self._scope.delete(id)) or wait(self._scope.unshare(id)))
 
     def clear(self) -> None:
         """Delete every fact that `list` shows, for this user only."""

@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from teamgraph.state.values import storable
 
 PASSAGE_SIZE = 1000
 """The most characters in a passage."""
-MAX_CHARACTERS = 100_000_000
+MAX_BYTES = 100_000_000
+"""The largest file, and the most characters that one may unpack to."""
 
 # Where a passage may end, best first: before a heading, then after a paragraph, sentence or word.
 _BREAKS = [
@@ -24,12 +26,7 @@ _BREAKS = [
         r"[\s\u3001\uff0c]",
     )
 ]
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ufeff]")
-_HIDDEN = ["script", "style", "template", "noscript", "svg"]
-_BLOCKS = (
-    "address, article, aside, blockquote, br, caption, dd, details, div, dt, figcaption, footer,"
-    " header, hr, li, main, nav, option, p, pre, section, summary, title, tr"
-)
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff]")
 
 
 class Unreadable(Exception):
@@ -47,12 +44,12 @@ Reader = Callable[[bytes], Iterator[tuple[int | None, str]]]
 
 
 def _decode(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    from chardet import EncodingEra, detect
 
-    match = from_bytes(data).best()
-    if match is None:
+    encoding = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES)["encoding"]
+    if encoding is None:
         raise Unreadable("it is not text")
-    return str(match)
+    return data.decode(encoding, errors="replace")
 
 
 def _read_text(data: bytes) -> Iterator[tuple[None, str]]:
@@ -60,22 +57,9 @@ def _read_text(data: bytes) -> Iterator[tuple[None, str]]:
 
 
 def _read_html(data: bytes) -> Iterator[tuple[None, str]]:
-    from selectolax.lexbor import LexborHTMLParser
+    from teamgraph.tools.text import html_text
 
-    page = LexborHTMLParser(_decode(data))
-    page.strip_tags(_HIDDEN)
-    # NUL cannot survive parsing, so it can mark our line breaks among the source's own.
-    for block in page.css(_BLOCKS):
-        block.insert_before("\0")
-        block.insert_after("\0")
-    for heading in page.css("h1, h2, h3, h4, h5, h6"):
-        heading.insert_before(f"\0{'#' * int(str(heading.tag)[1])} ")
-        heading.insert_after("\0")
-    for cell in page.css("td + td, th + th, th + td"):
-        cell.insert_before(" | ")
-    text = page.root.text() if page.root else ""
-    lines = (" ".join(line.split()) for line in text.split("\0"))
-    yield None, "\n".join(filter(None, lines))
+    yield None, html_text(_decode(data))
 
 
 def _read_pdf(data: bytes) -> Iterator[tuple[int, str]]:
@@ -106,8 +90,8 @@ def passages_of(reader: Reader, data: bytes) -> list[Passage]:
     passages: list[Passage] = []
     size = 0
     for page, text in reader(data):
-        if (size := size + len(text)) > MAX_CHARACTERS:
-            raise Unreadable(f"it has more than the limit of {MAX_CHARACTERS:,} characters")
+        if (size := size + len(text)) > MAX_BYTES:
+            raise Unreadable(f"it has more than the limit of {MAX_BYTES:,} characters")
         passages += (Passage(page, piece) for piece in split(text))
     if not passages:
         raise Unreadable("it has no text" + (" (a scan needs OCR)" if reader is _read_pdf else ""))
@@ -116,7 +100,8 @@ def passages_of(reader: Reader, data: bytes) -> list[Passage]:
 
 def split(text: str) -> Iterator[str]:
     """Cut text into passages, each at the most natural break that leaves it a fair size."""
-    text = "\n".join(line.rstrip() for line in _CONTROLS.sub("", text).splitlines())
+    lines = _CONTROLS.sub("", unicodedata.normalize("NFC", text)).replace("\xa0", " ").splitlines()
+    text = "\n".join(line.rstrip() for line in lines)
     start = 0
     while start < len(text):
         end = start + PASSAGE_SIZE

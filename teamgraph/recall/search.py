@@ -13,8 +13,8 @@ from teamgraph.recall.terms import Ranking, query_terms
 
 SAMPLE = 2000
 """Passages that the statistics come from. Up to this many, a search scores every match."""
-_CANDIDATES = 1000
-_ENOUGH = 100
+_CANDIDATES = 600
+_ENOUGH = 50
 _COMBINED = 6  # the rarest of the common terms; their combinations grow quickly
 
 
@@ -68,7 +68,7 @@ class Searcher:
             return
         weighted = [(term, self._ranking.weight(term)) for term in terms[:_COMBINED]]
         needed, last = sum(weight for _, weight in weighted), ""
-        while len(terms) > 1 and (needed := needed * 0.7) > weighted[-1][1]:
+        while len(terms) > 1 and (needed := needed * 0.6) > weighted[-1][1]:
             if (expression := self._weighing(weighted, needed)) != last:
                 yield (last := expression)
         yield self._any_of(terms)
