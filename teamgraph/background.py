@@ -1,6 +1,7 @@
 """The bridge between sync and async code: long-lived loops, and threads for sync functions."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import os
@@ -24,8 +25,15 @@ def loop_named(name: str) -> asyncio.AbstractEventLoop:
     with _starting:
         if name not in _loops:
             _loops[name] = asyncio.new_event_loop()
-            threading.Thread(target=_loops[name].run_forever, name=name, daemon=True).start()
+            threading.Thread(target=_serve, args=(_loops[name],), name=name, daemon=True).start()
         return _loops[name]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # These two escape the loop, but also end the task that raised them, so its caller hears.
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
 
 
 def _sync_loop() -> asyncio.AbstractEventLoop:

@@ -62,6 +62,9 @@ class StoreError(TeamGraphError):
 class ModelError(TeamGraphError):
     """A model gave no usable reply. A run reports it as the cause of `RunFailed`."""
 
+    local = False
+    """Whether `usage` cost no cloud tokens."""
+
 
 class ContextOverflow(ModelError):
     """The request was too long. `window` is the model's size in tokens, if the server said."""

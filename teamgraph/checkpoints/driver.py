@@ -45,6 +45,9 @@ class Driver(ABC):
     def transaction(self) -> AbstractAsyncContextManager[Queries]:
         """A transaction that writes. Inside it, await nothing but its own `rows`."""
 
+    def recheck(self) -> None:  # noqa: B027
+        """Make sure, before the next use, that the database is still the one that was opened."""
+
     @abstractmethod
     def close(self) -> None:
         """Give up all connections. The next use opens new ones."""

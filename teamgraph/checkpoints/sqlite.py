@@ -36,6 +36,8 @@ class SqliteDriver(Driver):
         self.name = str(self.path or "in memory")
         self._connection: sqlite3.Connection | None = None
         self._pid = 0
+        self._inode = 0
+        self._checked = True
         self._lock = threading.RLock()  # never held across a real suspension
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
@@ -74,6 +76,9 @@ class SqliteDriver(Driver):
         finally:
             self._lock.release()
 
+    def recheck(self) -> None:
+        self._checked = False
+
     def close(self) -> None:
         with self._lock:
             if self._connection is not None:
@@ -85,16 +90,27 @@ class SqliteDriver(Driver):
         while True:
             try:
                 with self._lock:
-                    # A file's connection must not cross a fork.
-                    if self._connection is None or (self.path and self._pid != os.getpid()):
-                        self._connection, self._pid = self._connect(), os.getpid()
-                    return work(self._connection)
+                    return work(self._connected())
             except (sqlite3.Error, OSError) as error:
                 deadline = deadline or time.monotonic() + LOCK_TIMEOUT
                 busy = getattr(error, "sqlite_errorcode", 0) & 0xFF in _BUSY
                 if not busy or time.monotonic() > deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(random.uniform(0.001, 0.01))
+
+    def _connected(self) -> sqlite3.Connection:
+        if self.path and self._connection:
+            if self._pid != os.getpid():  # a connection must not cross a fork
+                self._connection = None
+            elif not self._checked:
+                replaced = not self.path.exists() or self.path.stat().st_ino != self._inode
+                if replaced or self._missing_scripts(self._connection):
+                    self.close()
+        if self._connection is None:
+            self._connection, self._pid = self._connect(), os.getpid()
+            self._inode = self.path.stat().st_ino if self.path else 0
+        self._checked = True
+        return self._connection
 
     def _failure(self, error: Exception) -> StoreError:
         return StoreError(f"Cannot use the store {self.name}: {error}.")

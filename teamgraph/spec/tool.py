@@ -72,7 +72,9 @@ class Tool:
         """The schema that the model sees: without the fields that a person fills in."""
         schema = dict(self.signature.schema)
         if hidden := self.user_input:
-            schema["properties"] = {k: v for k, v in schema["properties"].items() if k not in hidden}
+            schema["properties"] = {
+                k: v for k, v in schema["properties"].items() if k not in hidden
+            }
             schema["required"] = [k for k in schema.get("required", ()) if k not in hidden]
         return schema
 
@@ -157,7 +159,7 @@ def _as_tool(source: ToolSource, name: str | None) -> Tool:
 def _is_unbound(function: Callable[..., Any]) -> bool:
     if not inspect.isfunction(function):
         return False
-    return inspect.unwrap(function).__code__.co_varnames[:1] == ("self",)
+    return next(iter(inspect.signature(function).parameters), None) == "self"
 
 
 def _is_langchain_tool(source: object) -> bool:

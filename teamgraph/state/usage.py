@@ -42,6 +42,19 @@ class Usage:
         for member, usage in other.by_member.items():
             self.by_member.setdefault(member, Usage()).add(usage)
 
+    def since(self, earlier: Usage) -> Usage:
+        """What has been added to a running total since `earlier` was copied from it."""
+        members = {m: u.since(earlier.by_member.get(m, Usage())) for m, u in self.by_member.items()}
+        return Usage(
+            self.requests - earlier.requests,
+            self.input_tokens - earlier.input_tokens,
+            self.output_tokens - earlier.output_tokens,
+            self.cached_tokens - earlier.cached_tokens,
+            None if self.cost is None else self.cost - (earlier.cost or 0),
+            self.estimated,
+            {member: usage for member, usage in members.items() if usage.requests},
+        )
+
     def __add__(self, other: Usage) -> Usage:
         total = Usage()
         total.add(self)

@@ -9,6 +9,8 @@ Json = dict[str, Any]
 Path = tuple[str, ...]
 """Names from the outer team down."""
 
+USER = "user"
+
 
 def storable(value: Any) -> Any:
     """Any value as plain JSON: lone surrogates become U+FFFD, and unknown objects their text."""

@@ -1,0 +1,246 @@
+"""One thread's append-only record, and the fold that is kept in step with it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+import orjson
+
+from teamgraph.checkpoints.driver import Queries, Statement
+from teamgraph.checkpoints.leases import LEASE_SECONDS
+from teamgraph.checkpoints.owners import this_process
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
+from teamgraph.state.transcript import Record, Transcript
+from teamgraph.state.values import Json, digest, storable, to_json
+
+# Every write names the fencing number, so a runner that has been replaced writes nothing.
+_MINE = "where number = ? and fence = ?"
+_ADVANCE = f"update threads set seq = seq + ?, updated_at = ? {_MINE} returning seq, cancel"
+_APPEND = f"insert into journal select number, seq - ?, ?, ?, ?, ? from threads {_MINE}"
+_PUT_BLOB = f"insert into blobs select ?, ? from threads {_MINE} on conflict do nothing"
+_USE_BLOB = f"insert into thread_blobs select ?, number from threads {_MINE} on conflict do nothing"
+
+
+class Observer(Protocol):
+    def folded(self, record: Record) -> None:
+        """A record has just been folded in. It may not be committed yet."""
+
+    def committed(self) -> None:
+        """All records so far are committed, and have their `seq`."""
+
+
+class Journal:
+    """Records are folded in when they are added, and are durable once committed."""
+
+    def __init__(self, store: Store, thread_id: str) -> None:
+        self.store = store
+        self.thread = Transcript(thread_id)
+        self.seq = 0
+        """Of the last record that is both committed and folded in."""
+        self.blobs: dict[str, bytes] = {}
+        self.observers: list[Observer] = []
+        self.on_cancel: Callable[[int], None] | None = None
+        self._row: ThreadRow | None = None
+        self._skew = 0.0
+        self._fence: int | None = None
+        self._records: list[tuple[Record, str]] = []
+        self._new_blobs: list[str] = []
+        self._linked: set[str] = set()
+        self._columns: Json = {}
+        self._writing = asyncio.Lock()
+
+    @classmethod
+    def resumed(cls, store: Store, thread_id: str) -> Journal:
+        """A journal that starts from the fold that `set_aside` kept, if there is one."""
+        journal = cls(store, thread_id)
+        if kept := store.take_fold(thread_id):
+            journal._row, journal.thread = kept
+            journal.seq = journal._row.seq
+        return journal
+
+    def set_aside(self) -> None:
+        """Keep the fold for the thread's next run. Do not use this journal afterwards."""
+        if self._row and not self._records:
+            self._row.seq = self.seq
+            self.store.keep_fold(self._row, self.thread)
+
+    @property
+    def exists(self) -> bool:
+        return self._row is not None
+
+    @property
+    def row(self) -> ThreadRow:
+        if self._row is None:
+            raise ThreadNotFound(
+                f"There is no thread {self.thread.id!r}.", thread_id=self.thread.id
+            )
+        return self._row
+
+    def now(self) -> float:
+        """The time by the store's clock."""
+        return time.time() + self._skew
+
+    async def refresh(self, locking: Queries | None = None) -> None:
+        """Read the row, and fold in what others have written."""
+        old, row = self._row, await self.store.row(self.thread.id, locking)
+        if self._fence is not None and not (old and row and _holds(row, old.number, self._fence)):
+            raise self._replaced()
+        if old and not (row and (row.number, row.created_at) == (old.number, old.created_at)):
+            self.thread, self.seq = Transcript(self.thread.id), 0  # it was deleted
+        self._row = row
+        if row:
+            self._skew = row.now - time.time()
+            await self.catch_up(row.seq, locking)
+
+    async def catch_up(self, seq: int, tx: Queries | None = None) -> None:
+        if seq > self.seq:
+            for record in await self.read(self.seq, seq, tx):
+                if record.seq > self.seq:
+                    self._fold(record)
+                    self.seq = record.seq
+            for observer in () if self._records else self.observers:
+                observer.committed()
+
+    async def read(self, after: int, until: int, tx: Queries | None = None) -> list[Record]:
+        rows = await (tx or self.store.db).rows(
+            "select seq, at, key, kind, body from journal"
+            " where thread = ? and seq > ? and seq <= ? order by seq",
+            self.row.number,
+            after,
+            until,
+        )
+        return [Record(seq, at, key, kind, orjson.loads(body)) for seq, at, key, kind, body in rows]
+
+    def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
+        try:
+            text = to_json(body)
+        except TypeError:
+            text = to_json(body := storable(body))
+        record = Record(0, at or self.now(), key, kind, body)
+        self._fold(record)
+        self._records.append((record, text))
+
+    def _fold(self, record: Record) -> None:
+        self.thread.apply(record)
+        for observer in self.observers:
+            observer.folded(record)
+
+    def keep(self, data: bytes, name: str | None = None) -> str:
+        """Store bytes once, under their hash."""
+        if (name := name or digest(data)) not in self._linked:
+            self.blobs[name] = data
+            self._linked.add(name)
+            self._new_blobs.append(name)
+        return name
+
+    async def load(self, names: Iterable[str] | None = None) -> None:
+        """Read these blobs, or all of the thread's, into `blobs`."""
+        if names is None:
+            used = "select hash from thread_blobs where thread = ?"
+            names = [name for (name,) in await self.store.db.rows(used, self.row.number)]
+        for name in set(names) - self.blobs.keys():
+            rows = await self.store.db.rows("select data from blobs where hash = ?", name)
+            if not rows:
+                raise StoreError(f"The store {self.store.db.name} has lost the blob {name}.")
+            self.blobs[name] = rows[0][0]
+
+    async def commit(self, *, sync: bool = False) -> None:
+        """Write what was added, in one round trip, and pass on a cancel if one has come."""
+        async with self._writing:
+            if not self._records:
+                return
+            count, blobs = len(self._records), len(self._new_blobs)
+            rows = await self.store.db.batch(self._statements(), sync=sync)
+            if not rows:
+                raise self._replaced()
+            seq, cancel = rows[0]
+            await self.catch_up(seq - count)
+            self._committed(count, blobs)
+        if cancel and self.on_cancel:
+            self.on_cancel(cancel)
+
+    @asynccontextmanager
+    async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:
+        """Lock the row and catch up. What is added or `set` inside is committed at the end.
+
+        `create` gives the columns of the thread, in case it does not exist yet.
+        """
+        db = self.store.db
+        async with self._writing:
+            async with db.transaction() as tx:
+                if create:
+                    await tx.rows(
+                        f"insert into threads ({', '.join(create)}, id, status, created_at,"
+                        f" updated_at) values ({'?, ' * len(create)}?, 'running', {db.now},"
+                        f" {db.now}) on conflict do nothing",
+                        *create.values(),
+                        self.thread.id,
+                    )
+                await self.refresh(tx)
+                yield tx
+                count, blobs = len(self._records), len(self._new_blobs)
+                for sql, values in self._statements() if count else ():
+                    await tx.rows(sql, *values)
+                if columns := self._columns:
+                    changes = ", ".join(f"{column} = ?" for column in columns)
+                    sql = f"update threads set {changes} where number = ?"
+                    await tx.rows(sql, *columns.values(), self.row.number)
+            self._columns = {}
+            for column, value in columns.items():
+                setattr(self.row, column, value)
+            if "fence" in columns:
+                self._fence = columns["fence"] if columns["status"] == "running" else None
+            self._committed(count, blobs)
+
+    def set(self, **columns: Any) -> None:
+        """Change the row. Only inside `locked`."""
+        self._columns |= columns
+
+    def claim(self, *, lease: bool = True) -> None:
+        """Become the thread's one writer. Only inside `locked`."""
+        owner, until = (this_process(), self.now() + LEASE_SECONDS) if lease else (None, 0)
+        self.set(
+            status="running", fence=self.row.fence + 1, owner=owner, lease_until=until, cancel=0
+        )
+
+    def release(self, status: str) -> None:
+        """Leave the thread with no writer. Only inside `locked`."""
+        self.set(status=status, fence=self.row.fence + 1, owner=None, lease_until=0, cancel=0)
+
+    def _statements(self) -> list[Statement]:
+        mine = (self.row.number, self.row.fence)
+        count = len(self._records)
+        statements: list[Statement] = [(_ADVANCE, (count, self.now(), *mine))]
+        for place, (record, text) in enumerate(self._records, 1):
+            values = (count - place, record.at, record.key, record.kind, text, *mine)
+            statements.append((_APPEND, values))
+        for name in self._new_blobs:
+            statements += (_PUT_BLOB, (name, self.blobs[name], *mine)), (_USE_BLOB, (name, *mine))
+        return statements
+
+    def _committed(self, count: int, blobs: int) -> None:
+        if not count:
+            return
+        for record, _ in self._records[:count]:
+            record.seq = self.seq = self.seq + 1
+        del self._records[:count], self._new_blobs[:blobs]
+        for observer in self.observers:
+            observer.committed()
+        self.store.feed.publish(self.row.number, self.seq)
+
+    def _replaced(self) -> ThreadBusy:
+        return ThreadBusy(
+            f"This run lost its hold on the thread {self.thread.id!r}, which was taken over, "
+            "cancelled or deleted meanwhile.",
+            thread_id=self.thread.id,
+        )
+
+
+def _holds(row: ThreadRow, number: int, fence: int) -> bool:
+    return (row.number, row.fence) == (number, fence)

@@ -1,0 +1,89 @@
+"""Keeps this process's leases alive, and passes on cancels, off the runs' own event loops."""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from teamgraph.background import loop_named
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.checkpoints.rows import AT_ONCE
+from teamgraph.errors import StoreError
+
+LEASE_SECONDS = 15.0
+_RENEW_EVERY = 4.0
+_LOOK_EVERY = 0.25
+
+
+@dataclass(slots=True)
+class _Lease:
+    fence: int
+    loop: asyncio.AbstractEventLoop
+    on_cancel: Callable[[int], None]
+    renewed_at: float
+
+
+class LeaseKeeper:
+    def __init__(self, db: Driver) -> None:
+        self._db = db
+        self._held: dict[int, _Lease] = {}
+        self._lock = threading.Lock()
+        self._keeping_in: int | None = None  # a process id, since a fork inherits no threads
+
+    def keep(self, number: int, fence: int, on_cancel: Callable[[int], None]) -> None:
+        """Renew a thread's lease until `drop`. `on_cancel` is called on the caller's loop."""
+        with self._lock:
+            if self._keeping_in != os.getpid():
+                self._held, self._keeping_in = {}, os.getpid()
+                loop = loop_named("teamgraph-leases")
+                contextvars.Context().run(asyncio.run_coroutine_threadsafe, self._keep(), loop)
+            loop = asyncio.get_running_loop()
+            self._held[number] = _Lease(fence, loop, on_cancel, time.monotonic())
+
+    def drop(self, number: int, fence: int) -> None:
+        with self._lock:
+            if (lease := self._held.get(number)) and lease.fence == fence:
+                del self._held[number]
+
+    def signal(self, number: int, cancel: int) -> None:
+        """Pass on a cancel, if this process runs the thread."""
+        if lease := self._held.get(number):
+            with contextlib.suppress(RuntimeError):  # its loop has closed
+                lease.loop.call_soon_threadsafe(lease.on_cancel, cancel)
+
+    async def _keep(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            with self._lock:
+                self._held = {n: x for n, x in self._held.items() if not x.loop.is_closed()}
+                if not (held := dict(self._held)):
+                    self._keeping_in = None
+                    return
+            with contextlib.suppress(StoreError):  # the runs meet the same error, and report it
+                await self._look(held)
+                await self._renew(held)
+
+    async def _look(self, held: dict[int, _Lease]) -> None:
+        numbers = ", ".join(map(str, held))
+        sql = f"select number, fence, cancel from threads where number in ({numbers})"
+        found = {number: (fence, cancel) for number, fence, cancel in await self._db.rows(sql)}
+        for number, lease in held.items():
+            fence, cancel = found.get(number, (None, 0))
+            if (cancel or fence != lease.fence) and self._held.get(number) is lease:
+                self.signal(number, cancel if fence == lease.fence else AT_ONCE)
+
+    async def _renew(self, held: dict[int, _Lease]) -> None:
+        now = time.monotonic()
+        if all(now - lease.renewed_at < _RENEW_EVERY for lease in held.values()):
+            return
+        sql = (
+            f"update threads set lease_until = {self._db.now} + {LEASE_SECONDS}"
+            " where number = ? and fence = ? and owner is not null"
+        )
+        await self._db.batch([(sql, (number, held[number].fence)) for number in sorted(held)])
+        for lease in held.values():
+            lease.renewed_at = now

@@ -1,0 +1,141 @@
+"""A database of threads, and what this process keeps beside it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.driver import Driver, Queries
+from teamgraph.checkpoints.feed import Feed
+from teamgraph.checkpoints.leases import LeaseKeeper
+from teamgraph.checkpoints.rows import ThreadRow, select_rows
+from teamgraph.checkpoints.saver_sql import forget_statements
+from teamgraph.state.transcript import Transcript
+
+UNNAMED_IN_MEMORY = 1000
+"""How many ended threads that were given no id `store=None` keeps."""
+_FOLDS_KEPT = 32
+_STORES_KEPT = 8
+
+
+class Store:
+    """Teams that name the same place share one, so a team for each request connects only once."""
+
+    _open: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
+    _recent: ClassVar[OrderedDict[str, Store]] = OrderedDict()
+    _opening = threading.Lock()
+
+    def __init__(self, db: Driver, *, in_memory: bool = False) -> None:
+        self.db = db
+        self.in_memory = in_memory
+        self.leases = LeaseKeeper(db)
+        self.feed = Feed()
+        self.guests: dict[tuple[int, str], Any] = {}
+        """The live agents that were invited in this process, by thread number and name."""
+        self._folds: OrderedDict[str, tuple[ThreadRow, Transcript]] = OrderedDict()
+        weakref.finalize(self, db.close)
+
+    @classmethod
+    def at(cls, location: Location | Store) -> Store:
+        if isinstance(location, Store):
+            return location
+        db = driver_for(location)
+        if location is None or location == ":memory:":
+            return cls(db, in_memory=True)
+        place = f"{os.getpid()} {db.name if db.dialect == 'sqlite' else location}"
+        with cls._opening:
+            store = cls._recent[place] = cls._open.setdefault(
+                place, cls._open.get(place) or cls(db)
+            )
+            cls._recent.move_to_end(place)
+            if len(cls._recent) > _STORES_KEPT:
+                cls._recent.popitem(last=False)
+        store.db.recheck()
+        return store
+
+    def take_fold(self, thread_id: str) -> tuple[ThreadRow, Transcript] | None:
+        """The fold that the last run here left, so that a long thread is not read again."""
+        return self._folds.pop(thread_id, None)
+
+    def keep_fold(self, row: ThreadRow, thread: Transcript) -> None:
+        with self._opening:
+            self._folds[row.id] = row, thread
+            if len(self._folds) > _FOLDS_KEPT:
+                self._folds.popitem(last=False)
+
+    async def row(self, thread_id: str, locking: Queries | None = None) -> ThreadRow | None:
+        sql = f"{select_rows(self.db)} where id = ?{' ' + self.db.for_update if locking else ''}"
+        rows = await (locking or self.db).rows(sql, thread_id)
+        return ThreadRow(*rows[0]) if rows else None
+
+    async def rows(
+        self,
+        *,
+        team: str | None = None,
+        user_id: str | None = None,
+        status: str | None = None,
+        since: float | None = None,
+        limit: int | None = None,
+    ) -> list[ThreadRow]:
+        """Threads, the newest first. `since` is matched against their last change."""
+        leased = status in ("running", "interrupted")  # SQL cannot tell these apart
+        wanted = {"team =": team, "user_id =": user_id, "updated_at >=": since}
+        wanted["status ="] = "running" if leased else status
+        given = {test: value for test, value in wanted.items() if value is not None}
+        sql = f"{select_rows(self.db)} where {' and '.join(f'{t} ?' for t in given) or 'true'}"
+        most = 2**62 if leased or limit is None else limit
+        found = await self.db.rows(f"{sql} order by number desc limit ?", *given.values(), most)
+        rows = (ThreadRow(*row) for row in found)
+        return [row for row in rows if not leased or row.true_status == status][:limit]
+
+    async def erase(self, tx: Queries, row: ThreadRow) -> None:
+        """Delete a locked thread, and each blob that no other thread uses."""
+        await tx.rows(
+            "delete from blobs where hash in (select hash from thread_blobs where thread = ?)"
+            " and not exists (select 1 from thread_blobs other"
+            " where other.hash = blobs.hash and other.thread != ?)",
+            row.number,
+            row.number,
+        )
+        for table in ("thread_blobs", "journal"):
+            await tx.rows(f"delete from {table} where thread = ?", row.number)
+        for sql, values in forget_statements(row.id):
+            await tx.rows(sql, *values)
+        await tx.rows("delete from threads where number = ?", row.number)
+        self._folds.pop(row.id, None)
+        for name in [name for name in list(self.guests) if name[0] == row.number]:
+            del self.guests[name]
+
+    async def prune(self, seconds: float, team: str | None = None) -> int:
+        """Delete the completed threads that have not changed for so long. Returns how many."""
+        old = f"status = 'completed' and updated_at <= {self.db.now} - ?"
+        if team is None:
+            return await self._erase_where(old, [seconds])
+        return await self._erase_where(f"{old} and team = ?", [seconds, team])
+
+    async def forget_oldest(self, newest: int) -> None:
+        """Bound a store in memory. Called with the number of each new thread."""
+        if self.in_memory and newest % 20 == 0 and newest > UNNAMED_IN_MEMORY:
+            ended = "named = 0 and status in ('completed', 'stopped', 'cancelled', 'failed')"
+            await self._erase_where(f"{ended} and number <= ?", [newest - UNNAMED_IN_MEMORY])
+
+    async def _erase_where(self, condition: str, values: Sequence[Any]) -> int:
+        erased = after = 0
+        while True:  # a few at a time, so that runs get their turn at the lock
+            async with self.db.transaction() as tx:
+                rows = await tx.rows(
+                    f"{select_rows(self.db)} where {condition} and number > ?"
+                    f" order by number limit 100 {self.db.for_update}",
+                    *values,
+                    after,
+                )
+                for row in rows:
+                    await self.erase(tx, ThreadRow(*row))
+            if not rows:
+                return erased
+            erased, after = erased + len(rows), rows[-1][0]

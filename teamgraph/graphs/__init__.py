@@ -1,0 +1,1 @@
+"""The graphs that teams compile to: shared blocks, and one file a mode."""

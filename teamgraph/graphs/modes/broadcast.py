@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from teamgraph.graphs.modes.coordinate import lead_answers
+from teamgraph.spec.mode import Assign, Mode, Move, Work
+
+
+@dataclass(frozen=True, kw_only=True)
+class Broadcast(Mode):
+    """Every member gets the task at once, and the lead merges the results."""
+
+    has_lead = True
+    parallel = True
+
+    def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
+        return members
+
+    def next(self, work: Work) -> Move:
+        assert work.lead
+        if work.outcomes:
+            return lead_answers(work)
+        return [
+            Assign(member, sender=work.lead, may_answer=False, lead_reads=True)
+            for member in work.members
+            if member in work.handoffs[work.lead]
+        ]

@@ -1,0 +1,42 @@
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from teamgraph.spec.mode import (
+    Answer,
+    Assign,
+    HandoffMap,
+    Mode,
+    Move,
+    Work,
+    everyone_to_everyone,
+    mentions,
+)
+from teamgraph.state.values import USER
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenTable(Mode):
+    """Whoever is @mentioned speaks next, and the lead if the user mentions nobody."""
+
+    has_lead = True
+    models_choose = True
+    reads_mentions = True
+
+    def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
+        return everyone_to_everyone([lead, *members] if lead else members)
+
+    def next(self, work: Work) -> Move:
+        assert work.lead
+        addressed = mentions(work.task, work.handoffs) if self.mentions else []
+        waiting = deque((name, USER) for name in addressed or [work.lead])
+        for outcome in work.outcomes:
+            if waiting:
+                waiting.popleft()
+            allowed = set(work.handoffs.get(outcome.member, ())) - {name for name, _ in waiting}
+            called = mentions(outcome.content, work.handoffs)
+            waiting.extend((name, outcome.member) for name in called if name in allowed)
+        if not waiting:
+            return Answer(work.outcomes[-1])
+        name, sender = waiting[0]
+        return Assign(name, sender=sender, sees_all=True, chosen=sender != USER)

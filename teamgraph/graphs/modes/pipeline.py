@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Mode):
+    """Members work in order, each with the request and the previous result."""
+
+    def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
+        return {member: [following] for member, following in pairwise(members)}
+
+    def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
+        return members[:1]
+
+    def next(self, work: Work) -> Move:
+        if work.last is None:
+            return Assign(work.members[0], may_answer=_after(work, work.members[0]) is None)
+        if following := _after(work, work.last.member):
+            is_last = _after(work, following) is None
+            return Assign(following, results=[work.last], may_answer=is_last)
+        return Answer(work.last)
+
+
+def _after(work: Work, member: str) -> str | None:
+    """The next in order, if the map allows that step."""
+    later = work.members[work.members.index(member) + 1 :] if member in work.members else ()
+    return later[0] if later and later[0] in work.handoffs[member] else None

@@ -1,0 +1,158 @@
+"""A team's own turn: collect outcomes, ask the mode what comes next, and dispatch it."""
+
+from collections.abc import Sequence
+
+from teamgraph.errors import InvalidInput
+from teamgraph.nodes.attempt import Attempt, Hold, StepFailed, last_words
+from teamgraph.nodes.endings import abandon, begin, finish, next_hop, open_turn, run_schema
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.prompts import wording
+from teamgraph.spec.definition import find_name
+from teamgraph.spec.mode import Answer, Assign, Move, Work, mentions
+from teamgraph.state.values import USER, Json, to_text
+from teamgraph.state.work import Outcome, Slot, Turn
+
+
+async def direct(attempt: Attempt, team: Turn) -> None:
+    """Move a team on as far as it can go without one of its members working."""
+    seat = attempt.team_seat(team)
+    if team.stop_reason:
+        words = last_words(team)
+        abandon(attempt, team, f"its team was stopped by {team.stop_reason}")
+        await _answer(attempt, team, words, error=f"Stopped by {team.stop_reason}.")
+        return
+    if seat.spec.hooks.pre and not team.slots:
+        await attempt.check_stops(team)
+        await begin(attempt, team, seat)
+    for slot in list(team.open.values()):
+        if (last := slot.turns[-1]).outcome and last.key not in attempt.held:
+            try:
+                await _reopen(attempt, team, last)
+            except Hold:
+                attempt.held.add(last.key)
+    if team.open:
+        return
+    slots = [slot for slot in team.slots if not slot.call]
+    move = _next_move(attempt, team, seat, slots)
+    if isinstance(move, Answer):
+        await _review_or_answer(attempt, team, seat, slots, move.result)
+    else:
+        _dispatch(attempt, team, slots, [move] if isinstance(move, Assign) else move)
+
+
+async def _reopen(attempt: Attempt, team: Turn, last: Turn) -> None:
+    """Go on with an assignment that came to rest with no lead to read it."""
+    assert last.outcome
+    member, outcome = last.member, last.outcome
+    if last.ending["then"] != USER:
+        said = outcome.content or outcome.error
+        attempt.stop_once(last, f"{member} reported {outcome.status}: {said}")
+        open_turn(attempt, team, next_hop(last), member, task=wording.GO_ON)
+        return
+    await attempt.check_stops(team)
+    decision = attempt.decision(last, last.key, "input", outcome.content)
+    if decision.action == "reject":
+        attempt.end("stopped", f"The user did not answer {member}. {decision.value or ''}".strip())
+        raise Hold
+    text, seat = to_text(decision.value), attempt.team_seat(team)
+    named = mentions(text, seat.seats, at_start=True) if seat.spec.mode.mentions else []
+    to = find_name(decision.get("to"), seat.seats) or next(iter(named), member)
+    open_turn(attempt, team, next_hop(last), to, task=text, sender=USER)
+
+
+def _next_move(
+    attempt: Attempt, team: Turn, seat: TeamSeat, slots: Sequence[Slot], *more: Outcome
+) -> Move:
+    mode = seat.spec.mode
+    outcomes = [slot.outcome for slot in slots if slot.outcome]
+    for slot in slots:  # no lead of this team reads it, so it is the team's own outcome
+        if slot.outcome and slot.outcome.status != "finished" and not slot.terms.get("read"):
+            return Answer(slot.outcome)
+    if slots and _passed_review(slots[-1]):
+        return Answer(outcomes[-2])
+    outcomes += more
+    if addressed := _addressed(team, seat):
+        return Answer(outcomes[-1]) if outcomes else Assign(addressed, sees_all=mode.models_choose)
+    earlier = attempt.thread.before(team) if not outcomes else []
+    speaker = _last_speaker(earlier[-1]) if earlier else None
+    speaker = speaker if speaker in seat.members else None
+    return mode.next(
+        Work(team.task, seat.members, seat.lead, seat.spec.handoffs, outcomes, speaker)
+    )
+
+
+def _addressed(team: Turn, seat: TeamSeat) -> str | None:
+    mode = seat.spec.mode
+    if team.team or not mode.mentions or mode.reads_mentions:
+        return None
+    return next(iter(mentions(team.task, seat.members, at_start=True)), None)
+
+
+def _last_speaker(team: Turn) -> str | None:
+    return team.slots[-1].turns[-1].member if team.slots else None
+
+
+def _passed_review(slot: Slot) -> bool:
+    return slot.outcome is not None and bool(slot.turns[-1].terms.get("review"))
+
+
+def would_answer(attempt: Attempt, turn: Turn, text: str) -> bool:
+    """Whether this text from an agent would be the answer of the whole run."""
+    team, slot = turn.team, turn.slot
+    assert team and slot
+    if slot.call or turn.terms.get("review") or not team.may_answer or len(team.open) > 1:
+        return False
+    outcome = Outcome(turn.member, "finished", text, key=turn.key)
+    slots = [slot for slot in team.slots if not slot.call]
+    move = _next_move(attempt, team, attempt.team_seat(team), slots, outcome)
+    return isinstance(move, Answer) and move.result == outcome
+
+
+def _dispatch(
+    attempt: Attempt, team: Turn, slots: Sequence[Slot], batch: Sequence[Assign], **flags: bool
+) -> None:
+    if not batch:
+        raise StepFailed("The mode gave no assignment and no answer.")
+    seat = attempt.team_seat(team)
+    keys = [f"{team.key}/{len(team.slots) + 1}.{place}/0" for place in range(len(batch))]
+    if chosen := [key for key, assign in zip(keys, batch, strict=True) if assign.chosen]:
+        attempt.admit_handoffs(team, chosen)
+    previous = slots[-1].turns[-1].member if slots else None
+    for key, assign in zip(keys, batch, strict=True):
+        # Results always come back to the lead: that is no handoff, and needs no edge.
+        sender = assign.sender or (None if assign.member in (seat.lead, previous) else previous)
+        terms: Json = {"task": assign.task, "sender": sender, "chosen": assign.chosen, **flags}
+        terms |= {"needs": [result.key.rpartition("/")[0] for result in assign.results]}
+        terms |= {"all": assign.sees_all, "read": assign.lead_reads}
+        terms |= {"answers": assign.may_answer and len(batch) == 1}
+        open_turn(attempt, team, key, assign.member, **terms)
+
+
+async def _review_or_answer(
+    attempt: Attempt, team: Turn, seat: TeamSeat, slots: Sequence[Slot], result: Outcome | str
+) -> None:
+    if isinstance(result, str):
+        await _answer(attempt, team, result)
+        return
+    wanted = seat.spec.mode.review and result.status == "finished" and not _addressed(team, seat)
+    if wanted and seat.lead and not _passed_review(slots[-1]):
+        _dispatch(
+            attempt, team, slots, [Assign(seat.lead, wording.REVIEW, results=[result])], review=True
+        )
+        return
+    schema = attempt.thread.turns[result.key].ending.get("schema")
+    ending: Json = {"status": result.status, "error": result.error, "schema": schema}
+    await _answer(attempt, team, result.content, of=result.key, speaker=result.member, **ending)
+
+
+async def _answer(attempt: Attempt, team: Turn, content: str, **ending: object) -> None:
+    more: Json = {"status": "finished", **ending}
+    if more["status"] != "finished" and not team.is_read:
+        raise StepFailed(f"The answer is {more['status']}: {more['error'] or content}")
+    if team.team is None and (schema := run_schema(team)):
+        try:
+            schema.parse(content)
+        except InvalidInput as error:
+            raise StepFailed(f"The answer does not fit the output schema: {error}") from error
+        more["schema"] = schema.definition
+    attempt.journal.add("outcome", team.key, await finish(attempt, team, content, **more))

@@ -1,0 +1,217 @@
+"""Each agent in its place: with the model, rules, hooks and tools that its teams give it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.errors import DefinitionError
+from teamgraph.models.base import Model
+from teamgraph.models.resolve import resolve_model
+from teamgraph.prompts import wording
+from teamgraph.prompts.rendering import Prompt
+from teamgraph.spec.agent import Agent
+from teamgraph.spec.definition import first_clash, instructions_text
+from teamgraph.spec.limits import Limits
+from teamgraph.spec.team import TeamSpec
+from teamgraph.spec.tool import Tool
+from teamgraph.state.values import USER, Json, Path
+
+Recall = tuple[Driver, str | None]
+"""The store and the user that memory and knowledge tools work for."""
+
+
+class TeamSeat:
+    def __init__(
+        self, spec: TeamSpec, outer: TeamSeat | None = None, recall: Recall | None = None
+    ) -> None:
+        self.spec = spec
+        self.recall = recall
+        self.path: Path = (*(outer.path if outer else ()), spec.name)
+        self.chain: tuple[TeamSpec, ...] = (*(outer.chain if outer else ()), spec)
+        """The teams from the outermost down to this one."""
+        self.limits: Limits | None = spec.limits if outer is None else spec.given["limits"]
+        self.model: Model | None = outer.model if outer else None
+        if spec.model is not None:
+            self.model = resolve_model(spec.model)
+        self.lead = spec.lead.name if spec.lead else None
+        self.members = tuple(member.name for member in spec.members)
+        self.seats: dict[str, AgentSeat | TeamSeat] = {
+            part.name: AgentSeat(part, self)
+            if isinstance(part, Agent)
+            else TeamSeat(part, self, recall)
+            for part in spec.parts
+        }
+        self.cache: dict[str, Any] = {}
+
+    @cached_property
+    def reviewer(self) -> AgentSeat:
+        assert self.spec.lead
+        return AgentSeat(self.spec.lead, self, reviewing=True)
+
+    def agents(self) -> Iterator[AgentSeat]:
+        for seat in self.seats.values():
+            yield from seat.agents() if isinstance(seat, TeamSeat) else (seat,)
+
+    def find(self, path: Path) -> AgentSeat | TeamSeat | None:
+        seat: AgentSeat | TeamSeat | None = self
+        for name in path[len(self.path) :]:
+            seat = seat.seats.get(name) if isinstance(seat, TeamSeat) else None
+        return seat
+
+    @cached_property
+    def uses_recall(self) -> bool:
+        return any(part.memory or part.knowledge for _, part in self.spec.walk())
+
+    def check_models(self, limits: Limits | None = None) -> None:
+        """Every agent has a model, and a price wherever a limit counts cost."""
+        for seat in self.agents():
+            given = [limits, *(team.given["limits"] for team in seat.team.chain)]
+            priced = any(limits and limits.cost is not None for limits in given)
+            for model in (seat.model, seat.planner):
+                if priced and model and not model.has_price():
+                    raise DefinitionError(
+                        f"A cost limit needs the price of {model.name}, which is not known. "
+                        "Give the model `price=`, or limit tokens instead."
+                    )
+
+
+class AgentSeat:
+    def __init__(self, agent: Agent, team: TeamSeat, *, reviewing: bool = False) -> None:
+        self.spec = agent
+        self.team = team
+        self.path = (*team.path, agent.name)
+        self.is_lead = agent.name == team.lead
+        self.reviewing = reviewing
+        self.targets = team.spec.choices[agent.name]
+        self.control = self._control()
+        """How it passes work on: `delegate`, `route`, `plan`, `handoff`, or not at all."""
+        self._model = team.model if agent.model is None else resolve_model(agent.model)
+        self._planner = (
+            None if agent.reasoning in (None, False, True) else resolve_model(agent.reasoning)
+        )
+        self._check_tool_names()
+        if sources := self.knowledge:
+            from teamgraph.recall.knowledge import check_knowledge
+
+            for source in sources:
+                check_knowledge(source)
+
+    @property
+    def model(self) -> Model:
+        if self._model is None:
+            raise DefinitionError(
+                f"{self.spec.name!r} has no model. Give it one, or its team, as in "
+                "model='openai:gpt-5-mini'."
+            )
+        return self._model
+
+    @property
+    def planner(self) -> Model | None:
+        return self.model if self.spec.reasoning is True else self._planner
+
+    @cached_property
+    def chain(self) -> Sequence[Agent | TeamSpec]:
+        """Its teams, the outermost first, and then itself. Rules and tool hooks come from all."""
+        return (*self.team.chain, self.spec)
+
+    def _control(self) -> str | None:
+        mode = self.team.spec.mode
+        if not self.targets:
+            return None
+        if self.reviewing:
+            return "route"
+        return mode.lead_tools if self.is_lead and not mode.models_choose else "handoff"
+
+    @cached_property
+    def controls(self) -> dict[str, Json]:
+        """The definitions of the tools that the team itself answers."""
+        members = [target for target in self.targets if target != USER]
+        definitions = []
+        if self.control in ("delegate", "route"):
+            definitions = [wording.delegate_tool(members)]
+        elif self.control == "plan":
+            definitions = wording.board_tools(members)
+        if self.control == "handoff":
+            definitions = [wording.handoff_tool(self.targets)]
+        elif self.control and USER in self.targets:
+            definitions.append(wording.handoff_tool([USER]))
+        if not self.is_lead:
+            definitions.append(wording.REPORT_TOOL)
+        return {definition["function"]["name"]: definition for definition in definitions}
+
+    @property
+    def remembers(self) -> bool:
+        return any(part.memory for part in self.chain)
+
+    @property
+    def knowledge(self) -> list[Any]:
+        return [source for part in self.chain for source in part.knowledge]
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.spec.tools or self.remembers or self.knowledge)
+
+    def memory_scope(self) -> Json:
+        assert self.team.recall
+        agent = self.spec.name if self.spec.memory else None
+        return {"team": self.path[0], "agent": agent, "user_id": self.team.recall[1]}
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        tools = list(self.spec.tools)
+        if recall := self.team.recall:
+            from teamgraph.recall.knowledge import knowledge_tool
+            from teamgraph.recall.memory import memory_tools
+
+            if self.remembers:
+                tools += memory_tools(recall[0], **self.memory_scope())
+            if self.knowledge:
+                tools.append(knowledge_tool(recall[0], self.knowledge))
+        return {tool.name: tool for tool in tools}
+
+    def _check_tool_names(self) -> None:
+        if not self.spec.tools:
+            return
+        given = [*self.controls, *(["remember", "forget"] if self.remembers else [])]
+        given += ["search_knowledge"] if self.knowledge else []
+        given += ["delegate"] if self.is_lead and self.team.spec.mode.review else []
+        if clash := first_clash([*set(given), *(tool.name for tool in self.spec.tools)]):
+            raise DefinitionError(
+                f"The tool {clash[0]!r} of {self.spec.name!r} clashes with the one that "
+                f"{self.team.spec.name!r} gives it. Rename it with tool(function, name=...)."
+            )
+
+    @cached_property
+    def instructions(self) -> list[Any]:
+        """Texts and functions. A team with no lead gives its instructions to every member."""
+        shared = None if self.team.lead else self.team.spec.given["instructions"]
+        return [part for part in (shared, self.spec.instructions) if part]
+
+    def prompt_with(self, instructions: Sequence[Any]) -> Prompt:
+        team, agent = self.team.spec, self.spec
+        if self.is_lead and not team.mode.models_choose:
+            job = "" if self.reviewing else wording.LEADS[team.mode.lead_tools]
+            identity = f"You lead {team.name}. {job}"
+        else:
+            identity = f"You are {agent.name}."
+        roles = {part.name: part.role for part in team.parts if part.name in self.targets}
+        lines = [
+            f"{identity} {agent.role or (team.role if self.is_lead else '')}".strip(),
+            wording.TABLE
+            if team.mode.reads_mentions and self.targets and not self.reviewing
+            else "",
+            wording.roster(roles),
+            *map(instructions_text, instructions),
+        ]
+        tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
+        return Prompt("\n".join(filter(None, lines)), tools)
+
+    @cached_property
+    def fixed_prompt(self) -> Prompt | None:
+        """The prompt, unless some instruction is a function."""
+        return (
+            None if any(map(callable, self.instructions)) else self.prompt_with(self.instructions)
+        )

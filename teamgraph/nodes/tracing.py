@@ -1,0 +1,155 @@
+"""OpenTelemetry spans under the GenAI conventions, whenever the application has a provider."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from teamgraph.prompts.inputs import input_of
+from teamgraph.state.transcript import MODEL_KINDS, Record
+from teamgraph.state.values import Json, to_json
+from teamgraph.state.work import Effect, Turn
+
+if TYPE_CHECKING:
+    from teamgraph.nodes.attempt import Attempt
+
+CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+@contextlib.contextmanager
+def trace(attempt: Attempt) -> Iterator[None]:
+    """Trace an attempt. An application that has not imported OpenTelemetry pays nothing."""
+    api: Any = sys.modules.get("opentelemetry.trace")
+    unset = api and (api.ProxyTracerProvider, api.NoOpTracerProvider)
+    if not api or isinstance(api.get_tracer_provider(), unset):
+        yield
+        return
+    tracer = attempt.tracer = Tracer(attempt, api)
+    attempt.journal.observers.append(tracer)
+    try:
+        yield
+    finally:
+        tracer.close()
+
+
+class Tracer:
+    """Opens and closes spans as the journal's records say."""
+
+    def __init__(self, attempt: Attempt, api: Any) -> None:
+        self._attempt, self._api = attempt, api
+        self._tracer = api.get_tracer("teamgraph")
+        self._spans: dict[str, Any] = {}
+        self._with_text = os.environ.get(CAPTURE_TEXT, "").lower() in (
+            "true",
+            "span_only",
+            "span_and_event",
+        )
+        self._turn_span(attempt.run.root)
+
+    def inside(self, key: str) -> contextlib.AbstractContextManager[Any]:
+        """Make a step's span current, so that the spans of a tool or an SDK nest under it."""
+        current: contextlib.AbstractContextManager[Any] = self._api.use_span(
+            self._spans[key], record_exception=False, set_status_on_exception=False
+        )
+        return current
+
+    def folded(self, record: Record) -> None:
+        effects, body = self._attempt.thread.effects, record.body
+        if record.kind == "started":
+            self._start_step(effects[record.key])
+        elif record.kind == "finished" and (span := self._spans.get(record.key)):
+            span.set_attributes(self._results(effects[record.key], body))
+            self._end(record.key, failed="error" in body or body.get("failed", False))
+        elif record.kind == "outcome" and record.key != self._attempt.run.key:
+            self._end(record.key, failed=body["status"] == "failed")
+        elif record.kind == "ended" and (span := self._spans.get(record.key)):
+            span.set_attribute("teamgraph.status", body["status"])
+            self.close(failed=body["status"] == "failed")
+
+    def committed(self) -> None:
+        pass
+
+    def close(self, *, failed: bool = False) -> None:
+        for key in reversed(list(self._spans)):
+            self._end(key, failed=failed)
+
+    def _end(self, key: str, *, failed: bool) -> None:
+        if span := self._spans.pop(key, None):
+            if failed:  # no message: an error can quote what was said
+                span.set_attribute("error.type", "_OTHER")
+                span.set_status(self._api.StatusCode.ERROR)
+            span.end()
+
+    def _start(
+        self, key: str, operation: str, subject: str, parent: Turn | None, attributes: Json
+    ) -> Any:
+        kinds = self._api.SpanKind
+        self._spans[key] = self._tracer.start_span(
+            f"{operation} {subject}",
+            context=parent and self._api.set_span_in_context(self._turn_span(parent)),
+            kind=kinds.CLIENT if operation == "chat" else kinds.INTERNAL,
+            attributes=attributes
+            | {
+                "gen_ai.operation.name": operation,
+                "gen_ai.conversation.id": self._attempt.thread.id,
+            },
+        )
+        return self._spans[key]
+
+    def _turn_span(self, turn: Turn) -> Any:
+        if turn.key in self._spans:
+            return self._spans[turn.key]
+        kind = "agent" if turn.team else "workflow"
+        attributes = {f"gen_ai.{kind}.name": turn.member, "teamgraph.run_id": turn.run.id}
+        return self._start(turn.key, f"invoke_{kind}", turn.member, turn.team, attributes)
+
+    def _start_step(self, effect: Effect) -> None:
+        name, operation = effect.input["name"], effect.kind
+        attributes: Json = {}
+        if effect.kind in MODEL_KINDS:
+            provider, _, name = name.partition(":") if ":" in name else ("unknown", "", name)
+            operation = "chat"
+            attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": name}
+        elif effect.kind == "tool":
+            operation, call = "execute_tool", self._attempt.thread.calls[effect.key]
+            attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}
+            if self._with_text:
+                attributes["gen_ai.tool.call.arguments"] = to_json(effect.input["arguments"])
+        self._start(effect.key, operation, name, effect.turn, attributes)
+
+    def _results(self, effect: Effect, body: Json) -> Json:
+        usage = body.get("usage", {})
+        names = {"input_tokens": "input_tokens", "output_tokens": "output_tokens"}
+        names["cached_tokens"] = "cache_read.input_tokens"
+        results = {
+            f"gen_ai.usage.{name}": usage[ours] for ours, name in names.items() if ours in usage
+        }
+        if self._with_text and effect.kind == "tool" and "result" in body:
+            results["gen_ai.tool.call.result"] = body["result"]
+        elif self._with_text and effect.kind in MODEL_KINDS:
+            sent = input_of(self._attempt.journal, effect.turn, effect.key, effect.input)[
+                "messages"
+            ]
+            results["gen_ai.input.messages"] = to_json([_as_parts(message) for message in sent])
+            parts = [{"type": "text", "content": body["text"]}] if "text" in body else []
+            parts += ({"type": "tool_call", **call} for call in body.get("calls", ()))
+            reason = "tool_call" if "calls" in body else "error" if "error" in body else "stop"
+            reply = {"role": "assistant", "parts": parts, "finish_reason": reason}
+            results["gen_ai.output.messages"] = to_json([reply])
+        return results
+
+
+def _as_parts(message: Json) -> Json:
+    content = message.get("content", "")
+    text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+    if message["role"] == "tool":
+        parts = [{"type": "tool_call_response", "id": message["tool_call_id"], "response": text}]
+    else:
+        parts = [{"type": "text", "content": text}] if text else []
+    parts += (
+        {"type": "tool_call", "id": c["id"], **c["function"]} for c in message.get("tool_calls", ())
+    )
+    return {"role": message["role"], "parts": parts}

@@ -1,0 +1,1 @@
+"""Building a request: what each agent is told, and shown."""

@@ -1,0 +1,85 @@
+"""Recording decisions. All of a batch are checked before any is recorded."""
+
+from collections.abc import Sequence
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import InvalidInput, StaleDecision, suggest
+from teamgraph.nodes.clearance import user_values
+from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.spec.definition import find_name, first_clash
+from teamgraph.state.requirements import Decision, Requirement
+from teamgraph.state.values import Json, to_text
+from teamgraph.state.work import Ask
+
+
+def has_expired(requirement: Requirement, now: float) -> bool:
+    return requirement.expires_at is not None and requirement.expires_at.timestamp() <= now
+
+
+def open_asks(journal: Journal) -> list[Ask]:
+    """Those that a person can still decide."""
+    asks = journal.thread.run.asks.values() if journal.thread.runs else ()
+    return [a for a in asks if a.decision is None and not has_expired(a.requirement, journal.now())]
+
+
+def expire(journal: Journal) -> None:
+    for ask in list(journal.thread.run.asks.values()) if journal.thread.runs else ():
+        if ask.decision is None and has_expired(ask.requirement, journal.now()):
+            journal.add("decision", ask.key, {"id": ask.requirement.id, "action": "expire"})
+
+
+def decide(journal: Journal, root: TeamSeat, decisions: Sequence[Decision]) -> None:
+    if twice := first_clash(decision.id for decision in decisions):
+        raise InvalidInput(f"The requirement {twice[0]!r} is decided twice.")
+    waiting = {ask.requirement.id: ask for ask in open_asks(journal)}
+    records = []
+    for decision in decisions:
+        if (ask := waiting.get(decision.id)) is None:
+            raise StaleDecision(_why_stale(journal, decision.id), thread_id=journal.thread.id)
+        ask.requirement.check(decision)
+        records.append((ask.key, _completed(root, ask.requirement, decision)))
+    for key, body in records:
+        journal.add("decision", key, body)
+
+
+def _why_stale(journal: Journal, requirement_id: str) -> str:
+    thread = journal.thread
+    decided = thread.decided.get(requirement_id)
+    undecided = any(r.id == requirement_id for r in thread.run.requirements)
+    if undecided or (decided and decided.decision and decided.decision.action == "expire"):
+        return f"The approval {requirement_id!r} has expired. run(None) goes on without that call."
+    if decided and (decision := decided.decision):
+        by = f" by {decision['by']}" if "by" in decision else ""
+        return f"The requirement {requirement_id!r} was already decided{by}: {decision.action}."
+    ids = ", ".join(ask.requirement.id for ask in open_asks(journal)) or "none"
+    return f"The thread {thread.id!r} has no open requirement {requirement_id!r}. Open now: {ids}."
+
+
+def _completed(root: TeamSeat, requirement: Requirement, decision: Decision) -> Json:
+    """The decision as it is stored, once its value is known to be usable."""
+    action, value = decision.action, decision.value
+    if action == "extend":
+        figures = requirement.arguments
+        return decision | {"value": value or {figures["measure"]: figures["extension"]}}
+    if action == "answer" and requirement.tool is None:
+        if value is None or not to_text(value).strip():
+            raise InvalidInput("The answer is empty.")
+        team = root.find(requirement.path[:-1])
+        if (
+            "to" in decision
+            and isinstance(team, TeamSeat)
+            and not find_name(decision["to"], team.seats)
+        ):
+            to = str(decision["to"])
+            raise InvalidInput(f"{to!r} is not in {team.spec.name!r}. {suggest(to, team.seats)}")
+    seat = root.find(requirement.path)
+    if isinstance(seat, AgentSeat) and (tool := seat.tools.get(requirement.tool or "")):
+        if action == "answer" and requirement.kind == "input":
+            value = requirement.arguments | user_values(tool, value)
+        elif action != "approve" or value is None:
+            return decision
+        try:
+            tool.signature.parse(value)
+        except InvalidInput as error:
+            raise InvalidInput(f"These are not valid arguments for {tool.name}: {error}") from error
+    return decision

@@ -1,0 +1,102 @@
+"""How an attempt ends: its last record, and what its caller gets."""
+
+from collections.abc import Callable, Sequence
+
+from teamgraph.checkpoints.driver import Statement
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
+from teamgraph.checkpoints.saver_sql import forget_statements
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import RunFailed, ThreadNotFound
+from teamgraph.graphs.steering import move_on
+from teamgraph.nodes.attempt import Attempt, last_words
+from teamgraph.spec.output import parse_output
+from teamgraph.state.results import RunResult, result_of
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
+from teamgraph.state.work import Run
+
+CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
+
+
+async def go_on(attempt: Attempt) -> None:
+    """Let every held turn look again at what it was waiting for."""
+    attempt.held.clear()
+    attempt.run.has_news = False
+    for ask in attempt.run.asks.values():
+        if ask.requirement.kind == "limit" and ask.decision:  # an extension would be gone by now
+            attempt.end("stopped", ask.requirement.message)
+    await move_on(attempt, attempt.run.root)
+
+
+def ending_of(attempt: Attempt) -> Json:
+    run, root = attempt.run, attempt.run.root
+    if attempt.halt:
+        stopped = attempt.halt["status"] == "stopped"
+        return ({"content": last_words(root)} if stopped else {}) | attempt.halt
+    if root.outcome:
+        return {"status": "completed"} | (
+            {"reason": root.outcome.error} if root.outcome.error else {}
+        )
+    if run.requirements:
+        questions = [r.message for r in run.requirements if r.kind == "input" and not r.tool]
+        limits = [r.message for r in run.requirements if r.kind == "limit"]
+        return {
+            "status": "paused",
+            "content": "\n\n".join(questions),
+            "reason": next(iter(limits), None),
+        }
+    return {"status": "failed", "reason": "The team came to rest with no answer and no question."}
+
+
+async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]] = tuple) -> bool:
+    """Record the ending and give up the thread, unless a decision has come that lets it go on."""
+    journal, run = attempt.journal, attempt.run
+    async with journal.locked() as tx:
+        if not (attempt.halt or run.root.outcome):
+            if journal.row.cancel:
+                attempt.end(**CANCELLED)
+            elif run.has_news:
+                return False
+        ending = ending_of(attempt)
+        paused = ending["status"] == "paused"
+        stale = forget_statements(journal.thread.id) if run.has_paused else ()
+        for sql, values in checkpoint() if paused else stale:
+            await tx.rows(sql, *values)
+        journal.add("ended", run.key, {name: value for name, value in ending.items() if value})
+        journal.release(ending["status"])
+    return True
+
+
+def outcome_of(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
+    """The result of a run that has ended. Raises `RunFailed` if that is how it ended."""
+    assert run.ending
+    if run.status == "failed":
+        raise RunFailed(
+            run.ending["reason"], thread_id=thread_id, usage=run.usage + Usage()
+        ) from cause
+    return result_of(run, thread_id, parse_output)
+
+
+async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> bool:
+    """Tell the thread's runner to stop or, with none, end its run here. False if it had ended."""
+    journal = Journal(store, thread_id)
+    await journal.refresh()
+    async with journal.locked() as tx:
+        row = journal.row
+        if row.team != team:
+            raise ThreadNotFound(
+                f"There is no thread {thread_id!r} for this team.", thread_id=thread_id
+            )
+        if row.is_leased:
+            journal.set(cancel=max(row.cancel, GRACEFUL if graceful else AT_ONCE))
+        elif row.status in ("running", "paused", "queued"):
+            for sql, values in forget_statements(thread_id):
+                await tx.rows(sql, *values)
+            journal.add("ended", journal.thread.run.key, CANCELLED)
+            journal.release("cancelled")
+        else:
+            return False
+    if row.cancel:
+        store.leases.signal(row.number, row.cancel)
+    return True

@@ -1,0 +1,83 @@
+"""Reading a thread's events, also while another process runs it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+
+from teamgraph.background import iterate
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.store import Store
+from teamgraph.runs.streaming import one_by_one
+from teamgraph.spec.output import parse_output
+from teamgraph.state.events import Event
+from teamgraph.state.narration import STRIDE, Narrator, numbered
+from teamgraph.state.transcript import Record
+
+_LOOK_EVERY = 0.2
+
+
+class Events:
+    """A thread's events after some `seq`. Read it with `for` or with `async for`."""
+
+    def __init__(self, store: Store, thread_id: str, after: int, follow: bool) -> None:
+        self._arguments = store, thread_id, after, follow
+        self._iterator: Iterator[Event] | None = None
+
+    def __iter__(self) -> Iterator[Event]:
+        return iterate(self.batches())
+
+    def __next__(self) -> Event:
+        self._iterator = self._iterator or iter(self)
+        return next(self._iterator)
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return one_by_one(self.batches())
+
+    def batches(self) -> AsyncGenerator[list[Event], None]:
+        return _Reader(*self._arguments).batches()
+
+
+class _Reader:
+    def __init__(self, store: Store, thread_id: str, after: int, follow: bool) -> None:
+        self._journal = Journal(store, thread_id)
+        self._journal.observers.append(self)
+        self._narrator = Narrator(self._journal.thread, parse_output)
+        self._after, self._follow = after, follow
+        self._ready: list[Event] = []
+
+    def folded(self, record: Record) -> None:
+        self._offer(numbered(self._narrator.tell(record), record.seq))
+
+    def committed(self) -> None:
+        pass
+
+    def _offer(self, events: list[Event]) -> None:
+        for event in events:
+            if event.seq > self._after:
+                self._after = event.seq
+                self._ready.append(event)
+
+    async def batches(self) -> AsyncGenerator[list[Event], None]:
+        """Following ends once nothing is running or queued."""
+        journal = self._journal
+        await journal.refresh()
+        with journal.store.feed.follow(journal.row.number) as feed:
+            while True:
+                if self._ready:
+                    ready, self._ready = self._ready, []
+                    yield ready
+                if not self._follow or journal.row.true_status not in ("running", "queued"):
+                    return
+                news = []
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_LOOK_EVERY):
+                        news.append(await feed.get())
+                news += (feed.get_nowait() for _ in range(feed.qsize()))
+                # Read no further than the news, or pieces of text that are on their way are late.
+                for item in news:
+                    if not isinstance(item, int):
+                        await journal.catch_up(item.seq // STRIDE)
+                        self._offer([item])
+                await journal.catch_up(max((n for n in news if isinstance(n, int)), default=0))
+                if not news or journal.thread.run.ending:
+                    await journal.refresh()

@@ -1,0 +1,133 @@
+"""A new thread, cut from another before one of its steps."""
+
+import dataclasses
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import InvalidInput, suggest
+from teamgraph.models.base import Reply, ToolCall
+from teamgraph.nodes.asking import reply_record
+from teamgraph.spec.team import TeamSpec
+from teamgraph.state.transcript import Record, Transcript, signature
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json, to_text
+from teamgraph.state.work import Effect
+
+UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
+
+
+def live_names(
+    live: str | Collection[str], team: TeamSpec | None, thread: Transcript
+) -> frozenset[str]:
+    """Check names of tools and agents that are really to run."""
+    names = frozenset([live] if isinstance(live, str) else live)
+    known = {name for e in thread.effects.values() for name in (e.input["name"], *e.path)}
+    if team:
+        known |= {part.name for _, part in team.walk()} | {tool.name for tool in team.all_tools()}
+    for name in names - known:
+        raise InvalidInput(
+            f"`live` names {name!r}, which is no tool or agent. {suggest(name, known)}"
+        )
+    return names
+
+
+async def fork(
+    parent: Journal, index: int, output: Any, live: frozenset[str], thread_id: str | None
+) -> str:
+    effects = list(parent.thread.effects.values())
+    if not isinstance(index, int) or not -len(effects) <= index < len(effects):
+        raise InvalidInput(f"The thread has steps 0 to {len(effects) - 1}, so none is {index!r}.")
+    step = effects[index]
+    records = await parent.read(0, parent.seq)
+    cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
+    kept = _without_unfinished(records[:cut], step.turn.run.key)
+    stand_in = None if output is UNCHANGED else _stand_in(parent.thread, step, output)
+    await parent.load()
+
+    child, row = Journal(parent.store, thread_id or uuid.uuid4().hex[:20]), parent.row
+    columns = {"team": row.team, "user_id": row.user_id, "title": row.title, "origin": row.origin}
+    async with child.locked(columns | {"parent": row.id, "named": int(thread_id is not None)}):
+        if child.seq:
+            raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
+        for name, data in parent.blobs.items():
+            child.keep(data, name)
+        for record in kept:
+            child.add(record.kind, record.key, record.body, at=record.at)
+        later = _later_calls(parent.thread, child.thread, live)
+        child.add(
+            "forked", child.thread.run.key, {"parent": row.id, "step": effects.index(step)} | later
+        )
+        if stand_in is not None:
+            child.add("started", step.key, records[cut].body | {"carried": False, "edited": True})
+            child.add("finished", step.key, stand_in)
+        child.release("running")  # with no runner, so it reads `interrupted`
+    for (number, name), guest in list(parent.store.guests.items()):
+        if number == row.number:
+            parent.store.guests[child.row.number, name] = guest
+    return child.thread.id
+
+
+def _without_unfinished(records: list[Record], run: str) -> list[Record]:
+    """Leave out the steps of the open run that were in flight at the cut. They are made afresh."""
+    in_flight: dict[str, int] = {}
+    for place, record in enumerate(records):
+        if record.kind == "started":
+            in_flight[record.key] = place
+        elif record.kind == "finished":
+            in_flight.pop(record.key, None)
+        elif record.kind in ("ended", "continued", "run"):  # those were cut off, and stay in doubt
+            in_flight.clear()
+    dropped = set(in_flight.values())
+    return [record for place, record in enumerate(records) if place not in dropped]
+
+
+def _later_calls(parent: Transcript, child: Transcript, live: frozenset[str]) -> Json:
+    """The parent's results, which the fork takes in place of doing the same thing again."""
+    before: dict[str, list[Json]] = {}
+    after: dict[str, list[Json]] = defaultdict(list)
+    in_doubt = []
+    for effect in parent.effects.values():
+        if effect.kind != "tool" or live & {effect.input["name"], *effect.path}:
+            continue
+        name = signature(effect.input["name"], effect.input["arguments"])
+        if effect.is_open or (effect.output or {}).get("timed_out"):
+            in_doubt.append(name)
+        elif effect.output and effect.key in child.effects:
+            before[name] = [effect.output]
+        elif effect.output:
+            after[name].append(effect.output)
+    inherited = {} if live else parent.carried
+    carried = inherited | before | after
+    return {"carried": carried, "in_doubt": [name for name in in_doubt if name not in carried]}
+
+
+def _stand_in(thread: Transcript, step: Effect, output: Any) -> Json:
+    """The `finished` record for an edited output."""
+    if step.kind == "tool":
+        return {"result": to_text(output)}
+    if step.kind != "model":
+        return {} if output is None and step.kind == "hook" else {"text": to_text(output)}
+    reply = dataclasses.replace(_as_reply(output), usage=Usage())
+    if not (reply.text.strip() or reply.calls):
+        raise InvalidInput("A model's output needs some text or a call.")
+    return reply_record(thread, reply)
+
+
+def _as_reply(output: Any) -> Reply:
+    if isinstance(output, Reply):
+        return output
+    parts = output if isinstance(output, list | tuple) else [output]
+    if isinstance(output, Mapping) and output and output.keys() <= {"text", "calls", "reasoning"}:
+        try:
+            calls = [
+                ToolCall(c["name"], dict(c.get("arguments") or {}))
+                for c in output.get("calls") or ()
+            ]
+        except (KeyError, TypeError, ValueError) as error:
+            raise InvalidInput('Each of "calls" is {"name": ..., "arguments": {...}}.') from error
+        parts = [output.get("text") or "", *calls]
+    text = "".join(to_text(part) for part in parts if not isinstance(part, ToolCall))
+    return Reply(text, [part for part in parts if isinstance(part, ToolCall)])

@@ -1,0 +1,68 @@
+"""A task that is given as messages, in any form that LangChain reads."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from teamgraph.errors import InvalidInput
+from teamgraph.state.files import File
+from teamgraph.state.values import Json
+
+_MEDIA = ("image", "audio", "video", "file")
+
+
+def read_messages(items: Sequence[Any]) -> Json:
+    """The task, the exchanges before it, and the files. What follows the last question joins it."""
+    try:
+        messages = convert_to_messages(items)
+    except (ValueError, TypeError, KeyError, NotImplementedError) as error:
+        reason = str(error).splitlines()[0]
+        raise InvalidInput(f"A task is text, messages, decisions or None. {reason}") from error
+    last_question = max((i for i, m in enumerate(messages) if m.type == "human"), default=-1)
+    before: list[tuple[str, str]] = []
+    asked: list[str] = []
+    for index, message in enumerate(messages):
+        if not (text := str(message.text)):
+            continue
+        if message.type == "ai" and asked and index < last_question:
+            before.append(("\n\n".join(asked), text))
+            asked = []
+        else:
+            speaker = message.name or {"ai": "assistant"}.get(message.type, message.type)
+            asked.append(text if message.type == "human" else f"[{speaker}] {text}")
+    files = [file for message in messages for file in _files_in(message)]
+    return {"text": "\n\n".join(asked), "before": before, "files": files}
+
+
+def _files_in(message: BaseMessage) -> list[File]:
+    blocks: Sequence[Any] = () if isinstance(message.content, str) else message.content_blocks
+    files = []
+    for block in blocks:
+        if (kind := block["type"]) in _MEDIA and (block.get("base64") or block.get("url")):
+            files.append(_file_of(block))
+        elif kind != "text" and message.type == "human":
+            raise InvalidInput(
+                f"A message holds a {kind!r} part, which cannot be read. Use files=."
+            )
+    return files
+
+
+def _file_of(block: Json) -> File:
+    name = block.get("extras", {}).get("filename") or block["type"]
+    media_type = block.get("mime_type") or ""
+    if not block.get("base64"):
+        if not block["url"].startswith(("http://", "https://")):
+            raise InvalidInput("A file in a message must be an http(s) URL, or base64 data.")
+        usual = "image/jpeg" if block["type"] == "image" else ""
+        return (
+            File(name=name, media_type=media_type or usual, url=block["url"])
+            if media_type or usual
+            else File.of(block["url"])
+        )
+    try:
+        return File(base64.b64decode(block["base64"]), name, media_type)
+    except binascii.Error as error:
+        raise InvalidInput(f"The {name} in a message is not valid base64: {error}") from error

@@ -1,0 +1,159 @@
+"""What a caller asks of a thread, checked before anything is touched."""
+
+from __future__ import annotations
+
+import dataclasses
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+import orjson
+
+from teamgraph.errors import InvalidInput, suggest
+from teamgraph.spec.limits import Limits
+from teamgraph.spec.output import OutputSchema
+from teamgraph.state.files import File, FileSource
+from teamgraph.state.requirements import Decision
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json, storable
+
+MAX_TASK_CHARACTERS = 10_000_000
+MAX_FILES = 100
+MAX_ID = 256
+
+Task = Any
+"""Text, a message or messages, a decision or decisions, or `None` to go on."""
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run` and of everything built on it."""
+
+    thread_id: str | None
+    run_id: str | None
+    user_id: str | None
+    deps: Any
+    state: Json | None
+    files: Sequence[FileSource] | None
+    output_schema: Any
+    limits: Limits | None
+    usage: Usage | None
+
+
+@dataclass(frozen=True)
+class Order:
+    thread_id: str
+    named: bool = True
+    """Whether the caller chose the thread's id."""
+    text: str | None = None
+    before: Sequence[tuple[str, str]] = ()
+    """Earlier questions and answers that came with the task."""
+    decisions: Sequence[Decision] = ()
+    run_id: str | None = None
+    user_id: str | None = None
+    deps: Any = None
+    state: Json | None = None
+    files: Sequence[File] = ()
+    schema: OutputSchema | None = None
+    limits: Limits | None = None
+    usage: Usage | None = None
+    origin: str | None = None
+    """Where the team can be loaded from, for a thread that this order starts."""
+
+    @classmethod
+    def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> Order:
+        for option in options.keys() - RunOptions.__optional_keys__:
+            known = RunOptions.__optional_keys__
+            raise TypeError(f"A run has no option {option!r}. {suggest(option, known)}")
+        thread_id, run_id, user_id = (
+            identifier(name, options.get(name)) for name in ("thread_id", "run_id", "user_id")
+        )
+        said = _read_task(task)
+        if thread_id is None and run_id is None and "text" not in said:
+            raise InvalidInput("Give a task, or the thread_id of the thread to go on with.")
+        files = [*said.pop("files", ()), *_read_files(options.get("files"))]
+        if files and "text" not in said:
+            raise InvalidInput("Files go with a new task, not with decisions or None.")
+        if not (files or said.get("text", "go on").strip()):
+            raise InvalidInput("The task is empty.")
+        for option, kind in (("limits", Limits), ("usage", Usage)):
+            if not isinstance(options.get(option), kind | None):
+                raise InvalidInput(f"`{option}` must be a {kind.__name__}.")
+        schema = options.get("output_schema")
+        # A retried request may carry only its run_id, and must find the same thread.
+        derived = run_id and uuid.uuid5(uuid.NAMESPACE_OID, repr((team, user_id, run_id)))
+        return cls(
+            thread_id or (derived or uuid.uuid4()).hex[:20],
+            named=thread_id is not None,
+            run_id=run_id,
+            user_id=user_id,
+            deps=options.get("deps"),
+            state=_read_state(options.get("state")),
+            files=files,
+            schema=None if schema is None else OutputSchema.of(schema),
+            limits=options.get("limits"),
+            usage=options.get("usage"),
+            **said,
+        )
+
+    def going_on(self) -> Order:
+        return dataclasses.replace(self, text=None, decisions=(), files=())
+
+    @property
+    def changes(self) -> Json:
+        """What this order sets on a run, whether new or continued."""
+        limits = self.limits and dataclasses.asdict(self.limits)
+        return {name: v for name, v in (("state", self.state), ("limits", limits)) if v}
+
+
+def identifier(name: str, value: object) -> str | None:
+    if value is None:
+        return None
+    text = str(value) if isinstance(value, str | int | uuid.UUID) else ""
+    if not (0 < len(text) <= MAX_ID and text.isprintable()):
+        raise InvalidInput(
+            f"{name} must be printable text of 1 to {MAX_ID} characters: {value!r:.80}"
+        )
+    return text
+
+
+def _read_state(state: object) -> Json | None:
+    if state is None:
+        return None
+    try:
+        return dict(orjson.loads(orjson.dumps({**state})))  # type: ignore[dict-item]
+    except TypeError as error:
+        raise InvalidInput(
+            f"`state` must be a JSON object: {error}. Pass live objects as deps."
+        ) from error
+
+
+def _read_files(files: Any) -> list[File]:
+    sources = files if isinstance(files, list | tuple) else [] if files is None else [files]
+    if len(sources) > MAX_FILES:
+        raise InvalidInput(f"A run takes at most {MAX_FILES} files, not {len(sources)}.")
+    return [File.of(source) for source in sources]
+
+
+def _read_task(task: Task) -> Json:
+    if task is None:
+        return {}
+    is_pair = isinstance(task, tuple) and len(task) == 2 and all(isinstance(t, str) for t in task)
+    items = list(task) if isinstance(task, list | tuple) and not is_pair else [task]
+    decisions = [i for i in items if isinstance(i, Mapping) and not {"role", "content"} & i.keys()]
+    if len(decisions) == len(items):
+        return {"decisions": [Decision.read(decision) for decision in decisions]}
+    if decisions:
+        raise InvalidInput("Give either messages or decisions, not both.")
+    if isinstance(task, str):
+        said: Json = {"text": task}
+    else:
+        from teamgraph.runs.messages import read_messages
+
+        said = read_messages(items)
+    if (
+        len(said["text"]) + sum(len(a) + len(b) for a, b in said.get("before", ()))
+        > MAX_TASK_CHARACTERS
+    ):
+        raise InvalidInput(f"A task is at most {MAX_TASK_CHARACTERS:,} characters. Use knowledge=.")
+    return said | {"text": storable(said["text"])}

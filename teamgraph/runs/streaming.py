@@ -1,0 +1,58 @@
+"""A run as a stream of events."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import InvalidInput, TeamGraphError, suggest
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.runs.ending import CANCELLED, cancel
+from teamgraph.runs.loop import run
+from teamgraph.runs.orders import Order
+from teamgraph.runs.speaking import Speaker
+from teamgraph.state.events import LEVELS, Event, Level
+
+
+async def stream(
+    store: Store, team: TeamSeat, order: Order, level: Level
+) -> AsyncGenerator[list[Event], None]:
+    """Batches of events. The run does not wait for its reader, but ends if the reader leaves."""
+    if level not in LEVELS:
+        raise InvalidInput(f"events={level!r} is not valid. {suggest(str(level), LEVELS)}")
+    speaker = Speaker(level)
+    running = asyncio.create_task(run(store, team, order, speaker))
+    running.add_done_callback(lambda _: speaker.wake())
+    try:
+        while not running.done():
+            if batch := await speaker.take():
+                yield batch
+        speaker.wake()
+        if batch := await speaker.take():
+            yield batch
+    except GeneratorExit:
+        if speaker.attempt and not running.done():
+            speaker.attempt.end(**CANCELLED)
+            with contextlib.suppress(TeamGraphError):
+                await cancel(store, team.spec.name, order.thread_id, graceful=True)
+        else:
+            running.cancel()
+        await _end_of(running)
+        raise
+    except BaseException:
+        running.cancel()
+        await _end_of(running)
+        raise
+    running.result()
+
+
+async def _end_of(running: asyncio.Task[object]) -> None:
+    """Wait for a run that nobody reads any more. How it ended is in the journal."""
+    await asyncio.gather(running, return_exceptions=True)
+
+
+async def one_by_one(batches: AsyncGenerator[list[Event], None]) -> AsyncGenerator[Event, None]:
+    async with contextlib.aclosing(batches):
+        async for batch in batches:
+            for event in batch:
+                yield event

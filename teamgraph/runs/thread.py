@@ -1,0 +1,232 @@
+"""A stored conversation with a team."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import DefinitionError, ThreadBusy, ThreadNotFound
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.runs import exports, forking
+from teamgraph.runs.casting import guest_record, with_guests
+from teamgraph.runs.ending import outcome_of
+from teamgraph.runs.following import Events
+from teamgraph.runs.orders import identifier
+from teamgraph.runs.steps import Step, difference, load_prompts, steps_of, timeline
+from teamgraph.spec.agent import Agent
+from teamgraph.spec.output import parse_output
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.results import RunResult, messages_of, result_of
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
+from teamgraph.state.work import Message
+
+_LOOK_EVERY = 0.05
+
+
+class Thread:
+    """A view of one thread. Each property reads the store afresh, so it sees other processes.
+
+    `row` holds what lists show (`team`, `user_id`, `title`, `created_at`, `updated_at`), as it was
+    when last read.
+    """
+
+    def __init__(self, store: Store, row: ThreadRow, team: TeamSeat | None = None) -> None:
+        self.store, self.row = store, row
+        self._team = team
+        self._journal = Journal(store, row.id)
+        self._reading = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"Thread({self.id!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Thread) and (self.store, self.id) == (other.store, other.id)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def id(self) -> str:
+        return self.row.id
+
+    @property
+    def user_id(self) -> str | None:
+        return self.row.user_id
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the thread that this one was forked from."""
+        return self.row.parent
+
+    @property
+    def status(self) -> str:
+        """A result's status, or `running`, `queued`, `interrupted` or `failed`."""
+        return wait(self._fresh_row()).true_status
+
+    async def _fresh_row(self) -> ThreadRow:
+        if (row := await self.store.row(self.id)) is None:
+            raise ThreadNotFound(f"There is no thread {self.id!r}.", thread_id=self.id)
+        self.row = row
+        return row
+
+    def read(self) -> Journal:
+        """The thread's journal, read up to now."""
+        with self._reading:
+            wait(self._journal.refresh())
+        self.row = self._journal.row
+        return self._journal
+
+    @property
+    def result(self) -> RunResult | None:
+        """Of the latest run. `None` while it is running or interrupted, and if it failed."""
+        run = self.read().thread.run
+        ended = run.status not in ("running", "failed") and self.row.status != "queued"
+        return result_of(run, self.id, parse_output) if ended else None
+
+    @property
+    def error(self) -> str | None:
+        """Why the latest run failed, if it did."""
+        run = self.read().thread.run
+        return run.ending["reason"] if run.ending and run.status == "failed" else None
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """What waits for a decision, also while other members are still at work."""
+        return self.read().thread.run.requirements
+
+    @property
+    def decisions(self) -> list[Json]:
+        """Each decision so far, with `by`, `at` (seconds since 1970) and its `requirement`."""
+        asks = self.read().thread.decided.values()
+        return [
+            {**(a.decision or {}), "at": a.decided_at, "requirement": a.requirement.to_dict()}
+            for a in asks
+        ]
+
+    @property
+    def usage(self) -> Usage:
+        """Of all its runs."""
+        return self.read().thread.usage + Usage()
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation, over all its runs."""
+        return [message for run in self.read().thread.runs for message in messages_of(run)]
+
+    @property
+    def state(self) -> Json:
+        return self.read().thread.state()
+
+    @property
+    def setup(self) -> Json:
+        """The team as it was when the thread started: members, map, rules and limits."""
+        journal = self.read()
+        wait(journal.load([name := journal.thread.runs[0].terms["setup"]]))
+        return dict(orjson.loads(journal.blobs[name]))
+
+    @property
+    def guests(self) -> list[str]:
+        return list(self.read().thread.guests)
+
+    def steps(self) -> list[Step]:
+        """One timeline across members and nested teams, in the order in which steps began."""
+        wait(load_prompts(journal := self.read()))
+        return steps_of(journal)
+
+    def events(self, after: int = 0, follow: bool = False) -> Events:
+        """Events with a `seq` above `after`. With `follow`, new ones too, until the run ends."""
+        return Events(self.store, self.id, after, follow)
+
+    def wait(self, timeout: float | None = None) -> RunResult:
+        """The latest run's result, once it has one. Raises `RunFailed` or `TimeoutError`."""
+        return wait(self.await_result(timeout))
+
+    async def await_result(self, timeout: float | None = None) -> RunResult:
+        """`wait`, for async code."""
+        journal = Journal(self.store, self.id)
+        try:
+            async with asyncio.timeout(timeout):
+                while (await self._fresh_row()).status in ("running", "queued"):
+                    await asyncio.sleep(_LOOK_EVERY)
+        except TimeoutError:
+            raise TimeoutError(f"The thread {self.id!r} is still {self.row.true_status}.") from None
+        await journal.refresh()
+        run = journal.thread.run
+        return outcome_of(run, self.id) if run.ending else await self.await_result(timeout)
+
+    def fork(
+        self,
+        index: int,
+        *,
+        output: Any = forking.UNCHANGED,
+        live: str | Collection[str] = (),
+        thread_id: str | None = None,
+    ) -> Thread:
+        """A new thread, cut before a step. `run(None, thread_id=fork.id)` goes on from there.
+
+        Args:
+            index: The step's place in `steps()`.
+            output: Stands in for that step's result. For a model: text, calls, or both.
+            live: Tools, or agents, whose calls really run again. Any other plain call that this
+                thread also made takes its recorded result.
+        """
+        journal = self.read()
+        names = forking.live_names(live, self._team.spec if self._team else None, journal.thread)
+        made = wait(forking.fork(journal, index, output, names, identifier("thread_id", thread_id)))
+        row = wait(self.store.row(made))
+        assert row
+        return Thread(self.store, row, self._team)
+
+    def diff(self, other: Thread) -> str:
+        """Where two threads' steps differ, as a unified diff. Empty if they do not."""
+        return difference(timeline(self.steps()), timeline(other.steps()), self.id, other.id)
+
+    def invite(self, agent: Agent) -> None:
+        """Add a guest to this thread only, under the team's rules and limits."""
+        if self._team is None or not isinstance(agent, Agent):
+            raise DefinitionError(f"A guest is an Agent, invited through its team; not {agent!r}.")
+        spec = self._team.spec
+        if spec.members:
+            TeamSeat(with_guests(spec, [agent])).check_models()
+        elif not spec.mode.guests:
+            with_guests(spec, [agent])
+        record = guest_record(agent, spec)
+
+        async def write() -> None:
+            journal = Journal(self.store, self.id)
+            async with journal.locked():
+                self.store.guests[journal.row.number, agent.name] = agent
+                if journal.thread.guests.get(agent.name) != record:
+                    journal.add("guest", journal.thread.run.key, record)
+
+        wait(write())
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the thread to one JSON file. It holds no keys."""
+        return wait(exports.export(self.read(), path))
+
+    def delete(self) -> None:
+        """Delete the thread, with its files. A running one must be cancelled first."""
+
+        async def erase() -> None:
+            async with self.store.db.transaction() as tx:
+                row = await self.store.row(self.id, tx)
+                if row and row.is_leased:
+                    raise ThreadBusy(
+                        f"The thread {self.id!r} is running. Cancel it first.", thread_id=self.id
+                    )
+                if row:
+                    await self.store.erase(tx, row)
+
+        wait(erase())

@@ -1,0 +1,126 @@
+"""A way of working: a pure function from what has been done to what comes next."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Literal
+
+from teamgraph.state.work import Outcome
+
+HandoffMap = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a mode decides from."""
+
+    task: str
+    members: Sequence[str]
+    lead: str | None
+    handoffs: HandoffMap
+    outcomes: Sequence[Outcome]
+    """Of this task's assignments so far, in the order asked."""
+    last_speaker: str | None = None
+    """Who ended the team's previous turn."""
+
+    @property
+    def last(self) -> Outcome | None:
+        return self.outcomes[-1] if self.outcomes else None
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Give a member, or the lead, a turn. It always sees the team's task.
+
+    Args:
+        task: What it is to do about that task, if more needs saying.
+        results: The outcomes that it is shown.
+        sees_all: Show it everything that was said in this turn of the team.
+        sender: Who passes the work. The edge must be in the map. By default, whoever spoke last.
+        chosen: A model chose this move, so it counts toward the limit on handoffs.
+        may_answer: Its result may be the team's answer, so is streamed as such.
+        lead_reads: The lead will read its outcome, so its failure does not fail the run.
+    """
+
+    member: str
+    task: str = ""
+    _: KW_ONLY
+    results: Sequence[Outcome] = ()
+    sees_all: bool = False
+    sender: str | None = None
+    chosen: bool = False
+    may_answer: bool = True
+    lead_reads: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    """End the team's turn with one of its outcomes, or with this text."""
+
+    result: Outcome | str
+
+
+Move = Assign | Sequence[Assign] | Answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mode(ABC):
+    """The base of all modes. Subclass it, as a frozen dataclass, for a mode of your own.
+
+    Args:
+        review: The lead checks the result, and passes it or sends it back with a reason.
+        mentions: `@member` at the start of the user's message goes straight to that member.
+        guests: A thread may invite guests.
+    """
+
+    review: bool = False
+    mentions: bool = True
+    guests: bool = True
+
+    has_lead: ClassVar[bool] = False
+    lead_tools: ClassVar[Literal["delegate", "route", "plan"] | None] = None
+    """How the lead passes work: waiting for results, for good, or through a task board."""
+    parallel: ClassVar[bool] = False
+    """Whether members run at once. Each is then a subgraph, so that none holds up another."""
+    models_choose: ClassVar[bool] = False
+    """Whether the default edges are offered as `handoff`. Edges that a user adds always are."""
+    reads_mentions: ClassVar[bool] = False
+    """Whether the mode itself acts on mentions."""
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
+
+    def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
+        """Who may pass work to whom, unless the user says otherwise."""
+        if lead and self.has_lead:
+            return {lead: members}
+        return everyone_to_everyone(members)
+
+    def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
+        """Who may have the first turn."""
+        return [lead] if lead and self.has_lead else members
+
+    @abstractmethod
+    def next(self, work: Work) -> Move:
+        """Called at the start, and each time that all assignments have ended. It must be pure."""
+
+
+def everyone_to_everyone(names: Sequence[str], *also: str) -> HandoffMap:
+    return {name: [*(other for other in names if other != name), *also] for name in names}
+
+
+def mentions(text: str, names: Iterable[str], *, at_start: bool = False) -> list[str]:
+    """The names that follow an `@` in the text, in order, each once."""
+    if "@" not in text:
+        return []
+    ordered = sorted(names, key=len, reverse=True)
+    spellings = ("[ _-]".join(map(re.escape, re.split("[ _-]", name))) for name in ordered)
+    choices = "|".join(f"({spelling})" for spelling in spellings)
+    # ASCII boundaries, because Chinese and Japanese put no space around a name.
+    pattern = re.compile(rf"(?<![A-Za-z0-9_.])@(?:{choices})(?!-?[A-Za-z0-9_])", re.IGNORECASE)
+    found = [pattern.match(text.lstrip())] if at_start else pattern.finditer(text)
+    return list(dict.fromkeys(ordered[m.lastindex - 1] for m in found if m and m.lastindex))

@@ -1,0 +1,104 @@
+"""Typed answers."""
+
+from __future__ import annotations
+
+import functools
+import re
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.spec.signatures import compact, schema_checker, validated
+from teamgraph.state.values import Json, to_json
+
+_FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL | re.IGNORECASE)
+_known: weakref.WeakValueDictionary[str, OutputSchema] = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class OutputSchema:
+    """A type that an answer must be: its JSON form, and its validator."""
+
+    definition: Json
+    """`{"name", "schema"}`, as it is stored and sent."""
+    _validate: Callable[[str], Any]
+
+    @staticmethod
+    def of(kind: Any) -> OutputSchema:
+        """From a type that pydantic can validate, or from a JSON Schema."""
+        if isinstance(kind, dict):
+            return _from_definition({"name": "answer", "schema": kind})
+        try:
+            return _from_type(kind)
+        except Exception as error:
+            reason = str(error).splitlines()[0]
+            raise DefinitionError(f"{kind!r} cannot be an output schema: {reason}") from error
+
+    @staticmethod
+    def recall(definition: Json) -> OutputSchema:
+        """The schema of a stored run: with its class if this process has it, else as plain JSON.
+
+        Nothing is imported, so a stored name cannot run code.
+        """
+        if known := _known.get(to_json(definition)):
+            return known
+        from pydantic import BaseModel
+
+        for model in _subclasses(BaseModel):
+            if _name(model) == definition["name"] and _from_type(model).definition == definition:
+                return _from_type(model)
+        return _from_definition(definition)
+
+    def parse(self, text: str) -> Any:
+        """The validated object. Raises `InvalidInput` with what a model needs to mend it."""
+        try:
+            return self._validate(text)
+        except InvalidInput:
+            if fenced := _FENCE.search(text):
+                return self._validate(fenced[1])
+            raise
+
+
+def parse_output(definition: Json, text: str) -> Any:
+    """A stored answer as its object. If today's class refuses it, as the JSON that was accepted."""
+    try:
+        return OutputSchema.recall(definition).parse(text)
+    except InvalidInput:
+        return _from_definition(definition | {"schema": {}}).parse(text)
+
+
+@functools.lru_cache(maxsize=256)
+def _from_type(kind: Any) -> OutputSchema:
+    from pydantic import TypeAdapter
+
+    if isinstance(kind, str):
+        raise TypeError("give the type itself.")
+    adapter = TypeAdapter(kind)
+    definition = {"name": _name(kind), "schema": compact(adapter.json_schema())}
+    schema = OutputSchema(definition, functools.partial(validated, adapter.validate_json))
+    _known[to_json(definition)] = schema
+    return schema
+
+
+def _from_definition(definition: Json) -> OutputSchema:
+    def validate(text: str) -> Any:
+        try:
+            return schema_checker(definition["schema"])(orjson.loads(text))
+        except orjson.JSONDecodeError as error:
+            raise InvalidInput(f"Invalid JSON: {error}") from error
+
+    return OutputSchema(definition, validate)
+
+
+def _name(kind: Any) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", getattr(kind, "__name__", "answer"))[:64]
+
+
+def _subclasses(kind: type[Any]) -> Iterator[type]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)

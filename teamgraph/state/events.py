@@ -1,0 +1,179 @@
+"""What a stream gives. Tell events apart by `type`, or by class."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.results import MemberResponse, RunResult
+from teamgraph.state.values import Json, Path
+
+Level = Literal["content", "team", "all"]
+LEVELS: tuple[Level, ...] = ("content", "team", "all")
+
+
+@dataclass(kw_only=True)
+class BaseEvent:
+    type: str
+    path: Path
+    """Names from the outer team down to whoever acted."""
+    thread_id: str = ""
+    run_id: str = ""
+    seq: int = 0
+    """Rises through a thread, with gaps."""
+    content: str = ""
+    """Empty unless this is new text."""
+    level: Level = field(default="team", repr=False)
+    """The least `events=` that includes it."""
+
+    def to_dict(self) -> Json:
+        return {f.name: _plain(getattr(self, f.name)) for f in fields(self)}
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    return list(value) if isinstance(value, tuple) else value
+
+
+@dataclass(kw_only=True)
+class RunStarted(BaseEvent):
+    type: Literal["run_started"] = "run_started"
+    task: str
+    files: list[str]
+
+
+@dataclass(kw_only=True)
+class RunContinued(BaseEvent):
+    type: Literal["run_continued"] = "run_continued"
+    decisions: list[Json]
+    """Those that came since the run last stopped."""
+
+
+@dataclass(kw_only=True)
+class Content(BaseEvent):
+    """A piece of text, as it is written. Pieces are live only, and are not stored."""
+
+    type: Literal["content"] = "content"
+    step: str = ""
+
+
+@dataclass(kw_only=True)
+class Text(BaseEvent):
+    """A reply's whole text, or streamed text that was retried or was not the answer."""
+
+    type: Literal["content_completed", "discarded"]
+    text: str
+    step: str = ""
+
+
+@dataclass(kw_only=True)
+class Handoff(BaseEvent):
+    """Work was passed on. `turn` is also on the events of the member that takes it."""
+
+    type: Literal["handoff"] = "handoff"
+    sender: str
+    to: str
+    task: str
+    turn: str
+
+
+@dataclass(kw_only=True)
+class MemberStarted(BaseEvent):
+    type: Literal["member_started"] = "member_started"
+    member: str
+    task: str
+    turn: str
+
+
+@dataclass(kw_only=True)
+class MemberCompleted(BaseEvent):
+    type: Literal["member_completed"] = "member_completed"
+    member: str
+    response: MemberResponse
+    turn: str
+
+
+@dataclass(kw_only=True)
+class ToolStarted(BaseEvent):
+    type: Literal["tool_started"] = "tool_started"
+    tool: str
+    arguments: Json
+    step: str
+
+
+@dataclass(kw_only=True)
+class ToolCompleted(BaseEvent):
+    """A call has its result. One that was refused or rejected had no `tool_started`."""
+
+    type: Literal["tool_completed"] = "tool_completed"
+    tool: str
+    arguments: Json
+    output: str
+    failed: bool
+    step: str
+
+
+@dataclass(kw_only=True)
+class PlanUpdated(BaseEvent):
+    type: Literal["plan_updated"] = "plan_updated"
+    tasks: list[Json]
+    """Each has `id`, `member`, `task`, `depends_on` and `status`."""
+
+
+@dataclass(kw_only=True)
+class Required(BaseEvent):
+    type: Literal["requirement"] = "requirement"
+    requirement: Requirement
+
+
+@dataclass(kw_only=True)
+class Reasoning(BaseEvent):
+    """A plan, or a model's own reasoning. `text` is one step of it, or at the end, all of it."""
+
+    type: Literal["reasoning_started", "reasoning_step", "reasoning_completed"]
+    text: str = ""
+    step: str = ""
+
+
+@dataclass(kw_only=True)
+class Activity(BaseEvent):
+    """A hook, or the look-up of remembered facts."""
+
+    type: Literal["memory_started", "memory_completed", "hook_started", "hook_completed"]
+    name: str
+
+
+@dataclass(kw_only=True)
+class RunEnded(BaseEvent):
+    """The last event of a stream."""
+
+    type: Literal["run_paused", "run_completed", "run_stopped", "run_cancelled"]
+    result: RunResult
+
+
+@dataclass(kw_only=True)
+class RunFailure(BaseEvent):
+    """The last event of a stream, after which `RunFailed` is raised."""
+
+    type: Literal["run_failed"] = "run_failed"
+    error: str
+    result: None = None
+
+
+Event = (
+    RunStarted
+    | RunContinued
+    | Content
+    | Text
+    | Handoff
+    | MemberStarted
+    | MemberCompleted
+    | ToolStarted
+    | ToolCompleted
+    | PlanUpdated
+    | Required
+    | Reasoning
+    | Activity
+    | RunEnded
+    | RunFailure
+)

@@ -1,0 +1,79 @@
+"""What came before what, judged by where work sits in the tree and never by the clock.
+
+Parallel work cannot see its siblings, so no race decides what anyone is shown, and a replay sees
+exactly what the run saw.
+"""
+
+import functools
+from typing import Any
+
+import orjson
+
+from teamgraph.state.values import Json
+from teamgraph.state.work import Run, Slot, Turn
+
+Position = tuple[tuple[int, int], ...]
+"""For each part of a key: its place in a sequence, and its place among things asked at once."""
+
+_HOOKS = {"pre": -(10**6), "post": 10**12}
+
+
+@functools.lru_cache(maxsize=4096)
+def position(key: str) -> Position:
+    parts = (part.partition(".") for part in key.split("/"))
+    return tuple(
+        (_HOOKS[first] + int(second), 0) if first in _HOOKS else (int(first), int(second or 0))
+        for first, _, second in parts
+    )
+
+
+def _awaited(turn: Turn) -> tuple[str, ...]:
+    """Key prefixes of the work that this turn depends on, though it was asked for with it."""
+    found: set[str] = set()
+    waiting: list[Slot] = [need for t in turn.upward() if t.slot for need in t.slot.needs]
+    while waiting:
+        if (slot := waiting.pop()).key + "/" not in found:
+            found.add(slot.key + "/")
+            waiting += slot.needs
+    return tuple(found)
+
+
+def _precedes(earlier: str, later: str, awaited: tuple[str, ...]) -> bool:
+    for one, other in zip(position(earlier), position(later), strict=False):
+        if one != other:
+            return one[0] < other[0] or earlier.startswith(awaited)
+    return False
+
+
+def earlier_turns(turns: list[Turn], turn: Turn) -> list[Turn]:
+    """Those of a team's turns that were over before this one of them began."""
+    if turn.team is None:
+        return turns[: turn.terms["index"]]
+    awaited = _awaited(turn)
+    before = (other for other in turns if _precedes(other.key, turn.key, awaited))
+    return sorted((t for t in before if t.started_at), key=lambda t: position(t.key))
+
+
+def note_writes(run: Run, turn: Turn, key: str, changes: Json) -> None:
+    """Keep a step's changes to `state`. Each value is `[new]`, or `[]` for a deleted key."""
+    # Whoever can see one of a turn's calls can see its later ones, so these may replace it.
+    lane = key if not key[len(turn.key) + 1].isdigit() else key.rpartition(".")[2]
+    for name, value in changes.items():
+        run.writes[turn.key, lane, name] = (key, value)
+
+
+def state_at(run: Run, turn: Turn | None = None, key: str = "") -> Json:
+    """A copy of `state` as the step at `key` sees it, or with no step, as it stands."""
+    writes: list[tuple[str, str, list[Any]]] = [
+        (at, name, value) for (_, _, name), (at, value) in run.writes.items()
+    ]
+    if turn and writes:
+        awaited = _awaited(turn)
+        writes = [write for write in writes if _precedes(write[0], key, awaited)]
+    state = dict(run.state)
+    for _, name, value in sorted(writes, key=lambda write: position(write[0])):
+        if value:
+            state[name] = value[0]
+        else:
+            state.pop(name, None)
+    return dict(orjson.loads(orjson.dumps(state))) if state else {}

@@ -1,0 +1,133 @@
+"""What a paused run asks of a person, and what the person decides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from teamgraph.errors import InvalidInput, suggest
+from teamgraph.state.values import Json, Path, storable
+
+Kind = Literal["approval", "input", "external", "limit", "uncertain"]
+MEASURES = ("steps", "handoffs", "tokens", "cost")
+ACTIONS: dict[Kind, tuple[str, ...]] = {
+    "approval": ("approve", "reject"),
+    "input": ("answer", "reject"),
+    "external": ("answer", "reject"),
+    "limit": ("extend", "reject"),
+    "uncertain": ("approve", "answer", "reject"),
+}
+_FIELDS = ("id", "action", "value", "by", "to")
+
+
+class Decision(dict[str, Any]):
+    """Plain JSON: `{"id", "action", "value", "by"}`, and `"to"` for an answer aimed at a member."""
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Decision:
+        for name in given.keys() - _FIELDS:
+            raise InvalidInput(f"A decision has no field {name!r}. {suggest(str(name), _FIELDS)}")
+        for name in ("id", "action"):
+            if not isinstance(given.get(name), str):
+                raise InvalidInput(f"A decision needs {name!r}, as text.")
+        return cls(storable({k: v for k, v in given.items() if v is not None}))
+
+    @property
+    def id(self) -> str:
+        return str(self["id"])
+
+    @property
+    def action(self) -> str:
+        return str(self["action"])
+
+    @property
+    def value(self) -> Any:
+        return self.get("value")
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """Something that the run waits for. Each method returns a decision to pass to `resume`."""
+
+    id: str
+    kind: Kind
+    path: Path
+    message: str
+    """What is asked, in words: a member's own question, if it has one."""
+    tool: str | None = None
+    arguments: Json = field(default_factory=dict)
+    """A call's arguments. For a limit: its `measure`, `limit`, `spent` and `per`."""
+    fields: Json = field(default_factory=dict)
+    """For a tool's `user_input`: the JSON Schema of each value that is wanted."""
+    expires_at: datetime | None = None
+
+    @classmethod
+    def from_record(cls, body: Json) -> Requirement:
+        expiry = body.get("expires_at")
+        expires_at = None if expiry is None else datetime.fromtimestamp(expiry, UTC)
+        return cls(**storable(body) | {"path": tuple(body["path"]), "expires_at": expires_at})
+
+    @property
+    def member(self) -> str:
+        return self.path[-1]
+
+    def approve(self, arguments: Json | None = None, *, by: str | None = None) -> Decision:
+        """Run the call, with these arguments in place of the model's if they are given."""
+        return self._decide("approve", arguments, by=by)
+
+    def reject(self, reason: str = "", *, by: str | None = None) -> Decision:
+        """Skip the call and tell the model why. At a limit or a question, stop the run."""
+        return self._decide("reject", reason or None, by=by)
+
+    def answer(self, value: Any, *, to: str | None = None, by: str | None = None) -> Decision:
+        """Give the input or the result. `to` picks the member who gets the answer to a question."""
+        return self._decide("answer", value, by=by, to=to)
+
+    def extend(
+        self,
+        *,
+        steps: int | None = None,
+        handoffs: int | None = None,
+        tokens: int | None = None,
+        cost: float | None = None,
+        by: str | None = None,
+    ) -> Decision:
+        """Allow this much more, or with no amount, half of the limit again."""
+        amounts = zip(MEASURES, (steps, handoffs, tokens, cost), strict=True)
+        return self._decide("extend", {m: n for m, n in amounts if n is not None} or None, by=by)
+
+    def _decide(self, action: str, value: Any, **more: str | None) -> Decision:
+        decision = Decision.read({"id": self.id, "action": action, "value": value, **more})
+        self.check(decision)
+        return decision
+
+    def check(self, decision: Decision) -> None:
+        """Refuse a decision that does not suit this kind of requirement."""
+        action, value = decision.action, decision.value
+        if action not in ACTIONS[self.kind]:
+            raise InvalidInput(
+                f"A requirement of kind {self.kind!r} takes "
+                f"{' or '.join(map(repr, ACTIONS[self.kind]))}, not {action!r}."
+            )
+        if action in ("approve", "extend") and not isinstance(value, dict | None):
+            raise InvalidInput(f"The value of {action!r} is an object or nothing, not {value!r}.")
+        for measure, amount in (value or {}).items() if action == "extend" else ():
+            if measure not in MEASURES:
+                raise InvalidInput(f"There is no limit {measure!r}. {suggest(measure, MEASURES)}")
+            if type(amount) not in (int, float) or not 0 <= amount < 2**62:
+                raise InvalidInput(f"Extend {measure} by a number from 0 up, not {amount!r}.")
+
+    def to_dict(self) -> Json:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "member": self.member,
+            "path": list(self.path),
+            "message": self.message,
+            "tool": self.tool,
+            "arguments": self.arguments,
+            "fields": self.fields,
+            "expires_at": self.expires_at and self.expires_at.isoformat(),
+        }

@@ -1,0 +1,322 @@
+"""A team: its definition, and thin methods that run it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Generator, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+from teamgraph.background import iterate, wait
+from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import InvalidInput, ThreadNotFound, suggest
+from teamgraph.graphs.modes import mode_of
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.runs import ending, exports, loop, streaming
+from teamgraph.runs.admission import admit
+from teamgraph.runs.forking import live_names
+from teamgraph.runs.orders import Order, RunOptions, Task, identifier
+from teamgraph.runs.replaying import Replay, replay
+from teamgraph.runs.thread import Thread
+from teamgraph.spec.agent import Agent
+from teamgraph.spec.context import RunContext
+from teamgraph.spec.definition import Instructions, ModelSource, Tools
+from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.limits import History, Limits
+from teamgraph.spec.mode import HandoffMap, Mode
+from teamgraph.spec.rules import Rules
+from teamgraph.spec.stop import Stop
+from teamgraph.spec.team import TeamSpec
+from teamgraph.state.events import Event, Level
+from teamgraph.state.results import RunResult
+from teamgraph.state.values import Json
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph
+    from langgraph.types import Checkpointer
+
+    from teamgraph.recall.memory import Memories
+
+Members = Sequence["Agent | Team"]
+FilePath = str | os.PathLike[str]
+STATUSES = (
+    "completed",
+    "paused",
+    "stopped",
+    "cancelled",
+    "failed",
+    "running",
+    "queued",
+    "interrupted",
+)
+
+
+class Team(TeamSpec):
+    """Agents, and other teams, with a way of working. One team serves any number of threads.
+
+    Args:
+        members: Agents and teams, or a sync or async function of the `RunContext` that lists them.
+        mode: A mode's name, or its options, such as `Tasks(max_iterations=6)`.
+        model: For the lead, and for each agent inside that has none.
+        lead: Without one, `model`, `instructions`, `tools` and `reasoning` make the lead.
+        role: What the team is for. An outer team's lead reads this.
+        instructions: For the lead or, in a mode that has none, for every member.
+        handoffs: Who may hand work to whom. A named agent's list replaces its default.
+        limits: One budget for all that is inside. A nested team's apply only if given.
+        rules: Which tools must ask, or never run, anywhere inside.
+        stop: Conditions that end a run early.
+        history: The slice of the thread that goes with a handoff.
+        hooks: Run before each task, after each answer and around each tool call.
+        memory: Let every agent inside remember facts for the team.
+        knowledge: What every agent inside can search.
+        store: A path (SQLite), a `postgresql://` URL, or `None` for memory. A nested team uses
+            the outermost store.
+    """
+
+    store: Location | Store
+    _place: Location | Store
+    _seats: TeamSeat
+
+    def __init__(
+        self,
+        name: str,
+        members: Members | Callable[[RunContext], Members | Awaitable[Members]],
+        *,
+        mode: str | Mode = "coordinate",
+        model: ModelSource = None,
+        lead: Agent | None = None,
+        role: str = "",
+        instructions: Instructions = "",
+        tools: Tools = (),
+        reasoning: bool | ModelSource = False,
+        handoffs: HandoffMap | None = None,
+        limits: Limits | None = None,
+        rules: Rules | None = None,
+        stop: Stop | None = None,
+        history: History | None = None,
+        hooks: Hooks | None = None,
+        memory: bool = False,
+        knowledge: Any = None,
+        store: Location | Store = None,
+    ) -> None:
+        self._define_team({k: v for k, v in locals().items() if k != "self"}, mode_of(mode))
+        self._set(store=store, _place=store, _seats=(seats := TeamSeat(self)))
+        if self.lead or model is not None:  # any other may yet take the model of an outer team
+            seats.check_models()
+        if store is not None and not isinstance(store, Store):
+            # A relative path means the folder of today, not of the first run.
+            db = driver_for(store)
+            self._set(_place=db.name if db.dialect == "sqlite" and store != ":memory:" else store)
+
+    @cached_property
+    def storage(self) -> Store:
+        """The open store. Give it as another team's `store` to share threads held in memory."""
+        return Store.at(self._place)
+
+    @cached_property
+    def seats(self) -> TeamSeat:
+        """Each agent in its place, as the run loop and the views need it."""
+        self._seats.check_models()
+        return self._seats
+
+    def run(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
+        """Work on a task until it is answered, paused, stopped or cancelled.
+
+        Args:
+            task: Text, a message or messages, decisions, or `None` to go on with an unfinished run.
+            thread_id: The conversation to add to, or start. Without one, a new thread is made.
+            run_id: A repeated one returns or continues that run, so a retried request pays once.
+            user_id: The thread's owner, and whose memories are used.
+            deps: Live objects for `RunContext.deps`. They are never saved.
+            state: JSON to merge into the thread's `state`.
+            files: Paths, URLs, bytes or `File`s, for the models and tools.
+            output_schema: A type that the answer must be. `result.output` is the validated object.
+            limits: Replaces the team's limits for this run.
+            usage: A running total to add this call's usage into.
+        """
+        return wait(self.arun(task, **options))
+
+    async def arun(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
+        """`run`, for async code."""
+        return await loop.run(self.storage, self.seats, Order.read(self.name, task, **options))
+
+    def resume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
+        """Decide some or all of a thread's requirements, from any process, and go on."""
+        return wait(self.aresume(thread_id, *decisions, **options))
+
+    async def aresume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
+        """`resume`, for async code."""
+        given = [d for item in decisions for d in (item if isinstance(item, list) else [item])]
+        order = Order.read(self.name, given, thread_id=thread_id, **options)
+        if order.text is not None:
+            raise InvalidInput("resume takes decisions, such as requirement.approve().")
+        return await loop.run(self.storage, self.seats, order)
+
+    def stream(
+        self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
+    ) -> Generator[Event, None, None]:
+        """`run`, as events. The last carries `result`. Closing it early cancels gracefully.
+
+        `events="content"` gives the answer's text; `"team"` adds what the team does; `"all"` adds
+        what happens inside members.
+        """
+        order = Order.read(self.name, task, **options)
+        return iterate(streaming.stream(self.storage, self.seats, order, events))
+
+    def astream(
+        self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event, None]:
+        """`stream`, for async code."""
+        order = Order.read(self.name, task, **options)
+        return streaming.one_by_one(streaming.stream(self.storage, self.seats, order, events))
+
+    def print_response(
+        self, task: Task, *, show_members: bool = False, **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """`run`, shown live in the terminal, or as plain text when piped."""
+        return wait(self.aprint_response(task, show_members=show_members, **options))
+
+    async def aprint_response(
+        self, task: Task, *, show_members: bool = False, **options: Unpack[RunOptions]
+    ) -> RunResult:
+        """`print_response`, for async code."""
+        from teamgraph.views.printing import show
+
+        return await show(self.astream(task, events="all", **options), show_members=show_members)
+
+    def submit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
+        """Leave a task, or decisions, for a worker. `thread.wait()` gives the result."""
+        return wait(self.asubmit(task, **options))
+
+    async def asubmit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
+        """`submit`, for async code."""
+        order = Order.read(self.name, task, **options)
+        if order.deps is not None or order.usage is not None:
+            raise InvalidInput("`deps` and `usage` are live objects, which cannot reach a worker.")
+        journal = Journal(self.storage, order.thread_id)
+        await admit(journal, self.seats, order, "queue")
+        return Thread(self.storage, journal.row, self.seats)
+
+    def cancel(self, thread_id: str, *, graceful: bool = False) -> bool:
+        """Cancel a thread's current run, from any process. False if it had already ended.
+
+        `graceful` lets the calls that have started finish.
+        """
+        return wait(self.acancel(thread_id, graceful=graceful))
+
+    async def acancel(self, thread_id: str, *, graceful: bool = False) -> bool:
+        """`cancel`, for async code."""
+        return await ending.cancel(self.storage, self.name, _id(thread_id), graceful=graceful)
+
+    def thread(self, thread_id: str) -> Thread:
+        """One of this team's threads."""
+        row = wait(self.storage.row(_id(thread_id)))
+        if row is None or row.team != self.name:
+            raise ThreadNotFound(f"{self.name!r} has no thread {thread_id!r}.", thread_id=thread_id)
+        return Thread(self.storage, row, self._seats)
+
+    def threads(
+        self,
+        *,
+        user_id: str | None = None,
+        status: str | None = None,
+        since: datetime | timedelta | None = None,
+        limit: int | None = None,
+    ) -> list[Thread]:
+        """This team's threads, the newest first. `since` is matched against their last change."""
+        if status not in (None, *STATUSES):
+            raise InvalidInput(f"There is no status {status!r}. {suggest(str(status), STATUSES)}")
+        start = datetime.now() - since if isinstance(since, timedelta) else since
+        user_id, at = identifier("user_id", user_id), start.timestamp() if start else None
+        rows = self.storage.rows(
+            team=self.name, user_id=user_id, status=status, since=at, limit=limit
+        )
+        return [Thread(self.storage, row, self._seats) for row in wait(rows)]
+
+    def prune(self, older_than: timedelta) -> int:
+        """Delete completed threads that have not changed for this long. Returns how many."""
+        return wait(self.storage.prune(older_than.total_seconds(), self.name))
+
+    def import_thread(self, path: FilePath, *, thread_id: str | None = None) -> Thread:
+        """Store an exported thread, under its own id or this one."""
+        content = exports.read_export(path)
+        return self.thread(
+            wait(exports.import_export(self.storage, content, self.name, thread_id)).row.id
+        )
+
+    def replay(
+        self,
+        source: Thread | FilePath,
+        *,
+        live: str | Collection[str] = (),
+        strict: bool = True,
+        deps: Any = None,
+    ) -> Replay:
+        """Run today's code against recorded replies, results and decisions, and store nothing.
+
+        Args:
+            source: A thread, a thread's id, or the path of an export.
+            live: Tools or agents that really run.
+            strict: Whether the wording of prompts must be the same too.
+        """
+        if isinstance(source, str) and not source.endswith(".json") and not os.path.isfile(source):
+            source = self.thread(source)
+        if isinstance(source, Thread):
+            recording = source.read()
+        else:
+            recording = wait(
+                exports.import_export(Store.at(None), exports.read_export(source), None)
+            )
+        names = live_names(live, self, recording.thread)
+        return wait(replay(recording, self.seats, names, strict, deps))
+
+    def memories(self, *, user_id: str | None = None) -> Memories:
+        """What the team and its agents remember of one user: list, add, share and delete."""
+        from teamgraph.recall.memory import Memories
+
+        agents = [part.name for _, part in self.walk() if isinstance(part, Agent)]
+        user_id = identifier("user_id", user_id)
+        return Memories(self.storage.db, team=self.name, agents=agents, user_id=user_id)
+
+    def compile(
+        self, checkpointer: Checkpointer = None, *, deps: Any = None
+    ) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """An ordinary LangGraph graph that takes and returns `{"messages": [...]}`.
+
+        It pauses with an interrupt whose value lists the requirements, and is resumed with a
+        decision or a list of them. Without `deps`, tools get the invocation's `context`.
+        """
+        from teamgraph.runs.hosting import compile_team
+
+        return compile_team(self.storage, self.seats, checkpointer, deps)
+
+    def draw(
+        self,
+        path: FilePath | None = None,
+        *,
+        view: str = "team",
+        thread: Thread | str | None = None,
+    ) -> Any:
+        """Draw to a `.mmd`, `.dot`, `.svg` or `.png` file, or with no path, to Mermaid text.
+
+        `view="team"` shows members, tools and the map; `"graph"` the compiled nodes. With `thread`,
+        the drawing shows the way that it took.
+        """
+        from teamgraph.views.drawing import draw
+
+        thread = self.thread(thread) if isinstance(thread, str) else thread
+        return draw(self._seats, path, view=view, journal=thread.read() if thread else None)
+
+    def _repr_mimebundle_(self, **_: Any) -> Json:
+        from teamgraph.views.drawing import mime_bundle
+
+        return mime_bundle(self._seats)
+
+
+def _id(thread_id: object) -> str:
+    if (checked := identifier("thread_id", thread_id)) is None:
+        raise InvalidInput("A thread_id is needed.")
+    return checked
