@@ -1,0 +1,85 @@
+import json
+import traceback
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from teamgraph.errors import DefinitionError, TeamGraphError
+from teamgraph.tools import WebSearch, web_search
+
+KEY = "key-0123456789"
+HIT = {"title": "Tea &amp; cake", "url": "https://tea.example/"}
+SHOWN = "Tea & cake\nhttps://tea.example/\nHow to steep."
+
+
+def query_of(request):
+    return dict(parse_qsl(urlsplit(request.path).query))
+
+
+async def test_brave(site, monkeypatch):
+    monkeypatch.setenv("BRAVE_API_KEY", f"{KEY}\n")
+    reply = {"web": {"results": [HIT | {"description": "How to\nsteep."}]}}
+    site.page("/res/v1/web/search", json.dumps(reply))
+    search = WebSearch("brave", url=site.url).web_search
+    assert await search("tea & count=9", 3) == SHOWN
+    [request] = site.requests
+    assert query_of(request) == {"q": "tea & count=9", "count": "3", "text_decorations": "false"}
+    assert request.headers["X-Subscription-Token"] == KEY
+    site.page("/res/v1/web/search", '{"type": "search"}')
+    assert await search("tea") == "Nothing was found."
+
+
+async def test_tavily(site):
+    site.page("/search", json.dumps({"results": [HIT | {"content": "How to steep."}]}))
+    assert await WebSearch("tavily", api_key=KEY, url=site.url).web_search("tea") == SHOWN
+    [request] = site.requests
+    assert json.loads(request.body) == {"query": "tea", "max_results": 5}
+    assert (request.command, request.headers["Authorization"]) == ("POST", f"Bearer {KEY}")
+
+
+async def test_the_environment_picks_the_provider_when_it_is_used(site, monkeypatch):
+    with pytest.raises(TeamGraphError, match="BRAVE_API_KEY, TAVILY_API_KEY, SEARXNG_URL"):
+        await web_search("tea")
+    monkeypatch.setenv("SEARXNG_URL", site.url + "/")
+    site.page("/search", json.dumps({"results": [HIT | {"content": "How to steep."}] * 9}))
+    assert await web_search("tea", 2) == f"{SHOWN}\n\n{SHOWN}"
+    assert query_of(site.requests[0]) == {"q": "tea", "format": "json"}
+
+
+async def test_a_function_is_a_provider():
+    search = WebSearch(lambda query, count: [{"title": query, "url": "u", "snippet": str(count)}])
+    assert await search.web_search("tea", 2) == "tea\nu\n2"
+
+
+@pytest.mark.parametrize(
+    ("provider", "body", "status", "problem"),
+    [
+        ("tavily", f"{KEY} is wrong", 401, r"401\. \*\*\* is wrong"),
+        ("tavily", "<html>", 200, "does not hold search results"),
+        ("tavily", '{"detail": "down"}', 200, "does not hold search results"),
+        ("searxng", "Forbidden", 403, "search.formats"),
+        ("searxng", '{"results": [], "unresponsive_engines": [["a", "timeout"]]}', 200, "timeout"),
+    ],
+)
+async def test_a_failure_is_never_passed_off_as_no_results(site, provider, body, status, problem):
+    site.page("/search", body, status)
+    with pytest.raises(TeamGraphError, match=problem) as raised:
+        await WebSearch(provider, api_key=KEY, url=site.url).web_search("tea")
+    assert KEY not in "".join(traceback.format_exception(raised.value))
+
+
+async def test_a_key_does_not_follow_a_redirect(site, new_site):
+    other = new_site()
+    site.page("/res/v1/web/search", "", 302, Location=other.url)
+    with pytest.raises(TeamGraphError, match="302"):
+        await WebSearch("brave", api_key=KEY, url=site.url).web_search("tea")
+    assert other.requests == []
+
+
+async def test_mistakes_are_named(site):
+    with pytest.raises(DefinitionError, match="Did you mean 'tavily'"):
+        WebSearch("tavly")
+    with pytest.raises(DefinitionError, match="Name the provider"):
+        WebSearch(api_key=KEY)
+    with pytest.raises(TeamGraphError, match="needs BRAVE_API_KEY"):
+        await WebSearch("brave", url=site.url).web_search("tea")
