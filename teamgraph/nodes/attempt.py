@@ -115,7 +115,8 @@ class Attempt:
             return known.output
         self.admit(turn, started, is_retry=known is not None)
         journal = self.journal
-        journal.add("started", key, started)
+        member = "/".join(started.get("by", turn.path))  # for the SQL views
+        journal.add("started", key, started | {"member": member})
         await journal.commit(sync=sync)
         if self.halt and self.halt["status"] == "cancelled":  # that commit brought the news
             journal.add("finished", key, {"error": "Cancelled before it began.", "unsent": True})
