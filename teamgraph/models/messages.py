@@ -1,7 +1,6 @@
 """From our messages to those that servers take: merged roles, files, and output schemas."""
 
 import base64
-import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -87,12 +86,12 @@ def content_parts(
 
 
 def _decode(name: str, data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError:
-        raise ModelError(
-            f"The file {name!r} is not Unicode, and a guess could garble it. Save it as UTF-8."
-        ) from None
+    from chardet import EncodingEra, detect
+
+    encoding = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(data))["encoding"]
+    if encoding is None:
+        raise ModelError(f"The file {name!r} is not text.")
+    return data.decode(encoding, errors="replace")
 
 
 def alternating(messages: Sequence[Json]) -> list[Json]:
