@@ -88,6 +88,7 @@ async def _ask(
     journal = attempt.journal
     send = functools.partial(_send, attempt, turn, model)
     empty = shrunk = 0
+    await model.prepare()
     while True:
         window = min(model.context_window, attempt.windows.get(model, model.context_window))
         size = window * BYTES_A_TOKEN

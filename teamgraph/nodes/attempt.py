@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from teamgraph.checkpoints.journal import Journal
@@ -80,8 +80,8 @@ class Attempt:
         return seat
 
     @property
-    def scope(self) -> tuple[int, str]:
-        return id(self.journal.store), self.thread.id
+    def scope(self) -> Hashable:
+        return self.journal.store, self.thread.id
 
     async def context(self, turn: Turn, key: str) -> RunContext:
         identity = f"{self.thread.id} {self.run.id} {self.run.root.started_at} {key}"

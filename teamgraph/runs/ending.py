@@ -15,6 +15,7 @@ from teamgraph.state.results import RunResult, result_of
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run
+from teamgraph.tools import resources
 
 CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
 
@@ -99,4 +100,6 @@ async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> 
             return False
     if row.cancel:
         store.leases.signal(row.number, row.cancel)
+    else:
+        await resources.release((store, thread_id), paused=False)
     return True

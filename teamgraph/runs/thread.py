@@ -30,6 +30,7 @@ from teamgraph.state.results import RunResult, messages_of, result_of
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.state.work import Message
+from teamgraph.tools import resources
 
 _LOOK_EVERY = 0.05
 
@@ -228,5 +229,6 @@ class Thread:
                     )
                 if row:
                     await self.store.erase(tx, row)
+            await resources.release((self.store, self.id), paused=False)
 
         wait(erase())

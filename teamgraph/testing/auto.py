@@ -21,7 +21,8 @@ class AutoModel(ScriptedModel):
     """Calls each tool once in a turn, with arguments made from its schema, and then answers.
 
     It hands off only to members who have not had the work, never to the user, so a swarm ends.
-    On a task board it gives each member one task. An output schema gets a value that fits it.
+    On a task board it gives each member one task, and it passes every review. An output schema
+    gets a value that fits it.
     """
 
     def __init__(
@@ -52,6 +53,8 @@ async def _reply(request: Request) -> Line:
             call("add_task", id=f"task{n}", member=member, task=TASK, depends_on=[])
             for n, member in enumerate(_choices(unused["add_task"], "member"), 1)
         ]
+    if wording.REVIEW in to_json(request.messages[-1]):
+        return "OK"
     if "delegate" in unused:
         return ToolCall("delegate", sample(unused["delegate"]) | {"task": TASK})
     speaker = request.path[-1] if request.path else "the model"
