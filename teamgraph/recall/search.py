@@ -5,6 +5,7 @@ those with most of its other terms, then with fewer, until there are enough. BM2
 """
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -68,9 +69,13 @@ class Searcher:
             return
         weighted = [(term, self._ranking.weight(term)) for term in terms[:_COMBINED]]
         needed, last = sum(weight for _, weight in weighted), ""
+        if self._ranking.total * math.exp(-needed) > _ENOUGH:  # many have them all, by chance
+            yield self._syntax.both.join(self._any_of([term]) for term, _ in weighted)
         while len(terms) > 1 and (needed := needed * 0.6) > weighted[-1][1]:
             if (expression := self._weighing(weighted, needed)) != last:
                 yield (last := expression)
+        if len(terms) > _COMBINED:
+            yield self._any_of(terms[:_COMBINED])
         yield self._any_of(terms)
 
     def _weighing(self, terms: list[tuple[str, float]], needed: float) -> str:
