@@ -46,6 +46,8 @@ class Journal:
         self.blobs: dict[str, bytes] = {}
         self.observers: list[Observer] = []
         self.on_cancel: Callable[[int], None] | None = None
+        self.failure: StoreError | None = None
+        """Of a commit. It may yet have landed, so only `locked`, which looks first, writes again."""
         self._row: ThreadRow | None = None
         self._skew = 0.0
         self._fence: int | None = None
@@ -101,7 +103,9 @@ class Journal:
     async def catch_up(self, seq: int, tx: Queries | None = None) -> None:
         if seq > self.seq:
             for record in await self.read(self.seq, seq, tx):
-                if record.seq > self.seq:
+                if self._records and _is_same(record, self._records[0][0]):
+                    self._committed(1, 0)  # its commit landed, though we never heard so
+                elif record.seq > self.seq:
                     self._fold(record)
                     self.seq = record.seq
             for observer in () if self._records else self.observers:
@@ -155,12 +159,18 @@ class Journal:
         async with self._writing:
             if not self._records:
                 return
+            if self.failure:
+                raise self.failure
             count, blobs = len(self._records), len(self._new_blobs)
-            rows = await self.store.db.batch(self._statements(), sync=sync)
-            if not rows:
-                raise self._replaced()
-            seq, cancel = rows[0]
-            await self.catch_up(seq - count)
+            try:
+                rows = await self.store.db.batch(self._statements(), sync=sync)
+                if not rows:
+                    raise self._replaced()
+                seq, cancel = rows[0]
+                await self.catch_up(seq - count)
+            except StoreError as error:
+                self.failure = error
+                raise
             self._committed(count, blobs)
         if cancel and self.on_cancel:
             self.on_cancel(cancel)
@@ -209,9 +219,10 @@ class Journal:
             status="running", fence=self.row.fence + 1, owner=owner, lease_until=until, cancel=0
         )
 
-    def release(self, status: str) -> None:
+    def release(self, status: str, expires_at: float | None = None) -> None:
         """Leave the thread with no writer. Only inside `locked`."""
         self.set(status=status, fence=self.row.fence + 1, owner=None, lease_until=0, cancel=0)
+        self.set(tries=0 if status == "queued" else None, expires_at=expires_at)
 
     def _statements(self) -> list[Statement]:
         mine = (self.row.number, self.row.fence)
@@ -240,6 +251,10 @@ class Journal:
             "cancelled or deleted meanwhile.",
             thread_id=self.thread.id,
         )
+
+
+def _is_same(one: Record, other: Record) -> bool:
+    return (one.at, one.key, one.kind) == (other.at, other.key, other.kind)
 
 
 def _holds(row: ThreadRow, number: int, fence: int) -> bool:

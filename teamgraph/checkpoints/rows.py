@@ -25,6 +25,8 @@ class ThreadRow:
     fence: int
     lease_until: float
     cancel: int
+    tries: int | None
+    expires_at: float | None
     created_at: float
     updated_at: float
     now: float

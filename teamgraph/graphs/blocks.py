@@ -83,8 +83,9 @@ def own_node(job: str) -> Action:
     async def act(host: Host, state: Json, config: RunnableConfig) -> None:
         attempt = await host.attempt(state, config)
         turn = attempt.thread.turns[state["turn"]]
-        await perform(attempt, turn, JOBS[job])
-        await _commit(attempt, turn)
+        if due(attempt, turn) == job:  # the edges into the model node are plain, and cheaper so
+            await perform(attempt, turn, JOBS[job])
+            await _commit(attempt, turn)
 
     return act
 
@@ -147,7 +148,7 @@ async def _run_member(
 async def _commit(attempt: Attempt, turn: Turn) -> None:
     """A reply that calls tools is committed with their start, and anything else at once."""
     if turn.is_team or due(attempt, turn) != "tools":
-        await attempt.journal.commit()
+        await perform(attempt, turn, lambda *_: attempt.journal.commit())
 
 
 def team_router(shape: Shape, last: str, *, outermost: bool) -> Action:

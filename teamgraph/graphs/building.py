@@ -61,13 +61,13 @@ def _compiled(builder: Builder, shape: Shape, checkpointer: Any = None) -> Graph
 
 
 def _agent(builder: Builder, name: str, has_tools: bool) -> None:
-    jobs: Any = ["model", "tools"][: 1 + has_tools]
-    names = {job: node_name(name, job) for job in jobs}
-    router = Block("next", own_router(names))
-    for job, node in names.items():
-        builder.add_node(node, Block(node, own_node(job)))
-    for source in (START, *names.values()):
-        builder.add_conditional_edges(source, router, [*names.values(), END])
+    model, tools = node_name(name, "model"), node_name(name, "tools")
+    builder.add_node(model, Block(model, own_node("model"))).add_edge(START, model)
+    ways = {"model": model}
+    if has_tools:
+        builder.add_node(tools, Block(tools, own_node("tools"))).add_edge(tools, model)
+        ways["tools"] = tools
+    builder.add_conditional_edges(model, Block("next", own_router(ways)), [*ways.values(), END])
 
 
 def _team(builder: Builder, shape: Shape, first: str, last: str, *, outermost: bool) -> Builder:

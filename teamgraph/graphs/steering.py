@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from teamgraph.errors import Blocked, ModelError
+from teamgraph.errors import Blocked, ModelError, StoreError
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.board import USABLE
 from teamgraph.nodes.directing import direct
@@ -39,6 +39,9 @@ async def perform(
             fail(attempt, turn, error)
     except Blocked as blocked:
         attempt.end("stopped", str(blocked), content="")
+        attempt.held.add(turn.key)
+    except StoreError as error:  # calls in flight finish, in case their results can yet be kept
+        attempt.end("failed", str(error), error)
         attempt.held.add(turn.key)
     except Hold:
         attempt.held.add(turn.key)

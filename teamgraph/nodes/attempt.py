@@ -117,10 +117,13 @@ class Attempt:
         journal = self.journal
         member = "/".join(started.get("by", turn.path))  # for the SQL views
         journal.add("started", key, started | {"member": member})
-        await journal.commit(sync=sync)
-        if self.halt and self.halt["status"] == "cancelled":  # that commit brought the news
-            journal.add("finished", key, {"error": "Cancelled before it began.", "unsent": True})
-            raise Hold
+        try:
+            await journal.commit(sync=sync)
+            if self.halt and self.halt["status"] == "cancelled":  # that commit brought the news
+                raise Hold
+        except BaseException:
+            journal.add("finished", key, {"error": "It never began.", "unsent": True})
+            raise
         try:
             with self.tracer.inside(key) if self.tracer else contextlib.nullcontext():
                 output = await work()
@@ -197,8 +200,8 @@ class Attempt:
     def end(
         self, status: str, reason: str, cause: BaseException | None = None, **more: Any
     ) -> None:
-        """Let nothing more start. The first reason stands, unless a cancel follows it."""
-        if self.halt is None or status == "cancelled":
+        """Let nothing more start. The first reason stands, unless a weightier one follows."""
+        if self.halt is None or status == "cancelled" or self.halt["status"] == "queued":
             self.halt, self.cause = {"status": status, "reason": reason, **more}, cause
 
     def stop_once(self, turn: Turn, reason: str) -> None:

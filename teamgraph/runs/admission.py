@@ -42,6 +42,7 @@ async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "
         if not is_new:
             await journal.refresh()
         _check_owner(journal, team, order)
+        _check_still_queued(journal, order)
         repeated = next((r for r in reversed(journal.thread.runs) if r.id == order.run_id), None)
         if repeated and order.text is not None:
             order = order.going_on()
@@ -72,6 +73,14 @@ def _check_owner(journal: Journal, team: TeamSeat, order: Order) -> None:
     if row.team != team.spec.name or (must_be_user and row.user_id != order.user_id):
         whose = "this team" if row.team != team.spec.name else "this user_id"
         raise ThreadNotFound(f"There is no thread {row.id!r} for {whose}.", thread_id=row.id)
+
+
+def _check_still_queued(journal: Journal, order: Order) -> None:
+    if order.fence is not None and (journal.row.status, journal.row.fence) != (
+        "queued",
+        order.fence,
+    ):
+        raise _busy(journal)
 
 
 def _has_its_result(journal: Journal, run: Run, order: Order, has_waited: bool) -> bool:
@@ -151,6 +160,7 @@ async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -
     create = None if journal.exists else _new_row(team, order)
     async with journal.locked(create):
         row = journal.row
+        _check_still_queued(journal, order)
         is_running = row.is_leased
         if (journal.seq, journal.thread) != seen and not (order.decisions and is_running):
             raise _Again

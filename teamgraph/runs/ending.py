@@ -7,7 +7,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
 from teamgraph.checkpoints.saver_sql import forget_statements
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import RunFailed, ThreadNotFound
+from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.graphs.steering import move_on
 from teamgraph.nodes.attempt import Attempt, last_words
 from teamgraph.spec.output import parse_output
@@ -18,6 +18,7 @@ from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
+HANDED_OVER: Json = {"status": "queued", "reason": "Left for another worker."}
 
 
 async def go_on(attempt: Attempt) -> None:
@@ -54,24 +55,34 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
     """Record the ending and give up the thread, unless a decision has come that lets it go on."""
     journal, run = attempt.journal, attempt.run
     async with journal.locked() as tx:
-        if not (attempt.halt or run.root.outcome):
+        if isinstance(attempt.cause, StoreError) and journal.row.tries is not None:
+            attempt.halt = HANDED_OVER  # the store is back, so a worker can simply go on
+        if attempt.halt == HANDED_OVER and run.root.outcome:
+            attempt.halt = None
+        if attempt.halt in (None, HANDED_OVER) and not run.root.outcome:
             if journal.row.cancel:
                 attempt.end(**CANCELLED)
-            elif run.has_news:
+            elif run.has_news and not attempt.halt:
                 return False
-        ending = ending_of(attempt)
-        paused = ending["status"] == "paused"
+        status = (ending := ending_of(attempt))["status"]
         stale = forget_statements(journal.thread.id) if run.has_paused else ()
-        for sql, values in checkpoint() if paused else stale:
+        for sql, values in checkpoint() if status == "paused" else stale:
             await tx.rows(sql, *values)
-        journal.add("ended", run.key, {name: value for name, value in ending.items() if value})
-        journal.release(ending["status"])
+        if status != "queued":
+            journal.add("ended", run.key, {name: value for name, value in ending.items() if value})
+        # A worker expires approvals, but must not take a run away from a user's own graph.
+        waits = run.requirements if status == "paused" and journal.row.owner else ()
+        expiries = (r.expires_at.timestamp() for r in waits if r.expires_at)
+        journal.release(status, min(expiries, default=None))
     return True
 
 
 def outcome_of(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
     """The result of a run that has ended. Raises `RunFailed` if that is how it ended."""
-    assert run.ending
+    if isinstance(cause, StoreError):
+        raise StoreError(str(cause), thread_id=thread_id, usage=run.usage + Usage()) from cause
+    if run.ending is None:
+        raise ThreadBusy(f"The thread {thread_id!r} was left for a worker.", thread_id=thread_id)
     if run.status == "failed":
         raise RunFailed(
             run.ending["reason"], thread_id=thread_id, usage=run.usage + Usage()

@@ -50,7 +50,7 @@ async def run(
     try:
         return outcome_of(admitted.run, order.thread_id, cause)
     finally:
-        if order.named or admitted.run.status != "completed":
+        if len(journal.thread.runs) > 1 or admitted.run.status == "paused":  # it may well be back
             journal.set_aside()
 
 
@@ -101,10 +101,11 @@ async def _until_it_ends(attempt: Attempt, graph: asyncio.Task[None]) -> None:
 
 async def _let_go_after(attempt: Attempt, error: BaseException) -> None:
     if isinstance(error, Exception):
-        attempt.halt = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+        reason = f"{type(error).__name__}: {error}"
+        attempt.halt, attempt.cause = {"status": "failed", "reason": reason}, error
     else:
         attempt.end(**CANCELLED)
-    if attempt.run.ending is None:
-        # If the store is what failed, the lease lapses and the thread reads `interrupted`.
+    if attempt.run.ending is None and not isinstance(error, StoreError):
+        # If the store fails here, the lease lapses and the thread reads `interrupted`.
         with contextlib.suppress(TeamGraphError):
             await asyncio.shield(let_go(attempt))

@@ -59,6 +59,8 @@ class Order:
     usage: Usage | None = None
     origin: str | None = None
     """Where the team can be loaded from, for a thread that this order starts."""
+    fence: int | None = None
+    """A worker's order is void unless the thread is still queued under this fencing number."""
 
     @classmethod
     def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> Order:

@@ -13,6 +13,8 @@ create table threads (
     fence bigint not null default 0,
     lease_until double precision not null default 0,
     cancel integer not null default 0,  -- 1 graceful, 2 at once
+    tries integer,  -- null unless its run was submitted; else how often a worker took it and died
+    expires_at double precision,  -- when a paused run's first approval expires
     created_at double precision not null,
     updated_at double precision not null
 );

@@ -13,6 +13,8 @@ create table threads (
     fence integer not null default 0,
     lease_until real not null default 0,
     cancel integer not null default 0,  -- 1 graceful, 2 at once
+    tries integer,  -- null unless its run was submitted; else how often a worker took it and died
+    expires_at real,  -- when a paused run's first approval expires
     created_at real not null,
     updated_at real not null
 );
