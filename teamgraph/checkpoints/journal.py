@@ -47,7 +47,7 @@ class Journal:
         self.observers: list[Observer] = []
         self.on_cancel: Callable[[int], None] | None = None
         self.failure: StoreError | None = None
-        """Of a commit. It may yet have landed, so only `locked`, which looks first, writes again."""
+        """Of a commit. It may have landed, so only `locked`, which looks first, writes again."""
         self._row: ThreadRow | None = None
         self._skew = 0.0
         self._fence: int | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import TeamGraphError
+from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace

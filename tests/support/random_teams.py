@@ -165,7 +165,7 @@ class World:
         mistakes = [
             ("made_up", {}),
             (function["name"], None),
-            (function["name"], dict.fromkeys(arguments, {"an": "object"})),
+            (function["name"], {name: {"an": "object"} for name in arguments}),
             ("handoff", {"to": f"a{self.random.randint(0, 9)}", "message": "Go."}),
             ("delegate", {"member": f"a{self.random.randint(0, 9)}", "task": "Go."}),
         ]
