@@ -2,12 +2,17 @@
 
 import asyncio
 import contextlib
+import threading
 from collections.abc import Iterator
 
+from teamgraph.checkpoints.driver import Driver
 from teamgraph.state.events import Event
 
 News = int | Event
 """The `seq` of the latest commit, or an event that is live only."""
+
+_MOST_SPEAKING = 1000
+"""A run that is cut off in the middle of a reply never tells us."""
 
 
 class Feed:
@@ -15,20 +20,53 @@ class Feed:
 
     def __init__(self) -> None:
         self._followers: dict[int, dict[asyncio.Queue[News], asyncio.AbstractEventLoop]] = {}
+        self._recent: dict[int, list[Event]] = {}
+        """Each thread's live events since its last commit, for whoever comes in mid-reply."""
+        self._lock = threading.RLock()
 
     def publish(self, number: int, news: News) -> None:
+        with self._lock:
+            if isinstance(news, int):
+                self._recent.pop(number, None)
+            else:
+                self._recent.setdefault(number, []).append(news)
+                if len(self._recent) > _MOST_SPEAKING:
+                    del self._recent[next(iter(self._recent))]
+            self._deliver(number, news)
+
+    def _deliver(self, number: int, news: News) -> None:
         for queue, loop in list(self._followers.get(number, {}).items()):
             with contextlib.suppress(RuntimeError):  # its loop has closed
                 loop.call_soon_threadsafe(queue.put_nowait, news)
 
     @contextlib.contextmanager
     def follow(self, number: int) -> Iterator[asyncio.Queue[News]]:
+        """A thread's news. An event may come twice, with the same `seq`."""
         queue: asyncio.Queue[News] = asyncio.Queue()
-        followers = self._followers.setdefault(number, {})
-        followers[queue] = asyncio.get_running_loop()
+        with self._lock:
+            for event in self._recent.get(number, ()):
+                queue.put_nowait(event)
+            followers = self._followers.setdefault(number, {})
+            followers[queue] = asyncio.get_running_loop()
+            self._joined(number)
         try:
             yield queue
         finally:
-            del followers[queue]
-            if not followers:
-                self._followers.pop(number, None)
+            with self._lock:
+                del followers[queue]
+                if not followers:
+                    del self._followers[number]
+
+    def _joined(self, number: int) -> None:
+        pass
+
+    def stay_tuned(self) -> None:
+        """Be ready for a while to reach followers in other processes, from the first word."""
+
+
+def feed_for(db: Driver) -> Feed:
+    if db.dialect == "sqlite":
+        return Feed()
+    from teamgraph.checkpoints.feed_postgres import PostgresFeed
+
+    return PostgresFeed(db)

@@ -36,8 +36,8 @@ class PostgresDriver(Driver):
     for_update = " for update"
 
     def __init__(self, url: str) -> None:
-        self._address = Address(url)
-        self.name = self._address.name
+        self.address = Address(url)
+        self.name = self.address.name
         self._pool: Pool | None = None
         self._lock = threading.Lock()
 
@@ -83,7 +83,7 @@ class PostgresDriver(Driver):
     def _current_pool(self) -> Pool:
         with self._lock:
             if self._pool is None or self._pool.pid != os.getpid():
-                self._pool = Pool(self._address)
+                self._pool = Pool(self.address)
                 weakref.finalize(self, self._pool.close)
             return self._pool
 

@@ -86,6 +86,11 @@ class Address:
         user, host, port, database = self._parts()
         self.name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{database}"
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords for `psycopg.connect`."""
+        return {**_DEFAULTS, **self.parameters, "client_encoding": "utf8"}
+
     def _parts(self) -> list[str]:
         return [self.parameters.get(key, "") for key in ("user", "host", "port", "dbname")]
 
@@ -170,9 +175,8 @@ def _was_dropped(connection: Connection) -> bool:
 
 
 def _open(address: Address) -> Connection:
-    parameters = {**_DEFAULTS, **address.parameters, "client_encoding": "utf8"}
     connection = psycopg.connect(
-        **parameters,
+        **address.settings,
         autocommit=True,
         context=_ADAPTERS,
         cursor_factory=psycopg.ClientCursor,

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Queries
-from teamgraph.checkpoints.feed import Feed
+from teamgraph.checkpoints.feed import feed_for
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_sql import forget_statements
@@ -26,7 +26,7 @@ _STORES_KEPT = 8
 class Store:
     """Teams that name the same place share one, so a team for each request connects only once."""
 
-    _open: weakref.WeakValueDictionary[str, Store] = weakref.WeakValueDictionary()
+    _open: ClassVar[weakref.WeakValueDictionary[str, Store]] = weakref.WeakValueDictionary()
     _recent: ClassVar[OrderedDict[str, Store]] = OrderedDict()
     _opening = threading.Lock()
 
@@ -34,7 +34,7 @@ class Store:
         self.db = db
         self.in_memory = in_memory
         self.leases = LeaseKeeper(db)
-        self.feed = Feed()
+        self.feed = feed_for(db)
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
         self._folds: OrderedDict[str, tuple[ThreadRow, Transcript]] = OrderedDict()

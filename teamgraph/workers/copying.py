@@ -1,0 +1,152 @@
+"""Copying a whole SQLite store into an empty one, which is how a team moves to PostgreSQL."""
+
+import contextlib
+import hashlib
+import sqlite3
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.driver import Driver, Queries, Row
+from teamgraph.checkpoints.rows import ThreadRow, select_rows
+from teamgraph.checkpoints.sqlite import SqliteDriver
+from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.workers.jobs import among
+
+Progress = Callable[[str, int, int], object]
+"""Gets the table being copied, the rows copied so far, and the rows in all tables."""
+
+_MOST_ROWS, _MOST_BYTES = 500, 2**22
+"""In one statement."""
+
+
+def copy_store(
+    source: Location, target: Location, *, progress: Progress | None = None
+) -> dict[str, int]:
+    """Copy every table of a SQLite store to an empty store: all of it, or none.
+
+    Returns the rows of each table, or `{}` if the source, as it is now, has been copied there
+    before. A target that holds anything else is refused. The source keeps its rows.
+    """
+    with (
+        contextlib.closing(driver_for(source)) as old,
+        contextlib.closing(driver_for(target)) as new,
+    ):
+        if not (isinstance(old, SqliteDriver) and old.path and old.path.is_file()):
+            raise InvalidInput(f"The source must be a SQLite store's file, and {old.name} is not.")
+        if new.name == old.name or (isinstance(new, SqliteDriver) and new.path is None):
+            raise InvalidInput("The target must be a postgresql:// URL, or another file.")
+        wait(_check_at_rest(old))
+        with _Snapshot.of(old) as snapshot:
+            return wait(_copy(snapshot, new, progress))
+
+
+async def _check_at_rest(db: Driver) -> None:
+    for columns in await db.rows(f"{select_rows(db)} where status = 'running'"):
+        if (row := ThreadRow(*columns)).is_leased:
+            raise InvalidInput(
+                f"The thread {row.id!r} is running in {db.name}, so its copy would do the same "
+                "work again. Stop all that use that store, and then copy it."
+            )
+
+
+@dataclass
+class _Snapshot:
+    """A SQLite store as it was at one moment."""
+
+    db: sqlite3.Connection
+    sizes: dict[str, int]
+    """Rows by table, in the order made. Search indexes are left out: a target makes its own."""
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, source: Driver) -> Iterator["_Snapshot"]:
+        try:
+            with contextlib.closing(sqlite3.connect(source.name, check_same_thread=False)) as db:
+                db.execute("begin")
+                tables = db.execute(
+                    "select name from sqlite_master m join pragma_table_list t using (name)"
+                    " where t.type = 'table' and name not like 'sqlite%' and name != 'copies'"
+                    " order by m.rowid"
+                ).fetchall()
+                count = "select count(*) from {}".format
+                yield cls(db, {t: db.execute(count(_quoted(t))).fetchone()[0] for (t,) in tables})
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot read the store {source.name}: {error}.") from error
+
+    def columns(self, table: str) -> str:
+        names = self.db.execute("select name from pragma_table_info(?)", [table])
+        return ", ".join(_quoted(name) for (name,) in names)
+
+    def batches(self, table: str) -> Iterator[list[Row]]:
+        batch, size = [], 0
+        for row in self.db.execute(f"select {self.columns(table)} from {_quoted(table)}"):
+            batch.append(row)
+            size += sum(len(value) for value in row if isinstance(value, str | bytes))
+            if len(batch) == _MOST_ROWS or size > _MOST_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def digest(self) -> str:
+        digest = hashlib.blake2b(digest_size=16)
+        for table in self.sizes:
+            for batch in self.batches(table):
+                digest.update(ascii((table, batch)).encode())
+        return digest.hexdigest()
+
+
+async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) -> dict[str, int]:
+    sizes = {table: size for table, size in source.sizes.items() if size}
+    done, total, digest = 0, sum(sizes.values()), source.digest()
+    async with target.transaction() as tx:
+        if target.dialect == "postgres":
+            await _lock(tx, list(source.sizes))
+        if used := [
+            t for t in source.sizes if await tx.rows(f"select 1 from {_quoted(t)} limit 1")
+        ]:
+            if await tx.rows("select 1 from copies where digest = ?", digest):
+                return {}
+            raise InvalidInput(
+                f"{target.name} already has other data, in: {', '.join(used)}. Nothing was copied. "
+                "Give an empty database."
+            )
+        for table in sizes:
+            insert = f"insert into {_quoted(table)} ({source.columns(table)}) values "
+            for batch in source.batches(table):
+                values = [value for row in batch for value in row]
+                await tx.rows(insert + ", ".join(map(among, batch)), *values)
+                done += len(batch)
+                if progress:
+                    progress(table, done, total)
+        if target.dialect == "postgres":
+            await _number_on(tx)
+        await tx.rows("delete from copies")
+        await tx.rows("insert into copies values (?)", digest)
+    return sizes
+
+
+async def _lock(tx: Queries, tables: list[str]) -> None:
+    await tx.rows("set local idle_in_transaction_session_timeout = '5min'")  # for a slow disk
+    await tx.rows(f"lock table {', '.join(map(_quoted, tables))} in exclusive mode")
+
+
+async def _number_on(tx: Queries) -> None:
+    """PostgreSQL's sequences do not notice rows that bring their own numbers."""
+    for table, column in await tx.rows(
+        "select quote_ident(table_name), column_name::text from information_schema.columns"
+        " where table_schema = current_schema() and is_identity = 'YES'"
+    ):
+        await tx.rows(
+            "select setval(name, greatest(nextval(name), highest))"
+            " from pg_get_serial_sequence(?, ?) as name,"
+            f" (select max({_quoted(column)}) as highest from {table}) as copied",
+            table,
+            column,
+        )
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))

@@ -1,0 +1,118 @@
+"""What workers do to a thread's row, in SQL that both databases share.
+
+A submitted thread is `queued`. A worker reserves it, which counts a try, and its run then claims
+it. Any run that lets go of the thread clears the count, so only tries that were cut off add up.
+"""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.leases import LEASE_SECONDS
+from teamgraph.checkpoints.owners import this_process
+from teamgraph.checkpoints.rows import ThreadRow, select_rows
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import TeamGraphError
+from teamgraph.runs.ending import CANCELLED
+from teamgraph.state.values import Json, storable
+
+MOST_TRIES = 3
+CRASHED = f"The run crashed its worker {MOST_TRIES} times. run(None) tries it again."
+_STILL_QUEUED = "id = ? and fence = ? and status = 'queued'"
+
+log = logging.getLogger("teamgraph.workers")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A pointer to a queued thread. It is void once the thread has another fencing number."""
+
+    team: str
+    thread_id: str
+    fence: int
+    tries: int
+
+
+def among(values: Collection[object]) -> str:
+    """Placeholders for SQL's `in`."""
+    return f"({', '.join('?' * len(values)) or 'null'})"
+
+
+def reason_for(error: BaseException) -> str:
+    kind = "" if isinstance(error, TeamGraphError) else f"{type(error).__name__}: "
+    return str(storable(f"{kind}{error}".replace("\0", "")))
+
+
+async def reserve(store: Store, job: Job) -> bool:
+    """Take a job, unless it is void or taken. The team's own code runs only after this."""
+    return bool(
+        await store.db.rows(
+            f"update threads set tries = tries + 1, lease_until = {store.db.now} + {LEASE_SECONDS}"
+            f" where {_STILL_QUEUED} and lease_until = 0 returning id",
+            job.thread_id,
+            job.fence,
+        )
+    )
+
+
+async def stay_reserved(store: Store, job: Job) -> None:
+    sql = f"update threads set lease_until = {store.db.now} + {LEASE_SECONDS} where {_STILL_QUEUED}"
+    await store.db.rows(sql, job.thread_id, job.fence)
+
+
+async def fail(store: Store, job: Job, reason: str) -> None:
+    """End the run of a job that could not begin."""
+    journal = Journal(store, job.thread_id)
+    await journal.refresh()
+    async with journal.locked():
+        if (journal.row.status, journal.row.fence) == ("queued", job.fence):
+            _end(journal, {"status": "failed", "reason": reason})
+
+
+def _end(journal: Journal, ending: Json) -> None:
+    journal.add("ended", journal.thread.run.key, ending)
+    journal.release(ending["status"])
+
+
+async def queue_expired(store: Store, teams: Collection[str]) -> None:
+    """Queue each thread with an approval that has expired. Its run then records that."""
+    db = store.db
+    due = f"expires_at <= (select {db.now}) and status = 'paused'"
+    sql = f"select number from threads where {due} and team in {among(teams)}"
+    for (number,) in await db.rows(sql, *teams):
+        await db.rows(
+            "update threads set status = 'queued', fence = fence + 1, tries = 0, expires_at = null"
+            f" where number = ? and {due}",
+            number,
+        )
+
+
+async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
+    """Submitted threads whose runner has died, frozen or lost the database."""
+    machine = this_process().rsplit(" ", 2)[0]  # here, a death shows before the lease ends
+    rows = await store.db.rows(
+        f"{select_rows(store.db)} where tries is not null and lease_until > 0"
+        f" and (lease_until < {store.db.now} or substr(owner, 1, ?) = ?)"
+        f" and team in {among(teams)} order by number",
+        *(len(machine), machine, *teams),
+    )
+    return [row for row in (ThreadRow(*columns) for columns in rows) if not row.is_leased]
+
+
+async def recover(store: Store, row: ThreadRow) -> None:
+    """Queue an abandoned thread again, or end its run. Either way, its old runner is fenced out."""
+    if not row.cancel and (row.tries or 0) < MOST_TRIES:
+        if await store.db.rows(
+            "update threads set status = 'queued', fence = fence + 1, owner = null, lease_until = 0"
+            " where number = ? and fence = ? and lease_until < ? and cancel = 0 returning id",
+            *(row.number, row.fence, row.lease_until + 1),  # unless it has just been renewed
+        ):
+            log.warning("The thread %r lost its worker, and is queued again.", row.id)
+        return
+    journal = Journal(store, row.id)
+    await journal.refresh()
+    async with journal.locked():
+        if journal.row.fence == row.fence and not journal.row.is_leased:
+            _end(journal, CANCELLED if row.cancel else {"status": "failed", "reason": CRASHED})
+            log.warning("The thread %r lost its worker, and will not be tried again.", row.id)

@@ -1,0 +1,158 @@
+"""Procrastinate, as the queue on PostgreSQL.
+
+We call its job manager, and not its worker, whose queues and concurrency are fixed at the start
+and which stops for good when the database restarts.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from procrastinate import PsycopgConnector
+from procrastinate import jobs as procrastinate_jobs
+from procrastinate.exceptions import ConnectorException
+from procrastinate.manager import JobManager
+from procrastinate.schema import SchemaManager
+
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.checkpoints.leases import LEASE_SECONDS
+from teamgraph.checkpoints.postgres import PostgresDriver
+from teamgraph.checkpoints.postgres_pool import SCHEMA, Pool
+from teamgraph.errors import StoreError
+from teamgraph.workers.jobs import Job
+
+_POLL_EVERY = 1.0
+_BEAT_EVERY = 4.0
+_PATIENCE = 5.0
+"""Seconds to wait for a connection. The pool's own retries would back off for minutes."""
+_FORGOTTEN_AFTER = 3600.0
+_INSTALL_LOCK = int.from_bytes(b"teamjobs")
+
+
+class PostgresQueue:
+    """A job lasts until its thread is reserved. From then on, the thread's lease covers it."""
+
+    def __init__(self, db: Driver) -> None:
+        assert isinstance(db, PostgresDriver)
+        self._db = db
+        self._connector = PsycopgConnector(
+            kwargs=db.address.settings,
+            configure=_configure,
+            min_size=0,
+            max_size=1,
+            timeout=_PATIENCE,
+            reconnect_timeout=_PATIENCE,
+        )
+        self._jobs = JobManager(self._connector)
+        self._worker_id: int | None = None
+        self._fetched: procrastinate_jobs.Job | None = None
+        self._arrived = asyncio.Event()
+        self._listening: asyncio.Task[None] | None = None
+        self._beat_at = 0.0
+
+    async def open(self) -> None:
+        await self._db.rows("select 1")  # our own driver says best why a database is out of reach
+        with self._reporting():
+            await asyncio.to_thread(_install, Pool(self._db.address))
+            await self._connector.open_async()
+            await self._jobs.prune_stalled_workers(_FORGOTTEN_AFTER)
+        self._listening = asyncio.create_task(self._listen())
+
+    async def fetch(self, teams: Collection[str]) -> Job | None:
+        self._arrived.clear()
+        queues = [hashlib.md5(team.encode(), usedforsecurity=False).hexdigest() for team in teams]
+        with self._reporting():
+            if self._fetched:  # it was never settled
+                await self._jobs.retry_job(self._unfetch())
+            if self._worker_id is None:
+                self._worker_id = await self._jobs.register_worker()
+            self._fetched = await self._jobs.fetch_job(queues, self._worker_id)
+        arguments: Any = self._fetched and self._fetched.task_kwargs
+        return Job(**arguments) if arguments else None
+
+    async def settle(self) -> None:
+        # If this fails, the job comes round again as a stalled one, and is void by then.
+        with contextlib.suppress(StoreError), self._reporting():
+            done = procrastinate_jobs.Status.SUCCEEDED
+            await self._jobs.finish_job(self._unfetch(), done, delete_job=True)
+
+    def _unfetch(self) -> procrastinate_jobs.Job:
+        job, self._fetched = self._fetched, None
+        assert job
+        return job
+
+    async def news(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_EVERY):
+                await self._arrived.wait()
+
+    async def tend(self) -> None:
+        """Show that this worker lives, and free the jobs of any that do not."""
+        if time.monotonic() - self._beat_at < _BEAT_EVERY:
+            return
+        self._beat_at = time.monotonic()
+        with self._reporting():
+            if self._worker_id is not None:
+                await self._jobs.update_heartbeat(self._worker_id)
+            for job in await self._jobs.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
+                with contextlib.suppress(ConnectorException):  # another worker got there first
+                    await self._jobs.retry_job(job)
+
+    async def close(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+            await asyncio.wait([self._listening])
+        with contextlib.suppress(ConnectorException):
+            if self._worker_id is not None:
+                await self._jobs.unregister_worker(self._worker_id)
+        await self._connector.close_async()
+
+    async def _listen(self) -> None:
+        async def hear(*, channel: str, notification: object) -> None:
+            self._arrived.set()
+
+        while True:
+            with contextlib.suppress(ConnectorException):
+                await self._jobs.listen_for_jobs(on_notification=hear)
+            await asyncio.sleep(_POLL_EVERY)
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ConnectorException, psycopg.Error) as error:
+            # We may hold a job without knowing it. Under an abandoned id, that job stalls.
+            self._worker_id = None
+            cause = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+            raise StoreError(f"Cannot use the queue in {self._db.name}: {cause}.") from None
+
+
+async def _configure(connection: psycopg.AsyncConnection[Any]) -> None:
+    await connection.set_autocommit(True)  # or a frozen worker could hold a job's lock for ever
+    await connection.execute(
+        f"set search_path = {SCHEMA}; set default_transaction_isolation = 'read committed'"
+    )
+
+
+def _install(pool: Pool) -> None:
+    """Make Procrastinate's tables beside ours, or apply the migrations of a newer release."""
+    migrations = sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))
+    with contextlib.closing(pool.take()) as connection, connection.transaction():
+        connection.execute(f"select pg_advisory_xact_lock({_INSTALL_LOCK})")
+        [(applied,)] = connection.execute(
+            "select obj_description(to_regclass('procrastinate_jobs'), 'pg_class')"
+        )
+        if applied is None:
+            ours = Path(__file__).with_suffix(".sql").read_text("utf-8")
+            scripts = [SchemaManager.get_schema(), ours]
+        else:
+            scripts = [path.read_text("utf-8") for path in migrations if path.name > applied]
+        for script in scripts:
+            connection.execute(script)
+        if scripts:
+            connection.execute("comment on table procrastinate_jobs is %s", [migrations[-1].name])

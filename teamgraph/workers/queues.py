@@ -1,0 +1,71 @@
+"""Where a worker finds its next job."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Protocol
+
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import import_extra
+from teamgraph.workers.jobs import Job, among
+
+_POLL_EVERY = 0.1
+
+
+class Queue(Protocol):
+    """Each method may raise `StoreError`, and works again once the database is back."""
+
+    async def open(self) -> None: ...
+
+    async def fetch(self, teams: Collection[str]) -> Job | None:
+        """The next job: of those that were cut off most often, the oldest."""
+
+    async def settle(self) -> None:
+        """The job just fetched is reserved or void, so the thread's row answers for it now."""
+
+    async def news(self) -> None:
+        """Wait until there may be a job. That is never more than a second."""
+
+    async def tend(self) -> None:
+        """Called every second."""
+
+    async def close(self) -> None: ...
+
+
+def queue_for(store: Store) -> Queue:
+    if store.db.dialect == "sqlite":
+        return _Polling(store)
+    import_extra("procrastinate", "postgres")
+    from teamgraph.workers.postgres_queue import PostgresQueue
+
+    return PostgresQueue(store.db)
+
+
+class _Polling:
+    """SQLite has no server to queue anything, so the threads' own rows are read."""
+
+    def __init__(self, store: Store) -> None:
+        self._db = store.db
+
+    async def open(self) -> None:
+        await self._db.rows("select 1")
+
+    async def fetch(self, teams: Collection[str]) -> Job | None:
+        rows = await self._db.rows(
+            "select team, id, fence, tries from threads indexed by threads_in_line"
+            f" where status = 'queued' and lease_until = 0 and team in {among(teams)}"
+            " order by tries desc, updated_at limit 1",
+            *teams,
+        )
+        return Job(*rows[0]) if rows else None
+
+    async def settle(self) -> None:
+        pass
+
+    async def news(self) -> None:
+        await asyncio.sleep(_POLL_EVERY)
+
+    async def tend(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass

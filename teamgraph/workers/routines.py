@@ -1,0 +1,233 @@
+"""Tasks that start a new thread on a schedule."""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import logging
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.driver import Queries, Row
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.runs.admission import admit
+from teamgraph.runs.orders import Order, identifier
+from teamgraph.runs.thread import Thread
+from teamgraph.state.values import Json
+from teamgraph.workers import schedules
+from teamgraph.workers.jobs import among, reason_for
+
+if TYPE_CHECKING:
+    from teamgraph.team import Team
+
+log = logging.getLogger("teamgraph.workers")
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A stored task and its schedule. Its times are in its own time zone."""
+
+    id: str
+    team: str
+    name: str
+    cron: str
+    timezone: str
+    task: str
+    user_id: str | None
+    origin: str | None
+    """Where the command line found its team."""
+    next_at: datetime
+    last_at: datetime | None = None
+    last_thread: str | None = None
+    error: str | None = None
+    """Why its last time started no thread, if it did not."""
+
+    @property
+    def schedule(self) -> str:
+        """`cron` in words, such as "At 09:00 on Monday through Friday"."""
+        return schedules.in_words(self.cron)
+
+    def to_dict(self) -> Json:
+        """As JSON, with times in ISO 8601."""
+        fields = dataclasses.asdict(self) | {"schedule": self.schedule}
+        return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in fields.items()}
+
+
+_FIELDS = [field.name for field in dataclasses.fields(Routine)]
+_COLUMNS = ", ".join(_FIELDS)
+
+
+def _routine(row: Row) -> Routine:
+    fields = dict(zip(_FIELDS, row, strict=True))
+    for name in ("next_at", "last_at"):
+        if fields[name] is not None:
+            fields[name] = datetime.fromtimestamp(fields[name], ZoneInfo(fields["timezone"]))
+    return Routine(**fields)
+
+
+class Routines:
+    """A team's routines, kept in its store. Any `Worker` that has the team fires them."""
+
+    def __init__(self, team: Team) -> None:
+        self._team = team
+
+    def add(
+        self,
+        cron: str,
+        task: str,
+        *,
+        timezone: str = "UTC",
+        name: str | None = None,
+        user_id: str | None = None,
+        origin: str | None = None,
+    ) -> Routine:
+        """Start a new thread with this task at each time of a schedule.
+
+        A routine that is already there is returned, so a program can add its own at each start.
+
+        Args:
+            cron: Five fields, such as `"0 9 * * mon-fri"`, or a shorthand such as `"@daily"`.
+            timezone: An IANA name, such as `"Europe/Paris"`.
+            name: For lists. Without one, the start of the task.
+            user_id: The owner of its threads.
+            origin: Where the command line can find the team of its threads.
+        """
+        return wait(
+            self.aadd(cron, task, timezone=timezone, name=name, user_id=user_id, origin=origin)
+        )
+
+    async def aadd(
+        self,
+        cron: str,
+        task: str,
+        *,
+        timezone: str = "UTC",
+        name: str | None = None,
+        user_id: str | None = None,
+        origin: str | None = None,
+    ) -> Routine:
+        """`add`, for async code."""
+        if not isinstance(task, str) or "\0" in task:
+            raise InvalidInput(f"A routine's task is text, not {task!r:.80}.")
+        order = Order.read(self._team.name, task, user_id=user_id)
+        cron, timezone = schedules.read_cron(cron), schedules.read_timezone(timezone)
+        name = identifier("name", name or None) or " ".join(str(order.text)[:60].split())
+        terms = (self._team.name, name, cron, timezone, order.text, order.user_id)
+        routine_id = uuid.uuid5(uuid.NAMESPACE_OID, ascii(terms)).hex[:16]
+        db = self._team.storage.db
+        [(now,)] = await db.rows(f"select {db.now}")
+        [row] = await db.rows(
+            f"insert into routines ({_COLUMNS}) values ({'?, ' * 9}null, null, null)"
+            " on conflict (id) do update set origin = coalesce(excluded.origin, routines.origin)"
+            f" returning {_COLUMNS}",
+            *(routine_id, *terms, origin, schedules.next_time(cron, timezone, now)),
+        )
+        return _routine(row)
+
+    def list(self, *, user_id: str | None = None) -> builtins.list[Routine]:
+        """The team's routines, or one user's, with the next to fire first."""
+        return wait(self.alist(user_id=user_id))
+
+    async def alist(self, *, user_id: str | None = None) -> builtins.list[Routine]:
+        """`list`, for async code."""
+        user_id = identifier("user_id", user_id)
+        sql = f"select {_COLUMNS} from routines where team = ? order by next_at, name"
+        routines = map(_routine, await self._team.storage.db.rows(sql, self._team.name))
+        return [routine for routine in routines if user_id in (None, routine.user_id)]
+
+    def remove(self, id: str) -> None:
+        """Delete a routine. The threads that it has started stay."""
+        wait(self.aremove(id))
+
+    async def aremove(self, id: str) -> None:
+        """`remove`, for async code."""
+        sql = "delete from routines where team = ? and id = ? returning id"
+        if not await self._team.storage.db.rows(sql, self._team.name, identifier("id", id)):
+            raise InvalidInput(f"{self._team.name!r} has no routine {id!r}.")
+
+    def fire_due(self, now: datetime | None = None) -> builtins.list[Thread]:
+        """Submit a thread for each routine that is due, by the store's clock or at `now`."""
+        return wait(self.afire_due(now))
+
+    async def afire_due(self, now: datetime | None = None) -> builtins.list[Thread]:
+        """`fire_due`, for async code."""
+        teams = {self._team.name: self._team}
+        return await fire_due(self._team.storage, teams, now.timestamp() if now else None)
+
+
+async def fire_due(
+    store: Store, teams: Mapping[str, Team], now: float | None = None
+) -> list[Thread]:
+    """However many of its times a routine has missed, it fires once."""
+    clock = store.db.now if now is None else repr(now)
+    due = await store.db.rows(
+        f"select {_COLUMNS}, {clock} from routines"
+        f" where next_at <= (select {clock}) and team in {among(teams)} order by next_at",
+        *teams,
+    )
+    threads = []
+    for row in due:
+        routine = _routine(row[:-1])
+        if thread := await _fire(store, teams[routine.team], routine, row[-1]):
+            threads.append(thread)
+    return threads
+
+
+async def _fire(store: Store, team: Team, routine: Routine, now: float) -> Thread | None:
+    order = Order.read(team.name, routine.task, user_id=routine.user_id)
+    journal = _Firing(store, order.thread_id, routine, now)
+    try:
+        await admit(journal, team.seats, dataclasses.replace(order, origin=routine.origin), "queue")
+    except _AlreadyFired:
+        return None
+    except StoreError:
+        raise
+    except Exception as error:
+        if await _advance(store.db, routine, now, error=reason_for(error)):
+            log.error("The routine %r started no thread: %r", routine.name, reason_for(error))
+        return None
+    log.info("The routine %r started the thread %r.", routine.name, order.thread_id)
+    return Thread(store, journal.row, team.seats)
+
+
+async def _advance(
+    db: Queries,
+    routine: Routine,
+    now: float,
+    thread_id: str | None = None,
+    error: str | None = None,
+) -> list[Row]:
+    """Move a routine on to its next time. No row, if it has been moved or removed meanwhile."""
+    return await db.rows(
+        "update routines set next_at = ?, last_at = ?, last_thread = ?, error = ?"
+        " where id = ? and next_at = ? returning id",
+        schedules.next_time(routine.cron, routine.timezone, now),
+        *(now, thread_id, error, routine.id, routine.next_at.timestamp()),
+    )
+
+
+class _AlreadyFired(Exception):
+    pass
+
+
+class _Firing(Journal):
+    """Makes a thread and moves its routine on in one transaction: both happen, or neither."""
+
+    def __init__(self, store: Store, thread_id: str, routine: Routine, now: float) -> None:
+        super().__init__(store, thread_id)
+        self._routine, self._fired_at = routine, now
+
+    @asynccontextmanager
+    async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:
+        async with super().locked(create) as tx:
+            if not await _advance(tx, self._routine, self._fired_at, self.thread.id):
+                raise _AlreadyFired
+            yield tx

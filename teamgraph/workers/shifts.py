@@ -1,0 +1,63 @@
+"""One job, from its reservation until its run ends or is handed over."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from typing import TYPE_CHECKING, Any
+
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import StoreError, TeamGraphError, ThreadBusy, ThreadNotFound
+from teamgraph.nodes.attempt import Attempt
+from teamgraph.runs import loop
+from teamgraph.runs.ending import HANDED_OVER
+from teamgraph.runs.orders import Order
+from teamgraph.runs.speaking import Speaker
+from teamgraph.workers.jobs import Job, fail, reason_for
+
+if TYPE_CHECKING:
+    from teamgraph.team import Team
+
+log = logging.getLogger("teamgraph.workers")
+
+
+class Shift(Speaker):
+    """Runs a job as a stream, so that those who follow its thread get text."""
+
+    def __init__(self, job: Job, *, seconds: float | None = None) -> None:
+        """With `seconds`, the run is handed over that long after it has begun."""
+        super().__init__("content")
+        self.job = job
+        self._seconds = seconds
+
+    def attend(self, attempt: Attempt) -> None:
+        super().attend(attempt)
+        if self._seconds == 0:
+            self.hand_over()
+        elif self._seconds:
+            asyncio.get_running_loop().call_later(self._seconds, self.hand_over)
+
+    def hand_over(self) -> None:
+        """Let the calls in flight finish, start no more, and queue the thread again."""
+        self._seconds = 0
+        if self.attempt:
+            self.attempt.end(**HANDED_OVER)
+
+    async def work(self, store: Store, team: Team, deps: Any) -> None:
+        thread_id = self.job.thread_id
+        order = Order(thread_id, deps=deps, fence=self.job.fence)
+        try:
+            result = await loop.run(store, team.seats, order, self)
+        except (ThreadBusy, ThreadNotFound):
+            log.info("The thread %r has passed out of this worker's hands.", thread_id)
+        except StoreError as error:
+            log.warning("The thread %r will be taken up when its lease ends. %s", thread_id, error)
+        except Exception as error:
+            is_a_bug = not isinstance(error, TeamGraphError)
+            log.error("The thread %r failed: %r", thread_id, reason_for(error), exc_info=is_a_bug)
+            if self.attempt is None:  # a run that has begun records its own failure
+                with contextlib.suppress(StoreError, ThreadNotFound):
+                    await fail(store, self.job, reason_for(error))
+        else:
+            log.info("The thread %r is %s.", thread_id, result.status)
