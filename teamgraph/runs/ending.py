@@ -19,6 +19,8 @@ from teamgraph.tools import resources
 
 CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
 HANDED_OVER: Json = {"status": "queued", "reason": "Left for another worker."}
+MOST_TRIES = 3
+"""How often workers take a submitted run that keeps breaking them."""
 
 
 async def go_on(attempt: Attempt) -> None:
@@ -55,7 +57,8 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
     """Record the ending and give up the thread, unless a decision has come that lets it go on."""
     journal, run = attempt.journal, attempt.run
     async with journal.locked() as tx:
-        if isinstance(attempt.cause, StoreError) and journal.row.tries is not None:
+        tries = journal.row.tries if isinstance(attempt.cause, StoreError) else None
+        if tries is not None and tries < MOST_TRIES:
             attempt.halt = HANDED_OVER  # the store is back, so a worker can simply go on
         if attempt.halt == HANDED_OVER and run.root.outcome:
             attempt.halt = None
@@ -74,6 +77,8 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
         waits = run.requirements if status == "paused" and journal.row.owner else ()
         expiries = (r.expires_at.timestamp() for r in waits if r.expires_at)
         journal.release(status, min(expiries, default=None))
+        if status == "queued" and tries:
+            journal.set(tries=tries)
     return True
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from support.random_teams import WINDOW, World
 
-from teamgraph import RunFailed
+from teamgraph import RunFailed, Usage
 from teamgraph.models.tokens import request_tokens
 
 SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "120"))
@@ -85,7 +85,7 @@ async def test_a_random_team_keeps_every_promise(seed):
         world.usage.requests,
         world.usage.total_tokens,
     )
-    assert sum(thread.usage.by_member.values()).total_tokens == world.usage.total_tokens
+    assert sum(thread.usage.by_member.values(), Usage()).total_tokens == world.usage.total_tokens
     check_replay(world, thread)
     await check_fork(world, thread)
 
@@ -145,7 +145,7 @@ async def check_fork(world, thread):
     before = [step.to_dict() for step in steps]
     fork = thread.fork(world.random.randrange(len(steps)))
     world.payments.clear()
-    world.usage = type(world.usage)()
+    world.usage = Usage()
     person = Person(world, fork.id)
     await person.see_through(None)
     check_approvals(world, person)
