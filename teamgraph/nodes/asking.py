@@ -163,7 +163,8 @@ def reply_record(thread: Transcript, reply: Reply) -> Json:
     for asked in reply.calls:
         is_new = asked.id and asked.id not in thread.call_ids and asked.id not in taken
         taken.add(call_id := asked.id if is_new else secrets.token_hex(5)[:9])  # as Mistral needs
-        arguments = asked.arguments and storable(asked.arguments)
+        arguments = storable(asked.arguments)
+        arguments = arguments if isinstance(arguments, dict) else None
         calls.append({"id": call_id, "name": asked.name or "unnamed", "arguments": arguments})
     parts = {
         "text": reply.text,

@@ -99,7 +99,8 @@ class Attempt:
 
     def state_changes(self, turn: Turn, key: str, ctx: RunContext) -> Json:
         """The part of a `finished` record that says what a function did to `ctx.state`."""
-        before, after = state_at(self.run, turn, key), storable(ctx.state)
+        before = state_at(self.run, turn, key)
+        after = {storable(str(name)): storable(value) for name, value in ctx.state.items()}
         changes: Json = {name: [] for name in before.keys() - after.keys()}
         changes |= {
             k: [v] for k, v in after.items() if k not in before or repr(before[k]) != repr(v)

@@ -17,7 +17,7 @@ from teamgraph.prompts import wording
 from teamgraph.prompts.telling import (
     brief,
     cut_off,
-    exchange,
+    exchanges,
     is_remembered,
     newest_within,
     prompted,
@@ -197,15 +197,13 @@ def summary_at(thread: Transcript, key: str | None, window: int) -> tuple[str, i
 def _slice(thread: Transcript, turn: Turn, frame: Json, size: int) -> str:
     assert turn.team
     summary, _ = summary_at(thread, frame.get("slice"), frame["window"])
-    earlier = thread.before(turn.run.root)[frame["from"] :] if "from" in frame else []
-    if turn.team.team and not faces_user(turn) and frame["turns"]:
-        earlier += thread.before(turn.team)[-frame["turns"] :]
-    lines = newest_within([*filter(None, map(exchange, earlier))], size - len(summary.encode()))
-    return (
-        "\n".join(["Earlier in this thread:", *filter(None, [summary, *lines])])
-        if summary or lines
-        else ""
-    )
+    outer = thread.before(turn.run.root)[frame["from"] :] if "from" in frame else []
+    inner = thread.before(turn.team) if turn.team.team else []
+    if not faces_user(turn):
+        inner = inner[max(len(inner) - frame["turns"], 0) :]
+    earlier = exchanges(outer, inner, inner_known=faces_user(turn))
+    lines = [*filter(None, [summary]), *newest_within(earlier, size - len(summary.encode()))]
+    return "\n".join(["Earlier in this thread:", *lines]) if lines else ""
 
 
 def _opening(thread: Transcript, turn: Turn, frame: Json) -> Passage:

@@ -1,9 +1,11 @@
 """Others' work as attributed text. No agent sees another's prompt or raw tool calls."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from teamgraph.state.values import USER, clip, to_json
-from teamgraph.state.work import Call, Outcome, Slot, Turn
+from teamgraph.state.work import Call, Outcome, Run, Slot, Turn
 
 _ARGUMENT_BYTES = 500
 
@@ -84,21 +86,53 @@ def is_remembered(team: Turn) -> bool:
     return team.outcome is not None or (bool(team.slots) and not blocked)
 
 
-def exchange(team: Turn) -> str:
-    """One earlier turn of a team, in short: what it was asked and what it answered."""
+def _asker(team: Turn) -> str:
+    """Whose words a team's task is. With no task of its own, it was passed its outer team's."""
+    if team.team and team.task == team.team.task:
+        return _asker(team.team)
+    return str(team.terms.get("sender", USER))
+
+
+def _exchange_lines(team: Turn) -> dict[str, str]:
+    """One earlier turn of a team, in short: each thing that was said, and its attributed line."""
     if not is_remembered(team):
-        return ""
-    asker = team.terms.get("sender", USER)
+        return {}
     files = "".join(f" (attached: {file['name']})" for file in team.terms.get("files", ()))
-    lines = [f"[{asker}] {team.task}{files}"]
+    lines = {f"asked {team.task}": f"[{_asker(team)}] {team.task}{files}"}
     for slot in team.slots:
-        for question, answer in zip(slot.turns, slot.turns[1:], strict=False):
+        for question, answer in itertools.pairwise(slot.turns):
             if question.outcome and answer.terms.get("sender") == USER:
-                lines += _attributed(question.outcome), f"[{USER}] {answer.task}"
+                lines[answer.key] = f"{_attributed(question.outcome)}\n[{USER}] {answer.task}"
     if team.outcome is None:
-        return "\n".join([*lines, cut_off(team)])
-    speaker = team.ending.get("speaker", team.member)
-    return "\n".join([*lines, f"[{speaker}] {_text(team.outcome)}"])
+        return lines | {"cut off": cut_off(team)}
+    said = _text(team.outcome)
+    return lines | {f"said {said}": f"[{team.ending.get('speaker', team.member)}] {said}"}
+
+
+def exchange(team: Turn) -> str:
+    return "\n".join(_exchange_lines(team).values())
+
+
+def exchanges(outer: Sequence[Turn], inner: Sequence[Turn], *, inner_known: bool) -> list[str]:
+    """Turns of the thread and of a nested team, in order, with nothing said twice.
+
+    With `inner_known`, the reader already has the nested team's turns as its own history.
+    """
+    inside: dict[Run, dict[str, str]] = defaultdict(dict)
+    for team in inner:
+        inside[team.run] |= _exchange_lines(team)
+    told = []
+    for team in outer:
+        lines = _exchange_lines(team)
+        nested = inside.pop(team.run, {}) if team is team.run.root else {}
+        if inner_known:
+            lines = {said: line for said, line in lines.items() if said not in nested}
+        else:
+            lines = dict(itertools.islice(lines.items(), 1)) | nested | lines
+        told.append((int(team.run.key), "\n".join(lines.values())))
+    if not inner_known:
+        told += ((int(run.key), "\n".join(lines.values())) for run, lines in inside.items())
+    return [text for _, text in sorted(told, key=lambda pair: pair[0]) if text]
 
 
 def newest_within(texts: Sequence[str], size: int) -> list[str]:

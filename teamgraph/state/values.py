@@ -1,6 +1,7 @@
 """JSON values and text, as they are stored and sent."""
 
 import hashlib
+import reprlib
 from typing import Any
 
 import orjson
@@ -10,26 +11,36 @@ Path = tuple[str, ...]
 """Names from the outer team down."""
 
 USER = "user"
+_MAX_DEPTH = 200
 
 
 def storable(value: Any) -> Any:
     """Any value as plain JSON: lone surrogates become U+FFFD, and unknown objects their text."""
+    try:
+        return _storable(value, _MAX_DEPTH)
+    except RecursionError:  # it holds itself, or nests too deep to be written
+        return _storable(reprlib.repr(value), 1)
+
+
+def _storable(value: Any, depth: int) -> Any:
     if isinstance(value, str):
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(value, dict):
-        return {storable(str(key)): storable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [storable(item) for item in value]
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return str(value)
     if value is None or isinstance(value, bool | int | float):
         return value
+    if not depth:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {_storable(str(k), 1): _storable(item, depth - 1) for k, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_storable(item, depth - 1) for item in value]
     from pydantic_core import to_jsonable_python
 
     try:
-        return storable(to_jsonable_python(value, fallback=str))
+        return _storable(to_jsonable_python(value, fallback=str), depth)
     except ValueError:
-        return storable(str(value))
+        return _storable(str(value), 1)
 
 
 def to_json(value: Any) -> str:
