@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import hashlib
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from procrastinate import jobs as procrastinate_jobs
 from procrastinate.exceptions import ConnectorException
 from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
+from psycopg_pool import AsyncConnectionPool
 
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.leases import LEASE_SECONDS
@@ -26,7 +27,6 @@ from teamgraph.checkpoints.postgres_pool import SCHEMA, Pool
 from teamgraph.errors import StoreError
 from teamgraph.workers.jobs import Job
 
-_POLL_EVERY = 1.0
 _BEAT_EVERY = 4.0
 _PATIENCE = 5.0
 """Seconds to wait for a connection. The pool's own retries would back off for minutes."""
@@ -37,10 +37,14 @@ _INSTALL_LOCK = int.from_bytes(b"teamjobs")
 class PostgresQueue:
     """A job lasts until its thread is reserved. From then on, the thread's lease covers it."""
 
+    poll_every = 1.0
+
     def __init__(self, db: Driver) -> None:
         assert isinstance(db, PostgresDriver)
         self._db = db
         self._connector = PsycopgConnector(
+            # Its check would double the round trips, and a failed call is tried again anyway.
+            pool_factory=lambda check, **settings: AsyncConnectionPool(**settings),
             kwargs=db.address.settings,
             configure=_configure,
             min_size=0,
@@ -51,20 +55,18 @@ class PostgresQueue:
         self._jobs = JobManager(self._connector)
         self._worker_id: int | None = None
         self._fetched: procrastinate_jobs.Job | None = None
-        self._arrived = asyncio.Event()
         self._listening: asyncio.Task[None] | None = None
         self._beat_at = 0.0
 
-    async def open(self) -> None:
+    async def open(self, on_job: Callable[[], None]) -> None:
         await self._db.rows("select 1")  # our own driver says best why a database is out of reach
         with self._reporting():
             await asyncio.to_thread(_install, Pool(self._db.address))
             await self._connector.open_async()
             await self._jobs.prune_stalled_workers(_FORGOTTEN_AFTER)
-        self._listening = asyncio.create_task(self._listen())
+        self._listening = asyncio.create_task(self._listen(on_job))
 
     async def fetch(self, teams: Collection[str]) -> Job | None:
-        self._arrived.clear()
         queues = [hashlib.md5(team.encode(), usedforsecurity=False).hexdigest() for team in teams]
         with self._reporting():
             if self._fetched:  # it was never settled
@@ -85,11 +87,6 @@ class PostgresQueue:
         job, self._fetched = self._fetched, None
         assert job
         return job
-
-    async def news(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_POLL_EVERY):
-                await self._arrived.wait()
 
     async def tend(self) -> None:
         """Show that this worker lives, and free the jobs of any that do not."""
@@ -112,14 +109,14 @@ class PostgresQueue:
                 await self._jobs.unregister_worker(self._worker_id)
         await self._connector.close_async()
 
-    async def _listen(self) -> None:
+    async def _listen(self, on_job: Callable[[], None]) -> None:
         async def hear(*, channel: str, notification: object) -> None:
-            self._arrived.set()
+            on_job()
 
         while True:
             with contextlib.suppress(ConnectorException):
                 await self._jobs.listen_for_jobs(on_notification=hear)
-            await asyncio.sleep(_POLL_EVERY)
+            await asyncio.sleep(self.poll_every)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -1,29 +1,26 @@
 """Where a worker finds its next job."""
 
-import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import import_extra
 from teamgraph.workers.jobs import Job, among
 
-_POLL_EVERY = 0.1
-
 
 class Queue(Protocol):
     """Each method may raise `StoreError`, and works again once the database is back."""
 
-    async def open(self) -> None: ...
+    poll_every: float
+
+    async def open(self, on_job: Callable[[], None]) -> None:
+        """`on_job` may be called when a job comes, which spares the wait for the next poll."""
 
     async def fetch(self, teams: Collection[str]) -> Job | None:
         """The next job: of those that were cut off most often, the oldest."""
 
     async def settle(self) -> None:
         """The job just fetched is reserved or void, so the thread's row answers for it now."""
-
-    async def news(self) -> None:
-        """Wait until there may be a job. That is never more than a second."""
 
     async def tend(self) -> None:
         """Called every second."""
@@ -43,10 +40,12 @@ def queue_for(store: Store) -> Queue:
 class _Polling:
     """SQLite has no server to queue anything, so the threads' own rows are read."""
 
+    poll_every = 0.1
+
     def __init__(self, store: Store) -> None:
         self._db = store.db
 
-    async def open(self) -> None:
+    async def open(self, on_job: Callable[[], None]) -> None:
         await self._db.rows("select 1")
 
     async def fetch(self, teams: Collection[str]) -> Job | None:
@@ -60,9 +59,6 @@ class _Polling:
 
     async def settle(self) -> None:
         pass
-
-    async def news(self) -> None:
-        await asyncio.sleep(_POLL_EVERY)
 
     async def tend(self) -> None:
         pass

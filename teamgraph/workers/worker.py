@@ -67,7 +67,7 @@ class Worker:
         self._shifts: dict[asyncio.Task[None], Shift] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed = asyncio.Event()
-        """Set when a run ends, or the worker is told to stop."""
+        """Set when a job comes, a run ends, or the worker is told to stop."""
         self._leave_at: float | None = None
         self._trouble_at = float("-inf")
 
@@ -94,13 +94,14 @@ class Worker:
         self._changed, self._loop = asyncio.Event(), asyncio.get_running_loop()
         helpers: list[asyncio.Task[None]] = []
         try:
-            await queue.open()
+            await queue.open(self._changed.set)
             await self._list_teams()
             log.info("Working for %s on %s.", list(self._teams), self._store.db.name)
             helpers.append(asyncio.create_task(self._keep_tending(queue)))
             await self._take_jobs(queue)
             log.info("Draining. Runs at work: %d.", len(self._shifts))
-            await self._until(lambda: not self._shifts, or_leaving=True)
+            while self._shifts and (left := (self._leave_at or 0) - time.monotonic()) > 0:
+                await self._pause(left)
         finally:
             await self._hand_over_all()
             for helper in helpers:
@@ -118,12 +119,12 @@ class Worker:
                 await self._take_job(queue)
             except StoreError as error:
                 self._note_trouble(error)
-                await asyncio.sleep(_TEND_EVERY)
+                await self._pause(_TEND_EVERY)
 
     async def _take_job(self, queue: Queue) -> None:
         teams = self._teams
         if (job := await queue.fetch(teams)) is None:
-            await queue.news()
+            await self._pause(queue.poll_every)
             return
         # Nobody knows which of a dead worker's runs killed it, so a last try is made alone.
         is_on_trial = job.tries >= jobs.MOST_TRIES - 1
@@ -152,15 +153,16 @@ class Worker:
     def _is_stopping(self) -> bool:
         return self._leave_at is not None
 
-    async def _until(self, is_so: Callable[[], bool], *, or_leaving: bool = False) -> None:
+    async def _until(self, is_so: Callable[[], bool]) -> None:
         while not is_so():
-            left = self._leave_at - time.monotonic() if or_leaving and self._leave_at else None
-            self._changed.clear()
-            try:
-                async with asyncio.timeout(left):
-                    await self._changed.wait()
-            except TimeoutError:
-                return
+            await self._pause(None)
+
+    async def _pause(self, seconds: float | None) -> None:
+        """Wait until something changes, for so long at most."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
+        self._changed.clear()
 
     async def _keep_tending(self, queue: Queue) -> None:
         while True:
