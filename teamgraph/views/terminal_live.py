@@ -82,6 +82,7 @@ class LiveArea:
                     del self._drafts[event.step]
             case events.MemberStarted():
                 self.members[event.turn] = event.path
+                self._mark_running(event)
             case events.MemberCompleted():
                 self.members.pop(event.turn, None)
             case events.ToolStarted():
@@ -91,6 +92,16 @@ class LiveArea:
                 self._calls.pop(event.step, None)
             case events.PlanUpdated():
                 self._plans[event.path] = event.tasks
+
+    def _mark_running(self, event: events.MemberStarted) -> None:
+        """A plan is told again when a task ends, but not when one starts."""
+        started = {"status": "waiting", "member": event.member, "task": event.task}
+        for lead, plan in self._plans.items():
+            if lead[:-1] == event.path[:-1]:
+                self._plans[lead] = [
+                    task | {"status": "running"} if started.items() <= task.items() else task
+                    for task in plan
+                ]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         room = max(options.size.height - 2, 1)  # what scrolls off the top cannot be erased

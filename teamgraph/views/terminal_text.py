@@ -1,4 +1,4 @@
-"""Words for a terminal. Text from a model, a tool or a store passes through here, and stays text."""
+"""Words for a terminal. What comes from a model, a tool or a store stays text."""
 
 import json
 import re

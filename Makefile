@@ -1,0 +1,58 @@
+# Each target makes its own environment. All it needs is Python 3.11 or later, make and git.
+# Pass options with ARGS, as in: make demo ARGS="--model openai:gpt-5-mini"
+
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$p -c '$(IS_RECENT)' 2>/dev/null && echo $$p && break; done)
+
+DEMO := .venv-demo
+DEV := .venv
+IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+
+.PHONY: help demo test lint test-real test-crash bench constraints clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 14
+
+demo: $(DEMO)/installed ## Run a team that pauses for a refund, with no key
+	@$(DEMO)/bin/teamgraph demo $(ARGS)
+	@echo "To type those commands, first run: . $(DEMO)/bin/activate"
+
+test: lint ## Check the code, and run the tests on all cores
+	$(IN_DEV) python -m pytest -n auto --dist worksteal -rfEs $(ARGS)
+
+lint: $(DEV)/installed ## Check style, types and layers
+	$(IN_DEV) ruff check
+	$(IN_DEV) ruff format --check
+	$(IN_DEV) mypy
+	$(IN_DEV) lint-imports
+
+test-real: $(DEV)/installed ## Test against llama.cpp's server and a small model
+	$(IN_DEV) sh tests/real/run.sh $(ARGS)
+
+test-crash: $(DEV)/installed ## Kill a run at every point where it writes
+	$(IN_DEV) TEAMGRAPH_ALL_CRASHES=1 python -m pytest -n auto tests/durability/test_crashes.py $(ARGS)
+
+bench: $(DEV)/installed ## Measure teamgraph beside other frameworks
+	$(IN_DEV) python benchmarks/compare.py $(ARGS)
+
+constraints: $(DEV)/bin/uv ## Pin the versions that pyproject.toml needs; ARGS=--upgrade moves them
+	$(IN_DEV) uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+
+clean: ## Remove the environments and caches
+	rm -rf $(DEMO) $(DEV) .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+
+%/bin/pip:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Name it: make PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv $*
+
+# Not from the pins, which may be the very thing that needs mending.
+$(DEV)/bin/uv: | $(DEV)/bin/pip
+	$(DEV)/bin/python -m pip install --quiet uv
+
+$(DEMO)/installed: WANTED := .
+$(DEV)/installed: WANTED := .[all,dev]
+$(DEMO)/installed $(DEV)/installed: %/installed: pyproject.toml constraints.txt | %/bin/pip
+	@echo "Installing $(WANTED) into $*. The first time takes a minute or two."
+	@$*/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$(WANTED)"
+	@touch $@

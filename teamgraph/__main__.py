@@ -1,0 +1,5 @@
+"""`python -m teamgraph` is the `teamgraph` command."""
+
+from teamgraph.cli import main
+
+main(prog_name="teamgraph")

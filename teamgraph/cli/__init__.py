@@ -1,0 +1,43 @@
+"""The `teamgraph` command. docs/cli.md is its manual."""
+
+import click
+
+from teamgraph.cli.app import App
+from teamgraph.cli.commands import (
+    debugging,
+    deciding,
+    demo,
+    keeping,
+    looking,
+    memory,
+    routines,
+    running,
+    serving,
+)
+from teamgraph.cli.options import epilog
+
+_SECTIONS = {
+    "Start": [demo.demo],
+    "Run": [running.run, running.chat],
+    "Decide": [deciding.approve, deciding.reject, deciding.answer, deciding.go_on, deciding.cancel],
+    "Inspect": [looking.threads, looking.show, looking.diff, debugging.replay, debugging.fork],
+    "Keep": [keeping.export, keeping.import_thread, keeping.delete, keeping.prune, memory.memory],
+    "Deploy": [serving.serve, serving.worker, routines.routines, serving.copy],
+}
+
+_HELP = """Teams of AI agents, compiled to LangGraph state graphs.
+
+TEAM is a team file, file.py:name, a template's name, or @name. THREAD is a thread's id, or the
+start of one that teamgraph made up.
+
+Exit codes: 0 completed, 1 failed, 2 wrong use, 3 paused, 4 stopped or cancelled.
+"""
+
+main = App(
+    _SECTIONS,
+    name="teamgraph",
+    help=_HELP,
+    epilog=epilog('demo\nrun research-desk "Why is the sky blue?" --model openai:gpt-5-mini'),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+click.version_option(package_name="teamgraph")(main)

@@ -1,0 +1,169 @@
+"""`approve`, `reject`, `answer`, `continue` and `cancel`: take a thread further, or end it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from teamgraph.background import wait
+from teamgraph.cli import options as shared
+from teamgraph.cli.asking import takes_text
+from teamgraph.cli.options import Options, command, read_json, read_value
+from teamgraph.cli.output import note, print_json
+from teamgraph.cli.stores import find_thread, scope, with_id
+from teamgraph.cli.working import Work
+from teamgraph.errors import InvalidInput, StaleDecision
+from teamgraph.runs import ending
+from teamgraph.runs.thread import Thread
+from teamgraph.state.requirements import ACTIONS, Decision, Requirement
+from teamgraph.views.terminal_text import requirement_text
+
+_THREAD = click.argument("thread")
+_IDS = click.argument("ids", nargs=-1, metavar="[ID]...")
+_ALL = click.option("--all", "every", is_flag=True, help="Decide all that the thread waits for.")
+
+
+@command(
+    *shared.GOING_ON,
+    examples="""
+        approve 3f2a
+        approve 3f2a 9c01 --set amount=20
+        approve ticket-4 --all --store support.db
+    """,
+)
+@_THREAD
+@_IDS
+@_ALL
+@click.option(
+    "--set", "edits", multiple=True, metavar="NAME=VALUE", help="Change an argument of the call."
+)
+@click.option(
+    "--extend",
+    type=click.FloatRange(0, min_open=True),
+    metavar="AMOUNT",
+    help="At a limit: how much more to allow. Default: half of it again.",
+)
+def approve(
+    options: Options,
+    thread: str,
+    ids: tuple[str, ...],
+    every: bool,
+    edits: tuple[str, ...],
+    extend: float | None,
+) -> None:
+    """Let a call run, or a team go past its limit, and go on.
+
+    ID is the requirement's, and is needed only if the thread waits for more than one.
+    """
+    work, found = Work.of_thread(options, thread)
+    chosen = _chosen(found, ids, {"approve", "extend"}, every)
+    if edits and (len(chosen) > 1 or chosen[0].tool is None):
+        raise InvalidInput("--set changes one call. Name that call by its ID.")
+    if extend and not any(requirement.kind == "limit" for requirement in chosen):
+        raise InvalidInput("--extend is for a limit, and this is not one.")
+    decisions = [_approval(r, edits, extend, options.decider) for r in chosen]
+    work.finish(decisions, thread_id=found.id)
+
+
+def _approval(
+    requirement: Requirement, edits: Sequence[str], extend: float | None, by: str | None
+) -> Decision:
+    if requirement.kind == "limit":
+        amounts: dict[str, Any] = {requirement.arguments["measure"]: extend} if extend else {}
+        return requirement.extend(**amounts, by=by)
+    arguments = dict(requirement.arguments)
+    for edit in edits:
+        name, equals, text = edit.partition("=")
+        if not equals:
+            raise InvalidInput(f"--set takes NAME=VALUE, not {edit!r}.")
+        arguments[name] = read_value(text, is_text=isinstance(arguments.get(name), str))
+    return requirement.approve(arguments if edits else None, by=by)
+
+
+@command(*shared.GOING_ON, examples='reject 3f2a --reason "Offer a voucher instead"')
+@_THREAD
+@_IDS
+@_ALL
+@click.option("--reason", default="", help="What the model is told.")
+def reject(options: Options, thread: str, ids: tuple[str, ...], every: bool, reason: str) -> None:
+    """Skip a call and go on, or stop at a limit or a question."""
+    work, found = Work.of_thread(options, thread)
+    chosen = _chosen(found, ids, {"reject"}, every)
+    work.finish([r.reject(reason, by=options.decider) for r in chosen], thread_id=found.id)
+
+
+@command(
+    *shared.GOING_ON,
+    examples="""
+        answer 3f2a "The blue one"
+        answer 3f2a 9c01 '{"street": "1 High St", "city": "Leeds"}'
+    """,
+)
+@_THREAD
+@click.argument("words", nargs=-1, required=True, metavar="[ID] TEXT")
+@click.option("--to", metavar="MEMBER", help="In a swarm: who gets the answer.")
+def answer(options: Options, thread: str, words: tuple[str, ...], to: str | None) -> None:
+    """Answer a question, or give a call its input or result.
+
+    A call that needs several values takes them as a JSON object.
+    """
+    if len(words) > 2:
+        raise click.UsageError("Put the answer in quotes.")
+    work, found = Work.of_thread(options, thread)
+    (requirement,) = _chosen(found, words[:-1], {"answer"}, None)
+    value: Any = words[-1]
+    if len(fields := requirement.fields) > 1:
+        value = read_json(value, f"An answer with {', '.join(fields)}")
+    elif fields:
+        value = read_value(value, is_text=takes_text(*fields.values()))
+    work.finish(requirement.answer(value, to=to, by=options.decider), thread_id=found.id)
+
+
+def _chosen(
+    thread: Thread, starts: Sequence[str], actions: set[str], every: bool | None
+) -> list[Requirement]:
+    """The requirements that were named, or the only one that takes such a decision."""
+    waiting = {requirement.id: requirement for requirement in thread.requirements}
+    if not waiting:
+        raise StaleDecision(f"The thread {thread.id!r} is {thread.status}, and asks for nothing.")
+    listed = "".join(f"\n  {id}  {requirement_text(r)}" for id, r in waiting.items())
+    named = []
+    for start in starts:
+        if not any(id.startswith(start) for id in waiting):
+            raise StaleDecision(f"No open requirement has the id {start!r}. These do wait:{listed}")
+        named.append(waiting[with_id(start, waiting, "requirement")])
+    if named:
+        return named
+    suited = [r for r in waiting.values() if actions.intersection(ACTIONS[r.kind])]
+    if not suited:
+        other = "approve" if "answer" in actions else "answer"
+        raise InvalidInput(f"The thread waits for `teamgraph {other}`:{listed}")
+    if len(suited) > 1 and not every:
+        way = "an ID" if every is None else "an ID, or --all"
+        raise InvalidInput(f"The thread waits for more than one decision. Give {way}:{listed}")
+    return suited
+
+
+@command(*shared.GOING_ON, name="continue", examples="continue 3f2a")
+@_THREAD
+def go_on(options: Options, thread: str) -> None:
+    """Go on with a thread that is not finished.
+
+    A failed step is tried again, and nothing that was finished is done twice. In a terminal, a
+    paused thread asks for its decisions.
+    """
+    work, found = Work.of_thread(options, thread)
+    work.finish(None, thread_id=found.id)
+
+
+@command(*shared.FINDING, shared.JSON, examples="cancel 3f2a --graceful")
+@_THREAD
+@click.option("--graceful", is_flag=True, help="Let the calls that have started finish.")
+def cancel(options: Options, thread: str, graceful: bool) -> None:
+    """End a thread's run, whichever process has it."""
+    found = find_thread(scope(options)[0], thread)
+    cancelled = wait(ending.cancel(found.store, found.row.team, found.id, graceful=graceful))
+    if options.json:
+        print_json({"thread_id": found.id, "cancelled": cancelled})
+    else:
+        note(f"Cancelled {found.id}." if cancelled else f"{found.id} is already {found.status}.")

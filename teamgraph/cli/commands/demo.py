@@ -1,0 +1,107 @@
+"""`demo`: the main job from end to end, with nothing to set up."""
+
+import dataclasses
+import sys
+from importlib.util import find_spec
+
+import click
+
+from teamgraph.checkpoints.connect import driver_for
+from teamgraph.checkpoints.store import Store
+from teamgraph.cli import options as shared
+from teamgraph.cli.app import EXIT_CODES
+from teamgraph.cli.asking import ask
+from teamgraph.cli.commands.serving import PORT
+from teamgraph.cli.options import Options, command
+from teamgraph.cli.output import note, suggest_commands
+from teamgraph.cli.stores import DEFAULT_STORE, place_of, store_words
+from teamgraph.cli.teams import chosen_model
+from teamgraph.cli.working import Work
+from teamgraph.state.requirements import Decision, Requirement
+from teamgraph.state.results import RunResult
+from teamgraph.views.terminal_text import requirement_text
+
+TASK = "My kettle (order 17) arrived with a cracked lid. Can I have my money back?"
+_TEAM = "teamgraph.cli.demo_team:support"
+
+
+@command(
+    shared.STORE,
+    shared.MODEL,
+    shared.BASE_URL,
+    shared.SHOW_MEMBERS,
+    shared.NO_INPUT,
+    examples="""
+        demo
+        demo --web
+        demo --model openai:gpt-5-mini
+        demo --model qwen3 --base-url http://localhost:8080/v1
+    """,
+)
+@click.option("--web", is_flag=True, help="Show it in a browser (needs the web extra).")
+@PORT
+def demo(options: Options, web: bool, port: int) -> None:
+    """Watch a team pause for a refund and resume. Needs no key."""
+    work = Work.of_team(dataclasses.replace(options, no_input=True), _TEAM)
+    if options.model:
+        _tell(f"The model is {options.model}.")
+    else:
+        _tell("The model is scripted, so no key is needed. --model uses a real one.")
+    if web:
+        _serve(work, port)
+    else:
+        _run(options, work)
+
+
+def _serve(work: Work, port: int) -> None:
+    from teamgraph import web
+
+    _tell(f"Open the team {work.team.name!r}, and send it: {TASK}")
+    web.serve(work.team, port=port, store=work.team.storage, model=_browser_model(work.options))
+
+
+def _browser_model(options: Options) -> object:
+    """For the teams that a visitor makes, so that they too run with no key."""
+    from teamgraph.testing import AutoModel
+
+    return chosen_model(options.model, options.base_url) or AutoModel()
+
+
+def _run(options: Options, work: Work) -> None:
+    _tell(f"A customer writes: {TASK}\n")
+    result = work.run(TASK)
+    while result.status == "paused" and (decisions := _decisions(options, work, result)):
+        # A connection of its own shares nothing with the run so far, as in another process.
+        reopened = Store(driver_for(options.store or DEFAULT_STORE))
+        work.team = work.source.load().replace(store=reopened)
+        _tell(f"\nResuming from {place_of(reopened)}.\n")
+        result = work.run(decisions, thread_id=result.thread_id)
+    work.report(result)
+
+    drawing = f".teamgraph/demo.{'svg' if find_spec('pygraphviz') else 'mmd'}"
+    work.team.draw(drawing, thread=result.thread_id)
+    _tell(f"\nThe team's graph, with the way that this thread took, is in {drawing}. Next, try:")
+    where = store_words(work.team.storage)
+    suggest_commands(
+        ["show", result.thread_id, *where], ["replay", result.thread_id, *where], ["templates"]
+    )
+    sys.exit(EXIT_CODES[result.status])
+
+
+def _decisions(options: Options, work: Work, result: RunResult) -> list[Decision]:
+    _tell(f"\nThe run is paused, and kept in {place_of(work.team.storage)}.")
+    if options.can_ask:
+        return [d for r in result.requirements if (d := ask(r, options.decider))]
+    return [_decide(requirement) for requirement in result.requirements]
+
+
+def _decide(requirement: Requirement) -> Decision:
+    """Approve a refund. A real model may also reach a limit, which must end the demo."""
+    approves = requirement.kind == "approval"
+    note(requirement_text(requirement))
+    _tell(f"There is no terminal to ask in, so the demo {'approves' if approves else 'stops'}.")
+    return requirement.approve(by="demo") if approves else requirement.reject(by="demo")
+
+
+def _tell(text: str) -> None:
+    note(text, fg="magenta")

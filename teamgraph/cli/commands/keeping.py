@@ -1,0 +1,64 @@
+"""`export`, `import`, `delete` and `prune`: move threads in and out of a store."""
+
+from datetime import timedelta
+from urllib.parse import quote
+
+import click
+
+from teamgraph.background import wait
+from teamgraph.cli import options as shared
+from teamgraph.cli.asking import confirm
+from teamgraph.cli.options import Options, command, duration, new_file
+from teamgraph.cli.output import note, print_json, say
+from teamgraph.cli.stores import existing, find_thread, scope
+from teamgraph.runs.exports import import_export, read_export
+from teamgraph.views.terminal_text import counted
+
+
+@command(*shared.FINDING, shared.JSON, examples="export 3f2a -o refund.json")
+@click.argument("thread")
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: THREAD.json.")
+def export(options: Options, thread: str, output: str | None) -> None:
+    """Write a thread to one JSON file, and print its path."""
+    found = find_thread(scope(options)[0], thread)
+    path = found.export(output or new_file(f"{quote(found.id, safe='')}.json"))
+    print_json({"thread_id": found.id, "path": str(path)}) if options.json else say(str(path))
+
+
+@command(*shared.FINDING, shared.JSON, name="import", examples="import refund.json --id from-ci")
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option("--id", "new_id", metavar="ID", help="Store it under this id, not its own.")
+def import_thread(options: Options, file: str, new_id: str | None) -> None:
+    """Store an exported thread, and print its id.
+
+    It does not remember its team, so the first command that goes on with it needs --team.
+    """
+    content = read_export(file)
+    store, team = scope(options)
+    row = wait(import_export(store, content, team, new_id)).row
+    print_json({"thread_id": row.id, "team": row.team}) if options.json else say(row.id)
+
+
+@command(*shared.FINDING, examples="delete 3f2a --yes")
+@click.argument("thread")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def delete(options: Options, thread: str, yes: bool) -> None:
+    """Delete one thread, with its files."""
+    found = find_thread(scope(options)[0], thread)
+    confirm(options, yes, f"Delete {found.id} ({found.row.title})?")
+    found.delete()
+    note(f"Deleted {found.id}.")
+
+
+@command(shared.STORE, shared.OF_TEAM, shared.TRUST, shared.JSON, examples="prune --older-than 30d")
+@click.option(
+    "--older-than", type=duration, required=True, metavar="TIME", help="As in 12h or 30d."
+)
+def prune(options: Options, older_than: timedelta) -> None:
+    """Delete completed threads that have not changed for a time."""
+    store, team = scope(options)
+    deleted = wait(existing(store).prune(older_than.total_seconds(), team))
+    if options.json:
+        print_json({"deleted": deleted})
+    else:
+        say(f"Deleted {counted(deleted, 'thread')}.")

@@ -1,0 +1,212 @@
+"""`threads`, `show` and `diff`: read a store. They need no team, and change nothing."""
+
+import time
+from datetime import timedelta
+
+import click
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.cli import options as shared
+from teamgraph.cli.options import Options, command, duration
+from teamgraph.cli.output import moment, note, print_diff, print_json, print_table, say
+from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
+from teamgraph.cli.working import suggest_next
+from teamgraph.errors import InvalidInput
+from teamgraph.runs.steps import Step, readable
+from teamgraph.runs.thread import Thread
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
+from teamgraph.team import STATUSES
+from teamgraph.views.terminal_text import call_text, one_line, requirement_text, usage_text, who
+
+
+@command(
+    shared.STORE,
+    shared.OF_TEAM,
+    shared.TRUST,
+    shared.USER,
+    shared.JSON,
+    examples="""
+        threads
+        threads --status paused --since 2d --json
+    """,
+)
+@click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=", ".join(STATUSES))
+@click.option("--since", type=duration, metavar="TIME", help="Changed within, as in 12h or 7d.")
+@click.option("--limit", type=click.IntRange(0), default=50, metavar="N", help="50, or 0 for all.")
+def threads(options: Options, status: str | None, since: timedelta | None, limit: int) -> None:
+    """List threads, the newest first."""
+    store, team = scope(options)
+    rows = []
+    if options.store or exists(store):
+        start = None if since is None else time.time() - since.total_seconds()
+        most = limit + 1 if 0 < limit < 2**62 else None
+        wanted = existing(store).rows(
+            team=team, user_id=options.user, status=status, since=start, limit=most
+        )
+        rows = wait(wanted)
+    shown = rows[: limit or None]
+    if options.json:
+        print_json([_summary(row) for row in shown])
+    elif shown:
+        print_table(
+            ["THREAD", "TEAM", "STATUS", "CHANGED", "TASK"],
+            ([r.id, r.team, r.true_status, _minute(r.updated_at), r.title] for r in shown),
+        )
+    else:
+        note(f"No threads found in {place_of(store)}.")
+    if len(rows) > len(shown):
+        note(f"These are the newest {limit}. --limit 0 lists all.")
+
+
+def _summary(row: ThreadRow) -> Json:
+    return {
+        "id": row.id,
+        "team": row.team,
+        "status": row.true_status,
+        "title": row.title,
+        "user_id": row.user_id,
+        "parent": row.parent,
+        "created_at": moment(row.created_at).isoformat(),
+        "updated_at": moment(row.updated_at).isoformat(),
+    }
+
+
+def _minute(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+@command(
+    *shared.FINDING,
+    shared.JSON,
+    examples="""
+        show 3f2a
+        show 3f2a --step 4
+    """,
+)
+@click.argument("thread")
+@click.option("--step", type=int, metavar="N", help="That step's exact input and output.")
+def show(options: Options, thread: str, step: int | None) -> None:
+    """Show a thread's status, timeline and usage, or one step in full."""
+    found = find_thread(scope(options)[0], thread)
+    steps = found.steps()
+    if step is None:
+        print_json(_described(found, steps)) if options.json else _print_thread(found, steps)
+    elif not -len(steps) <= step < len(steps):
+        have = f"steps 0 to {len(steps) - 1}" if steps else "no steps yet"
+        raise InvalidInput(f"The thread has {have}, so none is {step}.")
+    elif options.json:
+        print_json(steps[step].to_dict())
+    else:
+        _print_step(steps[step])
+
+
+def _described(thread: Thread, steps: list[Step]) -> Json:
+    result = thread.result
+    return _summary(thread.row) | {
+        "error": thread.error,
+        "result": result and result.to_dict(),
+        "requirements": [requirement.to_dict() for requirement in thread.requirements],
+        "decisions": thread.decisions,
+        "messages": thread.messages,
+        "usage": thread.usage.to_dict(),
+        "steps": [step.to_dict(whole=False) for step in steps],
+    }
+
+
+def _print_thread(thread: Thread, steps: list[Step]) -> None:
+    row, result = thread.row, thread.result
+    reason = thread.error or (result and result.stop_reason)
+    facts = {
+        "Thread": row.id,
+        "Team": row.team,
+        "User": row.user_id,
+        "Fork of": row.parent,
+        "Status": f"{row.true_status}: {reason}" if reason else row.true_status,
+        "Changed": _minute(row.updated_at),
+    }
+    say("\n".join(f"{name:8} {value}" for name, value in facts.items() if value))
+    for message in thread.messages:
+        say(f"\n{message.get('name') or message['role']}:", bold=True)
+        say(_indented(message["content"]))
+    if steps:
+        say()
+        print_table(["STEP", "MEMBER", "KIND", "TIME", "TOKENS", "WHAT"], map(_step_row, steps))
+    _print_usage(thread.usage)
+    _print_decisions(thread)
+    if row.true_status not in ("completed", "running", "queued"):
+        suggest_next(thread, thread.requirements)
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())
+
+
+def _step_row(step: Step) -> list[object]:
+    output = step.output
+    if isinstance(output, dict):
+        calls = (call_text(call["name"], call["arguments"] or {}) for call in output["calls"])
+        output = " ".join([one_line(output["text"], 200), *calls])
+    what = f"failed: {step.error}" if step.error else output or ""
+    if step.kind == "tool":
+        what = f"{call_text(step.name, step.input)} → {what}"
+    took = "" if step.duration is None else f"{step.duration:.1f} s"
+    tokens = f"{step.usage.total_tokens:,}" if step.usage.requests else ""
+    return [step.index, who(step.path), step.kind, took, tokens, one_line(what, 200)]
+
+
+def _print_usage(total: Usage) -> None:
+    def row(name: str, usage: Usage) -> list[str]:
+        figures = usage.requests, usage.input_tokens, usage.cached_tokens, usage.output_tokens
+        cost = "" if usage.cost is None else f"${usage.cost:.4f}"
+        return [name, *(f"{figure:,}" for figure in figures), cost]
+
+    if total.requests:
+        dearest = sorted(total.by_member.items(), key=lambda item: -item[1].total_tokens)
+        rows = [row(who(tuple(path.split("/"))), usage) for path, usage in dearest]
+        say()
+        print_table(["MEMBER", "CALLS", "IN", "CACHED", "OUT", "COST"], [*rows, row("all", total)])
+
+
+def _print_decisions(thread: Thread) -> None:
+    if decisions := thread.decisions:
+        say()
+        print_table(
+            ["DECIDED", "BY", "ACTION", "ABOUT"],
+            (
+                [_minute(d["at"]), d.get("by", ""), d["action"], d["requirement"]["message"]]
+                for d in decisions
+            ),
+        )
+    if requirements := thread.requirements:
+        say("\nWaits for:", bold=True)
+    for requirement in requirements:
+        expiry = requirement.expires_at
+        until = f" (until {_minute(expiry.timestamp())})" if expiry else ""
+        say(f"  {requirement.id}  {requirement_text(requirement)}{until}")
+
+
+def _print_step(step: Step) -> None:
+    spent = f" ({usage_text(step.usage)})" if step.usage.requests else ""
+    say(f"Step {step.index}: {who(step.path)}, {step.kind} {step.name}{spent}")
+    for title, value in (("Input", step.input), ("Output", step.output), ("Error", step.error)):
+        if value is not None:
+            say(f"\n{title}", bold=True)
+            say("\n".join(readable(value)))
+
+
+@command(*shared.FINDING, shared.JSON, examples="diff 3f2a 81bc")
+@click.argument("a")
+@click.argument("b")
+def diff(options: Options, a: str, b: str) -> None:
+    """Show where the steps of two threads differ."""
+    store = scope(options)[0]
+    old, new = find_thread(store, a), find_thread(store, b)
+    difference = old.diff(new)
+    if options.json:
+        print_json({"a": old.id, "b": new.id, "same": not difference, "diff": difference})
+    elif difference:
+        print_diff(difference)
+    else:
+        note("Their steps are the same.")

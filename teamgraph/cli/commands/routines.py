@@ -1,0 +1,88 @@
+"""`routines`: tasks that start a new thread on a schedule."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from teamgraph.cli import options as shared
+from teamgraph.cli.options import Options, command, epilog
+from teamgraph.cli.origins import origin_of
+from teamgraph.cli.output import note, print_json, print_table, say, suggest_commands
+from teamgraph.cli.stores import open_team, store_words, team_to_read, with_id
+from teamgraph.team import Team
+
+if TYPE_CHECKING:
+    from teamgraph.workers import Routines
+
+_SCOPE = (shared.STORE, *shared.LOADING)
+_TEAM = click.argument("team")
+
+
+@click.group(epilog=epilog('routines add inbox.yaml "0 8 * * mon-fri" "Sort my mail"'))
+def routines() -> None:
+    """Start a new thread on a schedule."""
+
+
+def _routines_of(team: Team) -> "Routines":
+    from teamgraph.workers import Routines
+
+    return Routines(team)
+
+
+@command(
+    *_SCOPE,
+    shared.USER,
+    shared.JSON,
+    group=routines,
+    examples='routines add inbox.yaml "0 8 * * mon-fri" "Sort my mail" --timezone Europe/Paris',
+)
+@_TEAM
+@click.argument("cron")
+@click.argument("task")
+@click.option("--timezone", default="UTC", show_default=True, metavar="ZONE", help="An IANA name.")
+@click.option("--name", help="For lists. Default: the start of the task.")
+def add(options: Options, team: str, cron: str, task: str, timezone: str, name: str | None) -> None:
+    """Add a routine, and print its id. A worker fires it."""
+    opened, source = open_team(options, team)
+    routine = _routines_of(opened).add(
+        cron, task, timezone=timezone, name=name, user_id=options.user, origin=origin_of(source)
+    )
+    print_json(routine.to_dict()) if options.json else say(routine.id)
+    note(f"{routine.schedule}, first on {routine.next_at:%Y-%m-%d at %H:%M %Z}. It needs a worker:")
+    suggest_commands(["worker", team, *options.loading_words, *store_words(opened.storage)])
+
+
+@command(
+    *_SCOPE,
+    shared.USER,
+    shared.JSON,
+    group=routines,
+    name="list",
+    examples="routines list inbox.yaml",
+)
+@_TEAM
+def list_routines(options: Options, team: str) -> None:
+    """List a team's routines, the next to fire first."""
+    found = _routines_of(team_to_read(options, team)).list(user_id=options.user)
+    if options.json:
+        print_json([routine.to_dict() for routine in found])
+    elif found:
+        rows = (
+            [r.id, r.cron, f"{r.next_at:%F %H:%M %Z}", r.last_thread or "", r.name] for r in found
+        )
+        print_table(["ROUTINE", "SCHEDULE", "NEXT", "LAST THREAD", "NAME"], rows)
+    else:
+        note("There are no routines.")
+    for routine in found:
+        if routine.error:
+            note(f"{routine.id} started no thread last time: {routine.error}", fg="red")
+
+
+@command(*_SCOPE, group=routines, examples="routines remove inbox.yaml 7be2")
+@_TEAM
+@click.argument("id")
+def remove(options: Options, team: str, id: str) -> None:
+    """Delete a routine. The threads that it started stay."""
+    kept = _routines_of(team_to_read(options, team))
+    kept.remove(with_id(id, [routine.id for routine in kept.list()], "routine"))
+    note("Removed.")

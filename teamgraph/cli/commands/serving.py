@@ -1,0 +1,117 @@
+"""`serve`, `worker` and `copy`: teams as a service."""
+
+import logging
+from collections.abc import Sequence
+
+import click
+
+from teamgraph.cli import options as shared
+from teamgraph.cli.options import Options, command
+from teamgraph.cli.output import note, print_json, say
+from teamgraph.cli.stores import open_team, store_for
+from teamgraph.cli.teams import chosen_model
+from teamgraph.team import Team
+from teamgraph.views.terminal_text import counted, printable
+
+PORT = click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="8000, or 0 for any."
+)
+
+
+def _opened(options: Options, teams: Sequence[str]) -> list[Team]:
+    return [open_team(options, given)[0] for given in dict.fromkeys(teams)]
+
+
+@command(
+    shared.STORE,
+    *shared.LOADING,
+    examples="""
+        serve --model openai:gpt-5-mini
+        serve support.yaml shop.py:returns --port 8080
+    """,
+)
+@click.argument("teams", nargs=-1, metavar="[TEAM]...")
+@PORT
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: this machine only.")
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A name by which the server is reached."
+)
+def serve(
+    options: Options, teams: tuple[str, ...], port: int, host: str, allow_host: tuple[str, ...]
+) -> None:
+    """Serve teams in a browser and over HTTP.
+
+    It needs the web extra. Every request needs a token: TEAMGRAPH_TOKEN, or else one that is made
+    and printed as a link. --model is also for the teams that are made in the browser.
+    """
+    from teamgraph import web
+
+    web.serve(
+        _opened(options, teams),
+        host=host,
+        port=port,
+        store=store_for(options),
+        hosts=allow_host,
+        model=chosen_model(options.model, options.base_url),
+    )
+
+
+@command(
+    shared.STORE,
+    *shared.LOADING,
+    examples="""
+        worker support.yaml
+        worker shop.py:support --store postgresql://db/teams --concurrency 50
+    """,
+)
+@click.argument("teams", nargs=-1, required=True, metavar="TEAM...")
+@click.option("--concurrency", default=10, show_default=True, help="The most runs at once.")
+@click.option(
+    "--drain", default=15.0, show_default=True, help="Seconds that runs get to finish at a stop."
+)
+def worker(options: Options, teams: tuple[str, ...], concurrency: int, drain: float) -> None:
+    """Run submitted threads, expire approvals and fire routines.
+
+    SIGTERM or Ctrl-C drains it: what does not finish in time is left for another worker.
+    """
+    from teamgraph.workers import Worker
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogLines("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.getLogger("teamgraph")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    Worker(_opened(options, teams), concurrency=concurrency, drain=drain).run()
+
+
+class _LogLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+@command(shared.JSON, examples="copy .teamgraph/threads.db postgresql://db/teams")
+@click.argument("source")
+@click.argument("target")
+def copy(options: Options, source: str, target: str) -> None:
+    """Copy a SQLite store into an empty one, as on PostgreSQL.
+
+    Paused threads, memories and routines go too. All of it is copied or none, and SOURCE keeps it.
+    """
+    from teamgraph.workers import copy_store
+
+    told = -1
+
+    def tell(table: str, done: int, total: int) -> None:
+        nonlocal told
+        if (tenths := 10 * done // max(total, 1)) > told:
+            told = tenths
+            note(f"{done:,} of {counted(total, 'row')} ({table})", dim=True)
+
+    rows = copy_store(source, target, progress=tell)
+    if options.json:
+        print_json(rows)
+    elif rows:
+        say(f"Copied {counted(rows['threads'], 'thread')}, {counted(sum(rows.values()), 'row')}.")
+    else:
+        say("It has been copied there already.")

@@ -1,0 +1,81 @@
+"""The demo's team: a support desk with a research team inside it, and a script to play it."""
+
+import asyncio
+import sys
+
+from teamgraph import Agent, Team, tool
+from teamgraph.models.base import Request
+from teamgraph.testing import ScriptedModel, call
+from teamgraph.testing.script import Line
+
+
+def look_up_order(order: str) -> str:
+    """Look up an order.
+
+    Args:
+        order: The order's number.
+    """
+    return "Order 17: a kettle, $49, delivered 3 days ago." if "17" in order else "No such order."
+
+
+def read_policy() -> str:
+    """Read the shop's policy on returns."""
+    return "Damaged goods are refunded in full within 30 days."
+
+
+@tool(approval=True)
+def refund(order: str, amount: float) -> str:
+    """Refund an order. In this demo, no money moves.
+
+    Args:
+        order: The order's number.
+        amount: In dollars.
+    """
+    return f"Refunded ${amount:g} for order {order}."
+
+
+def support() -> Team:
+    """The team, with its scripted model."""
+    research = Team(
+        "research",
+        [
+            Agent("orders", instructions="Look up the order and report it.", tools=[look_up_order]),
+            Agent("policy", instructions="Say what the policy allows here.", tools=[read_policy]),
+        ],
+        mode="pipeline",
+        role="Checks an order against the policy",
+    )
+    billing = Agent("billing", role="Makes refunds", instructions="Use refund.", tools=[refund])
+    return Team(
+        "support",
+        [research, billing],
+        instructions="Ask research first. If a refund is due, ask billing. Then tell the customer.",
+        model=ScriptedModel(_reply),
+    )
+
+
+async def _reply(request: Request) -> Line:
+    """Each agent's next line, from how many results it has had since it was given its task."""
+    results: list[str] = []
+    for message in request.messages:
+        if message["role"] == "user":
+            results = []
+        elif message["role"] == "tool":
+            results.append(message["content"])
+    last = results[-1] if results else ""
+    refunded = last[last.index("Refunded $") :] if "Refunded $" in last else ""
+    outcome = f"**{refunded}** You can keep the kettle." if refunded else "**No refund was made.**"
+    script: dict[str, list[Line]] = {
+        "lead": [
+            call("delegate", member="research", task="Is order 17 due a refund? It came damaged."),
+            call("delegate", member="billing", task="Refund $49 for order 17."),
+            f"I am sorry about the cracked lid. {outcome}",
+        ],
+        "orders": [call("look_up_order", order="17"), last],
+        "policy": [call("read_policy"), "It came damaged 3 days ago, so $49 is due."],
+        "billing": [call("refund", order="17", amount=49), refunded or "It was not approved."],
+    }
+    lines = script.get(request.path[-1], ["I only know the script for order 17."])
+    if sys.stderr.isatty():
+        await asyncio.sleep(0.5)  # slow enough to watch
+    return lines[min(len(results), len(lines) - 1)]

@@ -1,0 +1,84 @@
+"""Data goes to stdout, and remarks to stderr. Plain click, since rich is slow to load."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from teamgraph.views.terminal_text import json_text, one_line, printable
+
+_COLOURS = {"completed": "green", "paused": "yellow", "interrupted": "yellow", "failed": "red"}
+_IN_OUR_TERMS = {
+    "run(None)": "`teamgraph continue`",
+    "resume()": "`teamgraph continue`",
+    "cancel() it": "`teamgraph cancel` it",
+    "another thread_id": "another --id",
+    "trust=True": "--trust",
+    "strict=False": "--no-strict",
+    "`live`": "--live",
+}
+
+
+def say(text: str = "", **style: Any) -> None:
+    click.secho(printable(text), **style)
+
+
+def note(text: str, **style: Any) -> None:
+    say(text, err=True, **style)
+
+
+def complain(error: Exception) -> None:
+    message = str(error)
+    for python, ours in _IN_OUR_TERMS.items():
+        message = message.replace(python, ours)
+    note(f"Error: {message}", fg="red")
+
+
+def print_json(data: Any) -> None:
+    click.echo(json_text(data, indent=2).encode())
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Columns that line up. In a terminal, the last is cut to fit."""
+    lines = [list(headings), *([one_line(str(cell), 1000) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
+    room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
+    room = max(room, 20) if sys.stdout.isatty() else 1000
+    printed = []
+    for *cells, last in lines:
+        padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
+        painted = [
+            click.style(c, _COLOURS[c.strip()]) if c.strip() in _COLOURS else c for c in padded
+        ]
+        printed.append("  ".join([*painted, one_line(last, room)]).rstrip())
+    click.echo("\n".join([click.style(printed[0], bold=True), *printed[1:]]))
+
+
+def print_diff(diff: str) -> None:
+    for line in diff.split("\n"):
+        say(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
+
+
+def suggest_commands(*commands: Sequence[str]) -> None:
+    """Say what can be typed next."""
+    for words in commands:
+        note(f"  {shlex.join(['teamgraph', *words])}", fg="cyan")
+
+
+def moment(seconds: float) -> datetime:
+    """A stored time, in this machine's time zone."""
+    return datetime.fromtimestamp(seconds).astimezone()
+
+
+def short_path(path: str | os.PathLike[str]) -> str:
+    """A path from here, if it is below here."""
+    with contextlib.suppress(ValueError):
+        return str(Path(path).relative_to(Path.cwd()))
+    return str(path)

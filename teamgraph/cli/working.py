@@ -1,0 +1,170 @@
+"""A team at work in the terminal: the live view, questions, the answer and the exit code."""
+
+import contextlib
+import dataclasses
+import sys
+from dataclasses import dataclass
+from typing import NoReturn, Self, Unpack
+
+import click
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.cli.app import COMPLETED, EXIT_CODES, FAILED
+from teamgraph.cli.asking import ask
+from teamgraph.cli.options import Options
+from teamgraph.cli.origins import origin_of, remembered_source
+from teamgraph.cli.output import complain, note, print_json, say, suggest_commands
+from teamgraph.cli.stores import find_thread, open_team, store_for, store_words
+from teamgraph.cli.teams import Source
+from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDecision
+from teamgraph.runs.admission import admit
+from teamgraph.runs.orders import Order, RunOptions, Task
+from teamgraph.runs.streaming import one_by_one, stream
+from teamgraph.runs.thread import Thread
+from teamgraph.state.requirements import ACTIONS, Requirement
+from teamgraph.state.results import RunResult
+from teamgraph.team import Team
+
+
+@dataclass
+class Work:
+    """A loaded team, and how the user wants to see it run."""
+
+    options: Options
+    team: Team
+    source: Source
+
+    @classmethod
+    def of_team(cls, options: Options, given: str) -> Self:
+        return cls(options, *open_team(options, given))
+
+    @classmethod
+    def of_thread(cls, options: Options, given: str) -> tuple[Self, Thread]:
+        """With `--team`, or else the team that the thread remembers."""
+        if options.team:
+            work = cls.of_team(options, options.team)
+            thread = find_thread(work.team.storage, given)
+        else:
+            thread = find_thread(store_for(options), given)
+            source = remembered_source(thread.row).changed_by(options)
+            try:
+                work = cls(options, source.load().replace(store=thread.store), source)
+            except DefinitionError as error:
+                raise DefinitionError(f"{error}\nIf the team has moved, use --team.") from error
+        if work.team.name != thread.row.team:
+            raise InvalidInput(
+                f"The thread {thread.id!r} is of the team {thread.row.team!r}, not "
+                f"{work.team.name!r}. Name that one with --team."
+            )
+        return work, thread
+
+    def finish(self, task: Task, **settings: Unpack[RunOptions]) -> NoReturn:
+        """Do one task, print what came of it, and exit with its code."""
+        if self.options.submit:
+            self._submit(self._order(task, **settings))
+            sys.exit(COMPLETED)
+        try:
+            result = self.run(task, **settings)
+        except RunFailed as error:
+            self.report_failure(error)
+            sys.exit(FAILED)
+        self.report(result)
+        sys.exit(EXIT_CODES[result.status])
+
+    def run(self, task: Task, **settings: Unpack[RunOptions]) -> RunResult:
+        """Run, and go on with each decision that a person at the terminal makes."""
+        result = self._watch(self._order(task, **settings))
+        left: set[str] = set()
+        while self.options.can_ask and result.status == "paused":
+            requirement = next((r for r in result.requirements if r.id not in left), None)
+            if requirement is None:
+                break
+            try:
+                if decision := ask(requirement, self.options.decider):
+                    result = self._watch(self._order(decision, thread_id=result.thread_id))
+                else:
+                    left.add(requirement.id)
+            except click.Abort:
+                note("")
+                break
+            except InvalidInput as error:
+                complain(error)
+            except StaleDecision as error:  # it expired, or someone else was quicker
+                complain(error)
+                result = self._watch(self._order(None, thread_id=result.thread_id))
+        return result
+
+    def report(self, result: RunResult) -> None:
+        from teamgraph.views.printing import print_answer, print_ending
+        from teamgraph.views.terminal import Screen
+
+        if self.options.json:
+            print_json(result.to_dict())
+        else:
+            print_answer(result, Screen(sys.stdout))
+        print_ending(result, Screen(sys.stderr))
+        if result.status != "completed":
+            suggest_next(self.team.thread(result.thread_id), result.requirements)
+
+    def report_failure(self, error: RunFailed) -> None:
+        if self.options.json:
+            usage = error.usage and error.usage.to_dict()
+            failure = {"status": "failed", "error": str(error), "thread_id": error.thread_id}
+            print_json(failure | {"usage": usage})
+        complain(error)
+        suggest_next(self.team.thread(str(error.thread_id)), [])
+
+    def _order(self, task: Task, **settings: Unpack[RunOptions]) -> Order:
+        order = Order.read(self.team.name, task, **settings)
+        return dataclasses.replace(order, origin=origin_of(self.source))
+
+    def _watch(self, order: Order) -> RunResult:
+        from teamgraph.views.printing import watch
+        from teamgraph.views.terminal import Screen
+
+        store, screen = self.team.storage, Screen(sys.stderr)
+        events = one_by_one(stream(store, self.team.seats, order, "all"))
+        try:
+            with self.source.in_its_folder(), contextlib.redirect_stdout(sys.stderr):
+                result = wait(watch(events, screen, show_members=self.options.show_members))
+        except KeyboardInterrupt:
+            row = wait(store.row(order.thread_id))
+            if not (row and (ended := Thread(store, row).result)):
+                raise
+            result = ended
+        except RunFailed:
+            self._remember(order)
+            raise
+        self._remember(order)
+        return result
+
+    def _remember(self, order: Order) -> None:
+        """A thread that went on with another file or model keeps to that from now on."""
+        if order.named and order.origin:
+            sql = "update threads set origin = ? where id = ?"
+            wait(self.team.storage.db.rows(sql, order.origin, order.thread_id))
+
+    def _submit(self, order: Order) -> None:
+        journal = Journal(self.team.storage, order.thread_id)
+        wait(admit(journal, self.team.seats, order, "queue"))
+        if self.options.json:
+            print_json({"status": journal.row.true_status, "thread_id": order.thread_id})
+        else:
+            say(order.thread_id)
+        note(f"The thread is {journal.row.true_status}.")
+        suggest_commands(["show", order.thread_id, *store_words(self.team.storage)])
+
+
+def suggest_next(thread: Thread, requirements: list[Requirement]) -> None:
+    """The commands that would take an unfinished thread further."""
+    actions = {action for r in requirements for action in ACTIONS[r.kind]}
+    which = ["ID"] if len(requirements) > 1 else []
+    commands = []
+    if actions & {"approve", "extend"}:
+        commands.append(["approve", thread.id, *which])
+    if "answer" in actions:
+        commands.append(["answer", thread.id, *which, "TEXT"])
+    commands.append(["reject", thread.id, *which] if actions else ["continue", thread.id])
+    note("To go on:")
+    suggest_commands(*([*words, *store_words(thread.store)] for words in commands))

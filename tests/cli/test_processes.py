@@ -1,0 +1,119 @@
+"""`teamgraph` as a process of its own: in a real terminal, as a service, and from a wheel."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+import urllib.request
+import venv
+from contextlib import contextmanager
+from pathlib import Path
+
+import pexpect
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def terminal(*words):
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1"}
+    arguments = ["-m", "teamgraph", *words]
+    with pexpect.spawn(sys.executable, arguments, 90, env=environment, encoding="utf-8") as child:
+        yield child
+
+
+def exit_code(child):
+    child.expect(pexpect.EOF)
+    assert "Traceback" not in child.before
+    return child.wait()
+
+
+def test_a_person_approves_and_then_presses_ctrl_c(cli):
+    with terminal("run", "shop.py", cli.task("17", "hang"), "--thread", "t") as child:
+        child.expect(r"hang\(\)")
+        child.sendintr()
+        child.expect("Cancelled.*teamgraph continue t")
+        assert exit_code(child) == 4
+    with terminal("continue", "t") as child:
+        for _ in range(2):
+            is_refund = child.expect_exact(["Run it again? [y]es", "Run it? [y]es"])
+            child.sendline("y" if is_refund else "r\nIt ended.")
+        assert exit_code(child) == 0
+    assert cli.ledger == ["17 5"]
+    assert "It ended." in cli.json("show", "t")["result"]["content"]
+
+
+def test_a_worker_takes_submitted_tasks_and_decisions(cli):
+    from teamgraph.checkpoints.store import Store
+    from teamgraph.cli.stores import DEFAULT_STORE, find_thread
+
+    id = cli("run", "shop.py", cli.task("17"), "--submit").stdout.strip()
+    thread = find_thread(Store.at(DEFAULT_STORE), id)
+    assert thread.status == "queued"
+    with terminal("worker", "shop.py", "--concurrency", "2") as child:
+        assert thread.wait(90).status == "paused"
+        cli("approve", id, "--submit")
+        assert thread.wait(90).content == "Refunded 5 for 17."
+        child.kill(15)
+        assert exit_code(child) == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "team", "status"),
+    [(["serve", "shop.py"], "shop", "completed"), (["demo", "--web"], "support", "paused")],
+)
+def test_a_served_team_answers(cli, words, team, status):
+    with terminal(*words, "--port", "0") as child:
+        child.expect(r"(http://127\.0\.0\.1:\d+)/\S*\?token=(\S+)\s")
+        address, token = child.match.groups()
+        request = urllib.request.Request(
+            f"{address}/api/teams/{team}/runs",
+            b'{"task": "Hello"}',
+            {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+            assert json.load(response)["status"] == status
+        child.sendintr()
+        assert exit_code(child) == 0
+    assert [thread["status"] for thread in cli.json("threads")] == [status]
+
+
+def test_help_and_reading_load_nothing_heavy(cli):
+    thread = cli.pause("17")
+    script = f"""
+import sys
+from teamgraph.cli import main
+for words in ["--help"], ["threads"], ["show", "{thread}"], ["diff", "{thread}", "{thread}"]:
+    main(words, standalone_mode=False)
+sys.exit(str({{"langgraph", "langchain_core", "openai", "pydantic", "rich"}} & sys.modules.keys()))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1] == "set()"
+
+
+def test_the_demo_runs_from_a_wheel(cli, tmp_path):
+    """The wheel gets an environment of its own, which borrows only the dependencies from ours."""
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    venv.create(home := tmp_path / "env", symlinks=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    install = ["uv", "pip", "install", "--offline", "--no-deps", "--python", home, wheel]
+    subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True)
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    assert (packages / "teamgraph/py.typed").exists()
+
+    def teamgraph(*words):
+        command = [home / "bin/teamgraph", *words]
+        done = subprocess.run(command, input="", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    demo = teamgraph("demo")
+    assert "Refunded $49 for order 17." in demo.stdout
+    assert "scripted" in demo.stderr and "so the demo approves" in demo.stderr
+    assert "billing" in Path(re.search(r"\.teamgraph/demo\.\w+", demo.stderr)[0]).read_text()
+    assert "trip-crew" in teamgraph("templates").stdout
