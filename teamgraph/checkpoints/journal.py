@@ -56,6 +56,7 @@ class Journal:
         self._linked: set[str] = set()
         self._columns: Json = {}
         self._writing = asyncio.Lock()
+        self._must_sync = False
 
     @classmethod
     def resumed(cls, store: Store, thread_id: str) -> Journal:
@@ -83,6 +84,11 @@ class Journal:
                 f"There is no thread {self.thread.id!r}.", thread_id=self.thread.id
             )
         return self._row
+
+    @property
+    def is_writer(self) -> bool:
+        """Whether it has claimed the thread and not let go, even if it has since been replaced."""
+        return self._fence is not None
 
     def now(self) -> float:
         """The time by the store's clock."""
@@ -156,9 +162,11 @@ class Journal:
 
     async def commit(self, *, sync: bool = False) -> None:
         """Write what was added, in one round trip, and pass on a cancel if one has come."""
+        self._must_sync |= sync  # a commit that is already waiting may carry these records
         async with self._writing:
             if not self._records:
                 return
+            sync, self._must_sync = self._must_sync, False
             if self.failure:
                 raise self.failure
             count, blobs = len(self._records), len(self._new_blobs)
@@ -174,6 +182,12 @@ class Journal:
             self._committed(count, blobs)
         if cancel and self.on_cancel:
             self.on_cancel(cancel)
+
+    async def exchange(self) -> None:
+        """Commit, and hear of decisions even if there is nothing to write."""
+        await self.commit()
+        async with self._writing:
+            await self.refresh()
 
     @asynccontextmanager
     async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:

@@ -1,6 +1,5 @@
 """The nodes and routers from which every mode's graph is made."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Protocol, TypedDict
 
@@ -10,8 +9,16 @@ from langgraph.graph.message import add_messages
 from langgraph.types import Send
 
 from teamgraph.background import wait
+from teamgraph.graphs.flights import Flight
 from teamgraph.graphs.shape import APPROVAL, Shape
-from teamgraph.graphs.steering import Flight, dependencies_met, due, move_on, perform, take_off
+from teamgraph.graphs.steering import (
+    decided_meanwhile,
+    dependencies_met,
+    due,
+    move_on,
+    perform,
+    take_off,
+)
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.directing import direct
 from teamgraph.nodes.executor import use_tools
@@ -108,17 +115,20 @@ def team_node(job: str, subgraph: Runnable[Any, Any] | None = None) -> Action:
         assert turn.team and turn.slot
         flight: Flight | None = attempt.flights.get(turn.team.key)
         if flight is None:  # the graph was resumed from a checkpoint: the journal knows better
-            attempt.flights[turn.team.key] = Flight()
+            attempt.flights[turn.team.key] = Flight(())
             await move_on(attempt, turn.team)
             return
-        if state["flight"] != flight.token or turn.slot.key not in flight.aloft:
+        if state["flight"] != flight.token or turn.slot not in flight.aloft:
             return
-        if subgraph is None:
-            await perform(attempt, turn, JOBS[job])
-        elif await dependencies_met(attempt, turn, flight):
-            await _run_member(attempt, turn, subgraph, config)
-        landed: asyncio.Event = flight.aloft.pop(turn.slot.key)
-        landed.set()
+        goes_on = subgraph is None or await dependencies_met(attempt, turn, flight)
+        while goes_on:
+            decided = len(attempt.thread.decided)
+            if subgraph is None:
+                await perform(attempt, turn, JOBS[job])
+            else:
+                await _run_member(attempt, turn, subgraph, config)
+            goes_on = await decided_meanwhile(attempt, turn, flight, decided)
+        flight.land(turn.slot)
         if not flight.aloft:
             await move_on(attempt, turn.team)
         await _commit(attempt, turn)

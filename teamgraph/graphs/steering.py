@@ -1,12 +1,12 @@
 """What runs next. Nodes work and record; these routers only read the journal's fold."""
 
 import asyncio
-import secrets
+import contextlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Literal
 
 from teamgraph.errors import Blocked, ModelError, StoreError
+from teamgraph.graphs.flights import Flight
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.board import USABLE
 from teamgraph.nodes.directing import direct
@@ -16,16 +16,7 @@ from teamgraph.state.work import Turn
 
 Job = Literal["model", "tools", "whole"]
 """An agent's own two nodes, or the one node that holds a member's whole subgraph."""
-
-
-@dataclass(eq=False)
-class Flight:
-    """The nodes of one team that run in one superstep. The last to land moves the team on."""
-
-    aloft: dict[str, asyncio.Event] = field(default_factory=dict)
-    is_over: bool = False
-    token: int = field(default_factory=lambda: secrets.randbits(52))
-    """Tells this flight's sends from those that a checkpoint brings back."""
+_LOOK_EVERY = 0.1
 
 
 async def perform(
@@ -51,7 +42,7 @@ async def move_on(attempt: Attempt, team: Turn) -> None:
     """Direct a team while none of its members is at work, and open the way for its router."""
     if team.outcome is None:
         await perform(attempt, team, direct)
-    attempt.flights[team.key] = Flight(is_over=True)
+    attempt.flights[team.key] = Flight((), is_over=True)
 
 
 def due(attempt: Attempt, turn: Turn) -> Job | None:
@@ -80,16 +71,14 @@ def take_off(attempt: Attempt, team: Turn) -> list[tuple[Turn, Job]]:
         whole = turn.is_team or (boxed and not turn.terms.get("lead"))
         if job := "whole" if whole else due(attempt, turn):
             ready[slot.key] = turn, job
-    attempt.flights[team.key] = Flight({key: asyncio.Event() for key in ready})
+    attempt.flights[team.key] = Flight(team.open[key] for key in ready)
     return list(ready.values())
 
 
 async def dependencies_met(attempt: Attempt, turn: Turn, flight: Flight) -> bool:
     """Wait for the tasks in this flight that a turn needs, and skip it if one came to nothing."""
     assert turn.slot
-    for need in turn.slot.needs:
-        if landed := flight.aloft.get(need.key):
-            await landed.wait()
+    await flight.landing_of(turn.slot.needs)
     if not all(need.outcome for need in turn.slot.needs):
         return False  # it was paused or handed on, so this turn goes in a later flight
     for need in turn.slot.needs if "label" in turn.slot.terms else ():
@@ -97,4 +86,20 @@ async def dependencies_met(attempt: Attempt, turn: Turn, flight: Flight) -> bool
             label, status = need.terms["label"], need.outcome.status
             skip(attempt, turn, f"It depends on {label!r}, which ended as {status}.")
             return False
+    return True
+
+
+async def decided_meanwhile(attempt: Attempt, turn: Turn, flight: Flight, decided: int) -> bool:
+    """Keep a waiting turn aloft while its siblings work, so that a decision is acted on at once."""
+    assert turn.slot
+    if turn.key not in attempt.held or not attempt.run.asks:
+        return False
+    with flight.resting(turn.slot) as calm:
+        while len(attempt.thread.decided) == decided:
+            if attempt.halt or calm.is_set():
+                return False
+            await perform(attempt, turn, lambda *_: attempt.journal.exchange())
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(calm.wait(), _LOOK_EVERY)
+    attempt.held -= {inner.key for inner in turn.downward()}
     return True

@@ -58,7 +58,7 @@ async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cl
         cleared = gate.approved(cleared)
     if tool.external:
         answer = gate.ask("external", f"{seat.spec.name} needs the result of {tool.name}.", cleared)
-        cleared.known = {"result": to_text(answer.value)}
+        cleared.known = {"result": cleared.preface + to_text(answer.value)}
     elif not cleared.guarded and (results := attempt.thread.carried.get(same_call)):
         cleared.known, cleared.carried = results[0], True
     return cleared

@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from typing import Any
 
 from teamgraph.background import in_thread, is_async, wait
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes.attempt import Attempt, Hold
 from teamgraph.nodes.clearance import Cleared, Refused, clear
 from teamgraph.nodes.hooks import wrapped
+from teamgraph.nodes.late import record_late
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.prompts import wording
 from teamgraph.spec.context import RunContext
@@ -77,6 +77,12 @@ async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleare
     def with_state(output: Json) -> Json:
         return output | attempt.state_changes(turn, key, ctx) if ctx else output
 
+    def keep_late(result: Future[Any]) -> None:
+        if error := result.exception():
+            wait(record_late(attempt.journal, key, with_state(_failed(cleared, error))))
+        elif not inspect.isawaitable(value := result.result()):
+            wait(record_late(attempt.journal, key, with_state(_succeeded(cleared, value))))
+
     try:
         if ctx and hooks:
             value = await wrapped(hooks, ctx, tool.name, cleared.arguments, invocation.run)
@@ -87,8 +93,7 @@ async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleare
         if (
             invocation.in_thread and not hooks
         ):  # a thread cannot be stopped, so its result will come
-            late = functools.partial(_record_late, attempt.journal, cleared, with_state)
-            in_thread(late, invocation.in_thread)
+            in_thread(keep_late, invocation.in_thread)
         raise
     except Blocked as blocked:
         attempt.end("stopped", str(blocked), blocked="tool", content="")
@@ -149,28 +154,3 @@ def _succeeded(cleared: Cleared, value: Any) -> Json:
 def _failed(cleared: Cleared, error: BaseException) -> Json:
     kind = "" if isinstance(error, _TimedOut) else f"{type(error).__name__}: "
     return _succeeded(cleared, f"Error: {kind}{error}") | {"failed": True}
-
-
-def _record_late(journal: Journal, cleared: Cleared, with_state: Any, future: Future[Any]) -> None:
-    """Keep the result of a cancelled call, unless the thread has moved on without it."""
-    error = future.exception()
-    if not error and inspect.isawaitable(future.result()):
-        return
-    output = with_state(_failed(cleared, error) if error else _succeeded(cleared, future.result()))
-    key, fence = cleared.call.key, journal.row.fence
-
-    async def record() -> None:
-        fresh = Journal(journal.store, journal.thread.id)
-        while True:
-            async with fresh.locked():
-                if not fresh.row.is_leased:
-                    effect = fresh.thread.effects.get(key)
-                    if effect and effect.is_open and effect.turn.run is fresh.thread.run:
-                        fresh.add("finished", key, output | {"late": True})
-                    return
-                if fresh.row.fence > fence + 2:
-                    return
-            await asyncio.sleep(0.05)
-
-    with contextlib.suppress(TeamGraphError):
-        wait(record())

@@ -14,6 +14,7 @@ from teamgraph.nodes.executor import use_tools, waiting_calls
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
+from teamgraph.spec.output import OutputSchema
 from teamgraph.state.values import USER, Json
 from teamgraph.state.work import Call, Said, Turn
 
@@ -42,27 +43,31 @@ async def think(attempt: Attempt, turn: Turn) -> None:
 
 
 async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) -> None:
-    """Plain text means finished, if it has the type that it must."""
+    """Plain text means finished, if it has the form that it must."""
     schema = None if seat.reviewing else seat.spec.output
     if "schema" in turn.run.terms and would_answer(attempt, turn, reply.text):
         schema = run_schema(turn)
-    try:
-        if schema:
-            schema.parse(reply.text)
-    except InvalidInput as problem:
-        attempt.journal.add(
-            "objection", turn.key, {"text": wording.INVALID_ANSWER.format(problem=problem)}
-        )
-        if sum(bool(r.objection) for r in turn.replies) % (REPAIRS + 1) == 0:
-            raise ModelError(
-                f"{seat.model.name} gave no answer that fits the schema: {problem}"
-            ) from None
+    if objection := _objection(seat, schema, reply.text):
+        attempt.journal.add("objection", turn.key, {"text": objection})
+        if sum(bool(said.objection) for said in turn.replies) % (REPAIRS + 1) == 0:
+            raise ModelError(f"{seat.model.name} gave no usable answer. It was told: {objection}")
         return
     ending: Json = {"schema": schema and schema.definition}
     if reply.truncated:
         ending |= {"error": "The reply was cut at the model's cap on length."}
         ending |= {"status": "partial" if turn.is_read else "finished"}
     attempt.journal.add("outcome", turn.key, await finish(attempt, turn, reply.text, **ending))
+
+
+def _objection(seat: AgentSeat, schema: OutputSchema | None, text: str) -> str | None:
+    if seat.reviewing and seat.control and not wording.PASSES.match(text):
+        return wording.PASS_OR_SEND_BACK
+    try:
+        if schema:
+            schema.parse(text)
+    except InvalidInput as problem:
+        return wording.INVALID_ANSWER.format(problem=problem)
+    return None
 
 
 async def _delegate(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[Call]) -> None:

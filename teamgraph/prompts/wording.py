@@ -1,5 +1,6 @@
 """The words that models are given. They are paid for on every call, so they are few."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from teamgraph.spec.tool import tool_definition
@@ -16,6 +17,8 @@ REVIEW = (
     "Check this result against the request. If it is good, reply OK. "
     "If not, delegate it back, and say what to mend."
 )
+PASSES = re.compile(r"\W*(ok|okay|pass(ed)?|approved?|lgtm|(looks )?good)\b", re.IGNORECASE)
+PASS_OR_SEND_BACK = "To pass it, reply OK. To send it back, call delegate."
 PLAN = "Do not act or answer yet. Write a short numbered plan, one step a line."
 SUMMARISE = (
     "Summarise this for an agent that must carry on without it. Keep requests, facts, names, "
