@@ -43,7 +43,7 @@ class Definition:
             raise DefinitionError(f"A name is text of 1 to {MAX_NAME} characters, not {name!r}.")
         if name != name.strip() or not name.isprintable():
             raise DefinitionError(f"The name {name!r} has outer spaces or control characters.")
-        given = {key: tuple(v) if isinstance(v, list) else v for key, v in given.items()}
+        given = {key: _frozen(key, value) for key, value in given.items()}
         self._set(name=name, given=MappingProxyType(given), model=given["model"])
         knowledge = given["knowledge"]
         if not isinstance(knowledge, tuple):
@@ -86,6 +86,13 @@ class Definition:
         return type(self)(**{**self.given, **changes})
 
 
+def _frozen(option: str, value: Any) -> Any:
+    """A copy that later changes to the caller's lists cannot reach."""
+    if option == "handoffs" and isinstance(value, Mapping):
+        return {sender: _frozen("", targets) for sender, targets in value.items()}
+    return tuple(value) if isinstance(value, list) else value
+
+
 def instructions_text(instructions: object) -> str:
     if instructions is None or isinstance(instructions, str):
         return str(storable(instructions or ""))
@@ -105,12 +112,17 @@ def is_factory(value: object) -> bool:
 def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]:
     """The tools that are known now, and whether more will be known once a run starts."""
     if is_factory(tools):
-        try:
-            inspect.signature(tools).bind(None)  # type: ignore[arg-type]
-        except TypeError:
+        parameters = inspect.signature(tools).parameters.values()  # type: ignore[arg-type]
+        needed = [p for p in parameters if p.default is p.empty]
+        typed = [str(p.annotation) for p in needed if p.annotation is not p.empty]
+        if (
+            not parameters
+            or len(needed) > 1
+            or any("Context" not in t and "Any" not in t for t in typed)
+        ):
             raise DefinitionError(
                 f"`tools` of {owner!r} must be a list, or a function of the RunContext."
-            ) from None
+            )
         return (), True
     found, later = list_tools([] if tools is None else [tools])
     if twice := first_clash(tool.name for tool in found):

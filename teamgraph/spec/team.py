@@ -89,13 +89,13 @@ class TeamSpec(Definition):
                         f"`{option}`. Give it to a member."
                     )
             return None
-        if lead is None:
-            lead = Agent("lead", **made)
-        elif made:
-            raise DefinitionError(
-                f"{self.name!r} has a lead of its own, so give `{next(iter(made))}` to "
-                f"{lead.name!r} instead."
-            )
+        for option in made if lead else ():
+            if lead and lead.given[option]:
+                raise DefinitionError(
+                    f"Both {self.name!r} and its lead {lead.name!r} have `{option}`. Keep one."
+                )
+        if lead is None or made:
+            lead = lead.replace(**made) if lead else Agent("lead", **made)
         if lead.model is None and self.model is None:
             raise DefinitionError(
                 f"The lead of {self.name!r} has no model. Give the team one, as in "
@@ -107,7 +107,7 @@ class TeamSpec(Definition):
         given = self.given["members"]
         if not isinstance(given, Sequence) or isinstance(given, str):
             raise DefinitionError(f"`members` of {self.name!r} must be a list, not {given!r}.")
-        members = tuple(member for member in given if member is not self.lead)
+        members = tuple(member for member in given if member is not self.given["lead"])
         if not members:
             raise DefinitionError(f"The team {self.name!r} is empty. Give it a member.")
         for member in members:
@@ -174,15 +174,19 @@ def _with_models(part: Any, above: Path, models: Mapping[str, Any], model: Model
     if model is not None:
         changes = {"model": model, "reasoning": bool(part.given["reasoning"])}
     if isinstance(part, TeamSpec):
+        own_lead = part.given["lead"]
 
         def inside(members: Any) -> list[Any]:
-            return [_with_models(m, path, models, model) for m in members if m is not part.lead]
+            return [_with_models(m, path, models, model) for m in members if m is not own_lead]
 
         async def chosen_later(ctx: Any) -> list[Any]:
             return inside(await call(part.given["members"], ctx))
 
         changes["members"] = inside(part.members) if part.members else chosen_later
-        lead = _with_models(part.lead, path, models, model) if part.lead else None
-        if lead and lead.model is not None and (part.given["lead"] or lead.model is not model):
-            changes |= {"lead": lead, **dict.fromkeys(_LEAD_OPTIONS)}
+        if part.lead:
+            lead = _with_models(own_lead or Agent("lead"), path, models, model)
+            if own_lead or lead.model is not model:
+                changes["lead"] = lead
+            if lead.model is not None:  # a planner of its own gives way too
+                changes["reasoning"] = bool(part.given["reasoning"])
     return Definition.replace(part, **changes)

@@ -23,6 +23,7 @@ ToolSource = Any
 """A `Tool`, a function, a LangChain tool, or a toolkit: any object that lists tools."""
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_VALID_CATEGORY = re.compile(r"[a-z0-9_-]+")  # "Payment" would look guarded, and not be
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,13 @@ class Tool:
             raise DefinitionError(
                 f"Providers refuse the tool name {self.name!r}. Use up to 64 letters, digits, "
                 "'_' or '-', as in tool(function, name='look_up')."
+            )
+        if not (isinstance(self.approval, bool) or callable(self.approval)):
+            raise DefinitionError(f"`approval` of {self.name!r} is True, False or a function.")
+        if self.category is not None and not _VALID_CATEGORY.fullmatch(str(self.category)):
+            raise DefinitionError(
+                f"The category of {self.name!r} is one word in lower case, such as 'payment', "
+                f"not {self.category!r}."
             )
         if self.timeout is not None and not self.timeout > 0:
             raise DefinitionError(f"The timeout of the tool {self.name!r} must be above zero.")
