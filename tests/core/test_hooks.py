@@ -1,0 +1,178 @@
+"""Hooks run once each, in order, and nothing gets round them."""
+
+import pytest
+from support.teams import approve_all, echo, first, handoff, report, restarted, shown
+
+from teamgraph import Blocked, Hooks, Limits, RunFailed, Stop
+from teamgraph.testing import call
+
+
+def redact(ctx, text):
+    return text.replace("SECRET", "***")
+
+
+def block(ctx, text, *_):
+    if "SECRET" in str(text):
+        raise Blocked("Not allowed")
+
+
+def all_sent(stage):
+    return str([request.messages for request in stage.server.requests])
+
+
+def test_hooks_of_teams_and_agents_run_once_in_order_across_a_pause(stage, sample):
+    log = []
+
+    def hooks(name):
+        async def post(ctx, content):
+            log.append(f"{name} post")
+
+        async def wrap(ctx, call, proceed):
+            log.append(f"{name} {call.name} {call.arguments['item']}")
+            return f"{name}({await proceed()})"
+
+        return Hooks(pre=[lambda ctx, task: log.append(f"{name} pre")], post=[post], tool=[wrap])
+
+    pay = stage.tool("pay", "Paid.", approval=True)
+    worker = stage.agent("a", first(call("pay", item="9")), tools=[pay], hooks=hooks("a"))
+    team = sample.around(worker, hooks=hooks("team"))
+    (wanted,) = sample.run(team, "Go").requirements
+    assert "team(a(Paid.))" in sample.run(team, wanted.approve({"item": "1"})).content
+    assert log == ["team pre", "a pre", "team pay 1", "a pay 1", "a post", "team post"]
+    assert team.replay("t").matches and len(log) == 6
+
+
+def test_what_a_pre_hook_removes_reaches_no_model(stage, setting):
+    team = setting.around(stage.agent("a", lambda _: "A."), hooks=Hooks(pre=[redact]))
+    setting.run(team, "My SECRET")
+    setting.run(team, "Again")
+    assert "My ***" in stage.told("a") and "SECRET" not in all_sent(stage)
+
+
+def test_what_an_agents_pre_hook_removes_does_not_reach_its_model(stage, sample):
+    team = sample.around(stage.agent("a", lambda _: "A.", hooks=Hooks(pre=[redact])))
+    sample.run(team, "My SECRET")
+    sample.run(team, "Again")
+    assert "SECRET" not in str([request.messages for request in stage.requests("a")])
+
+
+def test_a_pre_hook_also_sees_the_users_answer_to_a_question(stage):
+    a = stage.agent("a", handoff("user", "Your card?"), "Thanks.")
+    team = stage.team("team", [a], mode="swarm", hooks=Hooks(pre=[redact]))
+    team.run("Go", thread_id="t")
+    team.run("My SECRET", thread_id="t")
+    assert "SECRET" not in all_sent(stage)
+
+
+def test_a_pre_hook_also_sees_earlier_messages_that_come_with_a_task(stage):
+    team = stage.team("team", [stage.agent("a")], "Hi.", hooks=Hooks(pre=[redact]))
+    team.run([("user", "My SECRET"), ("assistant", "Noted."), ("user", "Repeat it")])
+    assert "SECRET" not in all_sent(stage)
+
+
+def test_a_blocked_task_starts_nothing_now_or_later(stage, sample):
+    team = sample.around(stage.agent("a", "A."), hooks=Hooks(pre=[block]))
+    for task in "My SECRET", None:
+        result = sample.run(team, task)
+        assert (result.status, result.stop_reason) == ("stopped", "Not allowed")
+    assert stage.server.requests == []
+    assert sample.run(team, "Hello").status == "completed" and "SECRET" not in all_sent(stage)
+
+
+@pytest.mark.parametrize("owner", ["team", "agent"])
+def test_an_answer_is_not_streamed_until_its_post_hooks_have_passed_it(stage, setting, owner):
+    hooks = {owner: Hooks(post=[redact])}
+    worker = stage.agent("a", "The SECRET word.", hooks=hooks.get("agent"))
+    events = list(setting.around(worker, hooks=hooks.get("team")).stream("Go"))
+    assert "The *** word." in shown(events) == events[-1].result.content
+    assert not any("SECRET" in event.content for event in events)
+
+
+@pytest.mark.parametrize("mode", ["route", "swarm"])
+def test_a_blocked_answer_shows_nowhere(stage, mode):
+    team = stage.around(mode, stage.agent("a", "The SECRET word."), hooks=Hooks(post=[block]))
+    events = list(team.stream("Go", events="all"))
+    assert (events[-1].result.status, events[-1].result.stop_reason) == ("stopped", "Not allowed")
+    assert "SECRET" not in str([event.to_dict() for event in events])
+
+
+@pytest.mark.parametrize(
+    ("reply", "options"),
+    [
+        (report("partial", "The SECRET"), {}),
+        (handoff("user", "The SECRET?"), {}),
+        ("The SECRET", {"stop": Stop.on_text("The")}),
+        (["The SECRET", call("look")], {"limits": Limits(steps=1, on_limit="stop")}),
+    ],
+    ids=["partial", "question", "stop", "limit"],
+)
+def test_an_unfinished_runs_content_does_not_get_round_the_post_hooks(stage, reply, options):
+    worker = stage.agent("a", reply, tools=[stage.tool("look")])
+    team = stage.team("team", [worker], mode="swarm", hooks=Hooks(post=[redact]), **options)
+    result = team.run("Go")
+    assert "SECRET" not in str(
+        [result.content, result.stop_reason, result.requirements, result.messages]
+    )
+
+
+def test_the_thread_remembers_the_answer_as_the_hook_left_it(stage):
+    team = stage.team("team", [stage.agent("a")], "The SECRET", "Fine.", hooks=Hooks(post=[redact]))
+    team.run("Go", thread_id="t")
+    team.run("Again", thread_id="t")
+    assert "SECRET" not in all_sent(stage) + str(team.thread("t").messages)
+
+
+def test_a_tool_hook_may_answer_in_the_tools_place(stage):
+    worker = stage.agent("a", first(call("look")), tools=[stage.tool("look")])
+    team = stage.around("route", worker, hooks=Hooks(tool=[lambda *_: {"cached": True}]))
+    assert team.run("Go").content == '{"cached":true}' and stage.ran == []
+
+
+def test_a_tool_hook_may_block_the_run_and_leaves_no_doubt(stage):
+    worker = stage.agent("a", first(call("look", item="SECRET")), tools=[stage.tool("look")])
+    team = stage.around("coordinate", worker, hooks=Hooks(tool=[block]))
+    result = team.run("Go", thread_id="t")
+    assert (result.status, result.stop_reason, stage.ran) == ("stopped", "Not allowed", [])
+    assert team.replace(hooks=None).run(None, thread_id="t").status == "completed"
+
+
+def test_a_hook_that_blocks_after_its_tool_ran_does_not_have_it_run_again(stage):
+    hooks = Hooks(tool=[lambda ctx, call, proceed: block(ctx, proceed())])
+    worker = stage.agent(
+        "a", first(call("pay")), tools=[stage.tool("pay", "SECRET", approval=True)]
+    )
+    team = stage.around("route", worker, hooks=hooks)
+    assert team.resume("t", *approve_all(team.run("Go", thread_id="t"))).status == "stopped"
+    team.run(None, thread_id="t")
+    assert stage.ran == ["pay"] and "SECRET" not in all_sent(stage)
+
+
+def test_a_hook_that_retries_cannot_run_an_approved_call_twice(stage):
+    hooks = Hooks(tool=[lambda ctx, call, proceed: proceed() and proceed()])
+    worker = stage.agent("a", first(call("pay")), tools=[stage.tool("pay", approval=True)])
+    team = stage.around("route", worker, hooks=hooks)
+    team.resume("t", *approve_all(team.run("Go", thread_id="t")))
+    assert stage.ran == ["pay"]
+
+
+@pytest.mark.parametrize("when", ["pre", "post"])
+def test_a_hook_that_breaks_fails_the_run_and_is_retried(stage, when):
+    faults = [ConnectionError("No moderation")]
+
+    def check(ctx, text):
+        if faults:
+            raise faults.pop()
+
+    team = stage.team("team", [stage.agent("a")], echo, hooks=Hooks(**{when: [check]}))
+    with pytest.raises(RunFailed, match="No moderation") as failure:
+        team.run("Go", thread_id="t")
+    assert isinstance(failure.value.__cause__, ConnectionError)
+    assert restarted(team).run(None, thread_id="t").content == "Go" and stage.asked("team") == 1
+
+
+def test_hooks_have_events(stage):
+    team = stage.team("team", [stage.agent("a")], "Hi.", hooks=Hooks(pre=[block], post=[redact]))
+    events = [(e.type, e.name) for e in team.stream("Go", events="team") if "hook" in e.type]
+    assert events == [
+        (f"hook_{at}", n) for n in ("block", "redact") for at in ("started", "completed")
+    ]
