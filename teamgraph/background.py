@@ -96,6 +96,12 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
     return future
 
 
+def is_cancelling() -> bool:
+    """Whether the current task was itself told to cancel."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
 def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 

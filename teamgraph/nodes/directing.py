@@ -76,9 +76,11 @@ def _next_move(
     earlier = attempt.thread.before(team) if not outcomes else []
     speaker = _last_speaker(earlier[-1]) if earlier else None
     speaker = speaker if speaker in seat.members else None
-    return mode.next(
-        Work(team.task, seat.members, seat.lead, seat.spec.handoffs, outcomes, speaker)
-    )
+    work = Work(team.task, seat.members, seat.lead, seat.spec.handoffs, outcomes, speaker)
+    try:
+        return mode.next(work)
+    except Exception as error:
+        raise StepFailed(f"The mode {mode.name} raised {error!r}") from error
 
 
 def _addressed(team: Turn, seat: TeamSeat) -> str | None:

@@ -7,7 +7,7 @@ import inspect
 from concurrent.futures import Future
 from typing import Any
 
-from teamgraph.background import in_thread, is_async, wait
+from teamgraph.background import in_thread, is_async, is_cancelling, wait
 from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes.attempt import Attempt, Hold
 from teamgraph.nodes.clearance import Cleared, Refused, clear
@@ -89,7 +89,9 @@ async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleare
         else:
             value = await invocation.run()
         output = _succeeded(cleared, value)
-    except asyncio.CancelledError:
+    except asyncio.CancelledError as error:
+        if not is_cancelling():
+            return with_state(_failed(cleared, error))  # it awaited something that was cancelled
         if (
             invocation.in_thread and not hooks
         ):  # a thread cannot be stopped, so its result will come

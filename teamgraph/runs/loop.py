@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import sys
-from typing import Any
 
+from teamgraph.background import is_cancelling
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
@@ -94,8 +94,7 @@ async def _until_it_ends(attempt: Attempt, graph: asyncio.Task[None]) -> None:
     try:
         await graph
     except asyncio.CancelledError:
-        caller: Any = asyncio.current_task()
-        if caller.cancelling() or not attempt.halt:  # the caller's own cancel goes on up
+        if is_cancelling() or not attempt.halt:  # the caller's own cancel goes on up
             raise
 
 

@@ -19,6 +19,7 @@ from teamgraph.errors import DefinitionError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs import exports, forking
 from teamgraph.runs.casting import guest_record, with_guests
+from teamgraph.runs.deciding import open_asks
 from teamgraph.runs.ending import outcome_of
 from teamgraph.runs.following import Events
 from teamgraph.runs.orders import identifier
@@ -104,7 +105,7 @@ class Thread:
     @property
     def requirements(self) -> list[Requirement]:
         """What waits for a decision, also while other members are still at work."""
-        return self.read().thread.run.requirements
+        return [ask.requirement for ask in open_asks(self.read())]
 
     @property
     def decisions(self) -> list[Json]:

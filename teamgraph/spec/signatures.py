@@ -51,7 +51,7 @@ def _read_once(parameters: tuple[inspect.Parameter, ...], docstring: str, _: str
 
 def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signature:
     import docstring_parser
-    from pydantic import ConfigDict, Field, create_model
+    from pydantic import Field
 
     doc = docstring_parser.parse(docstring)
     context = tuple(p.name for p in parameters if _is_context(p.annotation))
@@ -67,8 +67,11 @@ def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signatur
         # Aliases let a parameter be called `json`, `schema` or `_id`, which pydantic reserves.
         names[field := f"field_{len(names)}"] = parameter.name
         fields[field] = typing.Annotated[kind, Field(alias=parameter.name)], default
-    model = create_model("arguments", __config__=ConfigDict(extra="forbid"), **fields)
-    schema = compact(model.model_json_schema())
+    try:
+        model, schema = _model_of(fields)
+    except Exception as error:
+        culprit = next((name for field, name in names.items() if not _usable(fields[field])), None)
+        raise ValueError(f"JSON cannot hold its parameter {culprit!r}.") from error
     schema.pop("additionalProperties")
     for described in doc.params:
         if described.description and described.arg_name in schema["properties"]:
@@ -81,6 +84,20 @@ def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signatur
         return {name: getattr(parsed, field) for field, name in names.items()}
 
     return Signature((doc.description or "").strip(), schema, parse, context)
+
+
+def _model_of(fields: Json) -> tuple[Any, Json]:
+    from pydantic import ConfigDict, create_model
+
+    model = create_model("arguments", __config__=ConfigDict(extra="forbid"), **fields)
+    return model, compact(model.model_json_schema())
+
+
+def _usable(field: Any) -> bool:
+    try:
+        return bool(_model_of({"only": field}))
+    except Exception:
+        return False
 
 
 def _is_context(annotation: Any) -> bool:

@@ -21,6 +21,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from imapclient import IMAPClient
+from support import programs
 
 from teamgraph import Agent, Team
 from teamgraph.errors import InvalidInput, TeamGraphError
@@ -84,8 +85,7 @@ def free_port(host="127.0.0.1"):
 
 @pytest.fixture(scope="module")
 def dovecot(tls):
-    program = shutil.which("dovecot", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert program, "These tests need Dovecot: apt-get install dovecot-imapd"
+    program = programs.program("dovecot", "dovecot-imapd")
     user = pwd.getpwuid(os.geteuid()) if os.geteuid() else pwd.getpwnam("nobody")
     owner = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
     ports = {"plain": free_port(), "secure": free_port()}
