@@ -106,7 +106,7 @@ async def test_both_databases_have_the_same_tables_and_columns(postgres_url):
     )
     postgres = await driver_for(postgres_url).rows(
         "select table_name, column_name from information_schema.columns where table_schema ="
-        " 'teamgraph_store' and table_name <> 'teamgraph_format'"
+        " 'teamgraph_store' and table_name not like 'teamgraph%'"
         " order by 1, ordinal_position"
     )
     assert ("journal", "body") in sqlite
