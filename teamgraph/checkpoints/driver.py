@@ -14,6 +14,9 @@ class Queries(Protocol):
     async def rows(self, sql: str, *values: Any) -> list[Row]:
         """Run one statement, and return its rows."""
 
+    async def write(self, statements: Sequence[Statement]) -> None:
+        """Run statements whose rows are not needed. They may be sent, and fail, with the next."""
+
 
 class Driver(ABC):
     """A database. It connects and migrates on first use, and serves any thread or event loop.
@@ -33,6 +36,11 @@ class Driver(ABC):
     @abstractmethod
     async def rows(self, sql: str, *values: Any) -> list[Row]:
         """Run one statement on its own, and return its rows."""
+
+    async def write(self, statements: Sequence[Statement]) -> None:
+        """As `Queries.write`, for a driver that is its own transaction."""
+        for sql, values in statements:
+            await self.rows(sql, *values)
 
     @abstractmethod
     async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:

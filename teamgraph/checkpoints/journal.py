@@ -170,6 +170,7 @@ class Journal:
             if self.failure:
                 raise self.failure
             count, blobs = len(self._records), len(self._new_blobs)
+            began = time.time()
             try:
                 rows = await self.store.db.batch(self._statements(), sync=sync)
                 if not rows:
@@ -180,6 +181,8 @@ class Journal:
                 self.failure = error
                 raise
             self._committed(count, blobs)
+            if time.time() - began > LEASE_SECONDS / 3:  # it froze, and may have been replaced
+                await self.refresh()
         if cancel and self.on_cancel:
             self.on_cancel(cancel)
 
@@ -199,22 +202,15 @@ class Journal:
         async with self._writing:
             async with db.transaction() as tx:
                 if create:
-                    await tx.rows(
-                        f"insert into threads ({', '.join(create)}, id, status, created_at,"
-                        f" updated_at) values ({'?, ' * len(create)}?, 'running', {db.now},"
-                        f" {db.now}) on conflict do nothing",
-                        *create.values(),
-                        self.thread.id,
-                    )
+                    await tx.write([self._creation(create)])
                 await self.refresh(tx)
                 yield tx
                 count, blobs = len(self._records), len(self._new_blobs)
-                for sql, values in self._statements() if count else ():
-                    await tx.rows(sql, *values)
+                await tx.write(self._statements() if count else ())
                 if columns := self._columns:
                     changes = ", ".join(f"{column} = ?" for column in columns)
                     sql = f"update threads set {changes} where number = ?"
-                    await tx.rows(sql, *columns.values(), self.row.number)
+                    await tx.write([(sql, (*columns.values(), self.row.number))])
             self._columns = {}
             for column, value in columns.items():
                 setattr(self.row, column, value)
@@ -237,6 +233,14 @@ class Journal:
         """Leave the thread with no writer. Only inside `locked`."""
         self.set(status=status, fence=self.row.fence + 1, owner=None, lease_until=0, cancel=0)
         self.set(tries=0 if status == "queued" else None, expires_at=expires_at)
+
+    def _creation(self, columns: Json) -> Statement:
+        now = self.store.db.now
+        return (
+            f"insert into threads ({', '.join(columns)}, id, status, created_at, updated_at)"
+            f" values ({'?, ' * len(columns)}?, 'running', {now}, {now}) on conflict do nothing",
+            (*columns.values(), self.thread.id),
+        )
 
     def _statements(self) -> list[Statement]:
         mine = (self.row.number, self.row.fence)

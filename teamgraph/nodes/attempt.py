@@ -210,7 +210,7 @@ class Attempt:
         if turn.key not in self.run.stopped_at:
             if self.halt is None:
                 self.journal.add("stop", turn.key, {"reason": reason})
-                self.end("stopped", reason, content=_shown(turn))
+                self.end("stopped", reason, content=turn.outcome and turn.outcome.content)
             raise Hold
 
     async def check_stops(self, turn: Turn) -> None:
@@ -228,7 +228,7 @@ class Attempt:
                 if reason and progress is team.progress and not (self.halt or team.stop_reason):
                     self.journal.add("stop", team.key, {"reason": reason})
                     if team.team is None:
-                        self.end("stopped", reason, content=last_words(team))
+                        self.end("stopped", reason)
                 if reason:
                     raise Hold
 
@@ -239,6 +239,9 @@ class Attempt:
     async def settle_from_record(self, turn: Turn, call: Call) -> bool:
         """Give a call the result that it is known to have, if any."""
         return False
+
+    def admit_ending(self, turn: Turn) -> None:
+        """Let a turn end."""
 
     def comes_to_rest(self, team: Turn) -> None:
         """Hear that a nested team has done all that it can for now."""
@@ -264,16 +267,6 @@ async def attached_files(journal: Journal) -> tuple[File, ...]:
         File(journal.blobs.get(f.get("hash", "")), f["name"], f["media_type"], f.get("url"))
         for f in references
     )
-
-
-def last_words(team: Turn) -> str:
-    """The latest result of one of a team's members, in the order asked."""
-    turns = (turn for slot in reversed(team.slots) for turn in reversed(slot.turns))
-    return next((_shown(t) for t in turns if t.outcome and not t.terms.get("review")), "")
-
-
-def _shown(turn: Turn) -> str:
-    return turn.outcome.content if turn.outcome and not turn.ending.get("hidden") else ""
 
 
 def _failure(error: Exception) -> Json:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from teamgraph.errors import InvalidInput
-from teamgraph.nodes.attempt import Attempt, Hold, StepFailed, last_words
+from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.endings import abandon, begin, finish, next_hop, open_turn, run_schema
+from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
@@ -17,7 +18,7 @@ async def direct(attempt: Attempt, team: Turn) -> None:
     """Move a team on as far as it can go without one of its members working."""
     seat = attempt.team_seat(team)
     if team.stop_reason:
-        words = last_words(team)
+        words = team.last_words
         abandon(attempt, team, f"its team was stopped by {team.stop_reason}")
         await _answer(attempt, team, words, error=f"Stopped by {team.stop_reason}.")
         return
@@ -54,7 +55,9 @@ async def _reopen(attempt: Attempt, team: Turn, last: Turn) -> None:
     if decision.action == "reject":
         attempt.end("stopped", f"The user did not answer {member}. {decision.value or ''}".strip())
         raise Hold
-    text, seat = to_text(decision.value), attempt.team_seat(team)
+    seat = attempt.team_seat(team)
+    hooks = [hook for outer in seat.chain for hook in outer.hooks.pre]
+    text = await through_hooks(attempt, last, "heard", hooks, to_text(decision.value))
     named = mentions(text, seat.seats, at_start=True) if seat.spec.mode.mentions else []
     to = find_name(decision.get("to"), seat.seats) or next(iter(named), member)
     open_turn(attempt, team, next_hop(last), to, task=text, sender=USER)

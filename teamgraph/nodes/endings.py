@@ -31,7 +31,11 @@ def next_hop(turn: Turn) -> str:
 
 async def begin(attempt: Attempt, turn: Turn, seat: AgentSeat | TeamSeat) -> None:
     if seat.spec.hooks.pre and not (turn.replies or turn.slots or turn.terms.get("review")):
-        await through_hooks(attempt, turn, "pre", seat.spec.hooks.pre, turn.task)
+        hooks = seat.spec.hooks.pre
+        before = () if turn.team else turn.run.terms.get("before", ())
+        for message, text in enumerate(text for exchange in before for text in exchange):
+            await through_hooks(attempt, turn, "earlier", hooks, text, message=message)
+        await through_hooks(attempt, turn, "pre", hooks, turn.task)
 
 
 async def finish(
@@ -45,22 +49,27 @@ async def finish(
     **more: Any,
 ) -> Json:
     """Pass a result through its post-hooks, and return the `outcome` record for it."""
+    attempt.admit_ending(turn)
     seat = attempt.team_seat(turn) if turn.is_team else attempt.seat(turn)
-    if status != "failed" and not turn.terms.get("review"):
-        passed = await through_hooks(attempt, turn, "post", seat.spec.hooks.post, content)
+    teams = attempt.team_seat(turn.team).chain if turn.team else ()
+    outcome = {"status": status, "to": to, "schema": schema, **more}
+    if to:
+        outcome["then"] = USER if to == USER else "handoff"
+    elif status != "finished" and not turn.is_read:
+        outcome["then"] = USER if status == "needs_user" else "stop"
+    elif turn.may_answer:
+        outcome["hidden"] = any(team.hooks.post for team in teams)
+    hooks = [*seat.spec.hooks.post]
+    if outcome.get("then") in (USER, "stop"):  # these words go straight to the user
+        hooks += (hook for team in reversed(teams) for hook in team.hooks.post)
+    if hooks and status != "failed" and not turn.terms.get("review"):
+        passed = await through_hooks(attempt, turn, "post", hooks, content)
         if schema and passed != content:
             try:
                 OutputSchema.recall(schema).parse(passed)
             except InvalidInput as error:
                 raise StepFailed(f"A post-hook broke the output schema: {error}") from error
         content = passed
-    outcome = {"status": status, "to": to, "schema": schema, **more}
-    if to:
-        outcome["then"] = USER if to == USER else "handoff"
-    elif status != "finished" and not turn.is_read:
-        outcome["then"] = USER if status == "needs_user" else "stop"
-    if turn.team and turn.may_answer and not to:
-        outcome["hidden"] = any(team.hooks.post for team in attempt.team_seat(turn.team).chain)
     outcome = {name: value for name, value in outcome.items() if value}
     return (
         outcome if content == _stored_text(attempt, turn, more) else outcome | {"content": content}

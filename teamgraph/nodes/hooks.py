@@ -15,28 +15,31 @@ from teamgraph.state.work import Turn
 
 
 async def through_hooks(
-    attempt: Attempt, turn: Turn, when: str, hooks: Sequence[Hook], text: str
+    attempt: Attempt, turn: Turn, when: str, hooks: Sequence[Hook], text: str, **about: Any
 ) -> str:
-    """Pass a task or a result through each hook in order, and return what is left of it."""
-    for index, hook in enumerate(hooks):
-        text = await _through_hook(attempt, turn, when, f"{turn.key}/{when}.{index}", hook, text)
+    """Pass a text through each hook in order, and return what is left of it.
+
+    `when` is `pre` or `post`, or for other text that pre-hooks must pass, `heard` or `earlier`.
+    """
+    first = about.get("message", 0) * len(hooks)
+    for index, hook in enumerate(hooks, first):
+        started = {"kind": "hook", "when": when, "text": text, **about}
+        text = await _through_hook(attempt, turn, f"{turn.key}/{when}.{index}", hook, started)
     return text
 
 
-async def _through_hook(
-    attempt: Attempt, turn: Turn, when: str, key: str, hook: Hook, text: str
-) -> str:
+async def _through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, started: Json) -> str:
+    when, text = started["when"], started["text"]
     name = getattr(hook, "__name__", type(hook).__name__)
 
     async def work() -> Json:
         ctx = await attempt.context(turn, key)
-        replacement = await users_code(f"The {when}-hook {name}", call(hook, ctx, text))
+        replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
         replaced = {} if replacement is None else {"text": to_text(replacement)}
         return replaced | attempt.state_changes(turn, key, ctx)
 
-    started = {"kind": "hook", "name": name, "when": when, "text": text}
     try:
-        output = await attempt.effect(turn, key, started, work)
+        output = await attempt.effect(turn, key, started | {"name": name}, work)
     except Blocked as blocked:
         attempt.end("stopped", str(blocked), blocked=when, content="")
         raise Hold from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.prompts.inputs import input_of
@@ -19,20 +18,13 @@ if TYPE_CHECKING:
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 
-@contextlib.contextmanager
-def trace(attempt: Attempt) -> Iterator[None]:
+def trace(attempt: Attempt) -> None:
     """Trace an attempt. An application that has not imported OpenTelemetry pays nothing."""
     api: Any = sys.modules.get("opentelemetry.trace")
     unset = api and (api.ProxyTracerProvider, api.NoOpTracerProvider)
-    if not api or isinstance(api.get_tracer_provider(), unset):
-        yield
-        return
-    tracer = attempt.tracer = Tracer(attempt, api)
-    attempt.journal.observers.append(tracer)
-    try:
-        yield
-    finally:
-        tracer.close()
+    if api and not isinstance(api.get_tracer_provider(), unset):
+        attempt.tracer = Tracer(attempt, api)
+        attempt.journal.observers.append(attempt.tracer)
 
 
 class Tracer:

@@ -22,6 +22,7 @@ from teamgraph.prompts.telling import (
     newest_within,
     prompted,
     result_of_call,
+    task_as_given,
     told,
 )
 from teamgraph.state.transcript import Transcript
@@ -144,7 +145,7 @@ def history_passage(team: Turn, member: str) -> Passage:
     if member not in team.rendered:
         passage = Passage()
         if is_remembered(team):
-            passage.extend(_said_by_user(team.task, team.terms.get("files", ())))
+            passage.extend(_said_by_user(task_as_given(team, member), team.terms.get("files", ())))
             for part in _lived(team, member) if team.outcome else [_said_by_user(cut_off(team))]:
                 passage.extend(part, "\n\n")
         team.rendered[member] = passage
@@ -227,7 +228,12 @@ def _opening(thread: Transcript, turn: Turn, frame: Json) -> Passage:
         parts.append(f"Your plan:\n{_output(thread, frame['plan'])}")
     if own := summary_at(thread, frame.get("own"), window)[0]:
         parts.append(f"Summary of your work so far:\n{own}")
-    head.extend(_said_by_user("\n\n".join(parts), turn.run.root.terms["files"]))
+    root = turn.run.root
+    recent = thread.before(root)[-frame["turns"] :] if "from" in frame and frame["turns"] else []
+    files = [
+        file for t in (*filter(is_remembered, recent), root) for file in t.terms.get("files", ())
+    ]
+    head.extend(_said_by_user("\n\n".join(parts), files))
     return head
 
 

@@ -83,7 +83,14 @@ def cut_off(team: Turn) -> str:
 def is_remembered(team: Turn) -> bool:
     """A task that a pre-hook did not pass must not reach a model by way of the history."""
     blocked = (team.run.ending or {}).get("blocked") == "pre"
-    return team.outcome is not None or (bool(team.slots) and not blocked)
+    passed = bool(team.run.root.slots or team.run.root.outcome)
+    return passed and (team.outcome is not None or (bool(team.slots) and not blocked))
+
+
+def task_as_given(team: Turn, reader: str) -> str:
+    """A team's task, or what this member's own pre-hooks made of it."""
+    turns = (slot.turns[0] for slot in team.slots if "task" not in slot.terms)
+    return next((t.task for t in turns if t.rewritten and t.member == reader), team.task)
 
 
 def _asker(team: Turn) -> str:

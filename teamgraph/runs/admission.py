@@ -43,7 +43,7 @@ async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "
             await journal.refresh()
         _check_owner(journal, team, order)
         _check_still_queued(journal, order)
-        repeated = next((r for r in reversed(journal.thread.runs) if r.id == order.run_id), None)
+        repeated = journal.thread.requests.get(order.run_id or "")
         if repeated and order.text is not None:
             order = order.going_on()
         if order.text is None and not order.decisions:
@@ -126,6 +126,8 @@ def _as_answer(journal: Journal, order: Order) -> Order:
     if order.files:
         raise InvalidInput("Files go with a new task, not with the answer to a question.")
     answer = asks[0].requirement.answer(order.text, by=order.user_id)
+    if order.run_id:
+        answer["run_id"] = order.run_id
     return dataclasses.replace(order.going_on(), decisions=[answer])
 
 

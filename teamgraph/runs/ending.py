@@ -9,7 +9,7 @@ from teamgraph.checkpoints.saver_sql import forget_statements
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.graphs.steering import move_on
-from teamgraph.nodes.attempt import Attempt, last_words
+from teamgraph.nodes.attempt import Attempt
 from teamgraph.spec.output import parse_output
 from teamgraph.state.results import RunResult, result_of
 from teamgraph.state.usage import Usage
@@ -36,8 +36,8 @@ async def go_on(attempt: Attempt) -> None:
 def ending_of(attempt: Attempt) -> Json:
     run, root = attempt.run, attempt.run.root
     if attempt.halt:
-        stopped = attempt.halt["status"] == "stopped"
-        return ({"content": last_words(root)} if stopped else {}) | attempt.halt
+        shown = attempt.halt["status"] == "stopped" and not attempt.root.spec.hooks.post
+        return ({"content": root.last_words} if shown else {}) | attempt.halt
     if root.outcome:
         return {"status": "completed"} | (
             {"reason": root.outcome.error} if root.outcome.error else {}
@@ -69,8 +69,7 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
                 return False
         status = (ending := ending_of(attempt))["status"]
         stale = forget_statements(journal.thread.id) if run.has_paused else ()
-        for sql, values in checkpoint() if status == "paused" else stale:
-            await tx.rows(sql, *values)
+        await tx.write(checkpoint() if status == "paused" else stale)
         if status != "queued":
             journal.add("ended", run.key, {name: value for name, value in ending.items() if value})
         # A worker expires approvals, but must not take a run away from a user's own graph.
@@ -108,8 +107,7 @@ async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> 
         if row.is_leased:
             journal.set(cancel=max(row.cancel, GRACEFUL if graceful else AT_ONCE))
         elif row.status in ("running", "paused", "queued"):
-            for sql, values in forget_statements(thread_id):
-                await tx.rows(sql, *values)
+            await tx.write(forget_statements(thread_id))
             journal.add("ended", journal.thread.run.key, CANCELLED)
             journal.release("cancelled")
         else:

@@ -19,6 +19,7 @@ from teamgraph.graphs.building import Graph, message_graph
 from teamgraph.graphs.shape import APPROVAL, shape_of
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
 from teamgraph.runs.ending import go_on, let_go, outcome_of
 from teamgraph.runs.orders import Order
@@ -143,7 +144,8 @@ class GraphHost:
         return APPROVAL if state["thread"] in self._live else END
 
     def abandon(self, state: Json) -> None:
-        self._live.pop(state.get("thread", ""), None)
+        if (attempt := self._live.pop(state.get("thread", ""), None)) and attempt.tracer:
+            attempt.tracer.close(failed=attempt.run.ending is None)
 
     async def _let_go(self, attempt: Attempt) -> bool:
         if ended := await let_go(attempt):
@@ -176,6 +178,7 @@ class GraphHost:
         if shape_of(admitted.root).nodes != shape_of(self._team).nodes:
             raise DefinitionError("This thread has guests, who are not in the compiled graph.")
         attempt = Attempt(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
+        trace(attempt)
         self._live[attempt.thread.id] = attempt
         if len(self._live) > _MOST_LIVE:
             self._live.popitem(last=False)

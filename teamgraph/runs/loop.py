@@ -77,16 +77,18 @@ async def _work(attempt: Attempt) -> None:
     journal.on_cancel = on_cancel
     leases.keep(*lease, on_cancel)
     try:
-        with trace(attempt):
-            while True:
-                await _until_it_ends(attempt, graph := asyncio.create_task(driver.drive()))
-                if await let_go(attempt, driver.checkpoint):
-                    break
+        trace(attempt)
+        while True:
+            await _until_it_ends(attempt, graph := asyncio.create_task(driver.drive()))
+            if await let_go(attempt, driver.checkpoint):
+                break
     except BaseException as error:
         await _let_go_after(attempt, error)
         raise
     finally:
         leases.drop(*lease)
+        if attempt.tracer:
+            attempt.tracer.close()
         await resources.release(attempt.scope, paused=ending_of(attempt)["status"] == "paused")
 
 

@@ -1,6 +1,5 @@
 """From records to events. A live stream and a later reader both get theirs here."""
 
-import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -97,10 +96,6 @@ class Narrator:
             return
         if not turn.terms.get("lead"):
             response = response_of(turn, self._parse)
-            if body.get("hidden"):
-                response = dataclasses.replace(
-                    response, content="", output=None, member_responses=[]
-                )
             yield events.MemberCompleted(
                 path=turn.path,
                 member=turn.member,

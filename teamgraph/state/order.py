@@ -15,7 +15,7 @@ from teamgraph.state.work import Run, Slot, Turn
 Position = tuple[tuple[int, int], ...]
 """For each part of a key: its place in a sequence, and its place among things asked at once."""
 
-_HOOKS = {"pre": -(10**6), "post": 10**12}
+_HOOKS = {"earlier": -(10**12), "pre": -(10**6), "post": 10**12, "heard": 10**13}
 
 
 @functools.lru_cache(maxsize=4096)

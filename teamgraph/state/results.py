@@ -110,6 +110,10 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
 def response_of(turn: Turn, parse: Parse) -> MemberResponse:
     outcome = turn.outcome
     assert outcome
+    answer = turn.run.root.outcome
+    if turn.ending.get("hidden") and not (answer and answer.content == outcome.content):
+        # Post-hooks have not passed these words, or have changed them.
+        return MemberResponse(turn.member, "", outcome.status, outcome.error, turn.usage + Usage())
     return MemberResponse(
         member=turn.member,
         content=outcome.content,

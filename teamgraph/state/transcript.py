@@ -51,6 +51,8 @@ class Transcript:
 
     id: str
     runs: list[Run] = field(default_factory=list)
+    requests: dict[str, Run] = field(default_factory=dict)
+    """By each `run_id` that started a run, or answered its question."""
     turns: dict[str, Turn] = field(default_factory=dict)
     slots: dict[str, Slot] = field(default_factory=dict)
     calls: dict[str, Call] = field(default_factory=dict)
@@ -101,6 +103,7 @@ class Transcript:
         conversation.append(run.root)
         self.turns[run.key] = run.root
         self.runs.append(run)
+        self.requests[run.id] = run
 
     def _on_continued(self, record: Record, body: Json) -> None:
         self._doubt_what_is_in_flight()
@@ -239,6 +242,16 @@ class Transcript:
                 self.summaries[effect.input["scope"]].append(effect)
             case "hook" if "text" in body and effect.input["when"] == "pre":
                 turn.task, turn.rewritten = body["text"], True
+            case "hook" if "text" in body and effect.input["when"] == "earlier":
+                self._reword(turn, *divmod(effect.input["message"], 2), body["text"])
+
+    def _reword(self, root: Turn, exchange: int, is_answer: int, text: str) -> None:
+        """Change one of the earlier messages that came with a task."""
+        told = self.before(root)[exchange - len(root.run.terms["before"])]
+        if is_answer:
+            told.outcome = Outcome(told.member, "finished", text)
+        else:
+            told.task = text
 
     def _hear(self, turn: Turn, key: str, body: Json) -> None:
         calls = [
@@ -300,6 +313,8 @@ class Transcript:
         ask.decision, run.has_news = Decision(body), True
         ask.decided_at = record.at
         self.decided[body["id"]] = ask
+        if "run_id" in body:
+            self.requests[body["run_id"]] = run
         if ask.requirement.kind == "limit" and body["action"] == "extend":
             del run.asks[place]
             extended = (

@@ -222,6 +222,13 @@ class Turn:
                 yield from turn.downward()
 
     @property
+    def last_words(self) -> str:
+        """The latest result of one of a team's members, in the order asked."""
+        turns = (turn for slot in reversed(self.slots) for turn in reversed(slot.turns))
+        said = (t.outcome.content for t in turns if t.outcome and not t.terms.get("review"))
+        return next(filter(None, said), "")
+
+    @property
     def is_read(self) -> bool:
         """Whether some lead will read how this turn ends."""
         return any(turn.slot and turn.slot.terms.get("read") for turn in self.upward())

@@ -1,0 +1,188 @@
+"""An attempt whose gates and effects are answered from a recording."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import Blocked, InvalidInput, ModelError
+from teamgraph.nodes.attempt import Attempt, Hold, Work
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.prompts.inputs import input_of
+from teamgraph.runs.steps import output_of, said
+from teamgraph.runs.tape import Stretch, Tape, named
+from teamgraph.state.requirements import Decision, Kind
+from teamgraph.state.values import Json, storable
+from teamgraph.state.work import Call, Effect, Turn
+
+_SUMMARY_CUTS = ("history", "slice", "own")
+_CUTS = ("window", "from", "turns", "clip", *_SUMMARY_CUTS)
+
+
+class Playback(Attempt):
+    """Plays one stretch. No rule, limit or stop is checked again, so each keeps to its day."""
+
+    def __init__(
+        self, journal: Journal, root: TeamSeat, tape: Tape, stretch: Stretch, deps: Any
+    ) -> None:
+        super().__init__(journal, root, deps=deps, user_id=tape.journal.row.user_id)
+        self._tape, self._stretch = tape, stretch
+        self._retried: set[str] = set()
+        recorded = tape.thread.turns[self.run.key].run
+        # A live agent does spend, and is given what the recorded run was.
+        self.run.limits, self.run.extended = recorded.limits, recorded.extended
+        self.thread.extended = tape.thread.extended
+
+    async def effect(
+        self, turn: Turn, key: str, started: Json, work: Work, *, sync: bool = False
+    ) -> Json:
+        tape, kind = self._tape, started["kind"]
+        known, recorded = self.thread.effects.get(key), tape.thread.effects.get(key)
+        if known and known.output is not None:
+            return known.output
+        if self._comes_later(key):
+            raise Hold
+        is_named = kind in ("tool", "hook") and started["name"] in tape.live
+        is_live = is_named or (kind != "memory" and tape.is_live(turn.path))
+        if is_live and (recorded or not tape.is_cut_short(turn)):
+            return await self._do_live(turn, key, started, work)
+        if recorded:
+            self._compare(turn, recorded, started)
+            self._adopt(recorded, started)
+            if recorded.output is not None:
+                return recorded.output
+            if recorded.error and recorded.error.get("blocked"):
+                raise Blocked(recorded.error["error"])
+        if (failure := tape.failure_of(turn)) is not None:  # here, or in a summary for this step
+            raise ModelError(failure)
+        if recorded is None:
+            tape.lacks(turn, started, storable(input_of(self.journal, turn, key, started)))
+        raise Hold
+
+    def _comes_later(self, key: str) -> bool:
+        return self._tape.started.get(key, 0) > self._stretch.end
+
+    async def _do_live(self, turn: Turn, key: str, started: Json, work: Work) -> Json:
+        tape, kind = self._tape, started["kind"]
+        output = await super().effect(turn, key, started, work)
+        expected = said(tape.steps[key].output) if key in tape.steps else None
+        actual = said(output_of(kind, output))
+        if expected != actual and kind != "summary":
+            reason = f"{named(turn.path, kind, started['name'])} gave another output."
+            tape.differs(key, reason, expected, actual)
+        return output
+
+    def _compare(self, turn: Turn, recorded: Effect, started: Json) -> None:
+        tape, key = self._tape, recorded.key
+        was = named(recorded.turn.path, recorded.kind, recorded.input["name"])
+        now = named(turn.path, started["kind"], started["name"])
+        if was != now:
+            tape.differs(key, "Another step is made here.", was, now)
+            raise Hold
+        if tape.strict:
+            expected = input_of(tape.journal, recorded.turn, key, recorded.input)
+            actual = input_of(self.journal, turn, key, started)
+            if expected != actual and storable(expected) != storable(actual):
+                tape.differs(key, f"{now} has another input.", storable(expected), storable(actual))
+
+    def _adopt(self, effect: Effect, started: Json | None = None) -> None:
+        self.journal.add("started", effect.key, (started or effect.input) | {"carried": False})
+        if not effect.is_open:
+            self.journal.add("finished", effect.key, effect.output or effect.error or {})
+
+    async def settle_from_record(self, turn: Turn, call: Call) -> bool:
+        tape = self._tape
+        recorded = tape.thread.calls.get(call.key)
+        if self._comes_later(call.key):
+            raise Hold
+        if recorded is None or (recorded.name, recorded.arguments) != (call.name, call.arguments):
+            if call.name in tape.live:
+                return False
+            raise Hold  # only a live agent makes a new call, and its reply is the divergence
+        effect = recorded.effect
+        if effect and effect.output is not None:
+            if call.name in tape.live:
+                return False
+            self._check_tool(turn, effect)
+        if effect and effect.key not in self.thread.effects:
+            self._adopt(effect)
+        if recorded.result is None:
+            raise Hold
+        if call.result is None:  # it was refused, or given up
+            answer = {"result": recorded.result, "failed": recorded.failed}
+            self.journal.add("answered", call.key, answer)
+        return True
+
+    def _check_tool(self, turn: Turn, effect: Effect) -> None:
+        name, arguments = effect.input["name"], effect.input["arguments"]
+        try:
+            if (tool := self.seat(turn).tools.get(name)) is None:
+                raise InvalidInput(f"{turn.member} no longer has it.")
+            tool.signature.parse(arguments)
+        except Exception as error:  # a user's validator may raise anything
+            reason = f"{name} cannot be called as it was: {error}"
+            self._tape.differs(effect.key, reason, arguments, None)
+
+    def recorded_frame(self, turn: Turn, key: str) -> Json | None:
+        tape = self._tape
+        if tape.is_live(turn.path):
+            return None
+        recorded = tape.thread.effects.get(key)
+        if recorded is None or recorded.turn.path[1:] != turn.path[1:]:
+            return {"window": self.seat(turn).model.context_window, "turns": 1}
+        frame = {cut: recorded.input[cut] for cut in _CUTS if cut in recorded.input}
+        for cut in frame.keys() & _SUMMARY_CUTS:
+            for summary in tape.thread.summaries[tape.thread.effects[frame[cut]].input["scope"]]:
+                if summary.key not in self.thread.effects and summary.turn.key in self.thread.turns:
+                    self._adopt(summary)
+            if frame[cut] not in self.thread.effects:
+                del frame[cut]
+        return frame
+
+    def decision(self, turn: Turn, key: str, kind: Kind, message: str, **details: Any) -> Decision:
+        if kind in ("approval", "uncertain"):
+            raise InvalidInput(
+                f"{details['tool']} needs approval, which a replay cannot give, so it cannot be "
+                "`live`. Fork the thread to run it again."
+            )
+        decision = None if kind == "limit" else self._tape.decisions.get((key, kind))
+        if decision is None or (decision.action == "reject" and "tool" not in details):
+            raise Hold
+        return decision
+
+    def admit_handoffs(self, team: Turn, keys: list[str]) -> None:
+        if keys and keys[0] not in self._tape.thread.turns and self._tape.is_cut_short(team):
+            raise Hold
+
+    def admit_ending(self, turn: Turn) -> None:
+        recorded = self._tape.thread.turns.get(turn.key)
+        ends_by_its_stop = turn.stop_reason and recorded and recorded.outcome
+        if self._tape.is_cut_short(turn) and not ends_by_its_stop:
+            raise Hold
+
+    def stop_once(self, turn: Turn, reason: str) -> None:
+        assert turn.slot
+        if f"{turn.slot.key}/{len(turn.slot.turns)}" not in self._tape.thread.turns:
+            raise Hold
+
+    async def check_stops(self, turn: Turn) -> None:
+        if self.halt:
+            raise Hold
+
+    def comes_to_rest(self, team: Turn) -> None:
+        recorded = self._tape.thread.turns.get(team.key)
+        if recorded and recorded.stop_reason and not team.stop_reason:
+            inside = (key for key in self._tape.steps if key.startswith(f"{team.key}/"))
+            if not any(map(self._comes_later, inside)):
+                self.journal.add("stop", team.key, {"reason": recorded.stop_reason})
+
+    def goes_past_failure(self, turn: Turn) -> bool:
+        """A failure that was retried with `run(None)` is no failure in the recording."""
+        following = f"{turn.key}/{len(turn.replies) + 1}"
+        if self._comes_later(following):
+            self.held.add(turn.key)
+            return True
+        if following in self.thread.effects or following in self._retried:
+            return False
+        self._retried.add(following)
+        return following in self._tape.steps
