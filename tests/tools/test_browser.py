@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from support.programs import program
 
 from teamgraph import RunContext
 from teamgraph.tools.resources import release
@@ -15,6 +16,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "browser.py"
 
 @pytest.fixture(scope="module")
 def example():
+    program("chromium", "chromium")
     return SimpleNamespace(**runpy.run_path(str(EXAMPLE)))
 
 

@@ -1,0 +1,81 @@
+"""The manual's examples run, its links lead somewhere, and the reference leaves nothing out."""
+
+import ast
+import importlib
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.programs import program
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+BLOCK = re.compile(r"^```python( no-run)?\n(.*?)^```", re.DOTALL | re.MULTILINE)
+MODULES = [
+    "teamgraph",
+    *(f"teamgraph.{m}" for m in ("models", "testing", "tools", "web", "workers")),
+]
+
+
+def run(script, folder):
+    done = subprocess.run(
+        [sys.executable, script],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def blocks_of(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path):
+    for _, code in blocks_of(page):
+        compile(code, page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(code for no_run, code in blocks_of(page) if not no_run), "utf-8")
+    printed = run(script, tmp_path)
+    if page.name == "README.md":
+        assert printed and f"```text\n{printed}```" in page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_runs(example, tmp_path):
+    if "playwright" in example.read_text("utf-8"):
+        program("chromium", "chromium")
+    assert run(example, tmp_path).strip()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_name_has_a_docstring_and_a_place_in_the_reference(module):
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    loaded = importlib.import_module(module)
+    for name in loaded.__all__:
+        assert re.search(rf"`{name}\b", reference), name
+        value = getattr(loaded, name)
+        if inspect.isclass(value) or inspect.isfunction(value):
+            assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name
