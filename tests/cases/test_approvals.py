@@ -40,7 +40,7 @@ def test_an_approved_call_runs_once_and_nobody_is_asked_again(stage, setting):
     paused = setting.run(team, "Refund it")
     (wanted,) = paused.requirements
     assert (wanted.kind, wanted.member, wanted.tool) == ("approval", "billing", "refund")
-    assert wanted.path == ("team", "inner")[: len(setting.modes)] + ("billing",)
+    assert wanted.path == (*("team", "inner")[: len(setting.modes)], "billing")
     assert wanted.arguments == {"item": "billing"} and stage.ran == []
     stage.check_usage(paused.usage)
     before = len(stage.server.requests)

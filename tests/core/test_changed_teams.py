@@ -1,7 +1,7 @@
 """A paused thread meets a team that has since been edited."""
 
 import pytest
-from support.teams import add_task, approve_all, first, handoff
+from support.teams import add_task, approve_all, echo, first, handoff
 
 from teamgraph import DefinitionChanged, tool
 from teamgraph.testing import call
@@ -61,8 +61,14 @@ def test_unfinished_work_needs_its_mode(stage, payer):
 
 
 def test_an_agent_that_became_a_team_is_named(stage, payer):
-    changed = stage.around("route", stage.team("payer", [payer], mode="pipeline"))
+    changed = stage.around("route", stage.team("payer", [payer], mode="pipeline", model=None))
     check_refused(stage.around("route", payer), changed, "payer")
+
+
+def test_a_member_whose_work_is_finished_may_go(stage, payer):
+    team = stage.team("team", [stage.agent("clerk", "Filed."), payer], echo, mode="broadcast")
+    decisions = approve_all(team.run("Go", thread_id="t"))
+    assert "Filed." in team.replace(members=[payer]).resume("t", *decisions).content
 
 
 def test_prompts_and_models_are_todays(stage, sample, payer):
@@ -79,12 +85,6 @@ def test_members_may_be_added_and_reordered_during_a_pause(stage, payer, mode):
     decisions = approve_all(team.run("Go", thread_id="t"))
     grown = team.replace(members=[stage.agent("new"), *team.members])
     assert grown.resume("t", *decisions).content == "Paid."
-
-
-def test_a_member_whose_work_is_finished_may_go(stage, payer):
-    team = stage.around("pipeline", payer)
-    decisions = approve_all(team.run("Go", thread_id="t"))
-    assert team.replace(members=[payer]).resume("t", *decisions).content == "Paid."
 
 
 @pytest.mark.parametrize("mode", ["coordinate", "swarm"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
@@ -9,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
-from support.teams import echo, first, handoff, restarted
+from support.teams import approve_all, echo, first, handoff, restarted
 
 from teamgraph import (
     Checkpointer,
@@ -48,8 +49,9 @@ def answer(state):
     return state["messages"][-1].content
 
 
-def as_a_node(team, checkpointer=None):
-    graph = StateGraph(MessagesState).add_node("team", team.compile()).add_edge(START, "team")
+def as_a_node(team, checkpointer=None, own=None):
+    """`own=True` is how LangGraph lets a subgraph keep its state from call to call."""
+    graph = StateGraph(MessagesState).add_node("team", team.compile(own)).add_edge(START, "team")
     graph.add_node("sign", lambda state: {"messages": [AIMessage(answer(state) + " Signed.")]})
     return graph.add_edge("team", "sign").compile(checkpointer)
 
@@ -153,9 +155,11 @@ def test_a_conversation_goes_on_with_each_message_once(stage, build):
     assert [stage.told("team").count(f"Question-{n}") for n in (1, 2, 3)] == [1, 1, 1]
 
 
-def test_a_swarm_remembers_who_spoke_last(stage, build):
+@pytest.mark.parametrize("is_node", [False, True])
+def test_a_swarm_remembers_who_spoke_last(stage, is_node):
     members = [stage.agent("a", handoff("b"), "From a."), stage.agent("b", "One.", "Two.")]
-    graph = build(stage.team("team", members, mode="swarm"), InMemorySaver())
+    team = stage.team("team", members, mode="swarm")
+    graph = as_a_node(team, InMemorySaver(), own=True) if is_node else team.compile(InMemorySaver())
     graph.invoke(GO, CONFIG)
     assert "Two." in answer(graph.invoke(GO, CONFIG))
 
@@ -220,3 +224,73 @@ def test_langgraphs_streams_carry_the_answer(stage, mode):
 def test_an_empty_input_is_refused(stage, given):
     with pytest.raises(InvalidInput):
         stage.around("route", stage.agent("a")).compile().invoke(given)
+
+
+def test_a_plain_run_inside_a_users_node_keeps_out_of_their_graph(stage, way):
+    team, saver = stage.around("coordinate", payer(stage)), InMemorySaver()
+
+    def node(state):
+        paused = way(team, "Go", thread_id="t")
+        return {"messages": [AIMessage(team.resume("t", *approve_all(paused)).content)]}
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(saver)
+    assert answer(graph.invoke(GO, CONFIG)) == "pay a done"
+    assert {saved.config["configurable"]["checkpoint_ns"] for saved in saver.list(None)} == {""}
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_tool_may_run_a_graph_of_its_own(stage, compiled):
+    other = stage.around("route", stage.agent("b", echo), name="other").compile()
+
+    async def consult(topic: str) -> str:
+        return answer(await other.ainvoke({"messages": [("user", topic)]}))
+
+    calls = first(call("consult", topic="cats"), call("consult", topic="dogs"))
+    team = stage.around("route", stage.agent("a", calls, tools=[consult]))
+    said = (
+        answer(team.compile(InMemorySaver()).invoke(GO, CONFIG))
+        if compiled
+        else team.run("Go").content
+    )
+    assert said.count("cats") == said.count("dogs") == 1
+
+
+def test_two_teams_side_by_side_in_one_graph_pause_apart(stage):
+    graph = StateGraph(MessagesState)
+    for name in "xy":
+        team = stage.around("route", payer(stage, f"{name}1"), name=name)
+        graph.add_node(name, team.compile()).add_edge(START, name)
+    graph = graph.compile(InMemorySaver())
+    pauses = graph.invoke(GO, CONFIG)["__interrupt__"]
+    decisions = {pause.id: approving(*pause.value).resume for pause in pauses}
+    state = graph.invoke(Command(resume=decisions), CONFIG)
+    assert sorted(m.content for m in state["messages"][1:]) == ["pay x1 done", "pay y1 done"]
+
+
+def test_a_question_is_answered_through_the_graph(stage, build):
+    team = stage.team(
+        "team", [stage.agent("a", handoff("user", "Which?"), "Red it is.")], mode="swarm"
+    )
+    graph = build(team, InMemorySaver())
+    (asked,) = waiting(graph.invoke(GO, CONFIG))
+    decision = {"id": asked["id"], "action": "answer", "value": "Red"}
+    assert "Red it is." in answer(graph.invoke(Command(resume=decision), CONFIG))
+
+
+def test_a_pause_that_was_decided_through_the_team_lets_the_graph_finish(stage, build):
+    team = stage.around("route", payer(stage))
+    graph = build(team, InMemorySaver())
+    graph.invoke(GO, CONFIG)
+    (thread,) = team.threads()
+    team.resume(thread.id, *approve_all(thread.result))
+    assert "pay a done" in answer(graph.invoke(None, CONFIG)) and stage.ran == ["pay:a"]
+
+
+def test_an_expired_approval_is_skipped_when_the_graph_goes_on(stage):
+    team = stage.around("route", payer(stage), rules=Rules(approval_timeout=0.05))
+    graph = team.compile(InMemorySaver())
+    (wanted,) = waiting(graph.invoke(GO, CONFIG))
+    time.sleep(0.06)
+    with pytest.raises(StaleDecision):
+        graph.invoke(approving(wanted), CONFIG)
+    assert "expired" in answer(graph.invoke(None, CONFIG)) and stage.ran == []

@@ -44,7 +44,7 @@ MISTAKES = {
     "provider": lambda: team(model="gpt-5-mini"),
     "mean 'swarm'": lambda: team(mode="swam"),
     "no lead": lambda: team(mode="swarm", tools=[refund]),
-    "lead of its own": lambda: team(lead=Agent("boss"), instructions="Be kind"),
+    "Keep one": lambda: team(lead=Agent("boss", instructions="Be firm"), instructions="Be kind"),
     "'biling'.*mean 'billing'": lambda: team(handoffs={"biling": ["writer"]}),
     "'writter'.*mean 'writer'": lambda: team(handoffs={"billing": ["writter"]}),
     "itself": lambda: team(handoffs={"billing": ["billing"]}),

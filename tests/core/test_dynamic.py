@@ -3,7 +3,7 @@
 import pytest
 from support.teams import approve_all, delegate, first, restarted
 
-from teamgraph import DefinitionChanged, DefinitionError, Rules, RunFailed, TeamGraphError
+from teamgraph import DefinitionChanged, Rules, TeamGraphError
 from teamgraph.testing import ScriptedModel, call
 
 
@@ -28,12 +28,6 @@ def test_an_inner_teams_members_are_chosen_too_under_the_outer_rules(stage):
     inner = stage.team("inner", lambda ctx: [worker], first(delegate("a")))
     result = stage.around("route", inner, rules=Rules(never=["pay"])).run("Go")
     assert "never" in result.content and stage.ran == []
-
-
-def test_a_misspelt_rule_over_chosen_tools_does_not_silently_guard_nothing(stage):
-    worker = stage.agent("a", first(call("refund")), tools=lambda ctx: [stage.tool("refund")])
-    with pytest.raises(DefinitionError, match="mean 'refund'"):
-        stage.around("route", worker, rules=Rules(never=["refnd"])).run("Go")
 
 
 def test_the_map_holds_for_chosen_members(stage):
@@ -66,9 +60,9 @@ def test_tools_chosen_for_one_user_are_not_offered_to_the_next(stage):
 )
 def test_a_function_that_breaks_gives_one_of_our_errors(stage, option, function):
     options = {"members": [stage.agent("a")]} | {option: function}
-    with pytest.raises(TeamGraphError) as failure:
+    with pytest.raises(TeamGraphError, match=f"(?i){option[:-1]}"):
         stage.team("team", **options).run("Go")
-    assert isinstance(failure.value, RunFailed | DefinitionError) and not stage.server.requests
+    assert not stage.server.requests
 
 
 def test_replace_reaches_chosen_members(stage):

@@ -1,5 +1,6 @@
 """What a stream gives, at each level."""
 
+import asyncio
 import contextlib
 import json
 import time
@@ -145,3 +146,33 @@ def test_closing_a_stream_early_cancels_gracefully(stage, sample):
 def test_an_unknown_level_is_named(stage):
     with pytest.raises(InvalidInput, match="mean 'team'"):
         list(stage.around("route", stage.agent("a")).stream("Go", events="teams"))
+
+
+async def test_an_async_caller_that_is_cancelled_leaves_a_thread_that_goes_on(stage):
+    stage.compares_usage = False
+    gate = stage.gate()
+    team = stage.around("coordinate", stage.agent("a", lambda _: gate.hold("A.")))
+    running = asyncio.create_task(team.arun("Go", thread_id="t"))
+    await asyncio.to_thread(gate.reached)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    gate.open()
+    assert team.thread("t").status == "cancelled"
+    assert (await team.arun(None, thread_id="t")).content == "A."
+
+
+def test_parallel_members_text_is_told_apart_by_its_path(stage):
+    members = [stage.agent(name, f"{name} " * 20) for name in "ab"]
+    events = list(
+        stage.team("team", members, "Merged.", mode="broadcast").stream("Go", events="all")
+    )
+    for name in "ab":
+        assert "".join(e.content for e in events if e.path == ("team", name)) == f"{name} " * 20
+
+
+def test_an_open_tables_stream_ends_with_its_answer(stage):
+    members = [stage.agent("a", "Ask @b"), stage.agent("b", "Here.")]
+    events = list(stage.team("team", members, mode="open_table").stream("@a go", events="team"))
+    said = [(e.path[-1], e.text) for e in events if e.type == "content_completed"]
+    assert said == [("a", "Ask @b"), ("b", "Here.")] and shown(events) == "Here."

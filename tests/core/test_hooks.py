@@ -1,7 +1,7 @@
 """Hooks run once each, in order, and nothing gets round them."""
 
 import pytest
-from support.teams import approve_all, echo, first, handoff, report, restarted, shown
+from support.teams import approve_all, delegate, echo, first, handoff, report, restarted, shown
 
 from teamgraph import Blocked, Hooks, Limits, RunFailed, Stop
 from teamgraph.testing import call
@@ -176,3 +176,37 @@ def test_hooks_have_events(stage):
     assert events == [
         (f"hook_{at}", n) for n in ("block", "redact") for at in ("started", "completed")
     ]
+
+
+def test_a_nested_teams_hooks_guard_its_task_and_its_result(stage):
+    hooks = Hooks(pre=[redact], post=[lambda ctx, text: text.replace("PRIVATE", "***")])
+    inner = stage.around("route", stage.agent("a", lambda _: "PRIVATE"), name="inner", hooks=hooks)
+    team = stage.team("team", [inner], first(delegate("inner", "Use SECRET")))
+    for _ in range(2):
+        assert team.run("My SECRET", thread_id="t").content == "***"
+    assert "SECRET" not in stage.told("inner") + stage.told("a") and "PRIVATE" not in stage.told(
+        "team"
+    )
+
+
+def test_a_members_post_hook_guards_what_it_hands_on(stage):
+    reply = ["The SECRET is out.", handoff("b", "Use the SECRET")]
+    members = [stage.agent("a", reply, hooks=Hooks(post=[redact])), stage.agent("b", "B.")]
+    stage.team("team", members, mode="swarm").run("Go")
+    assert "Use the ***" in stage.told("b") and "SECRET" not in stage.told("b")
+
+
+def test_a_blocked_answer_does_not_come_back_through_the_history(stage):
+    team = stage.around("route", stage.agent("a", "The SECRET", "Fine."), hooks=Hooks(post=[block]))
+    team.run("Go", thread_id="t")
+    assert team.run(None, thread_id="t").status == "stopped"
+    team.run("Say it in French", thread_id="t")
+    assert "SECRET" not in all_sent(stage) + str(team.thread("t").messages)
+
+
+def test_tool_hooks_wrap_an_external_result(stage):
+    hooks = Hooks(tool=[lambda ctx, call, proceed: redact(ctx, proceed())])
+    worker = stage.agent("a", first(call("get")), tools=[stage.tool("get", external=True)])
+    team = stage.around("route", worker, hooks=hooks)
+    (wanted,) = team.run("Go", thread_id="t").requirements
+    assert team.resume("t", wanted.answer("A SECRET")).content == "A ***"

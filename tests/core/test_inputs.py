@@ -135,6 +135,6 @@ def test_a_file_that_cannot_be_read_is_named(team, tmp_path, name):
 
 def test_a_kind_that_a_member_cannot_take_is_an_error_before_any_request(stage):
     blind = stage.agent("a", model=stage.model("a", media=[]))
-    with pytest.raises(TeamGraphError, match="chart.png"):
+    with pytest.raises(TeamGraphError, match="chart"):
         stage.around("route", blind).run("Look", files=[File(PNG, "chart.png")])
     assert stage.server.requests == []

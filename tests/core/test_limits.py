@@ -222,3 +222,48 @@ def test_a_running_total_gets_each_request_once(stage, sample):
     stage.check_usage(total)
     stage.check_usage(done.usage + other.usage)
     assert done.member_responses[-1].usage.requests >= 2
+
+
+def test_mentions_that_would_pass_the_limit_start_no_turn(stage):
+    members = [stage.agent("a", "@b and @c"), stage.agent("b", "B."), stage.agent("c", "C.")]
+    team = stage.team("team", members, mode="open_table", limits=Limits(handoffs=1))
+    paused = team.run("@a go", thread_id="t")
+    assert measure_of(paused) == "handoffs" and stage.asked("b") == stage.asked("c") == 0
+    assert team.resume("t", paused.requirements[0].extend()).content == "C."
+
+
+def test_an_inner_team_that_stops_at_its_limit_cannot_be_asked_again_for_more(stage):
+    limits = Limits(steps=2, on_limit="stop")
+    member = stage.team("inner", [looper(stage)], mode="pipeline", limits=limits)
+    result = stage.team("team", [member], delegate("inner"), delegate("inner"), "Gave up.").run(
+        "Go"
+    )
+    assert stage.asked("a") == 2 and "limit" in (result.stop_reason or stage.told("team"))
+
+
+def test_a_new_task_does_not_reset_a_threads_spent_limit(stage):
+    limits = Limits(steps=2, per="thread", on_limit="stop")
+    team = stage.team("team", [looper(stage)], mode="pipeline", limits=limits)
+    assert [team.run("Go", thread_id="t").status for _ in "12"] == ["stopped"] * 2
+    assert stage.asked("a") == 2
+
+
+def test_empty_replies_count_toward_tokens(stage):
+    worker = looper(stage, line=costing("", 1000))
+    team = stage.team("team", [worker], mode="pipeline", limits=Limits(tokens=1000))
+    assert measure_of(team.run("Go")) == "tokens" and stage.asked("a") == 1
+
+
+def test_a_running_total_includes_a_failed_run(stage):
+    total = Usage()
+    with pytest.raises(RunFailed):
+        stage.around("route", stage.agent("a", ModelError("Down"))).run("Go", usage=total)
+    stage.check_usage(total)
+
+
+def test_a_members_failed_requests_are_steps(stage):
+    member = stage.agent("a", lambda _: ModelError("Down"))
+    team = stage.team(
+        "team", [member], lambda _: delegate("a"), limits=Limits(steps=6, handoffs=None)
+    )
+    assert measure_of(team.run("Go")) == "steps" and len(stage.server.requests) == 6

@@ -115,7 +115,7 @@ def test_a_huge_result_of_a_member_is_cut_to_fit_its_reader(stage, text):
 def test_a_prompt_that_can_never_fit_fails_with_the_cause(stage):
     model = stage.model("a", summarising("A."), window=100)
     team = stage.around("route", stage.agent("a", model=model, instructions=FILLER * 3))
-    with pytest.raises(RunFailed, match="context|window|fit"):
+    with pytest.raises(RunFailed, match="no room in the 100 tokens"):
         team.run("Go")
     assert stage.asked("a") < 10
 

@@ -1,5 +1,7 @@
 """Planning before acting, and a model's own reasoning."""
 
+import itertools
+
 import pytest
 from support.teams import approve_all, shown
 
@@ -8,7 +10,7 @@ from teamgraph.models import Reply
 from teamgraph.testing import call
 
 PLAN = "1. Look it up\n2. Answer"
-EVENTS = ["reasoning_started", "reasoning_step", "reasoning_step", "reasoning_completed"]
+EVENTS = ["reasoning_started", "reasoning_step", "reasoning_completed"]
 
 
 def test_an_agent_plans_once_and_keeps_its_plan_across_a_pause(stage, sample):
@@ -41,6 +43,8 @@ def test_a_plan_and_native_reasoning_give_the_same_events(stage, native):
     team = stage.team("team", [stage.agent("a")], *replies, reasoning=not native)
     events = list(team.stream("Go", events="team"))
     thoughts = [event for event in events if event.type.startswith("reasoning")]
-    assert [event.type for event in thoughts] == EVENTS and thoughts[-1].text == PLAN
+    assert [kind for kind, _ in itertools.groupby(event.type for event in thoughts)] == EVENTS
+    assert " ".join(step.text for step in thoughts[1:-1]).split() == PLAN.split()
+    assert thoughts[-1].text == PLAN
     assert "".join(event.content for event in events) == shown(events) == "Done."
     assert events.index(thoughts[0]) < [event.type for event in events].index("content")

@@ -10,6 +10,7 @@ from support.teams import PATIENCE, approve_all, echo, first, handoff, restarted
 from teamgraph import (
     InvalidInput,
     Limits,
+    ModelError,
     RunContext,
     StaleDecision,
     TeamGraphError,
@@ -221,3 +222,52 @@ def test_an_approval_and_a_limit_can_wait_together(stage):
     assert team.resume("t", waiting["approval"].approve()).requirements == [waiting["limit"]]
     assert "pay:a" in stage.ran
     assert team.resume("t", waiting["limit"].extend(steps=3)).status == "completed"
+
+
+@pytest.mark.parametrize(
+    "again", [{"amount": 9}, {"amount": 9.0}, {"amount": 9, "tip": 0}], ids=str
+)
+def test_a_call_that_was_cut_off_is_uncertain_in_the_next_task_too(stage, again):
+    async def pay(ctx: RunContext, amount: float, tip: int = 0) -> str:
+        stage.ran.append("pay")
+        await team.acancel(ctx.thread_id)
+        await asyncio.sleep(PATIENCE)
+
+    worker = stage.agent("a", call("pay", amount=9), call("pay", **again), tools=[pay])
+    team = stage.around("route", worker)
+    team.run("Go", thread_id="t")
+    assert [r.kind for r in team.run("Try again", thread_id="t").requirements] == ["uncertain"]
+    assert stage.ran == ["pay"]
+
+
+def test_an_approval_that_was_given_but_not_used_does_not_outlive_a_cancel(stage):
+    team = stage.around("route", payer(stage, approval=True))
+    team.submit(approve_all(team.run("Go", thread_id="t")), thread_id="t")
+    team.cancel("t")
+    assert team.run(None, thread_id="t").status == "paused" and stage.ran == []
+
+
+def test_a_rejected_call_that_is_made_again_asks_again(stage):
+    worker = stage.agent("a", lambda _: call("pay"), tools=[stage.tool("pay", approval=True)])
+    team = stage.around("route", worker)
+    (one,) = team.run("Go", thread_id="t").requirements
+    (two,) = team.resume("t", one.reject()).requirements
+    assert one.id != two.id and stage.ran == []
+
+
+def test_rejecting_a_limit_voids_the_approvals_beside_it(stage):
+    looper = stage.agent("b", call("look"), tools=[stage.tool("look")])
+    members = [payer(stage, approval=True), looper]
+    team = stage.team("team", members, mode="broadcast", limits=Limits(steps=2))
+    waiting = {r.kind: r for r in team.run("Go", thread_id="t").requirements}
+    result = team.resume("t", waiting["limit"].reject())
+    assert (result.status, result.requirements) == ("stopped", [])
+    with pytest.raises(StaleDecision):
+        team.resume("t", waiting["approval"].approve())
+
+
+def test_a_failure_beside_a_pause_keeps_the_requirement_usable(stage):
+    inner = stage.team("inner", [stage.agent("b")], ModelError("Down"))
+    team = stage.team("team", [payer(stage, approval=True), inner], echo, mode="broadcast")
+    result = team.resume("t", *approve_all(team.run("Go", thread_id="t")))
+    assert [r.status for r in result.member_responses] == ["finished", "failed"]

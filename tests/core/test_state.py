@@ -101,3 +101,36 @@ def test_deps_are_never_saved(stage, tmp_path):
     team = stage.around("route", stage.agent("a", first(call("use")), tools=[use]))
     assert team.run("Go", deps={"key": "sk-SECRET"}).content == "9"
     assert not any(b"sk-SECRET" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_write_made_beside_a_paused_member_is_not_undone_by_it(stage):
+    def note(ctx: RunContext) -> str:
+        ctx.state["note"] = "new"
+        return "Noted."
+
+    a = stage.agent("a", first(call("note")), tools=[note])
+    b = stage.agent("b", first(call("add", item="hat")), tools=[tool(add, approval=True)])
+    team = stage.team("team", [a, b], echo, mode="broadcast")
+    paused = team.run("Go", thread_id="t", state={"note": "old"})
+    assert restarted(team).resume("t", *approve_all(paused)).state == {
+        "note": "new",
+        "cart": ["hat"],
+    }
+
+
+def test_a_change_between_equal_values_of_two_types_is_kept(stage):
+    def flag(ctx: RunContext) -> None:
+        ctx.state.update(on=True, empty=None)
+
+    team = stage.around("route", stage.agent("a", first(call("flag"), then="Set."), tools=[flag]))
+    state = team.run("Go", state={"on": 1}).state
+    assert state["on"] is True and state["empty"] is None
+
+
+def test_writes_of_a_cancelled_runs_finished_calls_are_kept(stage):
+    calls = first(call("add", item="hat"), call("pay"))
+    worker = stage.agent("a", calls, tools=[add, stage.tool("pay", approval=True)])
+    team = stage.team("team", [worker], delegate("a"), "Hi.")
+    team.run("Go", thread_id="t")
+    team.cancel("t")
+    assert team.run("Hello", thread_id="t").state == {"cart": ["hat"]}

@@ -112,3 +112,15 @@ def test_a_condition_that_raises_fails_the_run(stage):
     with pytest.raises(RunFailed) as failure:
         pipeline(stage, Stop.when(lambda progress: progress.state["missing"])).run("Go")
     assert isinstance(failure.value.__cause__, KeyError)
+
+
+def test_calls_in_flight_finish_when_a_parallel_member_stops_the_run(stage):
+    gate = stage.gate()
+    slow = stage.agent("slow", first(call("nap")), tools=[stage.tool("nap", gate.hold)])
+    quick = stage.agent("quick", lambda _: gate.reached() or "HALT")
+    team = stage.team("team", [slow, quick], "Merged.", mode="broadcast", stop=Stop.on_text("HALT"))
+    for event in team.stream("Go", thread_id="t", events="team"):
+        if event.type == "member_completed":
+            gate.open()
+    assert event.type == "run_stopped" and stage.asked("slow") == 1
+    assert team.run(None, thread_id="t").content == "Merged." and stage.ran == ["nap"]

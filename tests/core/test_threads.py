@@ -9,9 +9,11 @@ from support.teams import approve_all, delegate, first, handoff, restarted
 from teamgraph import (
     Coordinate,
     DefinitionError,
+    InvalidInput,
     Limits,
     ModelError,
     RunFailed,
+    StaleDecision,
     ThreadNotFound,
     ThreadPaused,
 )
@@ -212,3 +214,29 @@ def test_a_guest_may_be_refused(stage, greeter):
     with pytest.raises(DefinitionError, match="guest"):
         greeter.replace(mode=Coordinate(guests=False)).thread("t").invite(stage.agent("b"))
     assert greeter.thread("t").guests == []
+
+
+def test_a_guests_own_guards_hold_after_a_restart(stage, greeter):
+    greeter.run("Go", thread_id="t")
+    guest = stage.agent("guest", first(call("pay")), tools=[stage.tool("pay", approval=True)])
+    greeter.thread("t").invite(guest)
+    decisions = approve_all(greeter.run("@guest pay", thread_id="t"))
+    again = restarted(greeter)
+    again.thread("t").invite(guest)
+    assert again.resume("t", *decisions).content == "pay is done" and stage.ran == ["pay"]
+
+
+def test_a_run_id_that_comes_with_another_task_is_not_answered_with_the_old_result(greeter):
+    greeter.run("Refund order 17", thread_id="t", run_id="r")
+    with pytest.raises(InvalidInput, match="run_id"):
+        greeter.run("Refund order 18", thread_id="t", run_id="r")
+
+
+def test_a_deleted_threads_id_starts_afresh(stage, team):
+    old = approve_all(team.run("Old task", thread_id="t", user_id="ann", state={"n": 1}))
+    stage.compares_usage = False
+    team.thread("t").delete()
+    assert team.run("New task", thread_id="t", user_id="bob").state == {}
+    with pytest.raises(StaleDecision):
+        team.resume("t", *old)
+    assert "Old task" not in stage.told("team") + stage.told("a")

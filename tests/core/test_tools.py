@@ -4,17 +4,18 @@ import asyncio
 import contextvars
 import enum
 import functools
+import json
 import threading
 from datetime import date
 from typing import Annotated, Literal
 
 import pytest
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import StructuredTool, ToolException
 from pydantic import BaseModel, Field
 from support.teams import PATIENCE, approve_all, first
 
-from teamgraph import Agent, DefinitionError, RunContext, tool
-from teamgraph.testing import call
+from teamgraph import Agent, DefinitionError, RunContext, Team, tool
+from teamgraph.testing import ScriptedModel, call
 
 
 def use(stage, source, /, **arguments):
@@ -249,3 +250,30 @@ def test_calls_that_the_provider_gives_one_id_are_told_apart(stage):
     worker = stage.agent("a", calls[:2], calls[2], "Done.", tools=[stage.tool("look")])
     stage.around("route", worker).run("Go")
     assert stage.results("a") == ["look a done", "look b done", "look c done"]
+
+
+def test_an_unscripted_call_fails_the_test_and_is_no_failed_member():
+    member = Agent("a", model=ScriptedModel([]))
+    lead = ScriptedModel([call("delegate", member="a", task="Go"), "Done."])
+    with pytest.raises(AssertionError, match="no reply left"):
+        Team("team", [member], model=lead).run("Go")
+
+
+def test_a_langchain_tools_own_error_and_async_side_are_used(stage):
+    async def fetch(n: int) -> str:
+        raise ToolException(f"No page {n}")
+
+    assert "No page 3" in use(
+        stage, StructuredTool.from_function(coroutine=fetch, description="Get"), n=3
+    )
+
+
+def test_a_tool_that_changes_its_arguments_does_not_change_the_record(stage):
+    def drain(items: list, extra: dict) -> int:
+        items.clear()
+        extra["inner"].clear()
+        return 0
+
+    use(stage, drain, items=[1], extra={"inner": [2]})
+    (made,) = stage.requests("a")[-1].messages[-2]["tool_calls"]
+    assert json.loads(made["function"]["arguments"]) == {"items": [1], "extra": {"inner": [2]}}

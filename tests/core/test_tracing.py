@@ -18,7 +18,7 @@ CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 @pytest.fixture
 def spans(monkeypatch):
-    """The spans that have ended. OpenTelemetry lets a provider be set only once, so it is patched."""
+    """The spans that have ended. A provider can be set only once, so it is patched in."""
     provider, exporter = TracerProvider(), InMemorySpanExporter()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
@@ -62,13 +62,12 @@ def test_names_follow_the_conventions_and_text_is_sent_only_on_request(
     monkeypatch.setenv(CAPTURE, capture)
     team_with(stage).run("SECRET task", thread_id="t")
     known = {value for name, value in vars(conventions).items() if name.startswith("GEN_AI_")}
+    operations = {known.value for known in conventions.GenAiOperationNameValues}
     for span in spans():
         assert {name for name in span.attributes if name.startswith("gen_ai.")} <= known
-        operation = conventions.GenAiOperationNameValues(span.attributes["gen_ai.operation.name"])
-        assert (
-            span.name.startswith(operation.value)
-            and span.attributes["gen_ai.conversation.id"] == "t"
-        )
+        operation = span.attributes["gen_ai.operation.name"]
+        assert operation in operations
+        assert span.name.startswith(operation) and span.attributes["gen_ai.conversation.id"] == "t"
     assert ("SECRET" in "".join(span.to_json() for span in spans())) == (capture == "true")
     chats = [span for span in spans() if span.name.startswith("chat")]
     assert {(s.kind, s.attributes["gen_ai.provider.name"]) for s in chats} == {

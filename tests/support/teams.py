@@ -59,7 +59,7 @@ def results_in(request):
 
 
 def echo(request):
-    """A script that answers with the tool results that it has just had, or else the last message."""
+    """A script that answers with its latest tool results, or else the last message."""
     latest = max(i for i, message in enumerate(request.messages) if message["role"] != "tool")
     return " | ".join(map(text_of, request.messages[latest + 1 :] or request.messages[-1:]))
 
@@ -190,6 +190,11 @@ class Stage:
     def requests(self, name):
         return self.server.requests_to(name)
 
+    @property
+    def speakers(self):
+        """The model of each request, in order."""
+        return [request.model for request in self.server.requests]
+
     def asked(self, name):
         return len(self.requests(name))
 
@@ -209,9 +214,8 @@ class Stage:
     def check_usage(self, usage):
         names = ("requests", "input_tokens", "output_tokens", "cached_tokens")
         for total in usage, sum(usage.by_member.values(), Usage()):
-            assert [getattr(total, n) for n in names] == [
-                getattr(self.server.usage, n) for n in names
-            ]
+            ours, theirs = ([getattr(u, n) for n in names] for u in (total, self.server.usage))
+            assert ours == theirs, f"{names}: {ours}, but the server reported {theirs}"
 
     def spawn(self, code):
         """A new process, in which `"openai:NAME"` is a scripted model and `store` is the store."""
