@@ -104,6 +104,8 @@ class PostgresFeed(Feed):
             self._bell = bell
             line.listen({_COMMON})
             line.send({_COMMON: {"hello": True}})
+            with self._lock:
+                self._newcomers.update(self._followers)
             announce_at = 0.0
             while self._is_needed():
                 if is_time := time.monotonic() > announce_at:
@@ -138,10 +140,11 @@ class PostgresFeed(Feed):
             elif "hello" in message:
                 self._newcomers.update(self._followers)
             else:
+                behind = {*message["joined"], *message["followed"] - self._wanted.keys()}
                 until = time.monotonic() + _WANTED_SECONDS
                 self._wanted.update(dict.fromkeys(message["followed"], until))
-                for joined in self._recent.keys() & message["joined"]:
-                    recent, unsent = self._recent[joined], self._outbox[joined]
+                for thread in self._recent.keys() & behind:
+                    recent, unsent = self._recent[thread], self._outbox[thread]
                     # The two end with the same events, so the longer holds the other.
                     if len(recent) > len(unsent):
                         unsent[:] = recent
@@ -154,7 +157,7 @@ class _Line:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        [(self._prefix,)] = connection.execute("select channel from teamgraph_feed")
+        [(self._prefix,)] = connection.execute("select channel from teamgraph_format")
         self._listening: set[int] = set()
         self._parts: list[str] = []
 

@@ -63,7 +63,7 @@ class PostgresDriver(Driver):
             # PostgreSQL would answer the commit of a failed transaction with a silent rollback.
             if connection.info.transaction_status == TransactionStatus.INERROR:
                 raise self._failure("a statement failed, so its transaction was undone")
-            await self._finish(connection.commit)
+            await queries.rows("commit")
         except Exception:
             with suppress(StoreError):
                 await self._finish(connection.rollback)
@@ -115,16 +115,19 @@ class PostgresDriver(Driver):
 
 
 class _Transaction:
-    """Its `begin` travels with its first statement, which spares a round trip."""
+    """Its `begin`, and each `write`, travel with the next statement, which spares round trips."""
 
     def __init__(self, finish: Callable[..., Awaitable[Any]], connection: Connection) -> None:
         self._finish, self._connection = finish, connection
+        self._unsent: list[Statement] = [("begin", ())]
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
-        idle = self._connection.info.transaction_status == TransactionStatus.IDLE
-        statements = [("begin", ()), (sql, values)] if idle else [(sql, values)]
+        statements, self._unsent = [*self._unsent, (sql, values)], []
         rows: list[Row] = await self._finish(_execute, self._connection, statements, -1)
         return rows
+
+    async def write(self, statements: Sequence[Statement]) -> None:
+        self._unsent += statements
 
 
 def _execute(connection: Connection, statements: Sequence[Statement], wanted: int = 0) -> list[Row]:

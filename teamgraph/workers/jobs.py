@@ -14,10 +14,9 @@ from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
-from teamgraph.runs.ending import CANCELLED
+from teamgraph.runs.ending import CANCELLED, MOST_TRIES
 from teamgraph.state.values import Json, storable
 
-MOST_TRIES = 3
 CRASHED = f"The run crashed its worker {MOST_TRIES} times. run(None) tries it again."
 _STILL_QUEUED = "id = ? and fence = ? and status = 'queued'"
 

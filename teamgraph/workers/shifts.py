@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import Any
 
+from teamgraph.background import call
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.attempt import Attempt
@@ -14,10 +16,10 @@ from teamgraph.runs import loop
 from teamgraph.runs.ending import HANDED_OVER
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
+from teamgraph.team import Team
 from teamgraph.workers.jobs import Job, fail, reason_for
 
-if TYPE_CHECKING:
-    from teamgraph.team import Team
+TeamFor = Callable[[Team, str], Team | Awaitable[Team]]
 
 log = logging.getLogger("teamgraph.workers")
 
@@ -44,10 +46,11 @@ class Shift(Speaker):
         if self.attempt:
             self.attempt.end(**HANDED_OVER)
 
-    async def work(self, store: Store, team: Team, deps: Any) -> None:
+    async def work(self, store: Store, team: Team, deps: Any, team_for: TeamFor | None) -> None:
         thread_id = self.job.thread_id
         order = Order(thread_id, deps=deps, fence=self.job.fence)
         try:
+            team = await call(team_for, team, thread_id) if team_for else team
             result = await loop.run(store, team.seats, order, self)
         except (ThreadBusy, ThreadNotFound):
             log.info("The thread %r has passed out of this worker's hands.", thread_id)

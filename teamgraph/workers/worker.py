@@ -15,11 +15,12 @@ from teamgraph.background import call, wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
+from teamgraph.runs.ending import MOST_TRIES
 from teamgraph.team import Team
 from teamgraph.workers import jobs
 from teamgraph.workers.queues import Queue, queue_for
 from teamgraph.workers.routines import fire_due
-from teamgraph.workers.shifts import Shift
+from teamgraph.workers.shifts import Shift, TeamFor
 
 Teams = Team | Iterable[Team]
 
@@ -43,6 +44,8 @@ class Worker:
         deps: Live objects for each run's `RunContext.deps`.
         drain: Seconds that runs get to finish after `stop()`. Those that need longer finish the
             calls that they have started, and are left for another worker.
+        team_for: A sync or async function of a team and a thread's id, which gives the team as
+            that thread is to have it.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Worker:
         concurrency: int = 10,
         deps: Any = None,
         drain: float = 15.0,
+        team_for: TeamFor | None = None,
     ) -> None:
         if not isinstance(concurrency, int) or concurrency < 0:
             raise DefinitionError(f"concurrency must be a whole number, not {concurrency!r}.")
@@ -64,6 +68,7 @@ class Worker:
             raise DefinitionError("A worker needs at least one team.")
         self._store = _store_of(self._teams.values()) if store is None else Store.at(store)
         self._concurrency, self._deps, self._drain = concurrency, deps, drain
+        self._team_for = team_for
         self._shifts: dict[asyncio.Task[None], Shift] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed = asyncio.Event()
@@ -127,14 +132,15 @@ class Worker:
             await self._pause(queue.poll_every)
             return
         # Nobody knows which of a dead worker's runs killed it, so a last try is made alone.
-        is_on_trial = job.tries >= jobs.MOST_TRIES - 1
+        is_on_trial = job.tries >= MOST_TRIES - 1
         if is_on_trial:
             await self._hand_over_all()
         is_ours = await jobs.reserve(self._store, job)
         await queue.settle()  # first, so that a run that kills the process leaves no job behind
         if is_ours:
             shift = Shift(job, seconds=_TRIAL_SECONDS if is_on_trial else None)
-            task = asyncio.create_task(shift.work(self._store, teams[job.team], self._deps))
+            work = shift.work(self._store, teams[job.team], self._deps, self._team_for)
+            task = asyncio.create_task(work)
             self._shifts[task] = shift
             task.add_done_callback(self._end_shift)
         if is_on_trial:

@@ -26,12 +26,12 @@ def test_all_that_a_store_holds_goes_on_in_the_copy(source, any_store, tmp_path)
     source.submit("queued")
     big = File(bytes(range(256)) * 20_000, name="big.png", media_type="image/png")
     solo(source.store).run("Naïve \0 100% 'quoted'?", files=[big], thread_id="odd")
-    for n in range(501):
-        old.memories(user_id=f"user{n}").add(f"Likes {n} teas")
+    old.memories(user_id="ann").add("Likes tea")
     routine = Routines(old).add("@yearly", "Plan")
     (tmp_path / "animals.txt").write_text("The wombat digs.")
     librarian(source.store, tmp_path).run("Look it up")
-    sql(old, "insert into web_teams values ('', 'made', 1, '{}')")
+    for version in range(501):  # more than one batch
+        sql(old, "insert into web_teams values ('', 'made', ?, '{}')", version)
 
     reports = []
     copied = copy_store(source.store, any_store, progress=lambda *report: reports.append(report))

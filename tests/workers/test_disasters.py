@@ -2,12 +2,15 @@
 
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
 from support.workers import PATIENCE, run_directly, sql, until, working
 
 from teamgraph import RunFailed
+
+ACTS = ("charge", "ship", "refund")
 
 
 def at_rest(shop):
@@ -23,58 +26,87 @@ def drain(worker, number=signal.SIGTERM):
 def test_200_threads_outlast_a_kill_a_freeze_and_a_database_crash(postgres_shop, postgres):
     shop = postgres_shop
     orders = [f"{'refund' if n % 10 == 0 else 'order'}{n}" for n in range(200)]
-    workers = killed, frozen, steady = [shop.start_worker(concurrency=5) for _ in range(3)]
-    threads = [shop.submit(order) for order in orders[:60]]
-    until(lambda: sql(shop.team, "select to_regclass('procrastinate_workers')")[0][0])
-    until(lambda: len(sql(shop.team, "select id from procrastinate_workers")) == len(workers))
+    killed, frozen, steady = [shop.start_worker(concurrency=5) for _ in range(3)]
+    threads = [shop.submit(order) for order in orders[:20]]
+    until(lambda: at_rest(shop) >= 10)
 
     shop.hold("model", killed.pid)
-    let_tools_return = shop.hold("tool", frozen.pid)
-    threads += [shop.submit(order) for order in orders[60:120]]
+    let_frozen_go = shop.hold("tool", frozen.pid)
+    let_steady_go = shop.hold("model", steady.pid)  # so that it leaves the others some work
+    threads += [shop.submit(order) for order in orders[20:40]]
     until(lambda: shop.noted("held", by=killed) and shop.noted("held", by=frozen))
     killed.kill()
     os.kill(frozen.pid, signal.SIGSTOP)
 
-    let_models_return = shop.hold("model", steady.pid)
-    threads += [shop.submit(order) for order in orders[120:]]
-    let_models_return()
-    ended = at_rest(shop)
-    until(lambda: at_rest(shop) > ended + 5)
+    threads += [shop.submit(order) for order in orders[40:]]
+    let_steady_go()
+    until(lambda: at_rest(shop) >= 60)
     postgres.restart("immediate")
     until(lambda: at_rest(shop) == 200, patience=2 * PATIENCE)
-
-    def everything():
-        return sql(shop.team, "select count(*) from journal"), (shop.folder / "notes").read_text()
-
-    before = everything()
     drain(steady)
-    let_tools_return()
+
+    def all_that_was_done():
+        records = sql(shop.team, "select count(*) from journal where thread <= 200")
+        return records, [(act, o) for act in ACTS for o in shop.noted(act) if o != "late"]
+
+    before = all_that_was_done()
+    let_frozen_go()
     os.kill(frozen.pid, signal.SIGCONT)
-    until(lambda: sql(shop.team, "select 1 from procrastinate_workers where "
-                      "last_heartbeat > now() - interval '3 s'"))  # fmt: skip
-    assert everything() == before
     assert shop.submit("late").wait(PATIENCE).status == "completed"
     drain(frozen)
+    assert all_that_was_done() == before
 
-    done = Counter((act, o) for act in ("charge", "ship", "refund") for o in shop.noted(act))
+    done = Counter(before[1])
     assert set(done.values()) == {1} and not shop.noted("refund")
-    assert set(shop.noted("charge", by=frozen) + shop.noted("ship", by=frozen)) >= {"late"}
-    asks = {}
+    in_doubt = set()
     for thread in threads:
-        result = thread.wait(0.1 + PATIENCE)
-        if result.status == "completed":
-            assert result.content == f"Order {thread.id} is done."
-            assert done["charge", thread.id] == done["ship", thread.id] == 1
+        result = thread.wait(PATIENCE)
+        asks = [(ask.kind, ask.tool) for ask in result.requirements]
+        if asks in ([("uncertain", "charge")], [("uncertain", "ship")]):
+            in_doubt.add(thread.id)
+        elif thread.id.startswith("refund"):
+            assert asks == [("approval", "refund")] and done["charge", thread.id]
         else:
-            [requirement] = result.requirements
-            asks[thread.id] = requirement.kind
-            assert requirement.kind == ("approval" if requirement.tool == "refund" else "uncertain")
-    in_doubt = {order for order, kind in asks.items() if kind == "uncertain"}
+            assert result.content == f"Order {thread.id} is done."
+            assert done["charge", thread.id] and done["ship", thread.id]
     assert in_doubt >= set(shop.noted("held", by=frozen))
     assert len(in_doubt) <= 15  # no more than were in flight
-    assert not in_doubt & set(shop.noted("held", by=killed)) - set(shop.noted("charge", by=frozen))
-    assert sql(shop.team, "select count(*) from journal where kind = 'finished'"
-               " group by thread, key having sum((body not like '{\"error\"%')::int) > 1") == []  # fmt: skip
+    finishes = "select 1 from journal where kind = 'finished' and body not like '{\"error\"%'"
+    assert sql(shop.team, f"{finishes} group by thread, key having count(*) > 1") == []
+
+
+def test_a_worker_that_froze_just_after_recording_a_start_does_not_start(shop, monkeypatch):
+    db = shop.team.storage.db
+    batch, clock = db.batch, time.time
+
+    async def freezing(statements, **options):
+        rows = await batch(statements, **options)
+        if '"kind":"tool"' in str(statements):
+            monkeypatch.undo()
+            await db.rows("update threads set status = 'queued', fence = fence + 1, owner = null,"
+                          " lease_until = 0")  # fmt: skip
+            monkeypatch.setattr(time, "time", lambda: clock() + 20)
+        return rows
+
+    thread = shop.submit("order")
+    monkeypatch.setattr(db, "batch", freezing)
+    with working(shop.team):
+        assert [ask.kind for ask in thread.wait(PATIENCE).requirements] == ["uncertain"]
+    assert shop.noted("charge") == []
+
+
+def test_a_follower_stays_with_a_thread_whose_worker_dies(postgres_shop):
+    shop = postgres_shop
+    release = shop.hold("model", "order")
+    thread, worker = shop.submit("order"), shop.start_worker()
+    until(lambda: shop.noted("held"))
+    worker.kill()
+    worker.join()
+    release()
+    events = iter(thread.events(follow=True))
+    next(events)
+    with working(shop.team):
+        assert list(events)[-1].type == "run_completed"
 
 
 def test_a_dead_workers_thread_is_finished_by_another_but_a_users_own_run_is_left(shop):

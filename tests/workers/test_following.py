@@ -92,6 +92,7 @@ def test_one_who_comes_in_mid_reply_gets_its_start(postgres_url, is_elsewhere):
         follower = Follower(elsewhere(postgres_url) if is_elsewhere else postgres_url, "t")
         model.pieces.append("three")
         follower.hears("One two three")
+    follower.join(PATIENCE)
 
 
 def test_text_goes_on_after_a_database_restart(postgres, postgres_url):
@@ -104,13 +105,14 @@ def test_text_goes_on_after_a_database_restart(postgres, postgres_url):
         postgres.start()
         model.pieces.append("after.")
         follower.hears("Before, during, after.")
+    follower.join(PATIENCE)
 
 
 def test_no_text_is_sent_while_nobody_follows(postgres, postgres_url):
     team = solo(postgres_url, lambda request: "Secret words")
     with working(team), psycopg.connect(postgres_url, autocommit=True) as spy:
         team.threads()
-        [(channel,)] = spy.execute("select channel from teamgraph_store.teamgraph_feed")
+        [(channel,)] = spy.execute("select channel from teamgraph_store.teamgraph_format")
         spy.execute(f'listen "{channel} 1"; listen "{channel} 0"')
         assert team.submit("Speak").wait(PATIENCE).content == "Secret words"
         heard = [notification.payload for notification in spy.notifies(timeout=0.2)]

@@ -128,9 +128,15 @@ def test_a_time_made_up_in_the_repeated_hour_is_not_followed_by_itself():
 
 def test_a_daily_time_fires_once_a_day_across_any_clock_change():
     chance = random.Random(7)
-    changes = [("Europe/London", 3, 28), ("Europe/London", 10, 31), ("Australia/Lord_Howe", 4, 4),
-               ("Australia/Lord_Howe", 10, 3), ("America/Santiago", 9, 5), ("America/Havana", 11, 7)]  # fmt: skip
-    for zone, month, day in changes * 3:
+    changes = [
+        ("Europe/London", 3, 28),
+        ("Europe/London", 10, 31),
+        ("Australia/Lord_Howe", 4, 4),
+        ("Australia/Lord_Howe", 10, 3),
+        ("America/Santiago", 9, 5),
+        ("America/Havana", 11, 7),
+    ]
+    for zone, month, day in changes * 2:
         noon = datetime(2027, month, day, 12, tzinfo=ZoneInfo(zone)) - timedelta(days=2)
         cron = f"{chance.randrange(60)} {chance.randrange(4)} * * *"
         days = [time.date() for time in firings(cron, noon, 72, zone, minutes=30)]

@@ -8,7 +8,17 @@ from datetime import timedelta
 import pytest
 from support.workers import PATIENCE, results_in, solo, sql, until, working
 
-from teamgraph import Agent, DefinitionError, Rules, RunContext, RunFailed, StoreError, Team, tool
+from teamgraph import (
+    Agent,
+    DefinitionError,
+    Limits,
+    Rules,
+    RunContext,
+    RunFailed,
+    StoreError,
+    Team,
+    tool,
+)
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.workers import Worker
 
@@ -82,6 +92,13 @@ def test_runs_get_the_workers_store_and_deps(any_store):
         assert thread.wait(PATIENCE).content == "ann pool 1"
 
 
+def test_a_thread_can_have_its_own_variant_of_the_team():
+    team = solo(None)
+    threads = [team.submit("Hello", thread_id=name) for name in ("one", "two")]
+    with working(team, team_for=lambda team, id: team.replace(model=ScriptedModel([id]))):
+        assert [thread.wait(PATIENCE).content for thread in threads] == ["one", "two"]
+
+
 def test_approvals_expire_except_in_a_users_own_graph(any_store):
     from langgraph.checkpoint.memory import InMemorySaver
 
@@ -144,26 +161,28 @@ async def test_cancelling_an_embedded_worker_hands_its_runs_over(shop):
     asyncio.get_running_loop().call_later(0.1, release)
     with pytest.raises(asyncio.CancelledError):
         await serving
-    assert thread.status == "queued" and [step.output is not None for step in thread.steps()] == [
-        True,
-        True,
-    ]
+    assert thread.status == "queued"
+    assert [step.kind for step in thread.steps() if step.output is not None] == ["model", "tool"]
 
 
-def test_a_run_on_its_last_try_gives_way_once_it_has_proved_harmless(shop, monkeypatch):
-    monkeypatch.setattr("teamgraph.workers.worker._TRIAL_SECONDS", 0.01)
-    release = shop.hold("model", "suspect")
-    suspect, other = shop.submit("suspect"), shop.submit("other")
-    sql(shop.team, "update threads set tries = 2, fence = fence + 1 where id = 'suspect'")
-    with working(shop.team):
-        until(lambda: shop.noted("held"))
-        time.sleep(0.2)
-        assert other.status == "queued"
-        finish = shop.hold("tool", "suspect")
-        release()
-        assert other.wait(PATIENCE).status == "completed"
-        finish()
-        assert suspect.wait(PATIENCE).status == "completed"
+def test_a_run_on_its_last_try_gives_way_once_it_has_proved_harmless(any_store, monkeypatch):
+    monkeypatch.setattr("teamgraph.workers.worker._TRIAL_SECONDS", 0.1)
+    other_has_run = threading.Event()
+
+    def look() -> str:
+        """Look again."""
+        return str(other_has_run.wait(0.02))
+
+    def reply(request):
+        if request.messages[1]["content"].endswith("Other"):
+            other_has_run.set()
+        return "Done." if other_has_run.is_set() else call("look")
+
+    team = solo(any_store, reply, tools=[look], limits=Limits(steps=None, tokens=None))
+    other, suspect = team.submit("Other"), team.submit("Suspect")
+    sql(team, "update threads set tries = 2, fence = fence + 1 where id = ?", suspect.id)
+    with working(team):
+        assert other.wait(PATIENCE).content == suspect.wait(PATIENCE).content == "Done."
 
 
 def test_a_newer_procrastinate_migrates_its_tables(postgres_url, monkeypatch, tmp_path):

@@ -2,7 +2,6 @@ create index threads_for_workers on threads (lease_until) where tries is not nul
 create index threads_by_expiry on threads (expires_at) where expires_at is not null;
 
 -- Any role may LISTEN on any channel, so the feed's channels have names that only we can read.
-create table teamgraph_feed (channel text not null);
-insert into teamgraph_feed values (md5(gen_random_uuid()::text));
+alter table teamgraph_format add column channel text not null default md5(gen_random_uuid()::text);
 
 create table copies (digest text not null);  -- of the store that was copied into this one
