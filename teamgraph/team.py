@@ -277,7 +277,7 @@ class Team(TeamSpec):
         """What the team and its agents remember of one user: list, add, share and delete."""
         from teamgraph.recall.memory import Memories
 
-        agents = [part.name for _, part in self.walk() if isinstance(part, Agent)]
+        agents = [part.name for _, part in self.walk() if isinstance(part, Agent) and part.memory]
         user_id = identifier("user_id", user_id)
         return Memories(self.storage.db, team=self.name, agents=agents, user_id=user_id)
 

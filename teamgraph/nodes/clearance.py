@@ -33,6 +33,14 @@ class Cleared:
     carried: bool = False
 
     @property
+    def started(self) -> Json:
+        """The body of its `started` record."""
+        started: Json = {"kind": "tool", "name": self.tool.name, "arguments": self.arguments}
+        if repr(self.keywords) != repr(self.arguments):
+            started["validated"] = storable(self.keywords)
+        return started | {"carried": True} if self.carried else started
+
+    @property
     def preface(self) -> str:
         """Tells the model if what ran is not what it asked for."""
         hidden = self.tool.user_input
@@ -51,15 +59,16 @@ async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cl
         cleared = gate.cleared(call.effect.input["arguments"], guarded=True)
         return cleared if tool.idempotent or tool.external else gate.despite_doubt(cleared)
     cleared = gate.cleared(gate.with_user_input())
-    same_call = signature(tool.name, cleared.arguments)
-    if not tool.idempotent and same_call in attempt.thread.in_doubt:
+    thread = attempt.thread
+    same_call = signature(cleared.started) if thread.in_doubt or thread.carried else ""
+    if not tool.idempotent and same_call in thread.in_doubt:
         return gate.despite_doubt(cleared)
     if await gate.needs_approval(cleared):
         cleared = gate.approved(cleared)
     if tool.external:
         answer = gate.ask("external", f"{seat.spec.name} needs the result of {tool.name}.", cleared)
         cleared.known = {"result": cleared.preface + to_text(answer.value)}
-    elif not cleared.guarded and (results := attempt.thread.carried.get(same_call)):
+    elif not cleared.guarded and (results := thread.carried.get(same_call)):
         cleared.known, cleared.carried = results[0], True
     return cleared
 

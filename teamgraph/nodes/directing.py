@@ -46,7 +46,7 @@ async def _reopen(attempt: Attempt, team: Turn, last: Turn) -> None:
     assert last.outcome
     member, outcome = last.member, last.outcome
     if last.ending["then"] != USER:
-        said = outcome.content or outcome.error
+        said = outcome.error or outcome.content
         attempt.stop_once(last, f"{member} reported {outcome.status}: {said}")
         open_turn(attempt, team, next_hop(last), member, task=wording.GO_ON)
         return
@@ -77,7 +77,7 @@ def _next_move(
     if addressed := _addressed(team, seat):
         return Answer(outcomes[-1]) if outcomes else Assign(addressed, sees_all=mode.models_choose)
     earlier = attempt.thread.before(team) if not outcomes else []
-    speaker = _last_speaker(earlier[-1]) if earlier else None
+    speaker = next(filter(None, map(_last_speaker, reversed(earlier))), None)
     speaker = speaker if speaker in seat.members else None
     work = Work(team.task, seat.members, seat.lead, seat.spec.handoffs, outcomes, speaker)
     try:
@@ -94,7 +94,8 @@ def _addressed(team: Turn, seat: TeamSeat) -> str | None:
 
 
 def _last_speaker(team: Turn) -> str | None:
-    return team.slots[-1].turns[-1].member if team.slots else None
+    turns = (turn for slot in reversed(team.slots) for turn in reversed(slot.turns))
+    return next((turn.member for turn in turns if turn.replies or turn.outcome), None)
 
 
 def _passed_review(slot: Slot) -> bool:

@@ -49,7 +49,6 @@ async def finish(
     **more: Any,
 ) -> Json:
     """Pass a result through its post-hooks, and return the `outcome` record for it."""
-    attempt.admit_ending(turn)
     seat = attempt.team_seat(turn) if turn.is_team else attempt.seat(turn)
     teams = attempt.team_seat(turn.team).chain if turn.team else ()
     outcome = {"status": status, "to": to, "schema": schema, **more}
@@ -70,6 +69,7 @@ async def finish(
             except InvalidInput as error:
                 raise StepFailed(f"A post-hook broke the output schema: {error}") from error
         content = passed
+    attempt.admit_ending(turn)
     outcome = {name: value for name, value in outcome.items() if value}
     return (
         outcome if content == _stored_text(attempt, turn, more) else outcome | {"content": content}

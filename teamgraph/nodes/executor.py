@@ -58,12 +58,9 @@ async def _all(calls: list[Any]) -> None:
 
 
 async def run_call(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> None:
-    started: Json = {"kind": "tool", "name": cleared.tool.name, "arguments": cleared.arguments}
-    if cleared.carried:
-        started["carried"] = True
     work = functools.partial(_result, attempt, turn, seat, cleared)
     with contextlib.suppress(Hold):
-        await attempt.effect(turn, cleared.call.key, started, work, sync=cleared.guarded)
+        await attempt.effect(turn, cleared.call.key, cleared.started, work, sync=cleared.guarded)
 
 
 async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> Json:

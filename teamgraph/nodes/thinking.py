@@ -55,7 +55,8 @@ async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) 
     ending: Json = {"schema": schema and schema.definition}
     if reply.truncated:
         ending |= {"error": "The reply was cut at the model's cap on length."}
-        ending |= {"status": "partial" if turn.is_read else "finished"}
+        is_expected = getattr(seat.model, "max_tokens", None) and not turn.is_read
+        ending |= {"status": "finished" if is_expected else "partial"}
     attempt.journal.add("outcome", turn.key, await finish(attempt, turn, reply.text, **ending))
 
 

@@ -39,7 +39,7 @@ def _attributed(outcome: Outcome) -> str:
 def _calls_made(turn: Turn) -> Iterator[tuple[str, Call]]:
     for reply in turn.replies:
         for call in reply.calls:
-            if not call.slots and not call.is_control:
+            if call.slots or not call.is_control:
                 shown = clip(to_json(call.arguments), _ARGUMENT_BYTES)
                 yield f"{call.name} {shown}", call
 
@@ -55,7 +55,7 @@ def told(turn: Turn) -> Iterator[str]:
     assert turn.outcome
     if "then" in turn.ending:
         for described, call in _calls_made(turn):
-            yield f"[{turn.member} used {described}] {call.result}"
+            yield f"[{turn.member} used {described}] {result_of_call(call)}"
         if turn.replies and turn.replies[-1].calls and turn.replies[-1].text:
             yield f"[{turn.member}] {turn.replies[-1].text}"
     if to := turn.ending.get("to"):
@@ -69,6 +69,8 @@ def cut_off(team: Turn) -> str:
     lines = ["[This was cut off before it was answered.]"]
     for turn in team.downward():
         for described, call in _calls_made(turn):
+            if call.slots:
+                continue  # that work is told in its own turn
             if call.result is not None:
                 lines.append(f"[{turn.member} used {described}] {call.result}")
             elif call.effect and call.effect.is_open:

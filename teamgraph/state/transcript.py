@@ -40,9 +40,10 @@ class Record:
     body: Json
 
 
-def signature(tool: str, arguments: Json | None) -> str:
-    """Equal for calls that would do the same thing."""
-    return tool + orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()
+def signature(started: Json) -> str:
+    """Equal for calls that would do the same thing, however their arguments were spelt."""
+    arguments = started.get("validated", started["arguments"])
+    return f"{started['name']}{orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()}"
 
 
 @dataclass(eq=False)
@@ -138,7 +139,7 @@ class Transcript:
 
     def _doubt_what_is_in_flight(self) -> None:
         for effect in self._in_flight.values():
-            self.in_doubt.add(signature(effect.input["name"], effect.input["arguments"]))
+            self.in_doubt.add(signature(effect.input))
         self._in_flight.clear()
 
     def _on_turn(self, record: Record, body: Json) -> None:
@@ -211,15 +212,13 @@ class Transcript:
         if body["kind"] == "tool":
             self.calls[record.key].effect = effect
             self._in_flight[record.key] = effect
-            results = (
-                body.get("carried") and self.carried[signature(body["name"], body["arguments"])]
-            )
+            results = body.get("carried") and self.carried[signature(body)]
             if results and len(results) > 1:  # the last one stands for any further repeat
                 results.pop(0)
             if turn.run.asks:
                 turn.run.asks.pop((record.key, "approval"), None)
                 if turn.run.asks.pop((record.key, "uncertain"), None):
-                    self.in_doubt.discard(signature(body["name"], body["arguments"]))
+                    self.in_doubt.discard(signature(body))
 
     def _on_finished(self, record: Record, body: Json) -> None:
         effect = self.effects[record.key]
@@ -268,9 +267,9 @@ class Transcript:
         call = self.calls[effect.key]
         call.result, call.failed = body["result"], body.get("failed", False)
         if body.get("timed_out"):
-            self.in_doubt.add(signature(call.name, effect.input["arguments"]))
+            self.in_doubt.add(signature(effect.input))
         elif body.get("late"):
-            self.in_doubt.discard(signature(call.name, effect.input["arguments"]))
+            self.in_doubt.discard(signature(effect.input))
             effect.turn.run.asks.pop((call.key, "uncertain"), None)
         for team in effect.turn.upward():
             if team.progress:
