@@ -10,6 +10,7 @@ Round trips are counted on the wire, by a proxy between one worker and the serve
 import argparse
 import asyncio
 import contextlib
+import logging
 import multiprocessing
 import os
 import signal
@@ -51,6 +52,7 @@ def team_on(url):
 
 
 def work(url, ready):
+    logging.disable(logging.WARNING)
     team = team_on(url)
     team.replace(store=None).run("2")  # so that imports are not timed
     ready.wait()

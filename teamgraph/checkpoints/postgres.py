@@ -17,7 +17,7 @@ from psycopg.pq import TransactionStatus
 
 from teamgraph.background import in_thread
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
-from teamgraph.checkpoints.postgres_pool import SIZE, Address, Connection, Pool
+from teamgraph.checkpoints.postgres_pool import Address, Connection, Pool
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class PostgresDriver(Driver):
             await _take_cancel()
         # A write that loses its connection may have been committed. A read can be tried again,
         # if need be on each connection that a shutdown has yet to reach.
-        return await self._finish(self._commit, statements, SIZE if reads else 0)
+        return await self._finish(self._commit, statements, self.address.pool_size if reads else 0)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:

@@ -23,6 +23,7 @@ Connection = psycopg.Connection[Row]
 SCHEMA = "teamgraph_store"
 """Not "teamgraph": for a role of that name, our tables would hide the application's."""
 SIZE = 10
+"""Unless the URL gives a `pool_size`."""
 RESTART_TIMEOUT = 10.0
 """Seconds to wait for a database that was there before."""
 IDLE_TIMEOUT = 10.0
@@ -70,6 +71,7 @@ class Address:
     """A parsed URL. Its `name`, and any error about it, leave out the password."""
 
     def __init__(self, url: str) -> None:
+        url, self.pool_size = _without_pool_size(url)
         try:
             self.parameters: dict[str, Any] = conninfo_to_dict(url)
             flaw = self._flaw()
@@ -103,8 +105,17 @@ class Address:
         return None if re.fullmatch("[0-9,]*", port) else "its port is not a number"
 
 
+def _without_pool_size(url: str) -> tuple[str, int]:
+    """The setting is ours, and libpq would refuse it."""
+    if not (found := re.search("(?<=[?&])pool_size=([^&@]*)(?:&|$)", url)):
+        return url, SIZE
+    if not re.fullmatch("[0-9]{1,4}", found[1]) or int(found[1]) < 2:
+        raise StoreError("The pool_size in the store's URL must be a number from 2 to 9999.")
+    return (url[: found.start()] + url[found.end() :]).rstrip("?&"), int(found[1])
+
+
 class Pool:
-    """Up to `SIZE` connections, opened as they are needed.
+    """Up to the address's `pool_size` connections, opened as they are needed.
 
     psycopg_pool connects in the background, so its caller would get a timeout and not the cause.
     """
@@ -112,7 +123,7 @@ class Pool:
     def __init__(self, address: Address) -> None:
         self.pid = os.getpid()
         self._address = address
-        self._places = threading.Semaphore(SIZE)
+        self._places = threading.Semaphore(address.pool_size)
         self._idle: list[Connection] = []
         self._lock = threading.Lock()
         self._reached = False
@@ -122,9 +133,9 @@ class Pool:
         """A live connection to a migrated database. Hand it to `give_back` afterwards."""
         deadline = time.monotonic() + RESTART_TIMEOUT
         if not self._places.acquire(timeout=_BUSY_TIMEOUT):
-            raise psycopg.OperationalError(f"all {SIZE} connections are busy")
+            raise psycopg.OperationalError(f"all {self._address.pool_size} connections are busy")
         try:
-            return self._reuse() or self._connect(deadline)
+            return self._reuse_or_connect(deadline)
         except BaseException:
             self._places.release()
             raise
@@ -154,10 +165,11 @@ class Pool:
                 connection.close()
         return None
 
-    def _connect(self, deadline: float) -> Connection:
+    def _reuse_or_connect(self, deadline: float) -> Connection:
         while True:
             try:
-                connection = _open(self._address)
+                # If the server takes no more clients, one of our own may yet come free.
+                connection = self._reuse() or _open(self._address)
             except psycopg.OperationalError:
                 if not self._reached or time.monotonic() > deadline:
                     raise

@@ -99,8 +99,7 @@ class _Snapshot:
 
 
 async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) -> dict[str, int]:
-    sizes = {table: size for table, size in source.sizes.items() if size}
-    done, total, digest = 0, sum(sizes.values()), source.digest()
+    done, total, digest = 0, sum(source.sizes.values()), source.digest()
     async with target.transaction() as tx:
         if target.dialect == "postgres":
             await _lock(tx, list(source.sizes))
@@ -113,7 +112,7 @@ async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) ->
                 f"{target.name} already has other data, in: {', '.join(used)}. Nothing was copied. "
                 "Give an empty database."
             )
-        for table in sizes:
+        for table in source.sizes:
             insert = f"insert into {_quoted(table)} ({source.columns(table)}) values "
             for batch in source.batches(table):
                 values = [value for row in batch for value in row]
@@ -125,7 +124,7 @@ async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) ->
             await _number_on(tx)
         await tx.rows("delete from copies")
         await tx.rows("insert into copies values (?)", digest)
-    return sizes
+    return source.sizes
 
 
 async def _lock(tx: Queries, tables: list[str]) -> None:

@@ -37,7 +37,7 @@ def test_all_that_a_store_holds_goes_on_in_the_copy(source, any_store, tmp_path)
     copied = copy_store(source.store, any_store, progress=lambda *report: reports.append(report))
     assert [done for _, done, _ in reports] == sorted({done for _, done, _ in reports})
     assert reports[-1][1:] == (sum(copied.values()),) * 2
-    assert {"checkpoints", "memories", "knowledge_passages", "web_teams"} < copied.keys()
+    assert all(copied[t] for t in ("checkpoints", "memories", "knowledge_passages", "web_teams"))
     new = old.replace(store=any_store)
     for table in copied:
         everything = f"select * from {table}"
