@@ -1,0 +1,1 @@
+"""Teams without code: team files, templates and suggestions."""

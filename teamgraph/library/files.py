@@ -1,0 +1,138 @@
+"""Team files: YAML or JSON whose keys are the constructors' own."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from teamgraph.errors import InvalidInput
+from teamgraph.library.checking import check
+from teamgraph.library.document import MAX_BYTES, TeamFileError, from_data, parse, scalar
+from teamgraph.library.loading import Loader
+from teamgraph.library.saving import Saver
+from teamgraph.library.schema import SCHEMA
+from teamgraph.library.trust import TrustNeeded
+from teamgraph.state.values import Json
+from teamgraph.team import FilePath, Team
+
+__all__ = [
+    "SCHEMA",
+    "TeamFileError",
+    "TrustNeeded",
+    "load_team",
+    "read_team",
+    "save_team",
+    "team_from_dict",
+    "team_to_dict",
+    "team_to_yaml",
+]
+
+
+def load_team(path: FilePath, *, trust: bool = False, **overrides: Any) -> Team:
+    """The team in a YAML or JSON file. Paths and modules that it names are found beside it.
+
+    Args:
+        trust: Let the file import code, start MCP commands, and choose folders, stores and servers.
+        overrides: Arguments of `Team` in place of the file's. `model=` reaches every agent.
+
+    Raises:
+        TeamFileError: With the line, the key and the nearest valid word.
+        TrustNeeded: With all that the file asks for. None of it has been done.
+    """
+    file = Path(os.path.expanduser(path))
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise TeamFileError(f"It cannot be read: {error.strerror}.", str(path)) from error
+    return read_team(data, trust=trust, source=str(path), folder=file.resolve().parent, **overrides)
+
+
+def read_team(
+    text: str | bytes,
+    *,
+    trust: bool = False,
+    source: str = "",
+    folder: FilePath = ".",
+    **overrides: Any,
+) -> Team:
+    """`load_team`, from a file's content. Errors call it `source`, and paths start at `folder`."""
+    return Loader(parse(text, source), Path(folder).resolve(), trust, overrides).load()
+
+
+def team_from_dict(
+    data: Json, *, trust: bool = False, source: str = "", folder: FilePath = ".", **overrides: Any
+) -> Team:
+    """`read_team`, from plain JSON data."""
+    return Loader(from_data(data, source), Path(folder).resolve(), trust, overrides).load()
+
+
+def team_to_dict(team: Team, *, folder: FilePath = ".") -> Json:
+    """A team as the data of a file in `folder`, with no defaults and no secrets.
+
+    Raises:
+        DefinitionError: Names what a file cannot hold, such as a lambda or a scripted model.
+    """
+    if not isinstance(team, Team):
+        raise InvalidInput(f"Only a Team can be saved, not {team!r}.")
+    document = from_data(Saver(Path(folder).resolve()).definition(team), "")
+    check(document)
+    data: Json = document.data
+    return data
+
+
+def team_to_yaml(team: Team, *, folder: FilePath = ".") -> str:
+    """`team_to_dict`, as YAML text."""
+    data = team_to_dict(team, folder=folder)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def save_team(team: Team, path: FilePath) -> Path:
+    """Write a team to a `.yaml`, `.yml` or `.json` file. After an error, the file is as it was."""
+    file = Path(os.path.expanduser(path))
+    target = file.resolve()
+    if file.suffix.lower() == ".json":
+        data = team_to_dict(team, folder=target.parent)
+        text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
+    elif file.suffix.lower() in (".yaml", ".yml"):
+        text = team_to_yaml(team, folder=target.parent)
+    else:
+        raise InvalidInput(f"A team file's name ends in .yaml, .yml or .json, not {file.name!r}.")
+    parse(content := text.encode(), str(path))  # a file past the limits could not be read back
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from error
+    return file
+
+
+class _Dumper(yaml.SafeDumper):
+    """YAML as people write it: prompts as blocks, short lists on one line, and items indented."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str):
+            style = "|" if "\n" in data else None
+            if scalar(data) != data or not data.replace("\n", "").isprintable():
+                style = '"'
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+        node: yaml.Node = super().represent_data(data)
+        if isinstance(node, yaml.SequenceNode):
+            node.flow_style = all(isinstance(item, str) and " " not in item for item in data)
+        return node

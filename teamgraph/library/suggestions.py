@@ -1,0 +1,153 @@
+"""Teams that nobody wrote by hand: from a description, or from a thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from teamgraph.background import wait
+from teamgraph.errors import DefinitionError, InvalidInput, ModelError
+from teamgraph.graphs.modes import MODES
+from teamgraph.library.from_thread import team_from_thread
+from teamgraph.models.base import Request
+from teamgraph.models.resolve import resolve_model
+from teamgraph.prompts import wording
+from teamgraph.spec.agent import Agent
+from teamgraph.spec.definition import ModelSource, find_name, first_clash, loosely
+from teamgraph.spec.output import OutputSchema
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json, storable, to_json
+from teamgraph.team import Team
+from teamgraph.tools import catalogue
+
+__all__ = ["asuggest_team", "suggest_team", "team_from_thread"]
+
+ATTEMPTS = 3
+MAX_MEMBERS = 12
+
+_BRIEF = """\
+Design a small team of AI agents for what the user describes. Two to four members is usual, each \
+with one clear job. Use short lower-case names. A role is one line. Instructions say how to do the \
+job well, and what to hand back. Give a member only the tools that it needs.
+The team's own instructions are for its lead, whom you do not list, or for everyone if its mode \
+has no lead.
+
+Modes:
+{modes}
+
+Tools:
+{tools}"""
+_EXISTING = """
+
+These agents exist. Prefer one that fits to a new one: list it under its own name, and leave its \
+other fields empty.
+{agents}"""
+_MEND = "That team cannot be built: {problem} Reply with only the mended JSON."
+
+
+def suggest_team(
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource
+) -> Team:
+    """A valid team for a job. Its members are some of `agents`, and new ones where none fits.
+
+    New agents get only the ready-made tools that need no trust. Nothing is run or saved.
+
+    Args:
+        agents: Those that are chosen join the team unchanged.
+        model: Designs the team, and is then the team's model.
+
+    Raises:
+        ModelError: The model failed, or gave no valid team in three attempts.
+    """
+    return wait(asuggest_team(description, agents=agents, model=model))
+
+
+async def asuggest_team(
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource
+) -> Team:
+    """`suggest_team`, for async code."""
+    if not isinstance(description, str) or not description.strip():
+        raise InvalidInput("Describe what the team should do.")
+    existing, designer = _by_name(agents), resolve_model(model)
+    form = OutputSchema.of(_proposal_schema())
+    messages = [
+        {"role": "system", "content": _brief(existing, form)},
+        {"role": "user", "content": storable(description)},
+    ]
+    request, spent = Request(messages, schema=form.definition), Usage()
+    for _ in range(ATTEMPTS):
+        reply = await designer.complete(request)
+        spent.add(reply.usage)
+        try:
+            return _build(form.parse(reply.text), existing, model)
+        except (InvalidInput, DefinitionError) as error:
+            problem = error
+        said = {"role": "assistant", "content": reply.text or "{}"}
+        objection = {"role": "user", "content": _MEND.format(problem=problem)}
+        request = replace(request, messages=[*messages, said, objection])
+    raise ModelError(
+        f"{designer.name} gave no valid team in {ATTEMPTS} attempts. The last: {problem}",
+        usage=spent,
+    ) from problem
+
+
+def _by_name(agents: Iterable[Agent | Team]) -> dict[str, Agent | Team]:
+    listed = list(agents)
+    for agent in listed:
+        if not isinstance(agent, Agent | Team):
+            raise InvalidInput(f"`agents` lists Agents and Teams, not {agent!r}.")
+    listed = list(dict.fromkeys(listed))
+    if clash := first_clash((agent.name for agent in listed), loosely):
+        raise InvalidInput(f"{clash[0]!r} and {clash[1]!r} in `agents` read alike. Rename one.")
+    return {agent.name: agent for agent in listed}
+
+
+def _free_tools() -> dict[str, str]:
+    """Each ready-made tool that needs no option and no trust, with what it does."""
+    free = [n for n, e in catalogue.CATALOGUE.items() if not e.required]
+    built = {name: catalogue.build(name) for name in free if not catalogue.trust_needed(name)}
+    return {name: tool.description for name, tool in built.items() if not hasattr(tool, "tools")}
+
+
+def _proposal_schema() -> Json:
+    def record(**properties: Json) -> Json:
+        required = {"required": list(properties), "additionalProperties": False}
+        return {"type": "object", "properties": properties, **required}
+
+    text = {"type": "string"}
+    tools = {"type": "array", "items": {"type": "string", "enum": list(_free_tools())}}
+    member = record(name=text, role=text, instructions=text, tools=tools)
+    return record(
+        name=text,
+        role=text,
+        mode={"type": "string", "enum": list(MODES)},
+        instructions=text,
+        members={"type": "array", "items": member, "minItems": 1, "maxItems": MAX_MEMBERS},
+    )
+
+
+def _brief(existing: Mapping[str, Agent | Team], form: OutputSchema) -> str:
+    modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
+    brief = _BRIEF.format(modes=wording.roster(modes), tools=wording.roster(_free_tools()))
+    if existing:
+        about = {name: _about(agent) for name, agent in existing.items()}
+        brief += _EXISTING.format(agents=wording.roster(about))
+    return f"{brief}\n\n{wording.SCHEMA.format(schema=to_json(form.definition['schema']))}"
+
+
+def _about(agent: Agent | Team) -> str:
+    tools = agent.tools if isinstance(agent, Agent) else agent.all_tools()
+    names = ", ".join(dict.fromkeys(tool.name for tool in tools))
+    return f"{agent.role} (tools: {names or 'none'})".strip()
+
+
+def _build(proposal: Json, existing: Mapping[str, Agent | Team], model: ModelSource) -> Team:
+    def member(name: str, tools: list[str], **texts: Any) -> Agent | Team:
+        if known := find_name(name, existing):
+            return existing[known]
+        return Agent(name.strip(), tools=[*map(catalogue.build, dict.fromkeys(tools))], **texts)
+
+    members = [member(**proposed) for proposed in proposal["members"]]
+    options = {key: proposal[key] for key in ("role", "mode", "instructions")}
+    return Team(proposal["name"].strip(), members, model=model, **options)

@@ -1,0 +1,59 @@
+"""What a shared file may not do unless it is trusted, and what a saved one must not hold."""
+
+import re
+from collections.abc import Sequence
+
+from teamgraph.library.document import TeamFileError
+from teamgraph.models.base import Model
+from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.providers import public_url
+from teamgraph.state.values import Json
+
+_LOGIN = re.compile(r"^([^/]*://[^:/@]*):[^/]*@")
+_SECRET_PARAMETER = re.compile(r"(?<=[?&])[^&=]*(password|secret|scram)[^&=]*=[^&]*&?", re.I)
+
+
+class TrustNeeded(TeamFileError):
+    """A team file asks for more than a shared one may do. `asks` lists each thing, and where."""
+
+    def __init__(self, file: str, asks: Sequence[str]) -> None:
+        self.asks = list(asks)
+        listed = "".join(f"\n  - {ask}" for ask in asks)
+        super().__init__(
+            f"It needs your trust. It asks to:{listed}\n"
+            "If that is what you want, load it with trust=True, or --trust in the terminal.",
+            file,
+        )
+
+
+def model_asks(model: Model) -> list[str]:
+    """What a model from a file would do, beyond calling a known provider with its own key."""
+    if not isinstance(model, CompatibleModel):
+        return [f"import the LangChain integration for {model.name!r}"]
+    asks = []
+    if model.base_url or model.api_key_env:
+        variable = model.api_key_env or f"{model.provider.name.upper()}_API_KEY"
+        address = public_url(model.base_url) if model.base_url else model.provider.name
+        asks.append(f"send prompts, and the key in {variable}, to {address!r}")
+    if model.extra_body:  # it can switch on a provider's own tools, which no rule covers
+        asks.append(f"add {list(model.extra_body)} to each request to {model.name!r}")
+    return asks
+
+
+def tool_asks(entry: Json) -> list[str]:
+    """The changes to a tool that could get it past a rule. Only tightening it is free."""
+    changes = (
+        entry.keys() - {"tool", "timeout"} - ({"approval"} if entry.get("approval") else set())
+    )
+    return [f"change a tool's {', '.join(sorted(changes))}"] if changes else []
+
+
+def runs_command(mcp_options: Json) -> bool:
+    return not str(mcp_options["server"]).lower().startswith(("http://", "https://"))
+
+
+def store_without_secrets(location: str) -> str:
+    """PostgreSQL then takes the password from PGPASSWORD or ~/.pgpass."""
+    if "://" not in location:
+        return location
+    return _SECRET_PARAMETER.sub("", _LOGIN.sub(r"\1@", location)).rstrip("?&")
