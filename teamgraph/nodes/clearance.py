@@ -28,9 +28,10 @@ class Cleared:
     arguments: Json
     keywords: Json
     guarded: bool = False
-    known: Json | None = None
-    """Its result, if that came from a person, the caller, or the thread that this one forked."""
-    carried: bool = False
+    supplied: str | None = None
+    """Its result, if a person or the caller gave that."""
+    carried: Json | None = None
+    """Its `finished` record in the thread that this one forked."""
 
     @property
     def started(self) -> Json:
@@ -57,19 +58,20 @@ async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cl
     gate = _Gate(attempt, turn, seat, call, tool)
     if call.effect and call.effect.is_open:  # it began, and was cut off
         cleared = gate.cleared(call.effect.input["arguments"], guarded=True)
-        return cleared if tool.idempotent or tool.external else gate.despite_doubt(cleared)
+        if tool.external:
+            return gate.run_by_caller(cleared)
+        return cleared if tool.idempotent else gate.despite_doubt(cleared)
     cleared = gate.cleared(gate.with_user_input())
     thread = attempt.thread
     same_call = signature(cleared.started) if thread.in_doubt or thread.carried else ""
-    if not tool.idempotent and same_call in thread.in_doubt:
+    if not (tool.idempotent or tool.external) and same_call in thread.in_doubt:
         return gate.despite_doubt(cleared)
     if await gate.needs_approval(cleared):
         cleared = gate.approved(cleared)
     if tool.external:
-        answer = gate.ask("external", f"{seat.spec.name} needs the result of {tool.name}.", cleared)
-        cleared.known = {"result": cleared.preface + to_text(answer.value)}
-    elif not cleared.guarded and (results := thread.carried.get(same_call)):
-        cleared.known, cleared.carried = results[0], True
+        return gate.run_by_caller(cleared)
+    if not cleared.guarded and (results := thread.carried.get(same_call)):
+        cleared.carried = results[0]
     return cleared
 
 
@@ -169,11 +171,16 @@ class _Gate:
             self.ask("approval", message, cleared, expires_at=expires_at), cleared
         )
 
+    def run_by_caller(self, cleared: Cleared) -> Cleared:
+        message = f"{self.seat.spec.name} needs the result of {self.tool.name}."
+        cleared.supplied = to_text(self.ask("external", message, cleared).value)
+        return cleared
+
     def despite_doubt(self, cleared: Cleared) -> Cleared:
         message = f"{self.tool.name} was cut off, and may have taken effect. Run it again?"
         decision = self.ask("uncertain", message, cleared)
         if decision.action == "answer":
-            cleared.known = {"result": to_text(decision.value)}
+            cleared.supplied = to_text(decision.value)
             return cleared
         return self._as_decided(decision, cleared)
 

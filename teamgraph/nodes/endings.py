@@ -62,6 +62,7 @@ async def finish(
     if outcome.get("then") in (USER, "stop"):  # these words go straight to the user
         hooks += (hook for team in reversed(teams) for hook in team.hooks.post)
     if hooks and status != "failed" and not turn.terms.get("review"):
+        outcome["hooked"] = bool(to)  # so what it said beside its handoff is not passed on
         passed = await through_hooks(attempt, turn, "post", hooks, content)
         if schema and passed != content:
             try:

@@ -64,8 +64,8 @@ async def run_call(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Clear
 
 
 async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> Json:
-    if cleared.known is not None:
-        return cleared.known
+    if cleared.carried:
+        return cleared.carried
     tool, key = cleared.tool, cleared.call.key
     hooks = [hook for part in seat.chain for hook in part.hooks.tool]
     ctx = await attempt.context(turn, key) if hooks or tool.signature.context else None
@@ -135,6 +135,8 @@ class _Invocation:
             raise _TimedOut(wording.TIMED_OUT.format(seconds=tool.timeout)) from None
 
     async def _call(self) -> Any:
+        if self._cleared.supplied is not None:
+            return self._cleared.supplied
         function = self._cleared.tool.function
         if is_async(function):
             return await function(**self._keywords)

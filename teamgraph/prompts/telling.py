@@ -56,8 +56,9 @@ def told(turn: Turn) -> Iterator[str]:
     if "then" in turn.ending:
         for described, call in _calls_made(turn):
             yield f"[{turn.member} used {described}] {result_of_call(call)}"
-        if turn.replies and turn.replies[-1].calls and turn.replies[-1].text:
-            yield f"[{turn.member}] {turn.replies[-1].text}"
+        aside = turn.replies[-1].text if turn.replies and turn.replies[-1].calls else ""
+        if aside and aside != turn.outcome.content and not turn.ending.get("hooked"):
+            yield f"[{turn.member}] {aside}"
     if to := turn.ending.get("to"):
         yield f"[{turn.member} to {to}] {turn.outcome.content}"
     else:

@@ -21,10 +21,12 @@ from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
+from teamgraph.runs.deciding import expire
 from teamgraph.runs.ending import go_on, let_go, outcome_of
 from teamgraph.runs.orders import Order
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
+from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 _MOST_LIVE = 10_000
@@ -83,37 +85,33 @@ class GraphHost:
         ):
             await go_on(attempt)  # it is being retried, or a decision came by another way
             return
-        run = (await self._journal(state, required=True)).thread.runs[int(state["turn"]) - 1]
-        order = Order(thread_id)
+        journal = await self._journal(state, required=True)
+        run = journal.thread.runs[int(state["turn"]) - 1]
+        if run.requirements:
+            attempt = await self._admit_decisions(state, journal, run)
+        else:
+            attempt = await self._admit(Order(thread_id), state)
+        await go_on(attempt or await self._finished(state))
+
+    async def _admit_decisions(self, state: Json, journal: Journal, run: Run) -> Attempt | None:
+        """LangGraph hands back every earlier resume value too, so only the last one may raise."""
         refusal: TeamGraphError | None = None
         while True:
-            if run.requirements:
-                try:
-                    value = interrupt([requirement.to_dict() for requirement in run.requirements])
-                except GraphInterrupt:
-                    if refusal:
-                        raise refusal from None
-                    raise
             try:
-                if run.requirements:
-                    order = Order.read(self._team.spec.name, value, thread_id=thread_id)
-                attempt = await self._admit(self._only_decisions(order), state)
-            except TeamGraphError as error:
-                if not run.requirements:
+                value = interrupt([requirement.to_dict() for requirement in run.requirements])
+            except GraphInterrupt:
+                if refusal is None:
                     raise
-                refusal = (
-                    error  # LangGraph hands back every earlier value too; only the last counts
-                )
-            else:
-                await go_on(attempt or await self._finished(state))
-                return
-
-    def _only_decisions(self, order: Order) -> Order:
-        if order.text is not None:
-            raise InvalidInput(
-                "Resume with a decision or a list of them, such as requirement.answer()."
-            )
-        return order
+                async with journal.locked():
+                    expire(journal)  # so that `invoke(None)` goes on after a late decision
+                raise refusal from None
+            try:
+                order = Order.read(self._team.spec.name, value, thread_id=state["thread"])
+                if order.text is not None:
+                    raise InvalidInput("Resume with a decision, or a list of them.")
+                return await self._admit(order, state)
+            except TeamGraphError as error:
+                refusal = error
 
     async def close(self, state: Json, config: RunnableConfig) -> Json:
         attempt = await self.attempt(state, config)
