@@ -1,0 +1,120 @@
+"""A picture as Graphviz's DOT. The text names its own layout, so `dot -Tsvg` draws it the same."""
+
+import html
+from collections import Counter
+from collections.abc import Iterator
+
+from teamgraph.views.drawing.picture import ARROWS, COLOURS, TONES, Arrow, Card, Picture, printable
+from teamgraph.views.drawing.ring import ring
+
+_FONT = "Helvetica,Arial,sans-serif"
+_MOST_IN_RANKS = 14
+
+
+class Dot:
+    """Ranks from left to right; a ring for a large flat team; a grid for a crowded nested one."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.root, self.arrows = picture.root, picture.drawn_arrows()
+        cards = self.root.inside
+        is_flat = not any(card.inside for card in cards)
+        is_large = picture.is_crowded or len(cards) > _MOST_IN_RANKS
+        self.layout = "neato" if is_flat and is_large else "osage" if picture.is_crowded else "dot"
+        self.places = self._on_a_ring(cards) if self.layout == "neato" else {}
+
+    def _on_a_ring(self, cards: list[Card]) -> dict[Card, tuple[float, float]]:
+        """Whoever alone hands work to most of the others sits in the middle."""
+        sent = Counter(arrow.source for arrow in self.arrows if not arrow.faint)
+        hubs = [card for card in cards if sent[card] > len(cards) / 3]
+        middle = dict.fromkeys(hubs if len(hubs) == 1 else (), (0.0, 0.0))
+        return ring([card for card in cards if card not in middle]) | middle
+
+    def text(self) -> str:
+        graph: dict[str, object] = {"layout": self.layout, "fontname": _FONT, "pad": 0.25}
+        graph |= {"labelloc": "t", "labeljust": "l", "outputorder": "edgesfirst"}
+        graph |= {
+            "dot": {"rankdir": "LR", "compound": "true", "nodesep": 0.28, "ranksep": 0.6},
+            "neato": {"inputscale": 72},
+            "osage": {"pack": 36, "packmode": "array_i"},
+        }[self.layout]
+        node = {"shape": "box", "style": "rounded,filled", "fontname": _FONT, "margin": "0.16,0.09"}
+        lines = [
+            f"graph [{_listed(graph)}, label={_label(self.root, as_heading=17)}]",
+            f"node [{_listed(node | {'height': 0.3, 'width': 0.5})}]",
+            f"edge [{_listed({'fontname': _FONT, 'fontsize': 11, 'arrowsize': 0.7})}]",
+            *(line for card in self.root.inside for line in self._card(card)),
+            *(self._arrow(arrow, number) for number, arrow in enumerate(self.arrows)),
+        ]
+        return "digraph team {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+    def _card(self, card: Card) -> Iterator[str]:
+        colours = COLOURS[card.look]
+        look: dict[str, object] = {"id": card.id, "class": " ".join([card.kind, *card.states])}
+        look |= {"fillcolor": colours.fill, "color": colours.line}
+        look["penwidth"] = 1.8 if card.states else 1.2
+        if not card.inside:
+            if place := self.places.get(card):
+                look["pos"] = f"{place[0]:.0f},{place[1]:.0f}!"
+            yield f"{card.id} [{_listed(look)}, label={_label(card)}]"
+            return
+        yield f"subgraph cluster_{card.id} {{"
+        look |= {"style": "rounded,filled", "margin": 12}
+        if self.layout == "osage":  # its arrows cannot end at a box, so they end at the heading
+            yield f'  graph [{_listed(look)}, label=""]'
+            yield f'  {card.id} [shape=plain, style="", label={_label(card, as_heading=13)}]'
+        else:
+            yield f"  graph [{_listed(look)}, label={_label(card, as_heading=13)}]"
+        yield from (f"  {line}" for inner in card.inside for line in self._card(inner))
+        yield "}"
+
+    def _arrow(self, arrow: Arrow, number: int) -> str:
+        look: dict[str, object] = {"id": f"e{number}", "class": arrow.look}
+        look["color"] = ARROWS[arrow.look]
+        look["penwidth"] = {"taken": 2.2, "plain": 1.2, "faint": 0.7}[arrow.look]
+        if arrow.taken:
+            look |= {"label": f" {arrow.taken} ", "fontcolor": ARROWS["taken"]}
+        elif arrow.conditional:
+            look["style"] = "dashed"
+        if arrow.look == "faint":
+            look["arrowsize"] = 0.5
+        if arrow.both_ways:
+            look["dir"] = "both"
+        source, target = arrow.source, arrow.target
+        if self.layout == "dot":
+            look |= {"constraint": "false"} if arrow.leads_back else {}
+            look |= {} if arrow.faint else {"weight": 4}
+            ends = (("ltail", source), ("lhead", target))
+            look |= {end: f"cluster_{card.id}" for end, card in ends if card.inside}
+            source, target = _corner(source, 0 if arrow.leads_back else -1), _corner(target, 0)
+        return f"{source.id} -> {target.id} [{_listed(look)}]"
+
+
+def _corner(card: Card, place: int) -> Card:
+    """The first or last card in a box. An arrow is aimed at it, and cut off at the box."""
+    return _corner(card.inside[place], place) if card.inside else card
+
+
+def _listed(attributes: dict[str, object]) -> str:
+    return ", ".join(f'{name}="{value}"' for name, value in attributes.items())
+
+
+def _label(card: Card, as_heading: int = 0) -> str:
+    def font(markup: str, colour: str, size: int) -> str:
+        return f'<font color="{colour}" point-size="{size}">{markup}</font>'
+
+    size = as_heading or (10 if card.kind == "terminal" else 13)
+    cells = [font(f"<b>{_escaped(card.title)}</b>", COLOURS[card.look].text, size)]
+    for text, tone in card.lines:
+        strong = tone in ("guarded", "waiting", "failed")
+        cells.append(
+            font(f"<b>{_escaped(text)}</b>" if strong else _escaped(text), TONES[tone], 10)
+        )
+    cells = [f"<td>{cell}</td>" for cell in cells]
+    rows = "".join(f"<tr>{row}</tr>" for row in (["".join(cells)] if as_heading else cells))
+    spacing = 3 if as_heading else 1
+    return f'<<table border="0" cellspacing="0" cellpadding="{spacing}">{rows}</table>>'
+
+
+def _escaped(text: str) -> str:
+    r"""Graphviz also reads `\N` and the like as references."""
+    return html.escape(printable(text)).replace("\\", "\\\\") or " "

@@ -1,0 +1,165 @@
+"""The graph view: the nodes and edges of the compiled LangGraph graph, read from that graph."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from langgraph.constants import END, START
+
+from teamgraph.graphs.building import Graph, message_graph
+from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN, node_name, shape_of
+from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.state.values import Path
+from teamgraph.state.work import Effect, Slot, Turn
+from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture
+from teamgraph.views.drawing.trail import Trail
+
+_TERMINALS = {START: "start", END: "end"}
+
+
+def graph_picture(seats: TeamSeat, trail: Trail) -> Picture:
+    view = _View(trail, seats.path)
+    view.picture.root = view.team(seats, message_graph(shape_of(seats)), seats.spec.name)
+    view.picture.root.lines.insert(0, Line("compiled graph", "role"))
+    for ends in view.moves():
+        if arrow := view.picture.arrows.get(ends):
+            arrow.taken += 1
+            for card in ends:
+                card.states = card.states or (["visited"] if card.kind == "gate" else [])
+    return view.picture
+
+
+def _edges(graph: Graph) -> Iterator[tuple[str, str, bool]]:
+    """Each edge, and whether it is conditional. `get_graph` would run the graph to find them."""
+    for source, target in sorted(graph.builder.edges):
+        yield source, target, False
+    for source, branches in graph.builder.branches.items():
+        for branch in branches.values():
+            yield from ((source, target, True) for target in (branch.ends or {}).values())
+
+
+class _View:
+    def __init__(self, trail: Trail, root: Path) -> None:
+        self.picture, self.trail, self.root = Picture(), trail, root
+        self.cards: dict[tuple[Path, str], Card] = {}
+        """By a member's path and job, or by a team's path and the name of one of its own nodes."""
+
+    def team(self, team: TeamSeat, graph: Graph, title: str) -> Card:
+        box = self.picture.card(team.path, title, "team")
+        self.trail.mark(box, {}, self.trail.steps[team.path], self.trail.waits_at(team.path))
+        owners = {node: owner for owner, node in shape_of(team).nodes.items()}
+        order = {START: -2, OPEN: -1, APPROVAL: 1, CLOSE: 2, END: 3}
+        cards = {}
+        for node in sorted([START, *graph.builder.nodes, END], key=lambda n: order.get(n, 0)):
+            if node in owners:
+                member, job = owners[node]
+                cards[node] = self._member(team.seats[member], job, node, graph)
+            else:
+                cards[node] = self._own(team.path, node)
+        box.inside = list(cards.values())
+        last = CLOSE if team.path == self.root else END
+        place = {node: at for at, node in enumerate(cards)}
+        self.picture.connect(
+            [
+                Arrow(
+                    cards[source],
+                    cards[target],
+                    conditional,
+                    faint=APPROVAL in (source, target) or target == last,
+                    leads_back=place[target] <= place[source],
+                )
+                for source, target, conditional in _edges(graph)
+            ]
+        )
+        return box
+
+    def _own(self, team: Path, node: str) -> Card:
+        kind = "terminal" if node in _TERMINALS else "gate"
+        card = self.cards[team, node] = self.picture.card(team, _TERMINALS.get(node, node), kind)
+        if node == APPROVAL and self.trail.waiting:
+            card.states.append("waiting")
+        return card
+
+    def _member(self, seat: AgentSeat | TeamSeat, job: str, node: str, graph: Graph) -> Card:
+        if job != "whole":
+            assert isinstance(seat, AgentSeat)
+            return self._job(seat, job, node)
+        inner: Any = graph.nodes[node].subgraphs[0]
+        if isinstance(seat, TeamSeat):
+            box = self.team(seat, inner, node)
+        else:  # an agent's own start and end would say nothing, so its box stands for them
+            box = self.picture.card(seat.path, node, "team")
+            jobs = {node_name(seat.spec.name, job): job for job in ("model", "tools")}
+            cards = {name: self._job(seat, jobs[name], name) for name in inner.builder.nodes}
+            box.inside = list(cards.values())
+            self.picture.connect(
+                [
+                    Arrow(cards[a], cards[b], conditional, faint=a == b, leads_back=a >= b)
+                    for a, b, conditional in _edges(inner)
+                    if a in cards and b in cards
+                ]
+            )
+        self.cards[seat.path, "whole"] = box
+        return box
+
+    def _job(self, seat: AgentSeat, job: str, node: str) -> Card:
+        kind = "tools" if job == "tools" else "lead" if seat.is_lead else "member"
+        card = self.cards[seat.path, job] = self.picture.card(seat.path, node, kind)
+        steps = [step for step in self.trail.steps[seat.path] if _job_of(step) == job]
+        waiting = [r for r in self.trail.waits_at(seat.path) if bool(r.tool) == (job == "tools")]
+        self.trail.mark(card, {"step": len(steps)}, steps, waiting)
+        return card
+
+    def moves(self) -> Iterator[tuple[Any, Any]]:
+        """Each passage from one node to another that the thread's turns and steps imply."""
+        approval = self.cards[self.root, APPROVAL]
+        for requirement in (*self.trail.decided, *self.trail.waiting):
+            outermost = requirement.path[:2]
+            node = self._entry(outermost, "tools" if requirement.tool else "model")
+            yield node, approval
+            if requirement not in self.trail.waiting:
+                yield approval, node
+        for turn in self.trail.turns:
+            yield from self._team_moves(turn) if turn.is_team else self._agent_moves(turn)
+
+    def _agent_moves(self, turn: Turn) -> Iterator[tuple[Any, Any]]:
+        jobs = [_job_of(step) for step in self.trail.steps_in[turn]]
+        jobs += ["tools"] * any(r.tool for r in self.trail.waits_at(turn.path) if not turn.outcome)
+        for job, following in pairwise(jobs):
+            if job != following:
+                yield self.cards.get((turn.path, job)), self.cards.get((turn.path, following))
+
+    def _team_moves(self, team: Turn) -> Iterator[tuple[Any, Any]]:
+        names = (START, OPEN, CLOSE, END) if team.team is None else (START, END)
+        own = [self.cards.get((team.path, name)) for name in names]
+        first, last = own[len(own) // 2 - 1], own[len(own) // 2]
+        yield own[0], first
+        before, batch, number = [first], list[Any](), ""
+        for slot in team.slots:
+            turns = [turn for turn in slot.turns if self.trail.has(turn)]
+            nodes = [self._entry(turn.path) for turn in turns]
+            yield from pairwise(nodes)
+            if nodes and slot.call:
+                lead = self._entry((*team.path, slot.terms["sender"]))
+                yield lead, nodes[0]
+                yield from [(nodes[-1], lead)] * self.trail.has_ended(slot.turns[-1])
+            elif nodes:
+                if batch and _batch_of(slot) != number:
+                    before, batch = batch, []
+                number = _batch_of(slot)
+                yield from ((source, nodes[0]) for source in before)
+                batch.append(nodes[-1])
+        if self.trail.has_ended(team):
+            yield from ((source, last) for source in batch)
+            yield last, own[-1]
+
+    def _entry(self, path: Path, job: str = "model") -> Card | None:
+        return self.cards.get((path, "whole")) or self.cards.get((path, job))
+
+
+def _job_of(step: Effect) -> str:
+    return "tools" if step.kind == "tool" else "model"
+
+
+def _batch_of(slot: Slot) -> str:
+    return slot.key.rpartition(".")[0]

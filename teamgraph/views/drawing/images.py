@@ -1,0 +1,50 @@
+"""SVG and PNG, through the Graphviz library in the `draw` extra."""
+
+import threading
+from xml.etree import ElementTree
+
+from teamgraph.errors import import_extra
+from teamgraph.views.drawing.dot import Dot
+from teamgraph.views.drawing.picture import Card, Picture, printable
+
+_SVG = "http://www.w3.org/2000/svg"
+_PNG = {"dpi": "144", "size": "50,50"}  # sharp on dense screens, and at most 7,200 pixels a side
+_graphviz = threading.Lock()  # it keeps its state in globals
+
+
+def to_png(picture: Picture) -> bytes:
+    return _drawn(Dot(picture), "png", _PNG)
+
+
+def to_svg(picture: Picture) -> str:
+    """One `<svg>` element with no style or script. Its groups say whom they show."""
+    dot = Dot(picture)
+    svg = ElementTree.fromstring(_drawn(dot, "svg", {}))
+    about = {card.id: {"data-path": _path(card)} for card in picture.root.walk()}
+    for number, arrow in enumerate(dot.arrows):
+        about[f"e{number}"] = {"data-from": _path(arrow.source), "data-to": _path(arrow.target)}
+        about[f"e{number}"] |= {"data-both-ways": "true"} if arrow.both_ways else {}
+    for element in svg.iter():
+        element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
+    for group in svg.iter("g"):
+        known = about.get(group.get("id", ""), {})
+        group.attrib |= known
+        for title in group.findall("title"):
+            title.text = " → ".join(list(known.values())[:2]) or _path(picture.root)
+    svg.attrib |= {"xmlns": _SVG, "role": "img", "aria-label": f"The team {_path(picture.root)}"}
+    return ElementTree.tostring(svg, encoding="unicode")
+
+
+def _path(card: Card) -> str:
+    return "/".join(name if name.isprintable() else printable(name) for name in card.path)
+
+
+def _drawn(dot: Dot, format: str, attributes: dict[str, str]) -> bytes:
+    pygraphviz = import_extra("pygraphviz", "draw")
+    with _graphviz:
+        graph = pygraphviz.AGraph(string=dot.text())
+        try:
+            graph.graph_attr.update(attributes)
+            return bytes(graph.draw(format=format, prog=dot.layout))
+        finally:
+            graph.close()

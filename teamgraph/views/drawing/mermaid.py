@@ -1,0 +1,56 @@
+"""A picture as Mermaid text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from teamgraph.views.drawing.picture import ARROWS, COLOURS, Arrow, Card, Picture, printable
+
+# Signs are markup, and so are `_` at a word's edge and "direction TB" anywhere on a line.
+_MARKUP = re.compile(
+    r"[^\w ,.+()\x80-\U0010ffff-]|[¶°ß\ufb02]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) "
+)
+_MARKS = {"guarded": "b", "forbidden": "s", "role": "i", "failed": "b", "waiting": "b"}
+
+
+def to_mermaid(picture: Picture) -> str:
+    arrows = picture.drawn_arrows()
+    lines = [*_card(picture.root), *map(_arrow, arrows)]
+    cards, links = defaultdict(list), defaultdict(list)
+    for card in picture.root.walk():
+        cards[card.look].append(card.id)
+    for number, arrow in enumerate(arrows):
+        links[arrow.look].append(str(number))
+    for look, ids in cards.items():
+        fill, line, text = COLOURS[look]
+        lines.append(f"classDef {look} fill:{fill},stroke:{line},color:{text}")
+        lines.append(f"class {','.join(ids)} {look}")
+    for look, numbers in links.items():
+        width = 3 if look == "taken" else 1
+        lines.append(f"linkStyle {','.join(numbers)} stroke:{ARROWS[look]},stroke-width:{width}px")
+    return "flowchart LR\n" + "".join(f"  {line}\n" for line in lines)
+
+
+def _card(card: Card) -> Iterator[str]:
+    parts = [f"<b>{_escaped(card.title)}</b>"]
+    for text, tone in card.lines:
+        mark = _MARKS.get(tone)
+        parts.append(f"<{mark}>{_escaped(text)}</{mark}>" if mark else _escaped(text))
+    if card.inside:
+        yield f'subgraph {card.id}["{" ".join(parts)}"]'
+        yield "  direction LR"
+        yield from (f"  {line}" for inner in card.inside for line in _card(inner))
+        yield "end"
+    else:
+        label = f'"{"<br>".join(parts)}"'
+        yield card.id + (f"([{label}])" if card.kind in ("user", "terminal") else f"({label})")
+
+
+def _arrow(arrow: Arrow) -> str:
+    line = ("<" if arrow.both_ways else "") + ("-.->" if arrow.conditional else "-->")
+    count = f"|{arrow.taken}|" if arrow.taken else ""
+    return f"{arrow.source.id} {line}{count} {arrow.target.id}"
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda sign: f"#{ord(sign[0])};", printable(text))

@@ -1,0 +1,97 @@
+"""The way that a thread took, up to one of its steps."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import InvalidInput
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.values import Path
+from teamgraph.state.work import Effect, Turn
+from teamgraph.views.drawing.picture import Card, Line
+
+_WANTED = {
+    "approval": "approval",
+    "input": "an answer",
+    "external": "a result",
+    "limit": "a higher limit",
+    "uncertain": "a decision",
+}
+
+
+class Trail:
+    """With no journal it is empty, and marks nothing."""
+
+    def __init__(self, journal: Journal | None, upto: int | None) -> None:
+        thread = journal.thread if journal else None
+        steps = list(thread.effects.values()) if thread else []
+        if upto is not None and not 0 <= upto < len(steps):
+            raise InvalidInput(f"There is no step {upto}: the thread has {len(steps)}.")
+        shown = steps if upto is None else steps[: upto + 1]
+        self.is_whole = len(shown) == len(steps)
+        self.steps: defaultdict[Path, list[Effect]] = defaultdict(list)
+        self.steps_in: defaultdict[Turn, list[Effect]] = defaultdict(list)
+        for step in shown:
+            self.steps[step.turn.path].append(step)
+            self.steps_in[step.turn].append(step)
+        self._begun = {turn for own in self.steps_in for turn in own.upward()}
+        self._going_on = {turn for step in steps[len(shown) :] for turn in step.turn.upward()}
+        self.turns = [turn for turn in (thread.turns.values() if thread else ()) if self.has(turn)]
+        self.turns_of: defaultdict[Path, list[Turn]] = defaultdict(list)
+        for turn in self.turns:
+            self.turns_of[turn.path].append(turn)
+        running = bool(journal and journal.exists and journal.row.is_leased)
+        self.current = (
+            shown[-1:] if upto is not None else [s for s in shown if running and s.is_open]
+        )
+        self.waiting = thread.run.requirements if thread and thread.runs and self.is_whole else []
+        self.decided = [
+            ask.requirement
+            for ask in (thread.decided.values() if thread else ())
+            if self.is_whole or (thread and thread.effects.get(ask.key) in shown)
+        ]
+
+    def has(self, turn: Turn) -> bool:
+        """Whether work had reached this turn."""
+        skipped = turn.outcome and turn.outcome.status == "skipped"
+        return turn in self._begun or (self.is_whole and not skipped)
+
+    def has_ended(self, turn: Turn) -> bool:
+        return turn.outcome is not None and self.has(turn) and turn not in self._going_on
+
+    def waits_at(self, path: Path) -> list[Requirement]:
+        return [requirement for requirement in self.waiting if requirement.path == path]
+
+    def failed_turns(self, path: Path) -> int:
+        ended = (turn for turn in self.turns_of[path] if self.has_ended(turn))
+        return sum(bool(turn.outcome and turn.outcome.status == "failed") for turn in ended)
+
+    def mark(
+        self,
+        card: Card,
+        counts: dict[str, int],
+        steps: Sequence[Effect] = (),
+        waiting: Sequence[Requirement] = (),
+        failed_turns: int = 0,
+    ) -> None:
+        """Write on a card what was done there, what failed and what it waits for."""
+        if done := " · ".join(_counted(n, what) for what, n in counts.items() if n):
+            card.states.append("visited")
+            card.lines.append(Line(done, "visited"))
+        if failures := max(sum(map(_failed, steps)), failed_turns):
+            card.states.append("failed")
+            card.lines.append(Line(_counted(failures, "failure"), "failed"))
+        if any(step in steps for step in self.current):
+            card.states.append("current")
+        if waiting:
+            card.states.append("waiting")
+        for wanted in dict.fromkeys((_WANTED[r.kind], r.tool) for r in waiting):
+            card.lines.append(Line(f"waits for {': '.join(filter(None, wanted))}", "waiting"))
+
+
+def _failed(step: Effect) -> bool:
+    return step.error is not None or bool(step.output and step.output.get("failed"))
+
+
+def _counted(count: int, what: str) -> str:
+    return f"{count} {what}{'s' * (count != 1)}"
