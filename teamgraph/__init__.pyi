@@ -1,0 +1,94 @@
+from .checkpoints.saver import Checkpointer
+from .errors import (
+    Blocked,
+    DefinitionChanged,
+    DefinitionError,
+    InvalidInput,
+    ModelError,
+    RunFailed,
+    StaleDecision,
+    StoreError,
+    TeamGraphError,
+    ThreadBusy,
+    ThreadNotFound,
+    ThreadPaused,
+)
+from .graphs.modes import Broadcast, Coordinate, OpenTable, Pipeline, Route, Swarm, Tasks
+from .library.files import load_team, save_team
+from .library.suggestions import suggest_team
+from .recall.knowledge import Knowledge
+from .runs.replaying import Divergence, Replay
+from .runs.steps import Step
+from .runs.thread import Thread
+from .spec.agent import Agent
+from .spec.context import RunContext
+from .spec.hooks import Hooks
+from .spec.limits import History, Limits
+from .spec.mode import Answer, Assign, Mode, Work
+from .spec.rules import Rules
+from .spec.stop import Stop
+from .spec.tool import Tool, tool
+from .state.events import Event
+from .state.files import File
+from .state.requirements import Decision, Requirement
+from .state.results import MemberResponse, RunResult
+from .state.usage import Usage
+from .state.work import Message, Outcome, Progress
+from .team import Team
+from .tools.resources import Resource
+
+__all__ = [
+    "Agent",
+    "Answer",
+    "Assign",
+    "Blocked",
+    "Broadcast",
+    "Checkpointer",
+    "Coordinate",
+    "Decision",
+    "DefinitionChanged",
+    "DefinitionError",
+    "Divergence",
+    "Event",
+    "File",
+    "History",
+    "Hooks",
+    "InvalidInput",
+    "Knowledge",
+    "Limits",
+    "MemberResponse",
+    "Message",
+    "Mode",
+    "ModelError",
+    "OpenTable",
+    "Outcome",
+    "Pipeline",
+    "Progress",
+    "Replay",
+    "Requirement",
+    "Resource",
+    "Route",
+    "Rules",
+    "RunContext",
+    "RunFailed",
+    "RunResult",
+    "StaleDecision",
+    "Step",
+    "Stop",
+    "StoreError",
+    "Swarm",
+    "Tasks",
+    "Team",
+    "TeamGraphError",
+    "Thread",
+    "ThreadBusy",
+    "ThreadNotFound",
+    "ThreadPaused",
+    "Tool",
+    "Usage",
+    "Work",
+    "load_team",
+    "save_team",
+    "suggest_team",
+    "tool",
+]
