@@ -4,7 +4,7 @@ create table web_teams (
     name text not null,
     version integer not null,
     body text not null,  -- a team file, as JSON
-    primary key (owner, name, version)
+    primary key (name, version)  -- workers know a team by its name alone
 );
 
 -- A thread's options. The thread itself may be in another store.

@@ -1,0 +1,37 @@
+"""Addresses. A team's name or a thread's id may hold any character, a slash too."""
+
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def link(request: Request, *segments: object, **query: Any) -> str:
+    """The path of a page, wherever the application is mounted."""
+    path = "/".join(quote(str(segment), safe="") for segment in segments)
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return f"{request.scope.get('root_path', '')}/{path}{'?' if given else ''}{given}"
+
+
+def inner_path(request: Request) -> str:
+    """The path within this application."""
+    return str(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+
+
+def segment(request: Request, name: str) -> str:
+    return unquote(request.path_params[name])
+
+
+class KeepSlashes:
+    """Servers decode `%2F` before routing. This keeps it, and `%25`, for `segment` to decode."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if b"%" in (raw := scope.get("raw_path") or b""):
+            parts = map(unquote, raw.decode("latin-1").partition("?")[0].split("/"))
+            path = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+            scope = {**scope, "path": path}
+        await self.app(scope, receive, send)

@@ -1,0 +1,19 @@
+"""The HTTP API: teamgraph's own, AG-UI, and OpenAI's chat completions."""
+
+from starlette.routing import Route
+
+from teamgraph.web.api import agui, chat, openapi, runs
+
+ROUTES = [
+    Route("/openapi.json", openapi.document),
+    Route("/api/teams", runs.list_teams),
+    Route("/api/teams/{team}/runs", runs.start_run, methods=["POST"]),
+    Route("/api/teams/{team}/threads", runs.list_threads),
+    Route("/api/teams/{team}/ag-ui", agui.run_agent, methods=["POST"]),
+    Route("/api/threads/{thread}", runs.get_thread),
+    Route("/api/threads/{thread}/events", runs.follow_thread),
+    Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
+    Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),
+    Route("/v1/models", chat.list_models),
+    Route("/v1/chat/completions", chat.complete, methods=["POST"]),
+]

@@ -1,0 +1,145 @@
+"""What requests may hold. The OpenAPI document is made from these same models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeVar
+
+from jsonschema import Draft202012Validator, SchemaError
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, RootModel, ValidationError
+from starlette.requests import Request
+
+from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.runs.orders import MAX_FILES, MAX_ID
+from teamgraph.state.events import Level
+from teamgraph.web.problems import Problem
+
+M = TypeVar("M", bound=BaseModel)
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID, pattern=r"^\P{C}+$")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class ChatMessage(BaseModel):
+    """A message, in the form of OpenAI's Chat Completions."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+    name: str | None = None
+
+
+class Attachment(Body):
+    name: str
+    data: Base64Bytes
+    media_type: str = ""
+    """Taken from the first bytes, or else from the name, if left out."""
+
+
+class RunRequest(Body):
+    task: str | Annotated[list[ChatMessage], Field(min_length=1)] | None
+    """Text, messages, or null to go on with the thread's unfinished run."""
+    thread_id: Id | None = None
+    """The conversation to add to, or start. Without one, a new thread is made."""
+    run_id: Id | None = None
+    """A repeated one returns or continues that run, so a retried request pays once."""
+    state: dict[str, Any] | None = None
+    files: Annotated[list[Attachment], Field(max_length=MAX_FILES)] = []
+    output_schema: dict[str, Any] | None = None
+    """A JSON Schema that the answer must fit."""
+    stream: bool = False
+    """Answer with server-sent events, as `Accept: text/event-stream` does."""
+
+
+class Decision(Body):
+    id: str
+    """Of the requirement."""
+    action: Literal["approve", "reject", "answer", "extend"]
+    value: Any = None
+    """Edited arguments, a reason, the answer, or amounts such as `{"steps": 30}`."""
+    by: str | None = None
+    """Who decided. Where the server knows the user, it is always that user."""
+    to: str | None = None
+    """The member that gets the answer to a question."""
+
+
+class Decisions(RootModel[Annotated[list[Decision], Field(min_length=1)]]):
+    """All are checked before any is recorded."""
+
+
+class CancelRequest(Body):
+    graceful: bool = False
+    """Let the calls that have started finish."""
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class StreamQuery(Query):
+    events: Level = "all"
+    """`content` is the answer's text; `team` adds what the team does; `all`, what members do."""
+
+
+class EventsQuery(StreamQuery):
+    follow: bool = True
+    """Keep sending until the run ends."""
+
+
+class ThreadsQuery(Query):
+    status: (
+        Literal[
+            "completed",
+            "paused",
+            "stopped",
+            "cancelled",
+            "failed",
+            "running",
+            "queued",
+            "interrupted",
+        ]
+        | None
+    ) = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+async def read_body(request: Request, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await request.body() or b"{}")
+    except ValidationError as error:
+        raise _problem(error) from None
+
+
+def read_query(request: Request, model: type[M]) -> M:
+    try:
+        return model.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise _problem(error) from None
+
+
+def _problem(error: ValidationError) -> Problem:
+    """The fault that lies deepest, which is in the branch of a union that was meant."""
+    fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
+    steps = [step for step in fault["loc"] if step != "str" and "[" not in str(step)]
+    field = (
+        "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".") or "body"
+    )
+    return Problem(400, f"{field}: {fault['msg']}.", field=field)
+
+
+def check_schema(schema: dict[str, Any] | None, field: str) -> None:
+    try:
+        Draft202012Validator.check_schema(schema or {})
+    except (SchemaError, RecursionError) as error:
+        reason = getattr(error, "message", "It is nested too deeply")
+        message = f"{field}: This is not a JSON Schema. {reason:.200}."
+        raise Problem(400, message, field=field) from None
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Name the field that the core refuses."""
+    try:
+        yield
+    except (InvalidInput, DefinitionError) as error:
+        raise Problem(400, f"{field}: {error}", field=field) from error

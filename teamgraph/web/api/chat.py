@@ -1,0 +1,132 @@
+"""OpenAI's Chat Completions, where the model is a team. Each request is a new thread."""
+
+import time
+from collections.abc import AsyncGenerator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from teamgraph.errors import TeamGraphError
+from teamgraph.state import events
+from teamgraph.state.results import RunResult
+from teamgraph.state.values import Json, to_json
+from teamgraph.web.addresses import link
+from teamgraph.web.api.bodies import ChatMessage, blaming, check_schema, read_body
+from teamgraph.web.api.runs import as_task
+from teamgraph.web.problems import described
+from teamgraph.web.runner import Job
+from teamgraph.web.site import Visitor
+from teamgraph.web.streams import event_stream, frame
+
+
+class NamedSchema(BaseModel):
+    definition: dict[str, Any] = Field(alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: NamedSchema | None = None
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool = False
+
+
+class ChatRequest(BaseModel):
+    """Sampling settings and tools are the team's own, so those of the request are passed over."""
+
+    model: str
+    messages: Annotated[list[ChatMessage], Field(min_length=1)]
+    stream: bool | None = False
+    stream_options: StreamOptions | None = None
+    response_format: ResponseFormat | None = None
+    n: Literal[1] | None = 1
+
+    @property
+    def output_schema(self) -> Json | None:
+        wanted = self.response_format
+        if wanted is None or wanted.type == "text":
+            return None
+        return wanted.json_schema.definition if wanted.json_schema else {"type": "object"}
+
+
+async def list_models(request: Request) -> Response:
+    """List the teams, as OpenAI lists models."""
+    models = [
+        {"id": listed.name, "object": "model", "created": 0, "owned_by": "teamgraph"}
+        for listed in await Visitor.of(request).teams()
+    ]
+    return JSONResponse({"object": "list", "data": models})
+
+
+async def complete(request: Request) -> Response:
+    """Chat with a team as with a model. Closing a stream stops its run."""
+    visitor, body = Visitor.of(request), await read_body(request, ChatRequest)
+    listed = await visitor.team(body.model, field="model")
+    check_schema(schema := body.output_schema, "response_format")
+    with blaming("messages"):
+        job = await visitor.start(listed, as_task(body.messages), None, output_schema=schema)
+    head = {"id": f"chatcmpl-{job.thread_id}", "created": int(time.time()), "model": body.model}
+    page = f"{request.url.scheme}://{request.url.netloc}{link(request, 'threads', job.thread_id)}"
+    if body.stream:
+        with_usage = bool(body.stream_options and body.stream_options.include_usage)
+        chunks = _chunks(job, head | {"object": "chat.completion.chunk"}, page, with_usage)
+        return event_stream(chunks, on_close=lambda: visitor.site.runner.stop(job))
+    result = await job.result()
+    message = {"role": "assistant", "content": _content(result, page)}
+    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(result)}
+    return JSONResponse(
+        head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
+    )
+
+
+async def _chunks(job: Job, head: Json, page: str, with_usage: bool) -> AsyncGenerator[bytes, None]:
+    """A chunk cannot be taken back, so the answer waits until it is known to be the answer."""
+
+    def chunk(finish_reason: str | None = None, **delta: str) -> bytes:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return frame(to_json(head | {"choices": [choice]}))
+
+    yield chunk(role="assistant", content="")
+    try:
+        async for event in job.events():
+            if isinstance(event, events.Handoff):
+                yield chunk(reasoning_content=f"{event.sender} → {event.to}: {event.task}\n\n")
+            elif isinstance(event, events.ToolStarted):
+                yield chunk(reasoning_content=f"{event.path[-1]} runs {event.tool}\n\n")
+        result = await job.result()
+    except TeamGraphError as error:
+        yield frame(to_json({"error": described(error)}))
+        return
+    yield chunk(content=_content(result, page))
+    yield chunk(_finish_reason(result))
+    if with_usage:
+        yield frame(to_json(head | {"choices": [], "usage": _usage(result)}))
+    yield frame("[DONE]")
+
+
+def _content(result: RunResult, page: str) -> str:
+    """A chat app has no cards, so what is not an answer or a question points to the thread."""
+    if result.status == "completed":
+        return result.content
+    waiting = [r.message for r in result.requirements if r.kind != "input" or r.tool]
+    if waiting:
+        note = f"Not done yet. {' '.join(waiting)} Decide here: {page}"
+    else:
+        note = "" if result.status == "paused" else f"Not finished. {result.stop_reason} See {page}"
+    return "\n\n".join(filter(None, (result.content, note)))
+
+
+def _finish_reason(result: RunResult) -> str:
+    return "length" if any(r.kind == "limit" for r in result.requirements) else "stop"
+
+
+def _usage(result: RunResult) -> Json:
+    return {
+        "prompt_tokens": result.usage.input_tokens,
+        "completion_tokens": result.usage.output_tokens,
+        "total_tokens": result.usage.total_tokens,
+        "prompt_tokens_details": {"cached_tokens": result.usage.cached_tokens},
+    }

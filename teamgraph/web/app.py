@@ -1,0 +1,90 @@
+"""The ASGI application."""
+
+import contextlib
+import os
+import secrets
+import sys
+from collections.abc import AsyncIterator, Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from teamgraph.checkpoints.connect import Location
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import DefinitionError
+from teamgraph.spec.definition import ModelSource
+from teamgraph.team import Team
+from teamgraph.web import api, pages
+from teamgraph.web.addresses import KeepSlashes
+from teamgraph.web.guard import Access, Guard, Identify
+from teamgraph.web.problems import HANDLERS
+from teamgraph.web.roster import Roster
+from teamgraph.web.site import Site
+
+
+def create_app(
+    teams: Team | Iterable[Team] = (),
+    *,
+    store: Location | Store = None,
+    token: str | Literal[False] | None = None,
+    identify: Identify | None = None,
+    hosts: Sequence[str] = (),
+    origins: Sequence[str] = (),
+    builder: bool | None = None,
+    model: ModelSource = None,
+    deps: Any = None,
+) -> Starlette:
+    """The pages and the API for these teams, to run alone or mount in another application.
+
+    Args:
+        store: Keeps the teams that are made in the browser, and the threads of every team that
+            has no store of its own.
+        token: What every request must bring. By default `TEAMGRAPH_TOKEN`, or else one that is
+            made and printed. `False` leaves signing in to `identify` alone.
+        identify: A sync or async function from the request to a user's id, or to `None` to refuse.
+            Each user then sees only their own threads, memories, routines and made teams.
+        hosts: The names by which it is reached, beside `localhost` and IP addresses.
+        origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
+        builder: Whether teams can be made in the browser. They use this server's keys and
+            ready-made tools, so with `identify` it is off unless asked for.
+        model: For suggestions, and for teams made in the browser that name no model.
+        deps: Given to every run, for `RunContext.deps`.
+    """
+    if token is False and identify is None:
+        raise DefinitionError("token=False needs `identify`, or anyone could use these teams.")
+    if token is None and not (token := os.environ.get("TEAMGRAPH_TOKEN", "").strip()):
+        token = secrets.token_urlsafe(24)
+        print(f"teamgraph: to sign in, add ?token={token} to the address.", file=sys.stderr)
+    roster = Roster([teams] if isinstance(teams, Team) else teams, store, model)
+    site = Site(roster, builder=identify is None if builder is None else builder, deps=deps)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        await site.open()
+        yield
+        await site.close()
+
+    static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app = Starlette(
+        routes=[*api.ROUTES, *pages.ROUTES, static],
+        middleware=[
+            Middleware(KeepSlashes),
+            *([_cors(origins)] if origins else []),
+            Middleware(Guard, Access(token, identify, hosts, origins)),
+        ],
+        exception_handlers=HANDLERS,
+        lifespan=lifespan,
+    )
+    app.state.site, app.state.token = site, token
+    return app
+
+
+def _cors(origins: Sequence[str]) -> Middleware:
+    return Middleware(
+        CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
+    )

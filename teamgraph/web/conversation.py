@@ -1,0 +1,109 @@
+"""A thread, with the team and the options that it runs under."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
+from teamgraph.nodes.seats import TeamSeat
+from teamgraph.runs.admission import seat_for
+from teamgraph.runs.casting import guests_of, with_guests
+from teamgraph.runs.orders import Order
+from teamgraph.runs.setup import check_unfinished_work
+from teamgraph.runs.thread import Thread
+from teamgraph.state.requirements import Decision
+from teamgraph.state.values import Json
+from teamgraph.team import Team
+from teamgraph.web.options import ThreadOptions
+from teamgraph.web.roster import Listed
+from teamgraph.web.runner import Job
+
+if TYPE_CHECKING:
+    from teamgraph.web.site import Site
+
+
+@dataclass(eq=False)
+class Conversation:
+    site: Site
+    visitor: str | None
+    listed: Listed
+    """Its team as it is today."""
+    kept: Listed
+    """The version that it runs under."""
+    row: ThreadRow
+    options: ThreadOptions
+
+    @property
+    def id(self) -> str:
+        return self.row.id
+
+    @property
+    def address(self) -> tuple[str, ...]:
+        return "teams", self.row.team, "threads", self.row.id
+
+    @property
+    def team(self) -> Team:
+        return self.options.applied_to(self.kept.team)
+
+    @property
+    def thread(self) -> Thread:
+        """Its properties and methods block, so call them off the event loop."""
+        return Thread(self.team.storage, self.row, self.team.seats)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.kept.team.storage, self.id)
+
+    async def read(self) -> Journal:
+        await self.journal.refresh()
+        if not self.journal.exists or self.journal.row.number != self.row.number:
+            raise ThreadNotFound(f"The thread {self.id!r} was deleted.", thread_id=self.id)
+        self.row = self.journal.row
+        return self.journal
+
+    def seats(self) -> TeamSeat:
+        """The team with its guests, as far as this process can build them."""
+        self.seat_guests()
+        try:
+            guests = guests_of(self.journal, self.team)
+            return TeamSeat(with_guests(self.team, guests)) if guests else self.team.seats
+        except (DefinitionChanged, DefinitionError):
+            return self.team.seats
+
+    def seat_guests(self) -> None:
+        """Build again those that were invited in the browser before this process began."""
+        seated = self.team.storage.guests
+        for data in self.options.guests:
+            if (place := (self.row.number, data["name"])) not in seated:
+                seated[place] = self.site.roster.builder.guest(data, self.team)
+
+    async def start(self, task: Any, **options: Any) -> Job:
+        self.seat_guests()
+        options |= {"thread_id": self.id, "user_id": self.row.user_id, "deps": self.site.deps}
+        return await self.site.runner.start(self.team, task, **options)
+
+    async def decide(self, decisions: list[Json], **options: Any) -> Job:
+        """A known user cannot sign with another's name."""
+        signature = {"by": self.visitor} if self.visitor else {}
+        return await self.start([Decision.read(d | signature) for d in decisions], **options)
+
+    async def check_work_fits(self) -> None:
+        """Refuse a setup under which what is unfinished could not go on."""
+        if (await self.read()).thread.run.status != "completed":
+            self.seat_guests()
+            order = Order(self.id, user_id=self.row.user_id, deps=self.site.deps)
+            seats = await seat_for(self.journal, self.team.seats, order)
+            await check_unfinished_work(self.journal, seats)
+
+    async def save_options(self) -> None:
+        self.team.seats.check_models()
+        await self.options.save(self.site.roster.store.db, self.row)
+
+    async def delete(self) -> None:
+        await asyncio.to_thread(self.thread.delete)
+        await ThreadOptions.forget(self.site.roster.store.db, self.row)

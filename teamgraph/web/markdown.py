@@ -1,0 +1,54 @@
+"""Markdown from models and people, as HTML that can only be read."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+MAX_MARKDOWN = 100_000
+"""Characters. A longer text is shown as it is."""
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.strip().lower().startswith(("http://", "https://", "mailto:"))
+
+
+def _anchor(url: object) -> Markup:
+    return Markup('<a href="{}" rel="noopener noreferrer nofollow" target="_blank">').format(url)
+
+
+def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    return str(_anchor(tokens[index].attrGet("href")))
+
+
+def _image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    """A link, since fetching a picture would tell its address, and any secret in it, to a site."""
+    image = tokens[index]
+    return f"{_anchor(image.attrGet('src'))}Image: {escape(image.content or 'untitled')}</a>"
+
+
+def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    """Aligned by class, because the content security policy allows no inline style."""
+    side = str(tokens[index].attrGet("style") or "left").removeprefix("text-align:")
+    return f'<{tokens[index].tag} class="{side}">'
+
+
+_parser = _Parser("js-default", {"html": False, "breaks": True, "maxNesting": 20})
+for _name, _rule in {
+    "link_open": _link,
+    "image": _image,
+    "th_open": _cell,
+    "td_open": _cell,
+}.items():
+    _parser.add_render_rule(_name, _rule)
+
+
+@lru_cache(maxsize=512)
+def markdown(text: str) -> Markup:
+    if len(text) > MAX_MARKDOWN:
+        return Markup("<pre>{}</pre>").format(text)
+    return Markup(_parser.render(text))

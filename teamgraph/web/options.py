@@ -1,0 +1,79 @@
+"""What one thread does differently from its team."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Self
+
+import orjson
+
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.spec.limits import Limits
+from teamgraph.state.values import Json, to_json
+from teamgraph.team import Team
+
+_OF_THE_MODE = ("mentions", "review", "guests")
+
+
+@dataclass
+class ThreadOptions:
+    chatter: bool = False
+    """Whether agent-to-agent messages are shown."""
+    mode: Json = field(default_factory=dict)
+    limits: Json = field(default_factory=dict)
+    version: int | None = None
+    """Of a team made in the browser, if the thread has kept an earlier setup."""
+    guests: list[Json] = field(default_factory=list)
+    """As in a team file, so that any process can build them again."""
+
+    def switches(self, team: Team) -> dict[str, bool]:
+        """How each option stands, given the team without them."""
+        team = self.applied_to(team)
+        shown = {"chatter": self.chatter, "parallel": team.limits.parallel != 1}
+        return shown | {name: getattr(team.mode, name) for name in _OF_THE_MODE}
+
+    def switch(self, team: Team, on: set[str]) -> None:
+        """Turn these options on and the others off. Only what differs from the team is kept."""
+        self.chatter = "chatter" in on
+        self.mode = {n: n in on for n in _OF_THE_MODE if (n in on) != getattr(team.mode, n)}
+        self.limits.pop("parallel", None)
+        if ("parallel" in on) != (team.limits.parallel != 1):
+            self.limits["parallel"] = Limits().parallel if "parallel" in on else 1
+
+    def applied_to(self, team: Team) -> Team:
+        if not (self.mode or self.limits):
+            return team
+        return _changed(team, tuple(self.mode.items()), tuple(self.limits.items()))
+
+    @classmethod
+    async def load(cls, db: Driver, row: ThreadRow) -> Self:
+        sql = "select body from web_threads where team = ? and id = ? and created_at = ?"
+        found = await db.rows(sql, row.team, row.id, row.created_at)
+        return cls(**orjson.loads(found[0][0])) if found else cls()
+
+    async def save(self, db: Driver, row: ThreadRow) -> None:
+        await db.rows(
+            "insert into web_threads values (?, ?, ?, ?) on conflict (team, id)"
+            " do update set created_at = excluded.created_at, body = excluded.body",
+            *(row.team, row.id, row.created_at, to_json(self)),
+        )
+
+    @staticmethod
+    async def forget(db: Driver, row: ThreadRow) -> None:
+        await db.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
+
+
+@lru_cache(maxsize=128)  # each copy of a team compiles its own graph
+def _changed(team: Team, of_mode: tuple[Any, ...], of_limits: tuple[Any, ...]) -> Team:
+    mode = dataclasses.replace(team.mode, **dict(of_mode))
+    changes: Json = {"mode": mode, "limits": dataclasses.replace(team.limits, **dict(of_limits))}
+    if team.lead and not (mode.has_lead or mode.review):  # its lead was there only to review
+        changes |= dict.fromkeys(("lead", "instructions", "tools", "reasoning"))
+        leads = ("lead", team.lead.name, team.name)
+        changes["handoffs"] = {
+            sender: [to for to in team.handoffs[sender] if to != team.lead.name]
+            for sender in team.given["handoffs"] or ()
+            if sender not in leads
+        }
+    return team.replace(store=team.storage, **changes)

@@ -1,0 +1,68 @@
+"""The pages."""
+
+from starlette.routing import Route
+
+from teamgraph.web.pages import (
+    debugger,
+    decisions,
+    editor,
+    home,
+    inbox,
+    live,
+    memory,
+    routines,
+    starting,
+    team,
+    thread,
+    wizard,
+)
+
+_TEAM = "/teams/{team}"
+_THREAD = f"{_TEAM}/threads/{{thread}}"
+
+_GETS = {
+    "/": home.show,
+    "/new": starting.show,
+    "/inbox": inbox.show,
+    "/inbox.json": inbox.waiting,
+    "/wizard": wizard.show,
+    "/threads/{thread}": thread.find,
+    _TEAM: team.show_threads,
+    f"{_TEAM}/setup/{{section}}": editor.show,
+    f"{_TEAM}/changed": editor.show_change,
+    f"{_TEAM}/memory": memory.show,
+    f"{_TEAM}/routines": routines.show,
+    f"{_TEAM}/file": team.share,
+    _THREAD: thread.show,
+    f"{_THREAD}/live": live.stream,
+    f"{_THREAD}/invite": thread.show_guests,
+    f"{_THREAD}/save": wizard.from_thread,
+    f"{_THREAD}/debug": debugger.show,
+    f"{_THREAD}/debug/step": debugger.show_step,
+    f"{_THREAD}/compare": debugger.compare,
+}
+_POSTS = {
+    "/new": starting.start,
+    "/wizard": wizard.advance,
+    "/wizard/suggest": wizard.from_description,
+    "/wizard/import": wizard.from_file,
+    f"{_TEAM}/setup/{{section}}": editor.change,
+    f"{_TEAM}/changed": editor.apply_change,
+    f"{_TEAM}/memory": memory.change,
+    f"{_TEAM}/routines": routines.change,
+    f"{_TEAM}/delete": team.delete,
+    f"{_THREAD}/messages": starting.say,
+    f"{_THREAD}/decide": decisions.decide,
+    f"{_THREAD}/limit": decisions.change_limit,
+    f"{_THREAD}/continue": thread.go_on,
+    f"{_THREAD}/stop": thread.stop,
+    f"{_THREAD}/options": thread.set_options,
+    f"{_THREAD}/invite": thread.invite,
+    f"{_THREAD}/delete": thread.delete,
+    f"{_THREAD}/fork": debugger.fork,
+}
+
+ROUTES = [
+    *(Route(path, handler) for path, handler in _GETS.items()),
+    *(Route(path, handler, methods=["POST"]) for path, handler in _POSTS.items()),
+]

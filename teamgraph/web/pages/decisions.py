@@ -1,0 +1,84 @@
+"""What the buttons of a card do."""
+
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from teamgraph.nodes.limits import limits_of
+from teamgraph.runs.deciding import open_asks
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.values import Json
+from teamgraph.web.conversation import Conversation
+from teamgraph.web.pages.forms import Form
+from teamgraph.web.pages.thread import back_to
+from teamgraph.web.problems import Problem
+from teamgraph.web.site import thread_at
+
+
+async def decide(request: Request) -> Response:
+    thread, form = await thread_at(request), await Form.of(request)
+    requirement = await _open(thread, form)
+    action, _, amount = form.text("action").partition(":")
+    decision = {"id": requirement.id, "action": action, "to": form.text("to") or None}
+    value = _extension(requirement, amount) if action == "extend" else _value(requirement, form)
+    (await thread.decide([decision | {"value": value}])).leave()
+    return back_to(request, thread)
+
+
+async def change_limit(request: Request) -> Response:
+    """Set the limit that was reached to a new figure, for the rest of this thread."""
+    thread, form = await thread_at(request), await Form.of(request)
+    requirement = await _open(thread, form)
+    if requirement.kind != "limit":
+        raise Problem(400, "That is not a question about a limit.", field="id")
+    measure, spent = requirement.arguments["measure"], requirement.arguments["spent"]
+    wanted = form.number("limit", "The limit", whole=measure != "cost")
+    if wanted is None or wanted <= spent:
+        raise Problem(400, f"The limit must be above the {spent:,.10g} used.", field="limit")
+    more = {measure: max(wanted - requirement.arguments["limit"], 0)}
+    limits, run = {}, thread.journal.thread.run
+    if len(requirement.path) == 1 and requirement.arguments["per"] == "run":
+        # This run is extended up to the figure, so must keep the limit that it had.
+        had = limits_of(run, thread.team.seats, requirement.path)
+        limits = {"limits": had}
+        thread.options.limits[measure] = wanted
+    job = await thread.decide([{"id": requirement.id, "action": "extend", "value": more}], **limits)
+    job.leave()
+    await thread.save_options()
+    return back_to(request, thread)
+
+
+async def _open(thread: Conversation, form: Form) -> Requirement:
+    for ask in open_asks(await thread.read()):
+        if ask.requirement.id == form.text("id"):
+            return ask.requirement
+    raise Problem(409, "That has been decided already, or has expired.", field="id")
+
+
+def _extension(requirement: Requirement, amount: str) -> Json | None:
+    """`again` is the whole allowance once more, and nothing is the usual half of it."""
+    figures = requirement.arguments
+    if amount == "again":
+        return {figures.get("measure", ""): 2 * figures.get("extension", 0)}
+    return {"steps": 30} if amount == "30" else None
+
+
+def _value(requirement: Requirement, form: Form) -> Any:
+    match form.text("action"):
+        case "reject":
+            return form.text("reason") or None
+        case "approve" if "edited" in form:
+            return form.json("arguments", "The arguments")
+        case "answer" if requirement.fields:
+            fields = requirement.fields.items()
+            given = ((name, schema) for name, schema in fields if form.raw(f"field.{name}"))
+            return {name: _field(form, name, schema) for name, schema in given}
+        case "answer":
+            return form.text("answer")
+    return None
+
+
+def _field(form: Form, name: str, schema: Json) -> Any:
+    types = {choice.get("type") for choice in schema.get("anyOf", [schema])}
+    return form.raw(f"field.{name}") if "string" in types else form.json(f"field.{name}", name)

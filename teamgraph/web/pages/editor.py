@@ -1,0 +1,100 @@
+"""The tabs that hold a team's setup, and what a change means for threads under way."""
+
+import asyncio
+import contextlib
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from teamgraph.errors import DefinitionChanged, DefinitionError, RunFailed
+from teamgraph.web.addresses import link
+from teamgraph.web.conversation import Conversation
+from teamgraph.web.pages import panel, sections
+from teamgraph.web.pages.blueprint import Blueprint
+from teamgraph.web.pages.forms import Form
+from teamgraph.web.pages.handoff_map import HandoffMap
+from teamgraph.web.pages.team import check_editable
+from teamgraph.web.problems import Problem
+from teamgraph.web.rendering import go_to, page
+from teamgraph.web.roster import Listed
+from teamgraph.web.site import Visitor, team_at
+
+_TIME_TO_STOP = 45
+
+
+def _section(request: Request) -> str:
+    if (section := request.path_params["section"]) not in ("members", "work", "rules"):
+        raise Problem(404, f"There is no tab {section!r}.")
+    return str(section)
+
+
+async def show(request: Request) -> Response:
+    listed, section = await team_at(request), _section(request)
+    if not (listed.is_editable and Visitor.of(request).site.builder):
+        seats = listed.team.seats
+        facts = {"map": HandoffMap(listed.team.handoffs, seats.lead), "rules": panel.rules(seats)}
+        return page(request, "team/read_only.html", listed=listed, section=section, **facts)
+    facts = await sections.facts_for(request, section, Blueprint(listed.data), {})
+    return page(request, "team/editor.html", listed=listed, version=listed.version, **facts)
+
+
+async def change(request: Request) -> Response:
+    visitor, listed, form = Visitor.of(request), await team_at(request), await Form.of(request)
+    check_editable(request, listed)
+    blueprint, state = await sections.edit(request, section := _section(request), form)
+    version = form.number("version", "The version") or 0
+    if form.text("do") != "save":
+        facts = await sections.facts_for(request, section, blueprint, state)
+        return page(request, "team/editor.html", listed=listed, version=version, **facts)
+    if version != listed.version:
+        raise Problem(409, "Someone changed this team meanwhile. Reload to see the change.")
+    sections.check_members(blueprint, least=min(len(listed.team.parts), 2))
+    data = blueprint.finished() | {"name": listed.name}
+    await visitor.site.roster.save(visitor.user, data, after=version)
+    for thread in (under_way := await _under_way(visitor, listed)):
+        if thread.options.version is None:  # until the question is answered, nothing changes
+            thread.options.version = version
+            await thread.save_options()
+    if under_way:
+        return go_to(request, link(request, "teams", listed.name, "changed"))
+    return go_to(request, link(request, "teams", listed.name, "setup", section, saved=1))
+
+
+async def _under_way(visitor: Visitor, listed: Listed) -> list[Conversation]:
+    return [await visitor.open(listed, row) for row in await visitor.unfinished(listed)]
+
+
+async def show_change(request: Request) -> Response:
+    listed = await team_at(request)
+    threads = await _under_way(Visitor.of(request), listed)
+    rows = [thread.row for thread in threads if thread.options.version is not None]
+    return page(request, "team/changed.html", listed=listed, rows=rows)
+
+
+async def apply_change(request: Request) -> Response:
+    """Move the named threads to the team as it is today."""
+    visitor, listed, form = Visitor.of(request), await team_at(request), await Form.of(request)
+    threads = [await visitor.thread(thread_id, listed.name) for thread_id in form.all("thread")]
+    moves = await asyncio.gather(*map(_take_new_setup, threads))
+    if refusals := [reason for reason in moves if reason]:
+        raise Problem(409, " ".join(refusals))
+    after = threads[0].address if len(threads) == 1 else ("teams", listed.name)
+    return go_to(request, link(request, *after))
+
+
+async def _take_new_setup(thread: Conversation) -> str | None:
+    """Says why, if it cannot. A run holds its team, so one at work is stopped and goes on."""
+    thread.options.version, thread.kept = None, thread.listed
+    try:
+        await thread.check_work_fits()
+    except (DefinitionChanged, DefinitionError) as error:
+        return f"“{thread.row.title[:60]}” keeps its setup. {error}"
+    await thread.save_options()
+    if thread.row.true_status == "running" and await thread.team.acancel(thread.id, graceful=True):
+        try:
+            with contextlib.suppress(RunFailed):
+                await thread.thread.await_result(_TIME_TO_STOP)
+        except TimeoutError:
+            return f"“{thread.row.title[:60]}” is finishing a call. Press Continue when it stops."
+        (await thread.start(None)).leave()
+    return None

@@ -1,0 +1,93 @@
+"""Message boxes. Nothing starts from an address alone: that only fills the box."""
+
+from collections.abc import Iterable
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from teamgraph.errors import ThreadBusy, ThreadPaused
+from teamgraph.spec.mode import mentions
+from teamgraph.web.addresses import link
+from teamgraph.web.options import ThreadOptions
+from teamgraph.web.pages.forms import Form
+from teamgraph.web.pages.thread import back_to
+from teamgraph.web.problems import Problem
+from teamgraph.web.rendering import go_to, page
+from teamgraph.web.roster import Listed
+from teamgraph.web.site import Visitor, thread_at
+
+
+def addressed(text: str, teams: list[Listed]) -> tuple[Listed | None, str]:
+    """The team that the text starts by mentioning, if it does, and the rest of the text."""
+    by_name = {listed.name: listed for listed in teams}
+    for name in mentions(text, by_name, at_start=True):
+        return by_name[name], text.lstrip()[len(name) + 1 :].lstrip(" \n,:")
+    return None, text
+
+
+async def show(request: Request) -> Response:
+    teams, query = await Visitor.of(request).teams(), request.query_params
+    named, text = addressed(query.get("q", ""), teams)
+    sent_page = "\n".join(filter(None, (query.get("title"), query.get("url"))))
+    text = "\n\n".join(filter(None, (text, sent_page, query.get("selection"))))
+    chosen = named.name if named else query.get("team")
+    address = f"{request.url.scheme}://{request.url.netloc}{link(request, 'new')}"
+    return page(request, "new.html", teams=teams, chosen=chosen, text=text, address=address)
+
+
+async def start(request: Request) -> Response:
+    visitor, form = Visitor.of(request), await Form.of(request)
+    if not (form.text("team") or form.text("text").startswith("@")):
+        raise Problem(400, "Choose a team, or start the message with @ and its name.", field="team")
+    chosen = await visitor.team(form.text("team")) if form.text("team") else None
+    named, text = await _addressee(visitor, form, chosen.team.handoffs if chosen else ())
+    listed = named or chosen or await visitor.team(text.split()[0][1:])
+    options = ThreadOptions()
+    if "has_options" in form and not named:
+        options.switch(listed.team, set(form.all("on")))
+    return await _begin(request, listed, text, form, options)
+
+
+async def say(request: Request) -> Response:
+    thread, form = await thread_at(request), await Form.of(request)
+    await thread.read()
+    named, text = await _addressee(Visitor.of(request), form, thread.seats().seats)
+    if named:
+        return await _begin(request, named, text, form, ThreadOptions())
+    try:
+        (await thread.start(text, files=form.files())).leave()
+    except ThreadPaused:
+        raise Problem(409, "The team is waiting for you. Decide first, or press Stop.") from None
+    except ThreadBusy:
+        raise Problem(409, "The team is still working. Wait for it, or press Stop.") from None
+    return back_to(request, thread)
+
+
+async def _addressee(
+    visitor: Visitor, form: Form, members: Iterable[str]
+) -> tuple[Listed | None, str]:
+    """A member here comes before another team of the same name."""
+    text = form.text("text")
+    if mentions(text, members, at_start=True):
+        return None, text
+    return addressed(text, await visitor.teams())
+
+
+async def _begin(
+    request: Request, listed: Listed, text: str, form: Form, options: ThreadOptions
+) -> Response:
+    visitor = Visitor.of(request)
+    site = visitor.site
+    job = await site.runner.start(
+        options.applied_to(listed.team),
+        text,
+        files=form.files(),
+        user_id=visitor.user,
+        deps=site.deps,
+    )
+    job.leave()
+    thread = await visitor.thread(job.thread_id, listed.name)
+    if options != thread.options:
+        thread.options = options
+        await thread.save_options()
+    return go_to(request, link(request, *thread.address))

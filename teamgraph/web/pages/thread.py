@@ -1,0 +1,97 @@
+"""A thread's page, and what its menu does."""
+
+import asyncio
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from teamgraph.state.values import Json
+from teamgraph.web.addresses import link
+from teamgraph.web.conversation import Conversation
+from teamgraph.web.pages.agents import known_agents
+from teamgraph.web.pages.forms import Form
+from teamgraph.web.pages.live import LiveView
+from teamgraph.web.problems import Problem
+from teamgraph.web.rendering import go_to, page
+from teamgraph.web.site import Visitor, thread_at
+
+
+def back_to(request: Request, thread: Conversation) -> Response:
+    """A live page needs no answer: its stream shows what has changed."""
+    if "hx-request" in request.headers:
+        return Response(status_code=204)
+    return go_to(request, link(request, *thread.address))
+
+
+async def find(request: Request) -> Response:
+    return RedirectResponse(link(request, *(await thread_at(request)).address), 303)
+
+
+async def show(request: Request) -> Response:
+    view = LiveView(request, thread := await thread_at(request))
+    await view.load()
+    return page(
+        request,
+        "thread/page.html",
+        thread=thread,
+        members=list(thread.seats().seats),
+        after=view.feed.seq,
+        items=view.items(view.feed.items),
+        regions=view.regions(),
+        switches=thread.options.switches(thread.kept.team),
+        teams=await Visitor.of(request).teams(),
+    )
+
+
+async def go_on(request: Request) -> Response:
+    thread = await thread_at(request)
+    (await thread.start(None)).leave()
+    return back_to(request, thread)
+
+
+async def stop(request: Request) -> Response:
+    thread = await thread_at(request)
+    await thread.team.acancel(thread.id)
+    return back_to(request, thread)
+
+
+async def set_options(request: Request) -> Response:
+    thread, form = await thread_at(request), await Form.of(request)
+    thread.options.switch(thread.kept.team, set(form.all("on")))
+    if (await thread.read()).thread.guests and not thread.team.mode.guests:
+        raise Problem(409, "This thread has a guest already, so guests stay on.")
+    await thread.check_work_fits()
+    await thread.save_options()
+    return go_to(request, link(request, *thread.address))
+
+
+async def show_guests(request: Request) -> Response:
+    thread = await thread_at(request)
+    return page(request, "thread/invite.html", thread=thread, agents=await _guests(request, thread))
+
+
+async def _guests(request: Request, thread: Conversation) -> dict[str, Json]:
+    await thread.read()
+    return await known_agents(Visitor.of(request), besides=thread.seats().seats)
+
+
+async def invite(request: Request) -> Response:
+    thread, form = await thread_at(request), await Form.of(request)
+    data = (await _guests(request, thread)).get(form.text("agent")) or {
+        name: form.text(name) for name in ("name", "role", "instructions")
+    }
+    if not data["name"]:
+        raise Problem(400, "Choose an agent, or give the new one a name.", field="name")
+    if data["name"] in thread.journal.thread.guests:
+        raise Problem(409, f"{data['name']} is a guest already.", field="name")
+    guest = thread.site.roster.builder.guest(data, thread.team)
+    await asyncio.to_thread(thread.thread.invite, guest)
+    thread.options.guests.append(data)
+    await thread.save_options()
+    return go_to(request, link(request, *thread.address))
+
+
+async def delete(request: Request) -> Response:
+    thread = await thread_at(request)
+    await thread.delete()
+    return go_to(request, link(request, "teams", thread.row.team))

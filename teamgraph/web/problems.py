@@ -1,0 +1,74 @@
+"""From an error to its response: JSON for the API, and words for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from teamgraph import errors
+from teamgraph.state.values import Json, storable
+from teamgraph.web.addresses import inner_path
+from teamgraph.web.rendering import page
+
+_STATUSES: dict[type[Exception], int] = {
+    errors.InvalidInput: 400,
+    errors.DefinitionError: 400,
+    errors.ThreadNotFound: 404,
+    errors.ThreadBusy: 409,
+    errors.ThreadPaused: 409,
+    errors.StaleDecision: 409,
+    errors.DefinitionChanged: 409,
+    errors.RunFailed: 502,
+    errors.ModelError: 502,
+    errors.StoreError: 503,
+}
+
+
+class Problem(errors.TeamGraphError):
+    """A request that is refused, with the field at fault if there is one."""
+
+    def __init__(self, status: int, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.field = status, field
+
+
+def is_api(request: Request) -> bool:
+    return inner_path(request).startswith(("/api/", "/v1/", "/openapi.json"))
+
+
+def status_of(error: Exception) -> int:
+    if isinstance(error, Problem):
+        return error.status
+    if isinstance(error, HTTPException):
+        return error.status_code
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
+def described(error: Exception) -> Json:
+    """`param` repeats `field` under the name that OpenAI's clients read."""
+    is_ours = not isinstance(error, Problem | HTTPException)
+    field = getattr(error, "field", None)
+    return {
+        "type": type(error).__name__ if is_ours else "RequestRefused",
+        "message": storable(error.detail if isinstance(error, HTTPException) else str(error)),
+        "field": storable(field),
+        "param": storable(field),
+        "thread_id": getattr(error, "thread_id", None),
+    }
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    status, about = status_of(error), described(error)
+    if not is_api(request):
+        template = "alert.html" if "hx-request" in request.headers else "problem.html"
+        return page(request, template, status, message=about["message"], code=status)
+    # OpenAI's clients would repeat a failed request, and with it all that the team had done.
+    headers = {"x-should-retry": "false", **(getattr(error, "headers", None) or {})}
+    if status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
+    return JSONResponse({"error": about}, status, headers)
+
+
+HANDLERS: Mapping[Any, Any] = {errors.TeamGraphError: respond, HTTPException: respond}

@@ -1,0 +1,68 @@
+"""Templates, and the responses that pages give."""
+
+import json
+import time
+import zlib
+from functools import partial
+from typing import Any
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from teamgraph.state.values import clip
+from teamgraph.web import words
+from teamgraph.web.addresses import link
+from teamgraph.web.markdown import markdown
+
+_COLOURS = 8
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def _readable(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _colour(name: str) -> str:
+    return f"c{zlib.crc32(name.encode()) % _COLOURS}"
+
+
+def _ago(moment: float) -> str:
+    passed = time.time() - moment
+    spans = (words.count(passed // size, unit) for unit, size in _UNITS if passed >= size)
+    return next((f"{span} ago" for span in spans), "just now")
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("teamgraph.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals["words"] = words
+_templates.filters.update(
+    markdown=markdown,
+    readable=_readable,
+    colour=_colour,
+    ago=_ago,
+    clip=clip,
+    amount=words.amount,
+    counted=words.count,
+)
+
+
+def render(request: Request, template: str, /, **values: Any) -> str:
+    shared = {"request": request, "link": partial(link, request), "site": request.app.state.site}
+    return _templates.get_template(template).render(shared | values)
+
+
+def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    return HTMLResponse(render(request, template, **values), status)
+
+
+def go_to(request: Request, address: str) -> Response:
+    if "hx-request" in request.headers:
+        return Response(status_code=204, headers={"HX-Redirect": address})
+    return RedirectResponse(address, 303)

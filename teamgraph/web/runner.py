@@ -1,0 +1,133 @@
+"""Runs as background tasks, so that they outlive the request that started them."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import AsyncGenerator
+from typing import Unpack
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import RunFailed, TeamGraphError
+from teamgraph.runs.orders import RunOptions, Task
+from teamgraph.state import events
+from teamgraph.state.events import Event
+from teamgraph.state.requirements import Decision
+from teamgraph.state.results import RunResult
+from teamgraph.team import Team
+from teamgraph.web.drafts import Drafts
+
+_LOOK_EVERY = 0.05
+_TIME_TO_FINISH = 10
+log = logging.getLogger("teamgraph.web")
+
+
+class Job:
+    """One call of `astream`, read to its end whether or not anyone listens."""
+
+    def __init__(self, team: Team, thread_id: str, stream: AsyncGenerator[Event, None]) -> None:
+        self.team, self.thread_id = team, thread_id
+        self.drafts = Drafts()
+        self.begun = asyncio.Event()
+        self._unread: asyncio.Queue[Event | None] | None = asyncio.Queue()
+        # A fresh context, or the run would be traced as a part of a request that it outlives.
+        self.task = asyncio.create_task(self._drain(stream), context=contextvars.Context())
+
+    async def _drain(self, stream: AsyncGenerator[Event, None]) -> RunResult:
+        try:
+            async for event in stream:
+                self.thread_id = event.thread_id
+                self.begun.set()
+                self.drafts.hear(event)
+                if self._unread:
+                    self._unread.put_nowait(event)
+        finally:
+            if self._unread:
+                self._unread.put_nowait(None)
+        assert isinstance(event, events.RunEnded)
+        return event.result
+
+    def leave(self) -> None:
+        """Nobody will read its events."""
+        self._unread = None
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        """All its events, once. A failed run ends with `run_failed`; other errors are raised."""
+        try:
+            while self._unread and (event := await self._unread.get()):
+                yield event
+        finally:
+            self.leave()
+        with contextlib.suppress(RunFailed):
+            await self.result()
+
+    async def result(self) -> RunResult:
+        self.leave()
+        return await asyncio.shield(self.task)
+
+
+class Runner:
+    def __init__(self) -> None:
+        self._jobs: set[Job] = set()
+        self._stopping: set[asyncio.Task[None]] = set()
+
+    async def start(self, team: Team, task: Task, **options: Unpack[RunOptions]) -> Job:
+        """Returns once the thread has taken the task, and raises if it refuses."""
+        job = Job(team, options.get("thread_id") or "", team.astream(task, events="all", **options))
+        self._jobs.add(job)
+        job.task.add_done_callback(lambda _: self._ended(job))
+        taken = asyncio.create_task(_taken(job, task))
+        await asyncio.wait([taken, job.task], return_when=asyncio.FIRST_COMPLETED)
+        taken.cancel()
+        if job.task.done() and not job.begun.is_set():
+            job.task.result()
+        return job
+
+    def _ended(self, job: Job) -> None:
+        self._jobs.discard(job)
+        error = None if job.task.cancelled() else job.task.exception()
+        if error and job.begun.is_set() and not isinstance(error, RunFailed):
+            log.error("The run of the thread %r broke off.", job.thread_id, exc_info=error)
+
+    def drafts(self, team: str, thread_id: str) -> list[Drafts]:
+        """The replies that this process is writing in a thread, each from its first word."""
+        return [j.drafts for j in self._jobs if (j.team.name, j.thread_id) == (team, thread_id)]
+
+    def stop(self, job: Job) -> None:
+        """Cancel a job's run, if it is still going. The calls that have started may finish."""
+
+        async def cancel() -> None:
+            with contextlib.suppress(TeamGraphError):
+                if job.begun.is_set() and not job.task.done():
+                    await job.team.acancel(job.thread_id, graceful=True)
+
+        self._stopping.add(stopping := asyncio.create_task(cancel()))
+        stopping.add_done_callback(self._stopping.discard)
+
+    async def close(self) -> None:
+        for job in self._jobs:
+            self.stop(job)
+        if tasks := [job.task for job in self._jobs]:
+            await asyncio.wait(tasks, timeout=_TIME_TO_FINISH)
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _taken(job: Job, task: Task) -> None:
+    """A decision for a thread that is running gives no event, so look for it in the journal."""
+    if not (isinstance(task, list) and isinstance(task[0], Decision)):
+        await job.begun.wait()
+        return
+    journal, wanted = Journal(job.team.storage, job.thread_id), task[0]
+    await journal.refresh()
+    was_decided = wanted.id in journal.thread.decided
+    while not job.begun.is_set():
+        await asyncio.sleep(_LOOK_EVERY / 5)
+        await journal.refresh()
+        ask = journal.thread.decided.get(wanted.id)
+        if ask and ask.decision and ask.decision.action == wanted.action and not was_decided:
+            await asyncio.sleep(
+                _LOOK_EVERY
+            )  # if a rival made that decision, ours is refused by now
+            return

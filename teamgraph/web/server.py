@@ -1,0 +1,58 @@
+"""Running the application on a port."""
+
+import contextlib
+import os
+import secrets
+import socket
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from teamgraph.background import wait
+from teamgraph.checkpoints.connect import Location
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import InvalidInput, import_extra
+from teamgraph.team import Team
+from teamgraph.web.app import create_app
+
+_EVERYWHERE = ("0.0.0.0", "::")
+
+
+def serve(
+    teams: Team | Iterable[Team] = (),
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    store: Location | Store = ".teamgraph/threads.db",
+    token: str | None = None,
+    **options: Any,
+) -> None:
+    """Serve these teams, and those made in the browser, until Ctrl-C. Prints the link to open.
+
+    Port 0 takes any free one. `options` are those of `create_app`.
+    """
+    uvicorn = import_extra("uvicorn", "web")
+    chosen = token or os.environ.get("TEAMGRAPH_TOKEN", "").strip()
+    token = chosen or secrets.token_urlsafe(24)
+    hosts = [host, *options.pop("hosts", ())]
+    app = create_app(teams, store=store, token=token, hosts=hosts, **options)
+    wait(app.state.site.roster.check_stores())
+    with _listen(host, port) as listener:
+        shown = "localhost" if host in _EVERYWHERE else f"[{host}]" if ":" in host else host
+        link = f"http://{shown}:{listener.getsockname()[1]}/"
+        # A token that the user chose lasts, so it is kept out of logs.
+        how = " and sign in with your token" if chosen else f"?token={quote(token)}"
+        print(f"teamgraph is ready. Open {link}{how}", flush=True)
+        config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, OverflowError) as error:
+        raise InvalidInput(f"Cannot listen on {host}, port {port}: {error}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # small events must not wait
+    return listener

@@ -1,0 +1,131 @@
+"""All that one application holds, and one user's view of it."""
+
+import asyncio
+import contextvars
+import functools
+from dataclasses import dataclass
+from typing import Any, Self
+
+from starlette.requests import Request
+
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import ThreadNotFound
+from teamgraph.runs.orders import identifier
+from teamgraph.team import Team
+from teamgraph.web.addresses import segment
+from teamgraph.web.conversation import Conversation
+from teamgraph.web.options import ThreadOptions
+from teamgraph.web.problems import Problem
+from teamgraph.web.roster import Listed, Roster
+from teamgraph.web.runner import Job, Runner, log
+from teamgraph.workers.worker import Worker
+
+_UNFINISHED = ("running", "queued", "paused", "interrupted", "failed")
+
+
+class Site:
+    def __init__(self, roster: Roster, *, builder: bool, deps: Any) -> None:
+        self.roster, self.builder, self.deps = roster, builder, deps
+        self.runner = Runner()
+        self._workers: dict[Store, asyncio.Task[None]] = {}
+
+    async def open(self) -> None:
+        """Have a worker on each store, to fire routines and expire approvals."""
+        for store in self.roster.stores:
+            if store not in self._workers or self._workers[store].done():
+                work = self._work(store)
+                self._workers[store] = asyncio.create_task(work, context=contextvars.Context())
+
+    async def _work(self, store: Store) -> None:
+        teams = functools.partial(self._teams_in, store)
+        try:
+            await Worker(teams, store=store, deps=self.deps, team_for=self._team_for).serve()
+        except Exception:
+            log.exception("Routines and expiry wait until the next request.")
+
+    async def _teams_in(self, store: Store) -> list[Team]:
+        teams = (listed.team for listed in await self.roster.all(None))
+        return [team for team in teams if team.storage is store]
+
+    async def _team_for(self, team: Team, thread_id: str) -> Team:
+        thread = await Visitor(self, None).thread(thread_id, team.name)
+        thread.seat_guests()
+        return thread.team
+
+    async def close(self) -> None:
+        for worker in self._workers.values():
+            worker.cancel()
+        await asyncio.gather(self.runner.close(), *self._workers.values(), return_exceptions=True)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """Every thread is reached through here, so that none is shown to the wrong user.
+
+    Where users are not told apart, `user` is `None`, and sees every thread.
+    """
+
+    site: Site
+    user: str | None
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        return cls(request.app.state.site, request.scope["teamgraph.user"])
+
+    async def teams(self) -> list[Listed]:
+        return await self.site.roster.all(self.user)
+
+    async def team(self, name: str, *, field: str = "team") -> Listed:
+        return await self.site.roster.get(self.user, name, field=field)
+
+    async def rows(self, listed: Listed, **filters: Any) -> list[ThreadRow]:
+        return await listed.team.storage.rows(team=listed.name, user_id=self.user, **filters)
+
+    async def unfinished(self, listed: Listed) -> list[ThreadRow]:
+        return [row for status in _UNFINISHED for row in await self.rows(listed, status=status)]
+
+    async def open(self, listed: Listed, row: ThreadRow) -> Conversation:
+        options = await ThreadOptions.load(self.site.roster.store.db, row)
+        kept = await self.site.roster.earlier(listed, options.version)
+        return Conversation(self.site, self.user, listed, kept, row, options)
+
+    async def find(self, listed: Listed, thread_id: str) -> Conversation | None:
+        row = await listed.team.storage.row(identifier("thread_id", thread_id) or "")
+        if row and row.team == listed.name and self.user in (None, row.user_id):
+            return await self.open(listed, row)
+        return None
+
+    async def thread(self, thread_id: str, team: str | None = None) -> Conversation:
+        teams = await self.teams() if team is None else [await self.team(team)]
+        found = [thread for listed in teams if (thread := await self.find(listed, thread_id))]
+        if len(found) > 1:
+            names = ", ".join(thread.team.name for thread in found)
+            message = f"Several teams have a thread {thread_id!r}. Add ?team= one of: {names}."
+            raise Problem(400, message, field="team")
+        if not found:
+            raise ThreadNotFound(f"There is no thread {thread_id!r}.", thread_id=thread_id)
+        return found[0]
+
+    async def start(self, listed: Listed, task: Any, thread_id: str | None, **options: Any) -> Job:
+        """Run in a thread as it is set up, or in a new one."""
+        if thread_id is not None and (thread := await self.find(listed, thread_id)):
+            return await thread.start(task, **options)
+        return await self.site.runner.start(
+            listed.team,
+            task,
+            thread_id=thread_id,
+            user_id=self.user,
+            deps=self.site.deps,
+            **options,
+        )
+
+
+async def team_at(request: Request) -> Listed:
+    return await Visitor.of(request).team(segment(request, "team"))
+
+
+async def thread_at(request: Request) -> Conversation:
+    has_team = "team" in request.path_params
+    team = segment(request, "team") if has_team else request.query_params.get("team")
+    return await Visitor.of(request).thread(segment(request, "thread"), team)

@@ -1,0 +1,51 @@
+// What every page does: dialogs, errors, and the small helps of forms.
+
+const alertBox = document.getElementById("alert");
+
+/** Listen on the document, since htmx replaces elements. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+}
+
+function showAlert() {
+  alertBox.togglePopover(false); // to come out above a dialog that has opened since
+  alertBox.togglePopover(true);
+}
+
+on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
+on("click", "[data-close]", (button) => button.closest("dialog").close());
+on("click", "[data-bookmarklet]", (_, event) => event.preventDefault());
+on("change", "[data-redraw]", (field) => field.closest("form").dispatchEvent(new Event("redraw")));
+on("click", "[data-fill]", (button) => {
+  const field = document.getElementById(button.dataset.fill);
+  field.value = button.value;
+  field.focus();
+});
+
+new MutationObserver(showAlert).observe(alertBox, { childList: true });
+on("htmx:before:request", "form", () => alertBox.togglePopover(false));
+on("htmx:error", "form", (_, { detail }) => {
+  if (detail.error?.name !== "AbortError") alertBox.textContent = "The server cannot be reached.";
+});
+on("htmx:response:error", "form", (_, { detail }) => {
+  if (detail.ctx.response.status === 500) alertBox.textContent = "The server failed. See its log.";
+});
+
+// A new step of the wizard starts at its top, for the eye and for the keyboard.
+let step = document.querySelector("[data-step]")?.dataset.step;
+document.addEventListener("htmx:after:swap", () => {
+  const stepper = document.querySelector("[data-step]");
+  if (stepper && stepper.dataset.step !== step) {
+    step = stepper.dataset.step;
+    scrollTo(0, 0);
+    stepper.focus({ preventScroll: true });
+  }
+});
+
+for (const field of document.querySelectorAll("[data-timezone]")) {
+  field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });

@@ -1,0 +1,75 @@
+"""What the pages call things."""
+
+MODES = {
+    "coordinate": ("Coordinate", "The lead hands out work as needed, then writes one answer."),
+    "route": ("Route", "The lead picks one member, whose answer comes straight to you."),
+    "broadcast": ("Broadcast", "Everyone gets the task at once, and the lead merges the results."),
+    "tasks": ("Tasks", "The lead plans a board of tasks, which start as soon as they can."),
+    "pipeline": ("Pipeline", "Members work in order, each on the result of the one before."),
+    "swarm": ("Swarm", "No lead. Members pass the conversation to one another."),
+    "open_table": ("Open table", "Whoever is @mentioned speaks next."),
+}
+
+CATEGORIES = {
+    "new_site": "Visit a new site",
+    "submit_form": "Submit a form",
+    "send": "Send a message",
+    "delete": "Delete something",
+    "payment": "Make a payment",
+    "password": "Enter a password",
+}
+
+LIMITS = {
+    "steps": "Steps",
+    "handoffs": "Handoffs",
+    "tokens": "Cloud tokens",
+    "cost": "Cost, in US dollars",
+    "parallel": "Members at once",
+}
+
+OPTIONS = {
+    "chatter": ("Show agent-to-agent messages", "What members tell each other, in the thread."),
+    "parallel": ("Work in parallel", "Members may work at the same time."),
+    "mentions": ("@mention any member", "A message that starts with @name goes to that member."),
+    "review": ("Lead review", "The lead checks the result before you see it."),
+    "guests": ("Guests", "Other agents can be invited to this thread."),
+}
+
+STATUSES = {
+    "running": "Working",
+    "paused": "Needs you",
+    "completed": "Done",
+    "finished": "Done",
+    "cancelled": "Stopped",
+    "stopped": "Ended early",
+    "needs_user": "Needs you",
+    "partial": "Partly done",
+}
+
+DECISIONS = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "answer": "Answered",
+    "extend": "Limit raised",
+    "expire": "Expired, so skipped",
+}
+
+
+def mode(name: str) -> tuple[str, str]:
+    return MODES.get(name, (name.replace("_", " ").capitalize(), "A mode written in Python."))
+
+
+def status(name: str) -> str:
+    return STATUSES.get(name, name.capitalize())
+
+
+def amount(value: float | None, measure: str = "") -> str:
+    if value is None:
+        return "No limit"
+    if measure == "cost":
+        return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
+    return f"{value:,.0f}"
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
