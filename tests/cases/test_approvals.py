@@ -168,15 +168,15 @@ def test_an_unknown_id_or_new_text_leaves_the_requirements(stage, sample):
     assert sample.run(team, wanted.approve()).status == "completed"
 
 
-def test_a_fork_from_before_an_approval_asks_again(stage, setting):
-    team = setting.around(billing(stage))
-    decisions = approve_all(setting.run(team, "Refund it"))
-    setting.run(team, decisions)
+def test_a_fork_from_before_an_approval_asks_again(stage, sample):
+    team = sample.around(billing(stage))
+    decisions = approve_all(sample.run(team, "Refund it"))
+    sample.run(team, decisions)
     thread = team.thread("t")
     before = list(thread.events())
     fork = thread.fork(next(step.index for step in thread.steps() if step.kind == "tool"))
 
-    (again,) = setting.run(team, None, thread_id=fork.id).requirements
+    (again,) = sample.run(team, None, thread_id=fork.id).requirements
 
     assert again.id != decisions[0]["id"] and stage.ran == ["refund:billing"]
     with pytest.raises(StaleDecision):
@@ -208,9 +208,9 @@ def test_a_guarded_call_that_timed_out_needs_a_new_decision(stage, sample):
     assert stage.ran == ["pay"]
 
 
-def test_the_outer_never_reaches_every_agent_inside(stage, setting):
-    team = setting.around(billing(stage), rules=Rules(never=["refund"]))
-    result = setting.run(team, "Refund it")
+def test_the_outer_never_reaches_every_agent_inside(stage, sample):
+    team = sample.around(billing(stage), rules=Rules(never=["refund"]))
+    result = sample.run(team, "Refund it")
     assert result.status == "completed" and stage.ran == []
     assert "never" in stage.results("billing")[0]
 

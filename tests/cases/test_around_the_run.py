@@ -37,16 +37,16 @@ def test_after_a_failure_only_the_request_is_repeated(stage, setting):
     assert len(stage.server.requests) == before + 1 and stage.ran == ["look"]
 
 
-def test_only_the_edited_call_runs_and_the_model_is_told(stage, setting):
+def test_only_the_edited_call_runs_and_the_model_is_told(stage, sample):
     refund = stage.tool("refund", "Sent.", approval=True)
-    team = setting.around(stage.agent("a", first(call("refund", item="900")), tools=[refund]))
-    (wanted,) = setting.run(team, "Go").requirements
-    setting.run(team, wanted.approve({"item": "90"}))
+    team = sample.around(stage.agent("a", first(call("refund", item="900")), tools=[refund]))
+    (wanted,) = sample.run(team, "Go").requirements
+    sample.run(team, wanted.approve({"item": "90"}))
     assert stage.ran == ["refund:90"]
     assert all(word in stage.results("a")[0] for word in ("edited", '"90"', "Sent."))
 
 
-def test_a_resumed_call_has_the_same_context_and_hooks(stage, setting):
+def test_a_resumed_call_has_the_same_context_and_hooks(stage, sample):
     seen = []
 
     @tool(approval=True)
@@ -55,9 +55,9 @@ def test_a_resumed_call_has_the_same_context_and_hooks(stage, setting):
         return "refunded"
 
     hooks = Hooks(tool=[lambda ctx, call, proceed: proceed().upper()], post=[lambda _, t: t + "!"])
-    team = setting.around(stage.agent("a", first(call("refund")), tools=[refund]), hooks=hooks)
-    paused = setting.run(team, "Go", user_id="u1", state={"cart": [1]}, deps="old pool")
-    result = setting.run(team, approve_all(paused), deps="new pool")
+    team = sample.around(stage.agent("a", first(call("refund")), tools=[refund]), hooks=hooks)
+    paused = sample.run(team, "Go", user_id="u1", state={"cart": [1]}, deps="old pool")
+    result = sample.run(team, approve_all(paused), deps="new pool")
     assert seen == [({"cart": [1]}, "u1", "new pool", "t", paused.run_id)]
     assert "REFUNDED" in result.content and result.content.count("!") == 1
 

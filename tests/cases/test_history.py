@@ -110,18 +110,18 @@ def test_no_message_appears_twice_in_any_mode(stage, setting):
     assert not re.search(r"\[(lead|\w+_opener)\] Question", stage.told("worker"))
 
 
-def test_no_later_step_shows_in_a_forks_prompts(stage, setting):
+def test_no_later_step_shows_in_a_forks_prompts(stage, sample):
     replies = call("look", item="early"), call("look", item="late"), "Late answer.", "Later still."
     worker = stage.agent("worker", *replies, tools=[stage.tool("look")])
-    team = setting.around(worker)
-    setting.run(team, "First question")
-    setting.run(team, "Late question")
+    team = sample.around(worker)
+    sample.run(team, "First question")
+    sample.run(team, "Late question")
     thread = team.thread("t")
     cut = [step for step in thread.steps() if step.member == "worker"][2]
     before = len(stage.server.requests)
     stage.model("worker", echo)
 
-    result = setting.run(team, None, thread_id=thread.fork(cut.index).id)
+    result = sample.run(team, None, thread_id=thread.fork(cut.index).id)
 
     assert "look early done" in result.content
     for request in stage.server.requests[before:]:

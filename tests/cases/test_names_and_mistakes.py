@@ -107,13 +107,13 @@ def test_a_tool_made_up_by_an_agent_that_has_none(stage, sample):
     assert "Mended." in sample.run(sample.around(worker), "Go").content
 
 
-def test_empty_replies_are_retried_and_then_fail(stage, setting):
-    team = setting.around(stage.agent("a", lambda _: " \n"))
-    if setting.lead_reads:
-        assert "empty" in setting.run(team, "Go").content
+def test_empty_replies_are_retried_and_then_fail(stage, sample):
+    team = sample.around(stage.agent("a", lambda _: " \n"))
+    if sample.lead_reads:
+        assert "empty" in sample.run(team, "Go").content
     else:
         with pytest.raises(RunFailed, match="empty"):
-            setting.run(team, "Go")
+            sample.run(team, "Go")
     assert 1 < stage.asked("a") <= 4
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
@@ -287,10 +286,9 @@ def test_a_pause_that_was_decided_through_the_team_lets_the_graph_finish(stage, 
 
 
 def test_an_expired_approval_is_skipped_when_the_graph_goes_on(stage):
-    team = stage.around("route", payer(stage), rules=Rules(approval_timeout=0.05))
+    team = stage.around("route", payer(stage), rules=Rules(approval_timeout=0))
     graph = team.compile(InMemorySaver())
     (wanted,) = waiting(graph.invoke(GO, CONFIG))
-    time.sleep(0.06)
     with pytest.raises(StaleDecision):
         graph.invoke(approving(wanted), CONFIG)
     assert "expired" in answer(graph.invoke(None, CONFIG)) and stage.ran == []

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-import time
+import threading
 
 import pytest
 from support.model_server import Raw
@@ -131,13 +131,11 @@ def test_a_failed_tool_and_member_say_so(stage):
 
 
 def test_closing_a_stream_early_cancels_gracefully(stage, sample):
-    def slowly():
-        time.sleep(0.2)
-        return "Finished anyway."
-
-    team = sample.around(worker(stage, does=slowly))
+    gate = stage.gate()
+    team = sample.around(worker(stage, does=lambda: gate.hold("Finished anyway.")))
     with contextlib.closing(team.stream("Go", thread_id="t", events="all")) as events:
         next(event for event in events if event.type == "tool_started")
+        threading.Timer(0.2, gate.open).start()  # closing waits for the call
     assert team.thread("t").status == "cancelled" and stage.asked("a") == 1
     assert sample.run(team, None).status == "completed"
     assert stage.results("a") == ["Finished anyway."] and stage.ran == ["look"]

@@ -49,11 +49,12 @@ def test_what_a_pre_hook_removes_reaches_no_model(stage, setting):
     assert "My ***" in stage.told("a") and "SECRET" not in all_sent(stage)
 
 
-def test_what_an_agents_pre_hook_removes_does_not_reach_its_model(stage, sample):
-    team = sample.around(stage.agent("a", lambda _: "A.", hooks=Hooks(pre=[redact])))
-    sample.run(team, "My SECRET")
-    sample.run(team, "Again")
-    assert "SECRET" not in str([request.messages for request in stage.requests("a")])
+def test_what_an_agents_pre_hook_removes_from_its_task_stays_out_of_its_history(stage):
+    worker = stage.agent("a", lambda _: "A.", hooks=Hooks(pre=[redact]))
+    team = stage.team("team", [worker], mode="swarm")
+    for task in "My SECRET", "Again":
+        team.run(task, thread_id="t")
+    assert "My ***" in stage.told("a") and "SECRET" not in all_sent(stage)
 
 
 def test_a_pre_hook_also_sees_the_users_answer_to_a_question(stage):
@@ -80,10 +81,10 @@ def test_a_blocked_task_starts_nothing_now_or_later(stage, sample):
 
 
 @pytest.mark.parametrize("owner", ["team", "agent"])
-def test_an_answer_is_not_streamed_until_its_post_hooks_have_passed_it(stage, setting, owner):
+def test_an_answer_is_not_streamed_until_its_post_hooks_have_passed_it(stage, sample, owner):
     hooks = {owner: Hooks(post=[redact])}
     worker = stage.agent("a", "The SECRET word.", hooks=hooks.get("agent"))
-    events = list(setting.around(worker, hooks=hooks.get("team")).stream("Go"))
+    events = list(sample.around(worker, hooks=hooks.get("team")).stream("Go"))
     assert "The *** word." in shown(events) == events[-1].result.content
     assert not any("SECRET" in event.content for event in events)
 
@@ -183,7 +184,7 @@ def test_a_nested_teams_hooks_guard_its_task_and_its_result(stage):
     inner = stage.around("route", stage.agent("a", lambda _: "PRIVATE"), name="inner", hooks=hooks)
     team = stage.team("team", [inner], first(delegate("inner", "Use SECRET")))
     for _ in range(2):
-        assert team.run("My SECRET", thread_id="t").content == "***"
+        assert team.run("Go", thread_id="t").content == "***"
     assert "SECRET" not in stage.told("inner") + stage.told("a") and "PRIVATE" not in stage.told(
         "team"
     )

@@ -24,11 +24,11 @@ def test_the_defaults_are_those_of_the_contract():
     assert Limits() == Limits(60, 12, 200_000, 2, None, "run", "pause")
 
 
-def test_steps_are_exact_across_extensions(stage, setting):
-    team = setting.around(looper(stage), limits=Limits(steps=4))
-    result = setting.run(team, "Go")
+def test_steps_are_exact_across_extensions(stage, sample):
+    team = sample.around(looper(stage), limits=Limits(steps=4))
+    result = sample.run(team, "Go")
     for amounts, total in ({}, 6), ({"steps": 1}, 7), ({"handoffs": 5}, 7), ({}, 9):
-        result = setting.run(team, result.requirements[0].extend(**amounts))
+        result = sample.run(team, result.requirements[0].extend(**amounts))
         assert measure_of(result) == "steps" and len(stage.server.requests) == total
 
 
@@ -224,11 +224,11 @@ def test_a_running_total_gets_each_request_once(stage, sample):
     assert done.member_responses[-1].usage.requests >= 2
 
 
-def test_mentions_that_would_pass_the_limit_start_no_turn(stage):
+def test_each_mention_is_charged_when_it_is_taken(stage):
     members = [stage.agent("a", "@b and @c"), stage.agent("b", "B."), stage.agent("c", "C.")]
     team = stage.team("team", members, mode="open_table", limits=Limits(handoffs=1))
     paused = team.run("@a go", thread_id="t")
-    assert measure_of(paused) == "handoffs" and stage.asked("b") == stage.asked("c") == 0
+    assert measure_of(paused) == "handoffs" and stage.speakers == ["a", "b"]
     assert team.resume("t", paused.requirements[0].extend()).content == "C."
 
 

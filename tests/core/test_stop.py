@@ -44,12 +44,12 @@ def test_a_run_stops_with_the_reason_and_goes_on(stage, stop, requests, reason):
     assert stage.ran == ["look"] and len(stage.server.requests) == 4
 
 
-def test_a_tool_stops_the_run_at_any_depth(stage, setting):
+def test_a_tool_stops_the_run_at_any_depth(stage, sample):
     worker = stage.agent("a", first(call("look")), tools=[stage.tool("look", approval=True)])
-    team = setting.around(worker, stop=Stop.on_tool("look"))
-    stopped = setting.run(team, setting.run(team, "Go").requirements[0].approve())
+    team = sample.around(worker, stop=Stop.on_tool("look"))
+    stopped = sample.run(team, sample.run(team, "Go").requirements[0].approve())
     assert stopped.status == "stopped" and stage.asked("a") == 1
-    assert "look is done" in setting.run(team, None).content
+    assert "look is done" in sample.run(team, None).content
 
 
 def test_a_rejected_call_has_not_run(stage):

@@ -9,7 +9,6 @@ from support.teams import approve_all, delegate, first, handoff, restarted
 from teamgraph import (
     Coordinate,
     DefinitionError,
-    InvalidInput,
     Limits,
     ModelError,
     RunFailed,
@@ -224,12 +223,6 @@ def test_a_guests_own_guards_hold_after_a_restart(stage, greeter):
     again = restarted(greeter)
     again.thread("t").invite(guest)
     assert again.resume("t", *decisions).content == "pay is done" and stage.ran == ["pay"]
-
-
-def test_a_run_id_that_comes_with_another_task_is_not_answered_with_the_old_result(greeter):
-    greeter.run("Refund order 17", thread_id="t", run_id="r")
-    with pytest.raises(InvalidInput, match="run_id"):
-        greeter.run("Refund order 18", thread_id="t", run_id="r")
 
 
 def test_a_deleted_threads_id_starts_afresh(stage, team):

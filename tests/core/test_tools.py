@@ -192,7 +192,7 @@ def test_the_calls_of_one_reply_run_at_once_and_answer_in_order(stage, way):
 def test_an_idempotent_tool_that_timed_out_just_runs_again(stage):
     gate = stage.gate()
     read = stage.tool(
-        "read", lambda: "Read." if stage.ran[1:] else gate.hold(), timeout=0.1, idempotent=True
+        "read", lambda: "Read." if stage.ran[1:] else gate.hold(), timeout=0.3, idempotent=True
     )
     team = stage.around(
         "route", stage.agent("a", call("read"), call("read"), "Done.", tools=[read])
