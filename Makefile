@@ -6,10 +6,11 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 	$$p -c '$(IS_RECENT)' 2>/dev/null && echo $$p && break; done)
 
 DEMO := .venv-demo
+WEB := .venv-web
 DEV := .venv
 IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: help demo test lint test-real test-crash bench constraints clean
+.PHONY: help demo demo-web test lint test-real test-crash bench constraints clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 14
@@ -17,6 +18,9 @@ help: ## List the targets
 demo: $(DEMO)/installed ## Run a team that pauses for a refund, with no key
 	@$(DEMO)/bin/teamgraph demo $(ARGS)
 	@echo "To type those commands, first run: . $(DEMO)/bin/activate"
+
+demo-web: $(WEB)/installed ## The same in a browser
+	@$(WEB)/bin/teamgraph demo --web $(ARGS)
 
 test: lint ## Check the code, and run the tests on all cores
 	$(IN_DEV) python -m pytest -n auto --dist worksteal -rfEs $(ARGS)
@@ -40,9 +44,9 @@ constraints: $(DEV)/bin/uv ## Pin the versions that pyproject.toml needs; ARGS=-
 	$(IN_DEV) uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 
 clean: ## Remove the environments and caches
-	rm -rf $(DEMO) $(DEV) .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(DEMO) $(WEB) $(DEV) .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
-%/bin/pip:
+$(DEMO)/bin/pip $(WEB)/bin/pip $(DEV)/bin/pip: %/bin/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Name it: make PYTHON=..." >&2; exit 1; }
 	$(PYTHON) -m venv $*
 
@@ -51,8 +55,9 @@ $(DEV)/bin/uv: | $(DEV)/bin/pip
 	$(DEV)/bin/python -m pip install --quiet uv
 
 $(DEMO)/installed: WANTED := .
+$(WEB)/installed: WANTED := .[draw,web]
 $(DEV)/installed: WANTED := .[all,dev]
-$(DEMO)/installed $(DEV)/installed: %/installed: pyproject.toml constraints.txt | %/bin/pip
+$(DEMO)/installed $(WEB)/installed $(DEV)/installed: %/installed: pyproject.toml constraints.txt | %/bin/pip
 	@echo "Installing $(WANTED) into $*. The first time takes a minute or two."
 	@$*/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$(WANTED)"
 	@touch $@

@@ -9,6 +9,7 @@ from teamgraph.cli.commands import (
     demo,
     keeping,
     looking,
+    making,
     memory,
     routines,
     running,
@@ -17,7 +18,7 @@ from teamgraph.cli.commands import (
 from teamgraph.cli.options import epilog
 
 _SECTIONS = {
-    "Start": [demo.demo],
+    "Start": [demo.demo, making.list_templates, making.new, making.check, making.draw],
     "Run": [running.run, running.chat],
     "Decide": [deciding.approve, deciding.reject, deciding.answer, deciding.go_on, deciding.cancel],
     "Inspect": [looking.threads, looking.show, looking.diff, debugging.replay, debugging.fork],

@@ -20,7 +20,8 @@ _IN_OUR_TERMS = {
     "resume()": "`teamgraph continue`",
     "cancel() it": "`teamgraph cancel` it",
     "another thread_id": "another --id",
-    "trust=True": "--trust",
+    "trust=True, or --trust in the terminal": "--trust",
+    ", or pass api_key=": "",
     "strict=False": "--no-strict",
     "`live`": "--live",
 }
@@ -47,18 +48,26 @@ def print_json(data: Any) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns that line up. In a terminal, the last is cut to fit."""
-    lines = [list(headings), *([one_line(str(cell), 1000) for cell in row] for row in rows)]
+    lines = [list(headings), *([_cell(str(value)) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
-    room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
-    room = max(room, 20) if sys.stdout.isatty() else 1000
+    room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 20)
+    is_terminal = sys.stdout.isatty()
     printed = []
     for *cells, last in lines:
         padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
-        painted = [
-            click.style(c, _COLOURS[c.strip()]) if c.strip() in _COLOURS else c for c in padded
-        ]
-        printed.append("  ".join([*painted, one_line(last, room)]).rstrip())
+        if is_terminal:
+            padded, last = [*map(_painted, padded)], one_line(last, room)
+        printed.append("  ".join([*padded, last]).rstrip())
     click.echo("\n".join([click.style(printed[0], bold=True), *printed[1:]]))
+
+
+def _cell(text: str) -> str:
+    return text if text.isprintable() else one_line(text, len(text))
+
+
+def _painted(cell: str) -> str:
+    colour = _COLOURS.get(cell.strip())
+    return click.style(cell, colour) if colour else cell
 
 
 def print_diff(diff: str) -> None:

@@ -1,6 +1,5 @@
 """Teams that are defined in Python: `file.py`, `file.py:name` or `package.module:name`."""
 
-import contextlib
 import importlib
 import importlib.util
 import sys
@@ -21,11 +20,9 @@ def python_team(module: str, name: str) -> Team:
     """The team of that name, or of a function of that name, or else the only outermost one."""
     label = short_path(module)
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # stdout is for the answer
-            names = vars(_from_file(Path(module)) if module.endswith(".py") else _by_name(module))
-            found = names.get(name)
-            if callable(found):
-                found = found()
+        names = vars(_from_file(Path(module)) if module.endswith(".py") else _by_name(module))
+        if callable(found := names.get(name)):
+            found = found()
     except Exception as error:
         raise DefinitionError(f"Cannot load {label}: {_explained(error)}") from error
     if isinstance(found, Team):

@@ -64,7 +64,7 @@ def place_of(store: Store) -> str:
 def store_words(store: Store) -> list[str]:
     """What a later command needs to be told, to find this store."""
     usual = Store.at(os.environ.get("TEAMGRAPH_STORE") or DEFAULT_STORE)
-    return [] if store is usual else ["--store", place_of(store)]
+    return [] if store.db.name == usual.db.name else ["--store", place_of(store)]
 
 
 def find_thread(store: Store, given: str) -> Thread:

@@ -4,13 +4,17 @@ import contextlib
 import dataclasses
 import os
 import re
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from teamgraph.cli.options import Options
+from teamgraph.cli.output import short_path
 from teamgraph.cli.python_teams import python_team
 from teamgraph.errors import InvalidInput, suggest
+from teamgraph.spec.definition import loosely
 from teamgraph.team import Team
 
 TEAM_FILES = (".yaml", ".yml", ".json")
@@ -41,19 +45,27 @@ class Source:
             source = cls(_file(given) if names_a_place(given) else _named(given))
         return source.changed_by(options)
 
+    @property
+    def is_code(self) -> bool:
+        """Whether the team is Python, which may give its tools their settings itself."""
+        return self.name is not None
+
     def changed_by(self, options: Options) -> Self:
         source = dataclasses.replace(self, trust=self.trust or options.trust)
         if options.model:  # another model may be on another server
             source = dataclasses.replace(source, model=options.model, base_url=None)
         return dataclasses.replace(source, base_url=options.base_url or source.base_url)
 
-    def in_its_folder(self) -> contextlib.AbstractContextManager[None]:
-        """A relative path, in the team or in a call, means what it meant when the thread began."""
-        return contextlib.chdir(self.folder if os.path.isdir(self.folder) else ".")
+    @contextlib.contextmanager
+    def surroundings(self) -> Iterator[None]:
+        """For the team's own code: the folder that the thread began in, and a stdout kept clear."""
+        folder = self.folder if os.path.isdir(self.folder) else "."
+        with contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
+            yield
 
     def load(self) -> Team:
         model = chosen_model(self.model, self.base_url)
-        with self.in_its_folder():
+        with self.surroundings():
             if self.name is not None:
                 team = python_team(self.place, self.name)
                 return team.replace(model=model) if model else team
@@ -61,7 +73,12 @@ class Source:
 
 
 def _from_library(source: Source, model: Any) -> Team:
-    raise NotImplementedError
+    from teamgraph.library.files import load_team
+    from teamgraph.library.templates import load_template
+
+    if os.path.isabs(source.place):
+        return load_team(short_path(source.place), trust=source.trust, model=model)
+    return load_template(source.place, model=model)
 
 
 def chosen_model(model: str | None, base_url: str | None) -> Any:
@@ -95,4 +112,36 @@ def _file(given: str) -> str:
 
 
 def _named(given: str) -> str:
-    raise NotImplementedError
+    """`@name` is a team file near here before it is a template. A bare name is the other way."""
+    from teamgraph.library.templates import NAMES
+
+    if given in NAMES:
+        return given
+    name, near = given.removeprefix("@"), list(_teams_near_here())
+    files = [str(path) for found, path in near if loosely(found) == loosely(name)]
+    if len(files) > 1:
+        raise InvalidInput(
+            f"More than one team is named {name!r}: {', '.join(files)}. Give its file."
+        )
+    if files:
+        return os.path.abspath(files[0])
+    if name not in NAMES:
+        known = {*NAMES, *(found for found, _ in near)}
+        raise InvalidInput(f"There is no team or template {name!r}. {suggest(name, known)}")
+    return name
+
+
+def _teams_near_here() -> Iterator[tuple[str, Path]]:
+    from teamgraph.library.document import MAX_BYTES, TeamFileError, parse
+
+    for path in sorted([*Path().glob("*"), *Path("teams").glob("*")]):
+        if path.suffix.lower() not in TEAM_FILES or not path.is_file():
+            continue
+        try:
+            with path.open("rb") as file:
+                data = parse(file.read(MAX_BYTES + 1), str(path)).data
+        except (TeamFileError, OSError):
+            yield path.stem, path  # loading it says what is wrong, where a template would hide that
+        else:
+            if isinstance(data, dict) and {"name", "members"} <= data.keys():
+                yield str(data["name"]), path

@@ -1,6 +1,5 @@
 """A team at work in the terminal: the live view, questions, the answer and the exit code."""
 
-import contextlib
 import dataclasses
 import sys
 from dataclasses import dataclass
@@ -55,7 +54,7 @@ class Work:
         if work.team.name != thread.row.team:
             raise InvalidInput(
                 f"The thread {thread.id!r} is of the team {thread.row.team!r}, not "
-                f"{work.team.name!r}. Name that one with --team."
+                f"{work.team.name!r}."
             )
         return work, thread
 
@@ -67,9 +66,11 @@ class Work:
         try:
             result = self.run(task, **settings)
         except RunFailed as error:
-            self.report_failure(error)
+            self._report_failure(error)
             sys.exit(FAILED)
         self.report(result)
+        if result.status != "completed":
+            suggest_next(self.team.thread(result.thread_id), result.requirements)
         sys.exit(EXIT_CODES[result.status])
 
     def run(self, task: Task, **settings: Unpack[RunOptions]) -> RunResult:
@@ -104,10 +105,8 @@ class Work:
         else:
             print_answer(result, Screen(sys.stdout))
         print_ending(result, Screen(sys.stderr))
-        if result.status != "completed":
-            suggest_next(self.team.thread(result.thread_id), result.requirements)
 
-    def report_failure(self, error: RunFailed) -> None:
+    def _report_failure(self, error: RunFailed) -> None:
         if self.options.json:
             usage = error.usage and error.usage.to_dict()
             failure = {"status": "failed", "error": str(error), "thread_id": error.thread_id}
@@ -126,7 +125,7 @@ class Work:
         store, screen = self.team.storage, Screen(sys.stderr)
         events = one_by_one(stream(store, self.team.seats, order, "all"))
         try:
-            with self.source.in_its_folder(), contextlib.redirect_stdout(sys.stderr):
+            with self.source.surroundings():
                 result = wait(watch(events, screen, show_members=self.options.show_members))
         except KeyboardInterrupt:
             row = wait(store.row(order.thread_id))

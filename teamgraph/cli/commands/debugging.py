@@ -1,6 +1,5 @@
 """`replay` and `fork`: go over a recorded thread again."""
 
-import contextlib
 import dataclasses
 import os
 import sys
@@ -48,7 +47,7 @@ def replay(options: Options, thread: str, live: tuple[str, ...], strict: bool) -
         work = Work.of_team(options, options.team)
     else:
         raise InvalidInput("An export does not say where its team is. Name it with --team.")
-    with contextlib.redirect_stdout(sys.stderr):
+    with work.source.surroundings():
         replayed = work.team.replay(recording, live=live, strict=strict)
     divergence, result = replayed.divergence, replayed.result
     if options.json:

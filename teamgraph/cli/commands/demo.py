@@ -82,6 +82,8 @@ def _run(options: Options, work: Work) -> None:
     work.team.draw(drawing, thread=result.thread_id)
     _tell(f"\nThe team's graph, with the way that this thread took, is in {drawing}. Next, try:")
     where = store_words(work.team.storage)
+    if result.status != "completed":
+        suggest_commands(["continue", result.thread_id, *where])
     suggest_commands(
         ["show", result.thread_id, *where], ["replay", result.thread_id, *where], ["templates"]
     )

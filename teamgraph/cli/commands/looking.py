@@ -18,7 +18,14 @@ from teamgraph.runs.thread import Thread
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.team import STATUSES
-from teamgraph.views.terminal_text import call_text, one_line, requirement_text, usage_text, who
+from teamgraph.views.terminal_text import (
+    call_text,
+    json_text,
+    one_line,
+    requirement_text,
+    usage_text,
+    who,
+)
 
 
 @command(
@@ -55,7 +62,7 @@ def threads(options: Options, status: str | None, since: timedelta | None, limit
             ([r.id, r.team, r.true_status, _minute(r.updated_at), r.title] for r in shown),
         )
     else:
-        note(f"No threads found in {place_of(store)}.")
+        note(f"No threads found in {place_of(store)}. --store names another.")
     if len(rows) > len(shown):
         note(f"These are the newest {limit}. --limit 0 lists all.")
 
@@ -172,19 +179,20 @@ def _print_usage(total: Usage) -> None:
 def _print_decisions(thread: Thread) -> None:
     if decisions := thread.decisions:
         say()
-        print_table(
-            ["DECIDED", "BY", "ACTION", "ABOUT"],
-            (
-                [_minute(d["at"]), d.get("by", ""), d["action"], d["requirement"]["message"]]
-                for d in decisions
-            ),
-        )
+        print_table(["DECIDED", "BY", "ACTION", "ABOUT"], map(_decision_row, decisions))
     if requirements := thread.requirements:
         say("\nWaits for:", bold=True)
     for requirement in requirements:
         expiry = requirement.expires_at
         until = f" (until {_minute(expiry.timestamp())})" if expiry else ""
         say(f"  {requirement.id}  {requirement_text(requirement)}{until}")
+
+
+def _decision_row(decision: Json) -> list[str]:
+    asked = decision["requirement"]
+    about = call_text(asked["tool"], asked["arguments"]) if asked["tool"] else asked["message"]
+    value = f" → {json_text(decision['value'])}" if "value" in decision else ""
+    return [_minute(decision["at"]), decision.get("by", ""), decision["action"], about + value]
 
 
 def _print_step(step: Step) -> None:

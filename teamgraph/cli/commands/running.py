@@ -11,9 +11,10 @@ from teamgraph.cli import options as shared
 from teamgraph.cli.app import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options, command, read_json
 from teamgraph.cli.output import complain, note, suggest_commands
+from teamgraph.cli.settings import warn_of_settings
 from teamgraph.cli.stores import store_words, thread_id_for
 from teamgraph.cli.working import Work
-from teamgraph.errors import InvalidInput, RunFailed, ThreadPaused
+from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.runs.orders import MAX_TASK_CHARACTERS
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
@@ -58,6 +59,8 @@ def run(
     parts = itertools.groupby(words, lambda word: word == "-")
     text = "\n\n".join(_piped() if is_dash else " ".join(part) for is_dash, part in parts)
     work = Work.of_team(options, team)
+    if not work.source.is_code:
+        warn_of_settings(work.team)
     work.finish(
         text,
         thread_id=thread_id_for(work.team.storage, thread),
@@ -98,6 +101,8 @@ def chat(options: Options, team: str, thread: str | None) -> None:
     Ctrl-D leaves.
     """
     work = Work.of_team(options, team)
+    if not work.source.is_code:
+        warn_of_settings(work.team)
     thread, code = thread_id_for(work.team.storage, thread), COMPLETED
     note(f"This is {work.team.name}. /exit or Ctrl-D leaves.", dim=True)
     for line in _lines(options):
@@ -105,16 +110,18 @@ def chat(options: Options, team: str, thread: str | None) -> None:
             task = None if line == "/continue" else line
             result = work.run(task, thread_id=thread, user_id=options.user)
         except RunFailed as error:
-            work.report_failure(error)
+            complain(error)
             thread, code = error.thread_id, FAILED
         except ThreadPaused:
-            note("The thread waits for a decision. Type /continue to make it.", fg="yellow")
+            note("The thread waits for a decision.", fg="yellow")
             code = EXIT_CODES["paused"]
-        except InvalidInput as error:
+        except (InvalidInput, ThreadBusy) as error:
             complain(error)
         else:
             work.report(result)
             thread, code = result.thread_id, EXIT_CODES[result.status]
+        if code != COMPLETED:
+            note("Type /continue to go on with it.", dim=True)
     if thread:
         note("To come back:")
         user = ["--user", options.user] if options.user else []
@@ -128,7 +135,13 @@ def _lines(options: Options) -> Iterator[str]:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401 (importing it gives `input` editing keys and history)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
-        while (line := input("\n> " if options.can_ask else "").strip()) not in ("/exit", "/quit"):
+        while (line := _typed(options)) not in ("/exit", "/quit"):
             if line:
                 yield line
     note("")
+
+
+def _typed(options: Options) -> str:
+    if options.can_ask and not sys.stdout.isatty():  # `input` would put its prompt in the answers
+        note("\n> ", nl=False)
+    return input("\n> " if options.can_ask and sys.stdout.isatty() else "").strip()

@@ -1,0 +1,197 @@
+"""`new`, `templates`, `check` and `draw`: make a team, and look it over."""
+
+import os
+import re
+
+import click
+
+from teamgraph.cli import options as shared
+from teamgraph.cli.options import Options, command
+from teamgraph.cli.output import note, print_json, print_table, say, suggest_commands
+from teamgraph.cli.settings import missing_settings, warn_of_settings
+from teamgraph.cli.teams import Source, chosen_model
+from teamgraph.cli.working import Work
+from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.runs.setup import describe
+from teamgraph.spec.agent import Agent
+from teamgraph.spec.team import TeamSpec
+from teamgraph.team import Team
+from teamgraph.views.terminal_text import one_line
+
+
+@command(
+    shared.STORE,
+    shared.TEAM,
+    *shared.LOADING,
+    examples="""
+        new trip-crew
+        new --describe "Answer billing questions" --model openai:gpt-5-mini -o billing.yaml
+        new --thread 3f2a --name night-shift
+    """,
+)
+@click.argument("template", required=False)
+@click.option("--describe", "description", metavar="TEXT", help="Have --model design a team.")
+@click.option("--agents", multiple=True, metavar="TEAM", help="Members that it may pick from.")
+@click.option("--thread", metavar="THREAD", help="Keep those who took part in a thread.")
+@click.option("--name", help="The new team's name.")
+@click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: NAME.yaml.")
+@click.option("--force", is_flag=True, help="Replace the file if it is there.")
+def new(
+    options: Options,
+    template: str | None,
+    description: str | None,
+    agents: tuple[str, ...],
+    thread: str | None,
+    name: str | None,
+    output: str | None,
+    force: bool,
+) -> None:
+    """Make a team file from a template, a description or a thread."""
+    from teamgraph.library import files, templates
+
+    if [template, description, thread].count(None) != 2:
+        raise click.UsageError(
+            "Give a TEMPLATE (see `teamgraph templates`), --describe or --thread."
+        )
+    if output and not force:
+        _check_free(output)  # before a model is paid
+    if template is not None:
+        model = chosen_model(options.model, options.base_url)
+        team = templates.load_template(template, model=model)
+    else:
+        team = _of_thread(options, thread) if thread else _designed(options, description, agents)
+    team = team.replace(name=name) if name else team
+    path = output or re.sub(r"\W+", "-", team.name).strip("-") + ".yaml"
+    if not force:
+        _check_free(path)
+    saved = files.save_team(team, path)
+    if template and not (name or options.model or path.lower().endswith(".json")):
+        with_comments = templates.template(template).path.read_bytes()
+        saved.write_bytes(with_comments)
+    say(path)
+    warn_of_settings(team)
+    trust = ["--trust"] if _needs_trust(path) else []
+    note("Read it, change it, and try:")
+    suggest_commands(["check", path, *trust], ["chat", path, *trust])
+
+
+def _check_free(path: str) -> None:
+    if os.path.lexists(os.path.expanduser(path)):
+        raise InvalidInput(f"{path} is already there. Name another with -o, or use --force.")
+
+
+def _of_thread(options: Options, thread: str) -> Team:
+    from teamgraph.library.from_thread import team_from_thread
+
+    work, found = Work.of_thread(options, thread)
+    return team_from_thread(found, work.team)
+
+
+def _designed(options: Options, description: str | None, agents: tuple[str, ...]) -> Team:
+    from teamgraph.library.suggestions import suggest_team
+
+    if not (model := chosen_model(options.model, options.base_url)):
+        raise InvalidInput("--describe needs a --model to design with, such as openai:gpt-5-mini.")
+    lenders = [Source.find(given, Options(trust=options.trust)).load() for given in agents]
+    members = [m for team in lenders for m in team.members if isinstance(m, Agent | Team)]
+    note("Designing the team…", dim=True)
+    return suggest_team(description or "", agents=members, model=model)
+
+
+def _needs_trust(path: str) -> bool:
+    from teamgraph.library.files import TrustNeeded, load_team
+
+    try:
+        load_team(path)
+    except TrustNeeded:
+        return True
+    return False
+
+
+@command(shared.JSON, name="templates", examples="templates")
+def list_templates(options: Options) -> None:
+    """List the teams that come with teamgraph, and their settings."""
+    from teamgraph.library.templates import templates
+
+    if options.json:
+        print_json([template.to_dict() for template in templates()])
+        return
+    for template in templates():
+        say(f"{template.name} ({template.mode})", bold=True)
+        say(f"  {template.description}")
+        for names in template.settings:
+            is_missing = names in template.missing
+            say(f"  {'Needs' if is_missing else 'Has'} {' or '.join(names)}", dim=not is_missing)
+    note("\nRun one as it is, or make it your own:")
+    suggest_commands(["chat", "trip-crew"], ["new", "trip-crew"])
+
+
+@command(
+    *shared.LOADING,
+    shared.JSON,
+    examples="""
+        check support.yaml
+        check shop.py:support --json
+    """,
+)
+@click.argument("team")
+def check(options: Options, team: str) -> None:
+    """Validate a team, and outline it. No model is called."""
+    try:
+        loaded = (source := Source.find(team, options)).load()
+        loaded.seats.check_models()
+    except DefinitionError as error:
+        if options.json:
+            print_json({"valid": False, "error": str(error), "line": getattr(error, "line", None)})
+        raise
+    if options.json:
+        missing = [] if source.is_code else missing_settings(loaded)
+        print_json({"valid": True, "team": describe(loaded), "missing_settings": missing})
+        return
+    print_table(["MEMBER", "IS", "TOOLS"], (_outline(len(p), part) for p, part in loaded.walk()))
+    if not source.is_code:
+        warn_of_settings(loaded)
+    note(f"{loaded.name} is valid.", fg="green")
+
+
+def _outline(depth: int, part: Agent | TeamSpec) -> list[str]:
+    name = "  " * (depth - 1) + part.name
+    if isinstance(part, TeamSpec):
+        return [name, f"a {part.mode.name} team", ""]
+    return [name, one_line(part.role, 40) or "an agent", ", ".join(t.name for t in part.tools)]
+
+
+@command(
+    shared.STORE,
+    *shared.LOADING,
+    examples="""
+        draw support.yaml -o support.svg
+        draw trip-crew --view graph
+        draw --thread 3f2a -o way.png
+    """,
+)
+@click.argument("team", required=False)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False),
+    help="A .svg, .png, .dot or .mmd file. Default: Mermaid on stdout.",
+)
+@click.option("--view", type=click.Choice(["team", "graph"]), default="team", help="Default: team.")
+@click.option("--thread", metavar="THREAD", help="Show the way that it took.")
+def draw(
+    options: Options, team: str | None, output: str | None, view: str, thread: str | None
+) -> None:
+    """Draw a team and its map, or its compiled graph.
+
+    With --thread, TEAM is needed only if the thread does not remember it.
+    """
+    if thread:
+        options.team = team
+        work, found = Work.of_thread(options, thread)
+        drawn = work.team.draw(output, view=view, thread=found)
+    elif team:
+        drawn = Source.find(team, options).load().draw(output, view=view)
+    else:
+        raise click.UsageError("Give a TEAM, or --thread.")
+    say(str(drawn).rstrip("\n"))
