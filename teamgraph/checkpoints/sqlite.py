@@ -8,8 +8,9 @@ import random
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,17 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"team")
 LOCK_TIMEOUT = 10.0
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_ADVICE = {
+    sqlite3.SQLITE_BUSY: "Another program is holding it. End that program's transaction.",
+    sqlite3.SQLITE_FULL: "Make room on its disk.",
+    sqlite3.SQLITE_IOERR: "Its disk may be full or failing.",
+    sqlite3.SQLITE_READONLY: "It, its folder and its -wal and -shm files must all be writable.",
+    sqlite3.SQLITE_CANTOPEN: "It must be a file, in a folder that can be written to.",
+    sqlite3.SQLITE_CORRUPT: "It is corrupt. Restore a backup, or try sqlite3's .recover.",
+    sqlite3.SQLITE_NOTADB: "It is corrupt, or another kind of file. It was left untouched.",
+}
+_drivers: weakref.WeakSet[SqliteDriver] = weakref.WeakSet()
+_forking = ExitStack()
 
 
 class SqliteDriver(Driver):
@@ -35,10 +47,10 @@ class SqliteDriver(Driver):
         self.path = None if path is None else Path(path).expanduser().absolute()
         self.name = str(self.path or "in memory")
         self._connection: sqlite3.Connection | None = None
-        self._pid = 0
         self._inode = 0
         self._checked = True
         self._lock = threading.RLock()  # never held across a real suspension
+        _drivers.add(self)
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
         return await self._when_free(lambda db: db.execute(sql, values).fetchall())
@@ -93,33 +105,37 @@ class SqliteDriver(Driver):
                     return work(self._connected())
             except (sqlite3.Error, OSError) as error:
                 deadline = deadline or time.monotonic() + LOCK_TIMEOUT
-                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF in _BUSY
-                if not busy or time.monotonic() > deadline:
+                if _code(error) not in _BUSY or time.monotonic() > deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(random.uniform(0.001, 0.01))
 
     def _connected(self) -> sqlite3.Connection:
-        if self.path and self._connection:
-            if self._pid != os.getpid():  # a connection must not cross a fork
-                self._connection = None
-            elif not self._checked:
-                replaced = not self.path.exists() or self.path.stat().st_ino != self._inode
-                if replaced or self._missing_scripts(self._connection):
-                    self.close()
+        if (
+            self.path
+            and self._connection
+            and not (self._checked or self._connection.in_transaction)
+        ):
+            replaced = not self.path.exists() or self.path.stat().st_ino != self._inode
+            if replaced or self._missing_scripts(self._connection):
+                self.close()
+            self._checked = True
         if self._connection is None:
-            self._connection, self._pid = self._connect(), os.getpid()
+            self._connection = self._connect()
             self._inode = self.path.stat().st_ino if self.path else 0
-        self._checked = True
         return self._connection
 
     def _failure(self, error: Exception) -> StoreError:
-        return StoreError(f"Cannot use the store {self.name}: {error}.")
+        if _code(error) == sqlite3.SQLITE_READONLY:
+            self._inode, self._checked = 0, False  # this connection would stay so: open another
+        advice = _ADVICE.get(_code(error), "")
+        return StoreError(f"Cannot use the store {self.name}: {error}. {advice}".strip())
 
     def _connect(self) -> sqlite3.Connection:
         from sqlite_utils import Database
 
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._look_without_touching(self.path)
         connection = sqlite3.connect(
             self.path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
         )
@@ -129,12 +145,19 @@ class SqliteDriver(Driver):
             if self.path:
                 database.enable_wal()
             connection.execute("pragma synchronous = normal")
+            connection.execute("pragma fullfsync = on")  # macOS's plain fsync stops at the cache
             if outdated:
                 self._migrate(connection)
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _look_without_touching(self, path: Path) -> None:
+        """A connection that can write folds a leftover log into the file, whoever's that is."""
+        if path.exists() and Path(f"{path}-wal").exists():
+            with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=0, uri=True)) as db:
+                self._missing_scripts(db)
 
     def _missing_scripts(self, db: sqlite3.Connection) -> list[str]:
         application, version, tables = db.execute(
@@ -156,6 +179,28 @@ class SqliteDriver(Driver):
                     db.execute(statement)
             db.execute(f"pragma application_id = {APPLICATION_ID}")
             db.execute(f"pragma user_version = {FORMAT_VERSION}")
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _close_files_for_fork() -> None:
+    """A child would inherit SQLite's record of its locks but not the locks, and lose commits."""
+    for driver in list(_drivers):
+        _forking.enter_context(driver._lock)
+        if driver.path:
+            driver.close()
+
+
+def _after_fork() -> None:
+    _forking.pop_all().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_files_for_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -12,37 +13,45 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput
 from teamgraph.runs.orders import identifier
+from teamgraph.runs.steps import blobs_used
+from teamgraph.state.transcript import Record, Transcript
 from teamgraph.state.values import Json, digest
 
 FORMAT, VERSION = "teamgraph-thread", 1
 MAX_EXPORT_BYTES = 2**30
+_COLUMNS = ("team", "user_id", "title", "parent")
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, StopIteration, AssertionError)
 
 
 async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
     await journal.load()
-    row = journal.row
     records = await journal.read(0, journal.seq)
     content = {
-        "thread": {
-            name: getattr(row, name) for name in ("id", "team", "user_id", "title", "parent")
-        },
+        "thread": {name: getattr(journal.row, name) for name in ("id", *_COLUMNS)},
         "records": [{"at": r.at, "key": r.key, "kind": r.kind, "body": r.body} for r in records],
         "blobs": {name: _spelt(journal.blobs[name]) for name in sorted(journal.blobs)},
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
+    data = orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
     target = Path(path).expanduser()
-    partial = target.with_name(
-        f".{target.name}.partial"
-    )  # so that a failure spoils no older export
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(
-            orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-        )
-        partial.replace(target)
+        _replace(target.resolve(), data)
     except OSError as error:
         raise InvalidInput(f"Cannot write the export {target}: {error}") from error
     return target
+
+
+def _replace(target: Path, data: bytes) -> None:
+    """All at once, so that a failure spoils no older export."""
+    if target.exists() and not target.is_file():
+        raise OSError("it is not a file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _spelt(data: bytes) -> Json:
@@ -60,26 +69,14 @@ def _checksum(content: Json) -> str:
 def _canonical(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _canonical(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [_canonical(item) for item in value]
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-        else value
-    )
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
 
 
 def read_export(path: str | os.PathLike[str]) -> Json:
-    try:
-        if (size := (source := Path(path).expanduser()).stat().st_size) > MAX_EXPORT_BYTES:
-            raise InvalidInput(f"The export {path} has {size:,} bytes, over the limit of 1 GB.")
-        document = json.loads(source.read_bytes())
-    except OSError as error:
-        raise InvalidInput(f"Cannot read the export {path}: {error}") from error
-    except InvalidInput:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The export {path} is cut off, or is not JSON: {error}") from error
+    document = _read_json(Path(path).expanduser())
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInput(f"{path} is not a teamgraph export.")
     if document.get("version") != VERSION:
@@ -100,39 +97,60 @@ def read_export(path: str | os.PathLike[str]) -> Json:
     return content
 
 
+def _read_json(path: Path) -> Any:
+    try:
+        if (size := path.stat().st_size) <= MAX_EXPORT_BYTES:
+            return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the export {path}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"The export {path} is cut off, or is not JSON: {error}") from error
+    raise InvalidInput(f"The export {path} has {size:,} bytes, over the limit of 1 GB.")
+
+
 async def import_export(
     store: Store, content: Json, team: str | None, thread_id: str | None = None
 ) -> Journal:
     """Store an export as a thread. It does not remember where its team came from."""
     try:
-        about = content["thread"]
-        if team not in (None, about["team"]):
-            raise InvalidInput(f"The export is of the team {about['team']!r}, not {team!r}.")
-        journal = Journal(store, str(identifier("thread_id", thread_id or about["id"])))
-        async with journal.locked(
-            {name: about[name] for name in ("team", "user_id", "title", "parent")}
-        ):
-            if journal.seq:
-                raise InvalidInput(
-                    f"There is already a thread {journal.thread.id!r}. Delete it, or import this "
-                    "one under another thread_id."
-                )
-            for blob in content["blobs"].values():
-                journal.keep(
-                    blob["text"].encode() if "text" in blob else base64.b64decode(blob["base64"])
-                )
-            for record in content["records"]:
-                journal.add(record["kind"], record["key"], record["body"], at=float(record["at"]))
-            journal.release(journal.thread.run.status)
-    except InvalidInput:
-        raise
-    except (
-        LookupError,
-        TypeError,
-        AttributeError,
-        ValueError,
-        StopIteration,
-        AssertionError,
-    ) as error:
+        own_id, columns = content["thread"]["id"], {c: content["thread"][c] for c in _COLUMNS}
+        blobs = {digest(data): data for data in map(_unspelt, content["blobs"].values())}
+        records = [
+            Record(0, float(r["at"]), r["key"], r["kind"], r["body"]) for r in content["records"]
+        ]
+        unspent = _unspent_approvals(records)
+        if lost := blobs_used(records) - blobs.keys():
+            raise KeyError(f"the blob {min(lost)}")
+        if not all(isinstance(value, str | None) for value in columns.values()):
+            raise TypeError(f"{', '.join(_COLUMNS)} must be text")
+    except _MALFORMED as error:
         raise InvalidInput(f"The export's records do not make a thread: {error!r}") from error
+    if team not in (None, columns["team"]):
+        raise InvalidInput(f"The export is of the team {columns['team']!r}, not {team!r}.")
+    journal = Journal(store, str(identifier("thread_id", thread_id or own_id)))
+    async with journal.locked(columns):
+        if journal.seq:
+            raise InvalidInput(
+                f"There is already a thread {journal.thread.id!r}. Delete it, or import this "
+                "one under another thread_id."
+            )
+        for name, data in blobs.items():
+            journal.keep(data, name)
+        for record in records:
+            if not (record.kind == "decision" and record.body["id"] in unspent):
+                journal.add(record.kind, record.key, record.body, at=record.at)
+        journal.release(journal.thread.run.status)
     return journal
+
+
+def _unspelt(blob: Json) -> bytes:
+    return str(blob["text"]).encode() if "text" in blob else base64.b64decode(blob["base64"])
+
+
+def _unspent_approvals(records: list[Record]) -> set[str]:
+    """An approval covers one call, and that is the original thread's. The copy asks again."""
+    thread = Transcript("")
+    for record in records:
+        thread.apply(record)
+    decisions = (ask.decision for ask in thread.run.asks.values() if ask.decision)
+    return {decision.id for decision in decisions if decision.action == "approve"}

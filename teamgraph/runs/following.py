@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from teamgraph.background import iterate
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
+from teamgraph.errors import InvalidInput, ThreadNotFound
 from teamgraph.runs.streaming import one_by_one
 from teamgraph.spec.output import parse_output
 from teamgraph.state.events import Event
@@ -20,6 +21,8 @@ class Events:
     """A thread's events after some `seq`. Read it with `for` or with `async for`."""
 
     def __init__(self, store: Store, thread_id: str, after: int, follow: bool) -> None:
+        if not isinstance(after, int):
+            raise InvalidInput(f"`after` is the `seq` of an event, not {after!r}.")
         self._arguments = store, thread_id, after, follow
         self._iterator: Iterator[Event] | None = None
 
@@ -41,12 +44,14 @@ class _Reader:
     def __init__(self, store: Store, thread_id: str, after: int, follow: bool) -> None:
         self._journal = Journal(store, thread_id)
         self._journal.observers.append(self)
-        self._narrator = Narrator(self._journal.thread, parse_output)
+        self._thread = self._journal.thread
+        self._narrator = Narrator(self._thread, parse_output)
         self._after, self._follow = after, follow
         self._ready: list[Event] = []
 
     def folded(self, record: Record) -> None:
-        self._offer(numbered(self._narrator.tell(record), record.seq))
+        if self._journal.thread is self._thread:  # and not a new one under its id
+            self._offer(numbered(self._narrator.tell(record), record.seq))
 
     def committed(self) -> None:
         pass
@@ -66,7 +71,7 @@ class _Reader:
                 if self._ready:
                     ready, self._ready = self._ready, []
                     yield ready
-                if not self._follow or journal.row.true_status not in ("running", "queued"):
+                if not (self._follow and self._is_under_way()):
                     return
                 news = []
                 with contextlib.suppress(TimeoutError):
@@ -81,3 +86,10 @@ class _Reader:
                 await journal.catch_up(max((n for n in news if isinstance(n, int)), default=0))
                 if not news or journal.thread.run.ending:
                     await journal.refresh()
+
+    def _is_under_way(self) -> bool:
+        """A submitted run is, even while it passes from a dead worker to the next."""
+        row = self._journal.row
+        if self._journal.thread is not self._thread:
+            raise ThreadNotFound(f"The thread {row.id!r} was deleted.", thread_id=row.id)
+        return row.tries is not None or row.true_status in ("running", "queued")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import uuid
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.asking import reply_record
+from teamgraph.runs.steps import blobs_used
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.transcript import Record, Transcript, signature
 from teamgraph.state.usage import Usage
@@ -22,9 +22,11 @@ UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
 def live_names(
     live: str | Collection[str], team: TeamSpec | None, thread: Transcript
 ) -> frozenset[str]:
-    """Check names of tools and agents that are really to run."""
+    """Check names of tools, hooks and agents that are really to run."""
     names = frozenset([live] if isinstance(live, str) else live)
-    known = {name for e in thread.effects.values() for name in (e.input["name"], *e.path)}
+    effects = thread.effects.values()
+    known = {effect.input["name"] for effect in effects if effect.kind in ("tool", "hook")}
+    known |= {name for effect in effects for name in effect.path}
     if team:
         known |= {part.name for _, part in team.walk()} | {tool.name for tool in team.all_tools()}
     for name in names - known:
@@ -38,12 +40,13 @@ async def fork(
     parent: Journal, index: int, output: Any, live: frozenset[str], thread_id: str | None
 ) -> str:
     effects = list(parent.thread.effects.values())
-    if not isinstance(index, int) or not -len(effects) <= index < len(effects):
-        raise InvalidInput(f"The thread has steps 0 to {len(effects) - 1}, so none is {index!r}.")
+    if type(index) is not int or not -len(effects) <= index < len(effects):
+        there = f"Its steps are 0 to {len(effects) - 1}." if effects else "It has none yet."
+        raise InvalidInput(f"The thread has no step {index!r}. {there}")
     step = effects[index]
     records = await parent.read(0, parent.seq)
     cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
-    kept = _without_unfinished(records[:cut], step.turn.run.key)
+    kept = _without_unfinished(records[:cut])
     stand_in = None if output is UNCHANGED else _stand_in(parent.thread, step, output)
     await parent.load()
 
@@ -52,14 +55,13 @@ async def fork(
     async with child.locked(columns | {"parent": row.id, "named": int(thread_id is not None)}):
         if child.seq:
             raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
-        for name, data in parent.blobs.items():
-            child.keep(data, name)
+        for name in blobs_used([*kept, records[cut]]):  # a later run's files stay behind
+            child.keep(parent.blobs[name], name)
         for record in kept:
             child.add(record.kind, record.key, record.body, at=record.at)
-        later = _later_calls(parent.thread, child.thread, live)
-        child.add(
-            "forked", child.thread.run.key, {"parent": row.id, "step": effects.index(step)} | later
-        )
+        origin = {"parent": row.id, "step": index % len(effects)}
+        known = _known_calls(parent.thread, child.thread, records, live)
+        child.add("forked", child.thread.run.key, origin | known)
         if stand_in is not None:
             child.add("started", step.key, records[cut].body | {"carried": False, "edited": True})
             child.add("finished", step.key, stand_in)
@@ -70,7 +72,7 @@ async def fork(
     return child.thread.id
 
 
-def _without_unfinished(records: list[Record], run: str) -> list[Record]:
+def _without_unfinished(records: list[Record]) -> list[Record]:
     """Leave out the steps of the open run that were in flight at the cut. They are made afresh."""
     in_flight: dict[str, int] = {}
     for place, record in enumerate(records):
@@ -84,24 +86,38 @@ def _without_unfinished(records: list[Record], run: str) -> list[Record]:
     return [record for place, record in enumerate(records) if place not in dropped]
 
 
-def _later_calls(parent: Transcript, child: Transcript, live: frozenset[str]) -> Json:
-    """The parent's results, which the fork takes in place of doing the same thing again."""
+def _known_calls(
+    parent: Transcript, child: Transcript, records: list[Record], live: frozenset[str]
+) -> Json:
+    """The results that the fork takes in place of doing the same thing again.
+
+    They are the parent's, and those that it had yet to take from its own parent. `names` keeps
+    the tool and the callers of each, for the `live` of a later fork.
+    """
+    inherited = next((r.body["names"] for r in reversed(records) if r.kind == "forked"), {})
+    names: dict[str, set[str]] = {call: set(by) for call, by in inherited.items()}
     before: dict[str, list[Json]] = {}
-    after: dict[str, list[Json]] = defaultdict(list)
-    in_doubt = []
+    after: dict[str, list[Json]] = {}
+    in_doubt = set(parent.in_doubt)
     for effect in parent.effects.values():
-        if effect.kind != "tool" or live & {effect.input["name"], *effect.path}:
+        if effect.kind != "tool":
             continue
-        name = signature(effect.input["name"], effect.input["arguments"])
+        call = signature(effect.input)
+        names.setdefault(call, set()).update([effect.input["name"], *effect.path])
         if effect.is_open or (effect.output or {}).get("timed_out"):
-            in_doubt.append(name)
+            in_doubt.add(call)
         elif effect.output and effect.key in child.effects:
-            before[name] = [effect.output]
+            before[call] = [effect.output]
         elif effect.output:
-            after[name].append(effect.output)
-    inherited = {} if live else parent.carried
-    carried = inherited | before | after
-    return {"carried": carried, "in_doubt": [name for name in in_doubt if name not in carried]}
+            after.setdefault(call, []).append(effect.output)
+    taken = [call for call in names if live.isdisjoint(names[call])]
+    later = {call: after.get(call, []) + parent.carried.get(call, []) for call in taken}
+    carried = {call: results for call in taken if (results := later[call] or before.get(call))}
+    return {
+        "carried": carried,
+        "in_doubt": [call for call in taken if call in in_doubt and call not in carried],
+        "names": {call: sorted(names[call]) for call in taken},
+    }
 
 
 def _stand_in(thread: Transcript, step: Effect, output: Any) -> Json:
@@ -117,17 +133,21 @@ def _stand_in(thread: Transcript, step: Effect, output: Any) -> Json:
 
 
 def _as_reply(output: Any) -> Reply:
-    if isinstance(output, Reply):
-        return output
+    if isinstance(output, Reply) or output is None:
+        return output or Reply()
     parts = output if isinstance(output, list | tuple) else [output]
     if isinstance(output, Mapping) and output and output.keys() <= {"text", "calls", "reasoning"}:
-        try:
-            calls = [
-                ToolCall(c["name"], dict(c.get("arguments") or {}))
-                for c in output.get("calls") or ()
-            ]
-        except (KeyError, TypeError, ValueError) as error:
-            raise InvalidInput('Each of "calls" is {"name": ..., "arguments": {...}}.') from error
-        parts = [output.get("text") or "", *calls]
+        calls = output.get("calls") or []
+        calls = calls if isinstance(calls, list | tuple) else [calls]
+        parts = [output.get("text") or "", *map(_as_call, calls)]
     text = "".join(to_text(part) for part in parts if not isinstance(part, ToolCall))
     return Reply(text, [part for part in parts if isinstance(part, ToolCall)])
+
+
+def _as_call(given: Any) -> ToolCall:
+    match given:
+        case ToolCall():
+            return given
+        case {"name": str(name)} if isinstance(given.get("arguments"), dict | None):
+            return ToolCall(name, given.get("arguments", {}))
+    raise InvalidInput(f'Each of "calls" is {{"name": ..., "arguments": {{...}}}}, not {given!r}.')

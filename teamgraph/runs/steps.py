@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,9 +13,13 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.inputs import input_of
+from teamgraph.state.transcript import Record
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
 from teamgraph.state.work import Effect
+
+_WIDTH = 160
+_SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?;] |$)|.{{1,{_WIDTH}}}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +76,25 @@ async def load_prompts(journal: Journal) -> None:
     await journal.load(name for i in inputs if (name := i.get("prompt") or i.get("messages")))
 
 
+def blobs_used(records: Iterable[Record]) -> set[str]:
+    """The hash of each setup, file and prompt that these records point to."""
+    names = set()
+    for record in records:
+        body = record.body
+        if record.kind == "run":
+            names |= {body["setup"], *(file.get("hash") for file in body.get("files", ()))}
+        elif record.kind == "started":
+            names.add(body.get("prompt") or body.get("messages"))
+    return names - {None}
+
+
 def steps_of(journal: Journal) -> list[Step]:
     return [_step(i, effect, journal) for i, effect in enumerate(journal.thread.effects.values())]
 
 
 def _step(index: int, effect: Effect, journal: Journal) -> Step:
     error = effect.error and effect.error["error"]
-    if effect.is_open and not (journal.exists and journal.row.is_leased):
+    if effect.is_open and not (effect.turn.run is journal.thread.run and journal.row.is_leased):
         error = "It was cut off."
     ended = None if effect.is_open else effect.finished_at
     return Step(
@@ -99,40 +115,65 @@ def _step(index: int, effect: Effect, journal: Journal) -> Step:
 
 def readable(value: Any) -> list[str]:
     """A step's input or output as lines, with texts unescaped so that they diff line by line."""
-    if not isinstance(value, dict) or "messages" not in value:
-        return value.splitlines() if isinstance(value, str) else _dumped(value, 2).splitlines()
-    lines = []
-    for message in value["messages"]:
-        calls = [call["function"] for call in message.get("tool_calls", ())]
-        lines += [
-            f"{message['role']}:",
-            *(f"  {line}" for line in readable(message.get("content", ""))),
-        ]
-        lines += [f"  -> {call['name']} {call['arguments']}" for call in calls]
-    lines += [f"offered: {_dumped(tool['function'])}" for tool in value["tools"]]
-    return lines + ([f"schema: {_dumped(value['schema'])}"] if "schema" in value else [])
+    match value:
+        case {"messages": [{"role": "system"}, *_] as messages, "tools": tools}:
+            lines = [line for message in messages for line in _message_lines(message)]
+            lines += [f"offered: {_dumped(tool['function'])}" for tool in tools]
+            return lines + ([f"schema: {_dumped(value['schema'])}"] if "schema" in value else [])
+        case str():
+            return value.split("\n") if value else []
+    return _dumped(value, 2).split("\n")
+
+
+def _message_lines(message: Json) -> list[str]:
+    calls = (call["function"] for call in message.get("tool_calls", ()))
+    lines = readable(message.get("content", ""))
+    lines += (f"-> {call['name']} {call['arguments']}" for call in calls)
+    return [f"{message['role']}:", *(f"  {line}" for line in lines)]
+
+
+def said(output: Json | str | None) -> str | None:
+    """A step's output as text, without the ids that differ on every run."""
+    if not isinstance(output, dict):
+        return output
+    calls = (f"-> {call['name']} {_dumped(call['arguments'])}" for call in output["calls"])
+    return "\n".join(filter(None, [output["text"], *calls]))
 
 
 def _dumped(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, ensure_ascii=False)
 
 
+def escaped(line: str) -> str:
+    """With each character that a terminal would hide, or obey, spelt out."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+
+
 def difference(old: Sequence[str], new: Sequence[str], old_name: str, new_name: str) -> str:
-    return "\n".join(difflib.unified_diff(old, new, old_name, new_name, lineterm="", n=2))
+    """A unified diff. A long line goes sentence by sentence, so that a small change shows."""
+
+    def pieces(lines: Sequence[str]) -> list[str]:
+        cut = (_SENTENCE.findall(line) if len(line) > _WIDTH else [line] for line in lines)
+        return [piece for line in cut for piece in line]
+
+    lines = difflib.unified_diff(pieces(old), pieces(new), old_name, new_name, lineterm="", n=2)
+    return "\n".join(map(escaped, lines))
 
 
 def timeline(steps: Sequence[Step]) -> list[str]:
-    """What each step gave, in the order asked, so that the timing of parallel work cannot show."""
-    lines = []
+    """Each task and what each step gave, in the order asked, so that timing cannot show."""
+    lines, run = [], None
     for step in sorted(steps, key=_asked_order):
-        output = step.output if step.error is None else f"Error: {step.error}"
-        name = "" if step.kind == "model" else step.name
+        if step._effect.turn.run is not run:
+            run = step._effect.turn.run
+            lines += _message_lines({"role": "user", "content": run.terms["task"]})
+        name = step.name if step.kind in ("tool", "hook") else ""
         given = _dumped(step.input) if step.kind == "tool" else ""
         lines.append(f"{'/'.join(step.path)}: {step.kind} {name} {given}".rstrip())
-        if isinstance(output, dict):
-            calls = (f"-> {call['name']} {_dumped(call['arguments'])}" for call in output["calls"])
-            output = "\n".join(itertools.chain(output["text"].splitlines(), calls))
-        lines += (f"  {line}" for line in (output or "").splitlines())
+        output = said(step.output) if step.error is None else f"Error: {step.error}"
+        lines += (f"  {line}" for line in readable(output or ""))
     return lines
 
 
