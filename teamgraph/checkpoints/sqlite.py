@@ -131,8 +131,6 @@ class SqliteDriver(Driver):
         return StoreError(f"Cannot use the store {self.name}: {error}. {advice}".strip())
 
     def _connect(self) -> sqlite3.Connection:
-        from sqlite_utils import Database
-
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._look_without_touching(self.path)
@@ -140,10 +138,13 @@ class SqliteDriver(Driver):
             self.path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
-            database = Database(connection, execute_plugins=False)
             outdated = self._missing_scripts(connection)  # refuses before anything is written
-            if self.path:
-                database.enable_wal()
+            if self.path and connection.execute("pragma journal_mode").fetchone() != ("wal",):
+                from sqlite_utils import (
+                    Database,
+                )  # slow to import, and needed once in a file's life
+
+                Database(connection, recursive_triggers=False, execute_plugins=False).enable_wal()
             connection.execute("pragma synchronous = normal")
             connection.execute("pragma fullfsync = on")  # macOS's plain fsync stops at the cache
             if outdated:

@@ -7,6 +7,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, InvalidInput, ModelError
 from teamgraph.nodes.attempt import Attempt, Hold, Work
+from teamgraph.nodes.endings import next_hop
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.prompts.inputs import input_of
 from teamgraph.runs.steps import output_of, said
@@ -145,9 +146,14 @@ class Playback(Attempt):
                 f"{details['tool']} needs approval, which a replay cannot give, so it cannot be "
                 "`live`. Fork the thread to run it again."
             )
-        decision = None if kind == "limit" else self._tape.decisions.get((key, kind))
-        if decision is None or (decision.action == "reject" and "tool" not in details):
+        tape = self._tape
+        if kind == "limit" or (decision := tape.decisions.get((key, kind))) is None:
             raise Hold
+        is_question = "tool" not in details
+        if is_question and not (
+            next_hop(turn) in tape.thread.turns or f"{key}/heard.0" in tape.steps
+        ):
+            raise Hold  # it was rejected, or the run ended before anyone heard the answer
         return decision
 
     def admit_handoffs(self, team: Turn, keys: list[str]) -> None:
@@ -155,14 +161,16 @@ class Playback(Attempt):
             raise Hold
 
     def admit_ending(self, turn: Turn) -> None:
-        recorded = self._tape.thread.turns.get(turn.key)
-        ends_by_its_stop = turn.stop_reason and recorded and recorded.outcome
-        if self._tape.is_cut_short(turn) and not ends_by_its_stop:
+        tape = self._tape
+        if turn.key in tape.ended:
+            awaits_its_stop = tape.thread.turns[turn.key].stop_reason and not turn.stop_reason
+            if awaits_its_stop:
+                raise Hold
+        elif tape.is_cut_short(turn):
             raise Hold
 
     def stop_once(self, turn: Turn, reason: str) -> None:
-        assert turn.slot
-        if f"{turn.slot.key}/{len(turn.slot.turns)}" not in self._tape.thread.turns:
+        if next_hop(turn) not in self._tape.thread.turns:
             raise Hold
 
     async def check_stops(self, turn: Turn) -> None:

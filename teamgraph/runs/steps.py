@@ -181,6 +181,6 @@ def _asked_order(step: Step) -> list[tuple[float, ...]]:
     def place(part: str) -> tuple[float, ...]:
         if part[0].isdigit():
             return tuple(map(int, part.split(".")))
-        return (float("inf") if part.startswith("post") else 0,)
+        return (float("inf") if part.startswith(("post", "heard")) else 0,)
 
     return [place(part) for part in step.key.split("/")]

@@ -49,7 +49,7 @@ class Stretch:
 
 
 class Tape:
-    """`steps`, `started` and `decisions` go by key; `steps_in` and `stretches` by a run's key."""
+    """`steps_in` and `stretches` go by a run's key, and the rest by a step's or a turn's."""
 
     def __init__(
         self, journal: Journal, records: Sequence[Record], live: frozenset[str], strict: bool
@@ -62,6 +62,9 @@ class Tape:
             self.steps_in[key.partition("/")[0]].append(step)
         self.stretches = _stretches(records)
         self.started = {record.key: record.seq for record in records if record.kind == "started"}
+        self.ended = {
+            r.key for r in records if r.kind == "outcome" and r.body["status"] != "skipped"
+        }
         self.decisions = {
             (ask.key, ask.requirement.kind): ask.decision for ask in self.thread.decided.values()
         }

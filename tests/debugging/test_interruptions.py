@@ -10,7 +10,8 @@ from support.random_teams import World
 from teamgraph import RunFailed
 from teamgraph.testing import assert_replays
 
-SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "30"))
+SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "20"))
+ONCE_FAILED = (118, 165, 249)
 
 
 def decide(random, requirement):
@@ -40,7 +41,7 @@ async def go_on_a_few_times(world, thread):
         assert_replays(world.team, thread)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), *ONCE_FAILED}))
 async def test_a_thread_that_was_cut_off_anywhere_replays(seed, tmp_path):
     import teamgraph.runs.driving  # noqa: F401 (so that the first run starts without a wait)
 

@@ -5,6 +5,7 @@ with tries as (
     select thread, key, min(seq) as first, max(seq) as latest
     from journal where kind = 'started' group by thread, key
 ),
+forks as (select thread, max(seq) as forked from journal where kind = 'forked' group by thread),
 ends as (
     select
         thread, key, max(seq) as latest,
@@ -13,9 +14,11 @@ ends as (
         sum(json_extract(body, '$.usage.output_tokens')) as output_tokens,
         sum(json_extract(body, '$.usage.cached_tokens')) as cached_tokens,
         sum(json_extract(body, '$.usage.cost')) as cost
-    from journal where kind = 'finished' group by thread, key
-),
-forks as (select thread, max(seq) as seq from journal where kind = 'forked' group by thread)
+    from journal join tries using (thread, key) left join forks using (thread)
+    -- A step that failed in the parent, and was tried again in the fork, counts from the fork on.
+    where kind = 'finished' and not coalesce(forked between seq and tries.latest, false)
+    group by thread, key
+)
 select
     threads.id as thread_id,
     cast(substr(tries.key, 1, instr(tries.key, '/') - 1) as integer) as run,
@@ -34,7 +37,7 @@ select
     coalesce(ends.output_tokens, 0) as output_tokens,
     coalesce(ends.cached_tokens, 0) as cached_tokens,
     ends.cost,
-    tries.latest < coalesce(forks.seq, 0) as copied  -- from the thread that this one forked
+    tries.latest < coalesce(forked, 0) as copied  -- from the thread that this one forked
 from tries
 join threads on threads.number = tries.thread
 join journal started on (started.thread, started.seq) = (tries.thread, tries.latest)
