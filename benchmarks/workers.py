@@ -119,8 +119,9 @@ def throughput(server, count, runs):
         )
     assert len(team.threads(status="completed")) == runs + 50
     print(
-        f"{count} worker(s): {done / seconds:.1f} runs/s. CPU a run: {1000 * ours / done:.0f} ms in "
-        f"the worker, {1000 * servers / done:.0f} ms in PostgreSQL. {connections - 1} connections."
+        f"{count} worker(s): {done / seconds:.1f} runs/s. CPU a run: {1000 * ours / done:.0f} ms"
+        f" in the worker, {1000 * servers / done:.0f} ms in PostgreSQL."
+        f" {connections - 1} connections."
     )
 
 

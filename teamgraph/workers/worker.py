@@ -25,6 +25,8 @@ from teamgraph.workers.shifts import Shift, TeamFor
 Teams = Team | Iterable[Team]
 
 _TEND_EVERY = 1.0
+_REST_SECONDS = 0.05
+"""After finding no job. Each new job wakes every worker, and they must not all ask each time."""
 _TRIAL_SECONDS = 5.0
 """For how long a run that was cut off twice has a worker to itself."""
 _RESPITE_SECONDS = 6.0
@@ -129,7 +131,8 @@ class Worker:
     async def _take_job(self, queue: Queue) -> None:
         teams = self._teams
         if (job := await queue.fetch(teams)) is None:
-            await self._pause(queue.poll_every)
+            await asyncio.sleep(_REST_SECONDS)
+            await self._pause(queue.poll_every - _REST_SECONDS)
             return
         # Nobody knows which of a dead worker's runs killed it, so a last try is made alone.
         is_on_trial = job.tries >= MOST_TRIES - 1

@@ -159,7 +159,7 @@ async def test_a_newer_format_is_refused_untouched(postgres, postgres_url):
     await driver_for(postgres_url).rows("update teamgraph_format set version = 99")
     with pytest.raises(StoreError, match="format 99"):
         await driver_for(postgres_url).rows("select 1")
-    version = "select * from teamgraph_store.teamgraph_format"
+    version = "select version from teamgraph_store.teamgraph_format"
     assert postgres.execute(version, postgres_url) == [(99,)]
 
 

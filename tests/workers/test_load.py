@@ -1,6 +1,7 @@
 """What runs ask of PostgreSQL."""
 
 import asyncio
+import contextvars
 
 import pytest
 from support.workers import PATIENCE, results_in, solo, sql, working
@@ -23,9 +24,10 @@ def looker(store, times):
 
 def test_a_model_call_and_its_tool_call_take_three_round_trips(postgres_url, monkeypatch):
     execute, sent = driver._execute, []
+    (is_ours := contextvars.ContextVar("is_ours")).set(True)
 
     def counting(connection, statements, *arguments):
-        if any("journal" in text for text, _ in statements):  # and not a look at a clock's tick
+        if is_ours.get(False):  # leases are kept by the clock, in a context of their own
             sent.append(statements)
         return execute(connection, statements, *arguments)
 
@@ -35,6 +37,7 @@ def test_a_model_call_and_its_tool_call_take_three_round_trips(postgres_url, mon
         return len(sent)
 
     monkeypatch.setattr(driver, "_execute", counting)
+    trips(0)
     assert 0 < trips(12) - trips(2) <= 3 * 10
 
 
