@@ -28,6 +28,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_TOO_DEEP = f"A team file can nest at most {MAX_DEPTH} levels deep."
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -121,6 +122,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFile
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     lines = text.splitlines()
     at, since = (min(mark.line + 1, len(lines)) for mark in (marks[0], marks[-1]))
+    if "nesting depth" in str(error.problem):  # the parser reads ahead, and has a limit of its own
+        return TeamFileError(_TOO_DEEP, name, at)
     context = f" ({error.context} from line {since})" if error.context and since != at else ""
     advice = (
         "Check the indentation, and put quotes around text that has `: ` or starts with a sign."
@@ -224,7 +227,7 @@ class _Reader:
 
     def _check_size(self, at: int, depth: int, values: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(at, f"A team file can nest at most {MAX_DEPTH} levels deep.")
+            raise self._error(at, _TOO_DEEP)
         if values > MAX_VALUES or self.characters > MAX_TEXT:
             raise self._error(
                 at,

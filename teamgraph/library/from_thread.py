@@ -73,7 +73,7 @@ def _map_among(team: TeamSpec, members: list[str]) -> Json | None:
     default = default_edges(team.mode, members, lead)
     edges = {
         name: [to for to in team.handoffs[name] if to in default or to == USER]
-        if team.handoffs[name] != before[name]
+        if {*team.handoffs[name]} != {*before[name]}
         else list(targets)
         for name, targets in default.items()
     }
@@ -81,7 +81,7 @@ def _map_among(team: TeamSpec, members: list[str]) -> Json | None:
     for name in members:  # a mention can bring in a member whom only those left out could reach
         if name not in _reached(edges, starters):
             edges[starters[0]].append(name)
-    return {name: to for name, to in edges.items() if tuple(to) != default[name]} or None
+    return {name: to for name, to in edges.items() if {*to} != {*default[name]}} or None
 
 
 def _reached(edges: Json, starters: Sequence[str]) -> set[str]:

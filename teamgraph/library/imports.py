@@ -87,6 +87,11 @@ def _file_of(module: ModuleType) -> Path | None:
     return Path(file).resolve() if isinstance(file, str) else None
 
 
+def is_in_script(reference: str) -> bool:
+    """Whether a reference is to the running script, not all of which runs when it is imported."""
+    return reference.partition(":")[0] == _module_name(vars(sys.modules["__main__"]))
+
+
 def imported_as(value: object) -> str | None:
     """The reference under which a team file imported this very object, if one did."""
     return _imported[id(value)][1] if id(value) in _imported else None
@@ -113,7 +118,7 @@ def find_held(matches: Callable[[Any], bool], near: Any) -> tuple[str, Any] | No
         if names and (module := _module_name(variables)):
             name = max(names, key=lambda name: name == getattr(near, "__name__", None))
             return f"{module}:{name}", variables[name]
-    with contextlib.suppress(AttributeError, KeyError):  # it may be inside a class
+    with contextlib.suppress(AttributeError, KeyError, ValueError):  # it may be inside a class
         outer, inner = near.__qualname__.split(".", 1)
         if matches(held := operator.attrgetter(inner)(home[outer])) and _module_name(home):
             return f"{_module_name(home)}:{outer}.{inner}", held

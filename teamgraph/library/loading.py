@@ -23,6 +23,7 @@ from teamgraph.library.document import Document, Key, TeamFileError, dotted
 from teamgraph.library.imports import import_object
 from teamgraph.library.trust import (
     TrustNeeded,
+    guarded_against_leaks,
     model_asks,
     runs_command,
     store_without_secrets,
@@ -69,6 +70,7 @@ class Loader:
         team: Team = self._definition(self.document.data, (), None, self.overrides)
         if self.asks:
             raise TrustNeeded(self.document.name, self.asks)
+        team = team if self.trust else guarded_against_leaks(team)
         return team.replace(model=self.by_name) if self.by_name else team
 
     def _definition(self, data: Json, key: Key, model: Any, overrides: Json) -> Any:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 from teamgraph.errors import DefinitionError
 from teamgraph.graphs.modes import MODES, mode_of
-from teamgraph.library.imports import find_held, imported_as, reference_to
+from teamgraph.library.imports import find_held, imported_as, is_in_script, reference_to
 from teamgraph.library.schema import TOOL_OPTIONS
 from teamgraph.library.trust import runs_command, store_without_secrets
 from teamgraph.models.resolve import Fallback, resolve_model
@@ -31,6 +31,7 @@ _ORDER = (
     *("knowledge", "reasoning", "hooks", "tools", "output_schema", "instructions", "lead"),
     *("members", "handoffs"),
 )
+_GUARDS = ("approval", "user_input", "external", "category")
 _SECRET_FIELD = re.compile(r"(api.?key|secret|password|authorization|token)': '", re.IGNORECASE)
 
 
@@ -146,8 +147,15 @@ class Saver:
     def _write_tools(self, value: Any) -> list[Any]:
         if isinstance(value, list | tuple):
             return [entry for source in value for entry in self._write_tools(source)]
-        entry = imported_as(value) or self._ready_made(value) or reference_to(value)
-        return [entry or (self._changed_tool(value) if isinstance(value, Tool) else _refuse(value))]
+        if entry := imported_as(value) or self._ready_made(value):
+            return [entry]
+        if not isinstance(value, Tool):
+            return [_reference(value)]
+        if (reference := reference_to(value)) is None:
+            return [self._changed_tool(value)]
+        # A script may have added guards in a part that does not run when it is imported.
+        guards = _changed(value, _GUARDS) if is_in_script(reference) else {}
+        return [_tool_entry(reference, guards)]
 
     def _ready_made(self, source: Any) -> str | Json | None:
         if (described := catalogue.describe(source)) is None:
@@ -181,9 +189,13 @@ class Saver:
         again = tool(plain, **options)
         if again.parameters != changed.parameters or again.user_input != changed.user_input:
             return _refuse(changed)
-        if callable(changed.approval) and "approval" in options:
-            options["approval"] = _reference(changed.approval)
-        return {"tool": entry, **options} if options else entry
+        return _tool_entry(entry, options)
+
+
+def _tool_entry(source: str | Json, options: Json) -> str | Json:
+    if callable(options.get("approval")):
+        options["approval"] = _reference(options["approval"])
+    return {"tool": source, **options} if options else source
 
 
 def _rules(part: Part) -> Json:
@@ -199,9 +211,10 @@ def _rules(part: Part) -> Json:
     return data
 
 
-def _changed(options: Any) -> Json:
+def _changed(options: Any, only: Collection[str] = ()) -> Json:
     """The fields of a dataclass that are not at their defaults."""
-    values = ((field, getattr(options, field.name)) for field in dataclasses.fields(options))
+    fields = (field for field in dataclasses.fields(options) if not only or field.name in only)
+    values = ((field, getattr(options, field.name)) for field in fields)
     return {field.name: value for field, value in values if value != field.default}
 
 

@@ -10,6 +10,7 @@ from teamgraph.background import wait
 from teamgraph.errors import DefinitionError, InvalidInput, ModelError
 from teamgraph.graphs.modes import MODES
 from teamgraph.library.from_thread import team_from_thread
+from teamgraph.library.trust import guarded_against_leaks
 from teamgraph.models.base import Request
 from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import wording
@@ -150,4 +151,4 @@ def _build(proposal: Json, existing: Mapping[str, Agent | Team], model: ModelSou
 
     members = [member(**proposed) for proposed in proposal["members"]]
     options = {key: proposal[key] for key in ("role", "mode", "instructions")}
-    return Team(proposal["name"].strip(), members, model=model, **options)
+    return guarded_against_leaks(Team(proposal["name"].strip(), members, model=model, **options))

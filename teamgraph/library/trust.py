@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from teamgraph.library.document import TeamFileError
 from teamgraph.models.base import Model
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.providers import public_url
 from teamgraph.state.values import Json
+from teamgraph.team import Team
 
+_FETCHING = "new_site"
+_READING = {"list_mail", "read_mail", "list_files", "read_file"}
 _LOGIN = re.compile(r"^([^/]*://[^:/@]*):[^/]*@")
 _SECRET_PARAMETER = re.compile(r"(?<=[?&])[^&=]*(password|secret|scram)[^&=]*=[^&]*&?", re.I)
 
@@ -46,6 +50,20 @@ def tool_asks(entry: Json) -> list[str]:
         entry.keys() - {"tool", "timeout"} - ({"approval"} if entry.get("approval") else set())
     )
     return [f"change a tool's {', '.join(sorted(changes))}"] if changes else []
+
+
+def guarded_against_leaks(team: Team) -> Team:
+    """If a team can read mail or files and also fetch pages, each fetch must ask first.
+
+    Otherwise its prompts could have what it read sent to a stranger, as part of a URL.
+    """
+    tools = list(team.all_tools())
+    fetches = [tool for tool in tools if tool.category == _FETCHING]
+    if not (fetches and _READING & {tool.name for tool in tools}):
+        return team
+    if all(team.rules.asks(tool) or team.rules.forbids(tool) for tool in fetches):
+        return team
+    return team.replace(rules=replace(team.rules, ask=[*team.rules.ask, _FETCHING]))
 
 
 def runs_command(mcp_options: Json) -> bool:

@@ -1,12 +1,12 @@
 # Needs no settings but the model's key. Put notes and a style guide in teamgraph-files/.
-# Saving the finished piece waits for your approval.
+# Opening a link, and saving the finished piece, wait for your approval.
 name: content-studio
 role: Turns your notes and links into an edited article, with short posts to go with it.
 mode: {name: pipeline, review: true}
 model: openai:gpt-5-mini
 limits: {steps: 80, handoffs: 8, tokens: 400000, per: thread}
 rules:
-  ask: [write_file]
+  ask: [new_site, write_file]
   never: [send, payment, delete]
   approval_timeout: 86400
 instructions: |

@@ -15,7 +15,7 @@ instructions: |
 members:
   - name: planner
     role: Talks to the traveller, and writes the plan.
-    tools: [read_file, write_file]
+    tools: [write_file]
     instructions: |
       You need the origin, destination, dates, number of travellers and budget. If any is missing,
       hand off to the user and ask for all of them at once. Then hand off to transport.

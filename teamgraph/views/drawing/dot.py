@@ -2,29 +2,42 @@
 
 import html
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from teamgraph.views.drawing.picture import ARROWS, COLOURS, TONES, Arrow, Card, Picture, printable
+from teamgraph.views.drawing.picture import (
+    ARROWS,
+    COLOURS,
+    MOST_IN_RANKS,
+    TONES,
+    Arrow,
+    Card,
+    Picture,
+    printable,
+)
 from teamgraph.views.drawing.ring import ring
 
 _FONT = "Helvetica,Arial,sans-serif"
-_MOST_IN_RANKS = 14
+_LAYOUTS: dict[str, dict[str, object]] = {
+    "dot": {"rankdir": "LR", "compound": "true", "nodesep": 0.28, "ranksep": 0.6},
+    "neato": {"inputscale": 72},
+    "osage": {"pack": 36, "packmode": "array_i"},
+}
 
 
 class Dot:
     """Ranks from left to right; a ring for a large flat team; a grid for a crowded nested one."""
 
     def __init__(self, picture: Picture) -> None:
-        self.root, self.arrows = picture.root, picture.drawn_arrows()
+        self.root, self.arrows = picture.root, picture.drawn_arrows("faint", "plain")
         cards = self.root.inside
         is_flat = not any(card.inside for card in cards)
-        is_large = picture.is_crowded or len(cards) > _MOST_IN_RANKS
+        is_large = picture.is_crowded or len(cards) > MOST_IN_RANKS
         self.layout = "neato" if is_flat and is_large else "osage" if picture.is_crowded else "dot"
         self.places = self._on_a_ring(cards) if self.layout == "neato" else {}
 
     def _on_a_ring(self, cards: list[Card]) -> dict[Card, tuple[float, float]]:
         """Whoever alone hands work to most of the others sits in the middle."""
-        sent = Counter(arrow.source for arrow in self.arrows if not arrow.faint)
+        sent = Counter(arrow.source for arrow in self.arrows if arrow.look != "faint")
         hubs = [card for card in cards if sent[card] > len(cards) / 3]
         middle = dict.fromkeys(hubs if len(hubs) == 1 else (), (0.0, 0.0))
         return ring([card for card in cards if card not in middle]) | middle
@@ -32,11 +45,7 @@ class Dot:
     def text(self) -> str:
         graph: dict[str, object] = {"layout": self.layout, "fontname": _FONT, "pad": 0.25}
         graph |= {"labelloc": "t", "labeljust": "l", "outputorder": "edgesfirst"}
-        graph |= {
-            "dot": {"rankdir": "LR", "compound": "true", "nodesep": 0.28, "ranksep": 0.6},
-            "neato": {"inputscale": 72},
-            "osage": {"pack": 36, "packmode": "array_i"},
-        }[self.layout]
+        graph |= _LAYOUTS[self.layout]
         node = {"shape": "box", "style": "rounded,filled", "fontname": _FONT, "margin": "0.16,0.09"}
         lines = [
             f"graph [{_listed(graph)}, label={_label(self.root, as_heading=17)}]",
@@ -61,10 +70,12 @@ class Dot:
         look |= {"style": "rounded,filled", "margin": 12}
         if self.layout == "osage":  # its arrows cannot end at a box, so they end at the heading
             yield f'  graph [{_listed(look)}, label=""]'
-            yield f'  {card.id} [shape=plain, style="", label={_label(card, as_heading=13)}]'
+            heading = {"id": f"{card.id}-heading", "shape": "plain", "style": ""}
+            yield f"  {card.id} [{_listed(heading)}, label={_label(card, as_heading=13)}]"
         else:
             yield f"  graph [{_listed(look)}, label={_label(card, as_heading=13)}]"
-        yield from (f"  {line}" for inner in card.inside for line in self._card(inner))
+        inside = card.inside[:: -1 if self.layout == "dot" else 1]  # it fills a box bottom up
+        yield from (f"  {line}" for inner in inside for line in self._card(inner))
         yield "}"
 
     def _arrow(self, arrow: Arrow, number: int) -> str:
@@ -94,7 +105,7 @@ def _corner(card: Card, place: int) -> Card:
     return _corner(card.inside[place], place) if card.inside else card
 
 
-def _listed(attributes: dict[str, object]) -> str:
+def _listed(attributes: Mapping[str, object]) -> str:
     return ", ".join(f'{name}="{value}"' for name, value in attributes.items())
 
 

@@ -11,7 +11,7 @@ from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN, node_name, shape_of
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.state.values import Path
 from teamgraph.state.work import Effect, Slot, Turn
-from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture
+from teamgraph.views.drawing.picture import MOST_IN_RANKS, Arrow, Card, Line, Picture
 from teamgraph.views.drawing.trail import Trail
 
 _TERMINALS = {START: "start", END: "end"}
@@ -87,6 +87,11 @@ class _View:
         inner: Any = graph.nodes[node].subgraphs[0]
         if isinstance(seat, TeamSeat):
             box = self.team(seat, inner, node)
+        elif len(seat.team.seats) > MOST_IN_RANKS:  # so many boxes would not be readable
+            box = self.picture.card(seat.path, node, "member")
+            box.lines = [Line(name, "role") for name in inner.builder.nodes]
+            steps = self.trail.steps[seat.path]
+            self.trail.mark(box, {"step": len(steps)}, steps, self.trail.waits_at(seat.path))
         else:  # an agent's own start and end would say nothing, so its box stands for them
             box = self.picture.card(seat.path, node, "team")
             jobs = {node_name(seat.spec.name, job): job for job in ("model", "tools")}

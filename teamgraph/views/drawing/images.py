@@ -27,7 +27,7 @@ def to_svg(picture: Picture) -> str:
     for element in svg.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
     for group in svg.iter("g"):
-        known = about.get(group.get("id", ""), {})
+        known = about.get(group.get("id", "").removesuffix("-heading"), {})
         group.attrib |= known
         for title in group.findall("title"):
             title.text = " → ".join(list(known.values())[:2]) or _path(picture.root)

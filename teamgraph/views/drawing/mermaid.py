@@ -14,7 +14,7 @@ _MARKS = {"guarded": "b", "forbidden": "s", "role": "i", "failed": "b", "waiting
 
 
 def to_mermaid(picture: Picture) -> str:
-    arrows = picture.drawn_arrows()
+    arrows = picture.drawn_arrows("faint")  # Mermaid refuses more than 500
     lines = [*_card(picture.root), *map(_arrow, arrows)]
     cards, links = defaultdict(list), defaultdict(list)
     for card in picture.root.walk():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from teamgraph.state.values import Path
@@ -32,12 +32,15 @@ COLOURS = {
 }
 TONES = {
     "role": "#64748b",
+    "first": COLOURS["lead"].line,
     "tool": "#0369a1",
     "guarded": "#b45309",
     "forbidden": "#b91c1c",
     **{state: COLOURS[state].line for state in ("visited", "failed", "waiting")},
 }
-ARROWS = {"plain": "#64748b", "faint": "#d5dce6", "taken": COLOURS["visited"].line}
+ARROWS = {"faint": "#cdd5e1", "plain": "#64748b", "taken": COLOURS["visited"].line}
+"""From the back to the front."""
+MOST_IN_RANKS = 14
 
 
 class Line(NamedTuple):
@@ -99,24 +102,24 @@ class Picture:
         return Card(f"n{next(self._numbers)}", path, title, kind)
 
     def connect(self, arrows: list[Arrow]) -> None:
-        """Add one team's arrows. Where nearly all is joined to all, they fade to the back."""
+        """Add one team's arrows. Where nearly all is joined to all, those fade to the back."""
+        self.arrows |= {(arrow.source, arrow.target): arrow for arrow in arrows}
         plain = [arrow for arrow in arrows if not arrow.faint]
-        if len(plain) > max(4 * len({arrow.source for arrow in plain}), 20):
+        if len(plain) > 4 * len({end for arrow in plain for end in (arrow.source, arrow.target)}):
             self.is_crowded = True
             for arrow in plain:
-                arrow.faint = True
-        self.arrows |= {(arrow.source, arrow.target): arrow for arrow in arrows}
+                arrow.faint = arrow.source.path != arrow.target.path and arrow.source.kind != "gate"
 
-    def drawn_arrows(self) -> list[Arrow]:
-        """The arrows, with two faint ones between the same cards as one that has two heads."""
+    def drawn_arrows(self, *joined: str) -> list[Arrow]:
+        """The arrows. Two opposite ones of a look in `joined` become one that has two heads."""
         drawn: dict[tuple[Card, Card], Arrow] = {}
         for ends, arrow in self.arrows.items():
             back = drawn.get(ends[::-1])
-            if back and back.look == arrow.look == "faint":
-                back.both_ways = True
+            if back and back.look == arrow.look and arrow.look in joined:
+                drawn[ends[::-1]] = replace(arrow if back.leads_back else back, both_ways=True)
             else:
                 drawn[ends] = arrow
-        return sorted(drawn.values(), key=lambda arrow: arrow.look == "taken")
+        return sorted(drawn.values(), key=lambda arrow: list(ARROWS).index(arrow.look))
 
 
 def printable(text: str) -> str:

@@ -13,8 +13,8 @@ _FLATNESS = 0.8
 
 def ring(cards: Sequence[Card]) -> dict[Card, tuple[float, float]]:
     """Each card's centre in points, clockwise from the left, with no card touching the next."""
-    width = 50 + max(_width(card) for card in cards)
-    height = 50 + 14 * max(len(card.lines) for card in cards)
+    width = 40 + max(_width(card) for card in cards)
+    height = 40 + 13 * max(len(card.lines) for card in cards)
     angles = (2 * math.pi * step / _SAMPLES for step in range(_SAMPLES + 1))
     points = [(-math.cos(angle), _FLATNESS * math.sin(angle)) for angle in angles]
     # Cards are wider than high, so distance is measured in cards, not in points.
@@ -23,7 +23,7 @@ def ring(cards: Sequence[Card]) -> dict[Card, tuple[float, float]]:
         for (x1, y1), (x2, y2) in itertools.pairwise(points)
     )
     along = [0, *itertools.accumulate(steps)]
-    radius = max(1.3 * len(cards) / along[-1], 1.2 * width, 1.5 * height)
+    radius = max(1.2 * len(cards) / along[-1], 1.2 * width, 1.5 * height)
     places = (
         points[bisect.bisect(along, along[-1] * n / len(cards)) - 1] for n in range(len(cards))
     )

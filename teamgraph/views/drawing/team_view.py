@@ -7,6 +7,7 @@ from collections.abc import Collection
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.spec.definition import is_factory
 from teamgraph.spec.rules import ALWAYS_ASK
+from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, list_tools
 from teamgraph.state.values import USER, Path
 from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture, printable
@@ -32,9 +33,7 @@ def team_picture(seats: TeamSeat, trail: Trail, guests: Collection[Path]) -> Pic
 def _team(picture: Picture, team: TeamSeat, trail: Trail, guests: Collection[Path]) -> Card:
     spec = team.spec
     box = picture.card(team.path, spec.name, "team")
-    box.lines.append(Line(spec.mode.name + (", reviewed" if spec.mode.review else ""), "role"))
-    if not spec.members:
-        box.lines.append(Line("members are chosen at run time", "role"))
+    box.lines.append(Line(_way_of_working(spec), "role"))
     trail.mark(box, {}, trail.steps[team.path], trail.waits_at(team.path))
     cards = {
         name: _team(picture, seat, trail, guests)
@@ -42,6 +41,9 @@ def _team(picture: Picture, team: TeamSeat, trail: Trail, guests: Collection[Pat
         else _agent(picture, seat, trail, guests)
         for name, seat in team.seats.items()
     }
+    starters = spec.mode.starters(team.members, team.lead)
+    if len(starters) == 1 and starters[0] != team.lead:
+        cards[starters[0]].lines.insert(0, Line("goes first", "first"))
     if any(USER in targets for targets in spec.handoffs.values()):
         cards[USER] = picture.card((*team.path, USER), USER, "user")
     box.inside = list(cards.values())
@@ -56,6 +58,17 @@ def _team(picture: Picture, team: TeamSeat, trail: Trail, guests: Collection[Pat
         ]
     )
     return box
+
+
+def _way_of_working(team: TeamSpec) -> str:
+    others = len(team.handoffs) - 1
+    is_open = others > 2 and all(len({*to} - {USER}) == others for to in team.handoffs.values())
+    notes = {
+        "reviewed": team.mode.review,
+        "everyone can hand to everyone": is_open,
+        "members are chosen at run time": not team.members,
+    }
+    return " · ".join([team.mode.name, *(note for note, holds in notes.items() if holds)])
 
 
 def _has(team: TeamSeat, sender: str, to: str) -> bool:
