@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import sys
 from collections.abc import Iterator
 
@@ -74,7 +75,7 @@ def _piped() -> str:
     # Enough to be over the limit in any script, so that an endless pipe is refused, not read.
     data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
+        return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig")).strip("\n")
     except UnicodeDecodeError as error:
         raise InvalidInput(
             f"Standard input is not UTF-8 text ({error}). Attach other files with --file."
