@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
+_paces: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
 _starting = threading.Lock()
 _SYNC = "teamgraph-sync"
 
@@ -94,6 +95,17 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return future
+
+
+async def pace(what: str, at_once: int) -> None:
+    """Let only so many start in one pass of the loop, or a burst would hold up all else on it."""
+    loop = asyncio.get_running_loop()
+    if (starts := _paces.get((loop, what))) is None:
+        for closed in [key for key in list(_paces) if key[0].is_closed()]:
+            _paces.pop(closed, None)
+        starts = _paces[loop, what] = asyncio.Semaphore(at_once)
+    await starts.acquire()
+    loop.call_soon(starts.release)
 
 
 def is_cancelling() -> bool:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 import orjson
@@ -80,9 +80,7 @@ class Journal:
     @property
     def row(self) -> ThreadRow:
         if self._row is None:
-            raise ThreadNotFound(
-                f"There is no thread {self.thread.id!r}.", thread_id=self.thread.id
-            )
+            raise self._not_found()
         return self._row
 
     @property
@@ -107,25 +105,41 @@ class Journal:
             await self.catch_up(row.seq, locking)
 
     async def catch_up(self, seq: int, tx: Queries | None = None) -> None:
-        if seq > self.seq:
-            for record in await self.read(self.seq, seq, tx):
-                if self._records and _is_same(record, self._records[0][0]):
-                    self._committed(1, 0)  # its commit landed, though we never heard so
-                elif record.seq > self.seq:
+        if seq <= self.seq:
+            return
+        for record in await self.read(self.seq, seq, tx):
+            if self._records and _is_same(record, self._records[0][0]):
+                self._committed(1, 0)  # its commit landed, though we never heard so
+            elif record.seq > self.seq:
+                try:
                     self._fold(record)
-                    self.seq = record.seq
-            for observer in () if self._records else self.observers:
-                observer.committed()
+                except (LookupError, AttributeError, TypeError, StopIteration) as error:
+                    raise self._corrupt(record.seq) from error
+                self.seq = record.seq
+        for observer in () if self._records else self.observers:
+            observer.committed()
 
     async def read(self, after: int, until: int, tx: Queries | None = None) -> list[Record]:
+        number = self.row.number
         rows = await (tx or self.store.db).rows(
             "select seq, at, key, kind, body from journal"
             " where thread = ? and seq > ? and seq <= ? order by seq",
-            self.row.number,
+            number,
             after,
             until,
         )
-        return [Record(seq, at, key, kind, orjson.loads(body)) for seq, at, key, kind, body in rows]
+        records: list[Record] = []
+        with contextlib.suppress(orjson.JSONDecodeError):
+            for seq, at, key, kind, body in rows:
+                if seq == after + len(records) + 1:
+                    records.append(Record(seq, at, key, kind, orjson.loads(body)))
+        if len(records) < until - after:
+            if not tx and (
+                (row := await self.store.row(self.thread.id)) is None or row.number != number
+            ):
+                raise self._not_found()
+            raise self._corrupt(after + len(records) + 1)
+        return records
 
     def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
         try:
@@ -192,7 +206,7 @@ class Journal:
         async with self._writing:
             await self.refresh()
 
-    @asynccontextmanager
+    @contextlib.asynccontextmanager
     async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:
         """Lock the row and catch up. What is added or `set` inside is committed at the end.
 
@@ -262,6 +276,16 @@ class Journal:
         for observer in self.observers:
             observer.committed()
         self.store.feed.publish(self.row.number, self.seq)
+
+    def _not_found(self) -> ThreadNotFound:
+        return ThreadNotFound(f"There is no thread {self.thread.id!r}.", thread_id=self.thread.id)
+
+    def _corrupt(self, seq: int) -> StoreError:
+        return StoreError(
+            f"The store {self.store.db.name} is corrupt: record {seq} of the thread "
+            f"{self.thread.id!r} is missing or cannot be read.",
+            thread_id=self.thread.id,
+        )
 
     def _replaced(self) -> ThreadBusy:
         return ThreadBusy(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Protocol, TypedDict
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.constants import END
 from langgraph.graph.message import add_messages
-from langgraph.types import Send
+from langgraph.types import Command, Send
 
 from teamgraph.background import wait
 from teamgraph.graphs.flights import Flight
@@ -132,6 +132,19 @@ def team_node(job: str, subgraph: Runnable[Any, Any] | None = None) -> Action:
         if not flight.aloft:
             await move_on(attempt, turn.team)
         await _commit(attempt, turn)
+
+    return act
+
+
+def and_return(work: Action, route: Action) -> Action:
+    """A member's node that itself takes the way back to its lead."""
+
+    async def act(host: Host, state: Json, config: RunnableConfig) -> Command[Any] | None:
+        await work(host, state, config)
+        team = (await host.attempt(state, config)).thread.turns[state["turn"]].team
+        assert team
+        onward = await route(host, state | {"turn": team.key}, config)
+        return Command(goto=onward) if onward else None
 
     return act
 

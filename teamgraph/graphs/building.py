@@ -11,6 +11,7 @@ from teamgraph.graphs.blocks import (
     Conversation,
     Messages,
     Place,
+    and_return,
     own_node,
     own_router,
     team_node,
@@ -71,15 +72,22 @@ def _agent(builder: Builder, name: str, has_tools: bool) -> None:
 
 
 def _team(builder: Builder, shape: Shape, first: str, last: str, *, outermost: bool) -> Builder:
-    router = Block("next", team_router(shape, last, outermost=outermost))
+    router = Block("next", route := team_router(shape, last, outermost=outermost))
     ways_out = [APPROVAL, last] if outermost else [last]
     builder.add_conditional_edges(first, router, [*map(shape.entry, shape.starters), *ways_out])
     parts = {part.name: part for part in shape.parts}
     for (member, job), node in shape.nodes.items():
         part = parts[member]
         inner = _subgraph(part.name, part.has_tools, part.team) if part.boxed else None
-        builder.add_node(node, Block(node, team_node(job, inner)), input_schema=Place)
-        builder.add_conditional_edges(node, router, [*_onward(shape, part, job), *ways_out])
+        work, onward = team_node(job, inner), (*_onward(shape, part, job), *ways_out)
+        if part.boxed and shape.lead and not part.targets:
+            # It has no edge in the map to decide on. LangGraph copies a channel for every node
+            # at each conditional edge, which would make a wide team cost its size squared.
+            block = Block(node, and_return(work, route))
+            builder.add_node(node, block, input_schema=Place, destinations=onward)
+        else:
+            builder.add_node(node, Block(node, work), input_schema=Place)
+            builder.add_conditional_edges(node, router, [*onward])
     if outermost:
         approval = Block(APPROVAL, lambda host, state, config: host.approval(state, config))
         builder.add_node(APPROVAL, approval, input_schema=Place)

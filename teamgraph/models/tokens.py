@@ -3,6 +3,7 @@
 import orjson
 
 from teamgraph.models.base import Reply, Request
+from teamgraph.state.values import storable
 
 BYTES_PER_TOKEN = 4
 
@@ -19,4 +20,7 @@ def reply_tokens(reply: Reply) -> int:
 
 
 def _tokens(value: object) -> int:
-    return len(orjson.dumps(value, default=str)) // BYTES_PER_TOKEN
+    try:
+        return len(orjson.dumps(value, default=str)) // BYTES_PER_TOKEN
+    except TypeError:  # a lone surrogate, or a huge number
+        return _tokens(storable(value))

@@ -15,6 +15,7 @@ import aiohttp
 import httpx2
 import openai
 
+from teamgraph.background import pace
 from teamgraph.errors import ModelError
 from teamgraph.models.failures import Failure, failure_from
 from teamgraph.models.providers import Endpoint, public_url
@@ -80,7 +81,6 @@ class _Pool:
     def __init__(self) -> None:
         self.http = http = _Http(verify=TLS)
         self.client = functools.lru_cache(CLIENTS_KEPT)(lambda endpoint: _Client(endpoint, http))
-        self.starts = asyncio.Semaphore(STARTS_AT_ONCE)
         self.pid = os.getpid()
         self.life = self._live(asyncio.get_running_loop())
 
@@ -107,9 +107,7 @@ async def _client_for(endpoint: Endpoint) -> _Client:
         for other in list(_pools):
             if other.is_closed() and (abandoned := _pools.pop(other, None)):
                 await abandoned.close()
-    # Only so many start in one pass of the loop, or a burst would hold up everything else on it.
-    await pool.starts.acquire()
-    loop.call_soon(pool.starts.release)
+    await pace("requests", STARTS_AT_ONCE)
     return pool.client(endpoint)
 
 

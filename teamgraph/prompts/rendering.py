@@ -244,16 +244,20 @@ def _output(thread: Transcript, key: str) -> str:
 def render(thread: Transcript, turn: Turn, frame: Json, prompt: Prompt, replies: int) -> Passage:
     """The messages of the step that follows this many of the turn's replies."""
     cuts = [frame.get(k) for k in ("kind", "window", "history", "slice", "from", "turns", "own")]
-    if turn.rendered.get("cuts") != cuts:
-        turn.rendered = {"cuts": cuts, "opening": _opening(thread, turn, frame)}
+    kept = turn.rendered
+    if kept.get("cuts") != cuts or kept["replies"] > replies:
+        covered = summary_at(thread, frame.get("own"), frame["window"])[1]
+        kept |= {"cuts": cuts, "so far": _opening(thread, turn, frame), "replies": covered}
+    for index in range(kept["replies"], replies):  # each step only adds to the last one's
+        kept["so far"].extend(reply_passage(turn, index))
+    kept["replies"] = replies
     facts = _output(thread, frame["facts"]) if "facts" in frame else ""
-    system = f"{prompt.system}\n\n{facts}" if facts else prompt.system
-    request = Passage(
-        [{"role": "system", "content": system}], len(prompt.data) + len(facts.encode())
-    )
-    request.extend(turn.rendered["opening"])
-    for index in range(summary_at(thread, frame.get("own"), frame["window"])[1], replies):
-        request.extend(reply_passage(turn, index))
+    system = {
+        "role": "system",
+        "content": f"{prompt.system}\n\n{facts}" if facts else prompt.system,
+    }
+    request = Passage([system], len(prompt.data) + len(facts.encode()))
+    request.extend(kept["so far"])
     return clipped(request, frame["clip"], prompt) if "clip" in frame else request
 
 

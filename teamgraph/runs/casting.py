@@ -134,7 +134,9 @@ def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
 
 def _rebuilt(record: Json, team: TeamSpec, journal: Journal) -> Agent:
     tools = {tool.name: tool for tool in team.all_tools()}
-    if not record["portable"] or not tools.keys() >= {*record.get("tools", ())}:
+    # An imported record is not ours: a model's settings in it could send a key anywhere.
+    portable = record["portable"] and isinstance(record.get("model"), str | None)
+    if not portable or not tools.keys() >= {*record.get("tools", ())}:
         raise DefinitionChanged(
             f"The guest {record['name']!r} has a model, tools or code that only the process that "
             "invited it knows. Invite it again here, with team.thread(id).invite(agent).",

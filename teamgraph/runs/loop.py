@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 
-from teamgraph.background import is_cancelling
+from teamgraph.background import is_cancelling, pace
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
@@ -20,11 +20,14 @@ from teamgraph.state.results import RunResult
 from teamgraph.state.usage import Usage
 from teamgraph.tools import resources
 
+_STARTS_AT_ONCE = 2
+
 
 async def run(
     store: Store, team: TeamSeat, order: Order, speaker: Speaker | None = None
 ) -> RunResult:
     await _load_langgraph()
+    await pace("runs", _STARTS_AT_ONCE)
     journal = Journal.resumed(store, order.thread_id)
     if speaker:
         speaker.follow(journal)

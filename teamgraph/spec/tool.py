@@ -16,7 +16,7 @@ from teamgraph.background import is_async
 from teamgraph.errors import DefinitionError, suggest
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.signatures import Signature, compact, schema_checker, signature_of, validated
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, storable
 
 Approval = bool | Callable[[RunContext, Json], bool | Awaitable[bool]]
 ToolSource = Any
@@ -88,7 +88,7 @@ class Tool:
 
     @cached_property
     def definition(self) -> Json:
-        return tool_definition(self.name, self.description, self.parameters)
+        return dict(storable(tool_definition(self.name, self.description, self.parameters)))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)

@@ -10,6 +10,7 @@ with tries as (
     select thread, key, min(seq) as first, max(seq) as latest
     from journal where kind = 'started' group by thread, key
 ),
+forks as (select thread, max(seq) as forked from journal where kind = 'forked' group by thread),
 ends as (
     select
         thread, key, max(seq) as latest,
@@ -18,9 +19,11 @@ ends as (
         sum((fields #>> '{usage,output_tokens}')::bigint) as output_tokens,
         sum((fields #>> '{usage,cached_tokens}')::bigint) as cached_tokens,
         sum((fields #>> '{usage,cost}')::float8) as cost
-    from journal, readable(body) fields where kind = 'finished' group by thread, key
-),
-forks as (select thread, max(seq) as seq from journal where kind = 'forked' group by thread)
+    from journal join tries using (thread, key) left join forks using (thread), readable(body) fields
+    -- A step that failed in the parent, and was tried again in the fork, counts from the fork on.
+    where kind = 'finished' and not coalesce(forked between seq and tries.latest, false)
+    group by thread, key
+)
 select
     threads.id as thread_id,
     substring(tries.key from '^[0-9]+')::integer as run,
@@ -39,7 +42,7 @@ select
     coalesce(ends.output_tokens, 0) as output_tokens,
     coalesce(ends.cached_tokens, 0) as cached_tokens,
     ends.cost,
-    (tries.latest < coalesce(forks.seq, 0))::integer as copied  -- from the thread that this one forked
+    (tries.latest < coalesce(forks.forked, 0))::integer as copied  -- from the thread that this one forked
 from tries
 join threads on threads.number = tries.thread
 join journal started on (started.thread, started.seq) = (tries.thread, tries.latest)
