@@ -29,6 +29,13 @@ _WHOLE = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _TOO_DEEP = f"A team file can nest at most {MAX_DEPTH} levels deep."
+_ADVICE = {
+    r"^ *\t": "Indent with plain spaces, not tabs.",
+    r"(^ *|:|-)\xa0": "Use plain spaces, not no-break spaces.",
+    r"^```": "Take out the lines of ``` around it.",
+    r"^\s*/[/*]": "A comment starts with #, and JSON has none.",
+    r"": "Check the indentation, and put quotes around text that has `: ` or starts with a sign.",
+}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -71,7 +78,8 @@ def scalar(text: str) -> Any:
     if _WHOLE.fullmatch(text):
         return int(text)
     if found := _NUMBER.fullmatch(text):
-        return int(float(text)) if found[2] and float(text).is_integer() else float(text)
+        number = float(text)  # 200.000 stays a fraction, since it may mean 200,000
+        return int(number) if (found[2] or text.endswith(".0")) and number.is_integer() else number
     return text
 
 
@@ -125,11 +133,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFile
     if "nesting depth" in str(error.problem):  # the parser reads ahead, and has a limit of its own
         return TeamFileError(_TOO_DEEP, name, at)
     context = f" ({error.context} from line {since})" if error.context and since != at else ""
-    advice = (
-        "Check the indentation, and put quotes around text that has `: ` or starts with a sign."
-    )
-    if re.match(r" *[\t\xa0]", lines[at - 1]):
-        advice = "Indent with plain spaces, not tabs or no-break spaces."
+    nearby = "\n".join(lines[max(at - 2, 0) : at])
+    advice = next(words for sign, words in _ADVICE.items() if re.search(sign, nearby, re.MULTILINE))
     return TeamFileError(f"This is not YAML or JSON: {error.problem}{context}. {advice}", name, at)
 
 

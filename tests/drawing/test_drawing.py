@@ -1,6 +1,7 @@
 import itertools
 import json
 import re
+import subprocess
 import sys
 from xml.etree import ElementTree
 
@@ -231,11 +232,19 @@ def test_a_team_with_no_model_draws_in_every_format(tmp_path, members, view):
         assert path.read_bytes().startswith(start)
 
 
+def test_drawing_prints_nothing(tmp_path):
+    code = "from teamgraph import Agent, Team; Team('t', [Agent('a')], mode='swarm').draw('t.png')"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
 def test_mistakes_are_explained(tmp_path):
     with pytest.raises(InvalidInput, match=r"ends in \.mmd"):
         support().draw(tmp_path / "t.jpg")
     with pytest.raises(InvalidInput, match="Did you mean 'graph'"):
         support().draw(view="grahp")
+    with pytest.raises(InvalidInput, match="20,000 edges"):
+        Team("t", agents(150), mode="swarm").draw()
 
 
 def test_notebooks_show_a_team_with_or_without_the_extra(tmp_path, monkeypatch):

@@ -84,7 +84,7 @@ def test_a_file_as_people_save_it_gives_the_same_team(write, saved):
 
 def test_a_value_without_quotes_is_read_by_what_its_key_wants():
     team = read_team(
-        "{name: 007, mode: swarm, memory: yes, limits: {steps: 030, tokens: 1e5, handoffs: 1_0},"
+        "{name: 007, mode: swarm, memory: yes, limits: {steps: 030, tokens: 1e5, handoffs: 10.0},"
         " stop: {on_text: true}, handoffs: {no: [1.10]}, members: [{name: no, role: 2027-01-02,"
         " output_schema: {enum: [yes, no]}}, {name: 1.10}]}"
     )
@@ -137,6 +137,8 @@ def test_aliases_and_merges_share_settings():
         ("  - editor", 8, "members[2]", "Start it with `name:`"),
         ("  - {name: a, role: Tea, cake}", 8, "members[2].cake", "has a comma"),
         ("role: Note: this", 8, "", "quotes"),
+        ("```", 8, "", "Take out the lines"),
+        ("role:\xa0x\nmemory: true", 9, "", "no-break"),
         ("\trole: x", 8, "", "not tabs"),
         ("role: \x1b[2J", 8, "", "U+001B"),
         ("role: *missing", 8, "", "no &missing"),

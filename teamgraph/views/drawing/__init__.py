@@ -9,6 +9,7 @@ from pathlib import Path
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.nodes.seats import TeamSeat
+from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.views.drawing.dot import Dot
 from teamgraph.views.drawing.images import to_png, to_svg
@@ -20,6 +21,7 @@ from teamgraph.views.drawing.visitors import with_visitors
 
 VIEWS = ("team", "graph")
 FORMATS = ("mmd", "dot", "svg", "png")
+MAX_EDGES = 20_000
 _ALSO = {"mermaid": "mmd", "gv": "dot"}
 
 
@@ -81,6 +83,9 @@ def mime_bundle(seats: TeamSeat) -> Json:
 def _picture(seats: TeamSeat, view: str, journal: Journal | None, upto: int | None) -> Picture:
     if view not in VIEWS:
         raise InvalidInput(f"There is no view {view!r}. {suggest(str(view), VIEWS)}")
+    teams = (part for _, part in seats.spec.walk() if isinstance(part, TeamSpec))
+    if (edges := sum(len(to) for team in teams for to in team.handoffs.values())) > MAX_EDGES:
+        raise InvalidInput(f"A drawing can have {MAX_EDGES:,} edges, and this map has {edges:,}.")
     trail = Trail(journal, upto)
     names = journal.thread.guests if journal else {}
     guests = {(*seats.path, name) for name in names if name not in seats.seats}

@@ -33,6 +33,8 @@ def _edges(graph: Graph) -> Iterator[tuple[str, str, bool]]:
     """Each edge, and whether it is conditional. `get_graph` would run the graph to find them."""
     for source, target in sorted(graph.builder.edges):
         yield source, target, False
+    for source, node in graph.builder.nodes.items():  # one that picks its own way, by a Command
+        yield from ((source, target, True) for target in node.ends or ())
     for source, branches in graph.builder.branches.items():
         for branch in branches.values():
             yield from ((source, target, True) for target in (branch.ends or {}).values())
@@ -47,8 +49,10 @@ class _View:
     def team(self, team: TeamSeat, graph: Graph, title: str) -> Card:
         box = self.picture.card(team.path, title, "team")
         self.trail.mark(box, {}, self.trail.steps[team.path], self.trail.waits_at(team.path))
-        owners = {node: owner for owner, node in shape_of(team).nodes.items()}
-        order = {START: -2, OPEN: -1, APPROVAL: 1, CLOSE: 2, END: 3}
+        shape = shape_of(team)
+        owners = {node: owner for owner, node in shape.nodes.items()}
+        order = dict.fromkeys(map(shape.entry, shape.starters), -1)
+        order |= {START: -3, OPEN: -2, APPROVAL: 1, CLOSE: 2, END: 3}
         cards = {}
         for node in sorted([START, *graph.builder.nodes, END], key=lambda n: order.get(n, 0)):
             if node in owners:

@@ -1,6 +1,11 @@
 """SVG and PNG, through the Graphviz library in the `draw` extra."""
 
+import contextlib
+import functools
+import os
+import tempfile
 import threading
+from types import ModuleType
 from xml.etree import ElementTree
 
 from teamgraph.errors import import_extra
@@ -39,9 +44,25 @@ def _path(card: Card) -> str:
     return "/".join(name if name.isprintable() else printable(name) for name in card.path)
 
 
+@functools.cache
+def _load_fonts(pygraphviz: ModuleType) -> None:
+    """The wheel's Fontconfig complains, once, of newer systems' settings. Only that is dropped."""
+    with contextlib.suppress(OSError), tempfile.TemporaryFile() as heard:
+        stderr = os.dup(2)
+        os.dup2(heard.fileno(), 2)
+        try:
+            pygraphviz.AGraph(string="graph { a }").draw(format="svg", prog="dot")
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        heard.seek(0)
+        os.write(2, b"".join(line for line in heard if not line.startswith(b"Fontconfig warning")))
+
+
 def _drawn(dot: Dot, format: str, attributes: dict[str, str]) -> bytes:
     pygraphviz = import_extra("pygraphviz", "draw")
     with _graphviz:
+        _load_fonts(pygraphviz)
         graph = pygraphviz.AGraph(string=dot.text())
         try:
             graph.graph_attr.update(attributes)

@@ -115,7 +115,8 @@ class Picture:
         drawn: dict[tuple[Card, Card], Arrow] = {}
         for ends, arrow in self.arrows.items():
             back = drawn.get(ends[::-1])
-            if back and back.look == arrow.look and arrow.look in joined:
+            alike = back and (back.look, back.conditional) == (arrow.look, arrow.conditional)
+            if back and alike and arrow.look in joined:
                 drawn[ends[::-1]] = replace(arrow if back.leads_back else back, both_ways=True)
             else:
                 drawn[ends] = arrow
