@@ -79,14 +79,14 @@ def read_export(path: str | os.PathLike[str]) -> Json:
     document = _read_json(Path(path).expanduser())
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInput(f"{path} is not a teamgraph export.")
-    if document.get("version") != VERSION:
+    if isinstance(version := document.get("version"), int) and version > VERSION:
         raise InvalidInput(
-            f"The export {path} has version {document.get('version')!r}, and this teamgraph reads "
+            f"The export {path} has version {version}, and this teamgraph reads "
             f"version {VERSION}. Upgrade teamgraph."
         )
     content = {name: document.get(name) for name in ("thread", "records", "blobs")}
     try:
-        intact = document.get("checksum") == _checksum(content)
+        intact = version == VERSION and document.get("checksum") == _checksum(content)
     except (TypeError, RecursionError):
         intact = False
     if not intact:

@@ -94,8 +94,8 @@ def _known_calls(
     They are the parent's, and those that it had yet to take from its own parent. `names` keeps
     the tool and the callers of each, for the `live` of a later fork.
     """
-    inherited = next((r.body["names"] for r in reversed(records) if r.kind == "forked"), {})
-    names: dict[str, set[str]] = {call: set(by) for call, by in inherited.items()}
+    forks = [record.body["names"] for record in records if record.kind == "forked"]
+    names = {call: set(by) for call, by in forks[-1].items()} if forks else {}
     before: dict[str, list[Json]] = {}
     after: dict[str, list[Json]] = {}
     in_doubt = set(parent.in_doubt)

@@ -122,6 +122,7 @@ def test_an_edited_or_foreign_file_is_refused_with_the_reason(shop, exported):
         (json.dumps(document | {"records": document["records"][:-1]}).encode(), "was edited"),
         (json.dumps(document | {"blobs": None}).encode(), "was edited"),
         (json.dumps(document | {"version": 2}).encode(), "Upgrade teamgraph"),
+        (json.dumps(document | {"version": "1"}).encode(), "was edited"),
         (b'{"name": "package.json"}', "not a teamgraph export"),
         (b"[1]", "not a teamgraph export"),
         (b"[" * 100_000, "is not JSON"),
