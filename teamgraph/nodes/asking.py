@@ -93,8 +93,8 @@ async def _ask(
         window = min(model.context_window, attempt.windows.get(model, model.context_window))
         size = window * BYTES_A_TOKEN
         try:
-            frame, passage = await Fitter(attempt, turn, key, model, window, send).fit(
-                dict(base), prompt
+            passage = await Fitter(attempt, turn, model, window, send).fit(
+                key, frame := dict(base), prompt
             )
             size = passage.size
             if not passage.plain:

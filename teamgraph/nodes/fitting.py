@@ -1,6 +1,6 @@
 """Fitting a request to its model's window, with running summaries."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from teamgraph.errors import ModelError
 from teamgraph.models.base import Model, Request
@@ -12,169 +12,148 @@ from teamgraph.prompts.rendering import (
     Prompt,
     clipped,
     faces_user,
-    history_passage,
     render,
-    reply_passage,
+    room_in,
     summary_at,
 )
-from teamgraph.prompts.telling import exchange
-from teamgraph.state.values import Json, clip, to_json
-from teamgraph.state.work import Said, Turn
+from teamgraph.prompts.summaries import passage_of, summarised, summary_messages, text_of
+from teamgraph.state.values import Json, to_json
+from teamgraph.state.work import Turn
 
-Summarise = Callable[[Turn, str, Json, Request], Awaitable[object]]
+Send = Callable[[Turn, str, Json, Request], Awaitable[object]]
 SMALLER_THAN_A_SUMMARY = 3000
 """Older turns of no more bytes than this go with a handoff as they are, which saves a step."""
+_SUMMARISE = Prompt(wording.SUMMARISE)
 _LEAST_CLIP = 80
 
 
 class Fitter:
-    """Chooses the frame of one step: which summaries stand in for what."""
+    """Completes the frame of one step with the summaries that stand in for parts of its prompt.
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        turn: Turn,
-        key: str,
-        model: Model,
-        window: int,
-        summarise: Summarise,
-    ) -> None:
-        self._attempt, self._thread = attempt, attempt.thread
-        self._turn, self._key, self._model = turn, key, model
-        self._window, self._summarise = window, summarise
-        self._room = window * BYTES_A_TOKEN * 9 // 10
+    There are three such cuts: the team's `history`, the `slice` of the thread that goes with a
+    handoff, and the agent's `own` earlier steps.
+    """
 
-    async def fit(self, frame: Json, prompt: Prompt) -> tuple[Json, Passage]:
+    def __init__(self, attempt: Attempt, turn: Turn, model: Model, window: int, send: Send) -> None:
+        self._attempt, self._thread, self._turn = attempt, attempt.thread, turn
+        self._model, self._send = model, send
+        self._window, self._room = window, room_in(window)
+
+    async def fit(self, key: str, frame: Json, prompt: Prompt) -> Passage:
         turn, thread = self._turn, self._thread
-        assert turn.team
 
         def rendered() -> Passage:
             return render(thread, turn, frame, prompt, len(turn.replies))
 
-        if recorded := self._attempt.recorded_frame(turn, self._key):
+        if recorded := self._attempt.recorded_frame(turn, key):
             frame |= recorded
-            return frame, rendered()
+            return rendered()
         frame["window"] = self._window
         await self._cut_slice(frame)
-        past = thread.before(turn.team) if faces_user(turn) else []
-        scopes = {"history": to_json(turn.path), "own": turn.key}
-        for cut, keys in (("history", past), ("own", turn.replies)):
-            if latest := self._latest(scopes[cut], keys):
-                frame[cut] = latest
-        if (request := rendered()).size > self._room:
-            passages = [history_passage(team, turn.member) for team in past]
-            await self._condense(frame, "history", scopes["history"], past, passages, keep=0)
-        if request.size > self._room and (request := rendered()).size > self._room:
-            passages = [reply_passage(turn, index) for index in range(len(turn.replies))]
-            await self._condense(frame, "own", scopes["own"], turn.replies, passages, keep=1)
-            request = rendered()
-        return frame, self._clip(frame, request, prompt) if request.size > self._room else request
+        cuts = ["history", "own"] if faces_user(turn) else ["own"]
+        for cut in cuts:
+            self._take_latest(frame, cut)
+        request = rendered()
+        for cut in cuts:
+            if request.size > self._room:
+                await self._condense(frame, cut)
+                request = rendered()
+        return self._clip(frame, request, prompt) if request.size > self._room else request
 
-    def _latest(self, scope: str, covered: Sequence[Turn | Said]) -> str | None:
-        for summary in reversed(self._thread.summaries.get(scope, ())):
-            count = summary.input["covers"]
-            if count <= len(covered) and covered[count - 1].key == summary.input["last"]:
-                return summary.key
-        return None
+    def _scope(self, cut: str) -> str:
+        """Who shares a summary."""
+        return {"history": to_json(self._turn.path), "own": self._turn.key}.get(cut, cut)
+
+    def _take_latest(self, frame: Json, cut: str) -> None:
+        if self._thread.summaries and (made := self._thread.summaries.get(self._scope(cut))):
+            items = summarised(self._thread, self._turn, cut)
+            for summary in reversed(made):
+                count = summary.input["covers"]
+                if count <= len(items) and items[count - 1].key == summary.input["last"]:
+                    frame[cut] = summary.key
+                    return
+
+    def _covered(self, frame: Json, cut: str) -> int:
+        return summary_at(self._thread, frame.get(cut), self._window)[1]
+
+    def _sizes(self, frame: Json, cut: str, until: int) -> list[int]:
+        """Of each item that no summary covers yet, as a summary's request would hold it."""
+        items, span = (
+            summarised(self._thread, self._turn, cut),
+            range(self._covered(frame, cut), until),
+        )
+        return [
+            len(to_json(text_of(self._turn, cut, items, i, self._window)).encode()) for i in span
+        ]
 
     async def _cut_slice(self, frame: Json) -> None:
-        """Choose the slice of the thread that goes with a handoff."""
         turn = self._turn
+        assert turn.team
         handed = next((t for t in turn.upward() if t.team and not faces_user(t)), None)
         history = self._attempt.team_seat((handed or turn).team or turn).spec.history
         frame["turns"] = history.turns
-        nested = turn.team and turn.team.team
-        if not (handed or nested) or not (past := self._thread.before(turn.run.root)):
+        if not (handed or turn.team.team) or not (past := turn.run.root.terms["index"]):
             return
-        frame["from"] = older = max(len(past) - history.turns, 0)
+        frame["from"] = older = max(past - history.turns, 0)
         if not (history.summary and older):
             return
         async with self._attempt.summarising:  # parallel members share one summary
-            if latest := self._latest("slice", past):
-                frame["slice"] = latest
-            covered = summary_at(self._thread, latest, self._window)[1]
-            texts = [exchange(team) for team in past[covered:older]]
-            if sum(len(text.encode()) for text in texts) > min(
-                SMALLER_THAN_A_SUMMARY, self._room // 10
-            ):
-                await self._summarise_in_parts(frame, "slice", "slice", past, covered, texts)
-            frame["from"] = min(
-                older, summary_at(self._thread, frame.get("slice"), self._window)[1]
-            )
+            self._take_latest(frame, "slice")
+            sizes = self._sizes(frame, "slice", older)
+            if sum(sizes) > min(SMALLER_THAN_A_SUMMARY, self._room // 10):
+                await self._summarise(frame, "slice", sizes)
+            frame["from"] = min(older, self._covered(frame, "slice"))
 
-    async def _condense(
-        self,
-        frame: Json,
-        cut: str,
-        scope: str,
-        items: Sequence[Turn | Said],
-        passages: list[Passage],
-        keep: int,
-    ) -> None:
-        """Summarise all but the newest passages, which may fill a quarter of the room."""
-        covered = summary_at(self._thread, frame.get(cut), self._window)[1]
-        end, size = len(passages), 0
-        while end > covered:
-            size += passages[end - 1].size
-            if size > self._room // 4 and len(passages) - end >= keep:
+    async def _condense(self, frame: Json, cut: str) -> None:
+        """Summarise all but the newest items, which may fill a quarter of the room."""
+        turn = self._turn
+        items = summarised(self._thread, turn, cut)
+        until, kept = len(items), 0
+        while until > self._covered(frame, cut):
+            kept += passage_of(turn, items, until - 1).size
+            is_last_reply = cut == "own" and until == len(items)
+            if kept > self._room // 4 and not is_last_reply:
                 break
-            end -= 1
-        texts = [passage.as_text() for passage in passages[covered:end]]
-        if sum(map(len, texts)) > self._room // 20:  # else a summary would save nothing
-            await self._summarise_in_parts(frame, cut, scope, items, covered, texts)
+            until -= 1
+        if sum(sizes := self._sizes(frame, cut, until)) > self._room // 20:  # else it saves nothing
+            await self._summarise(frame, cut, sizes)
 
-    async def _summarise_in_parts(
-        self,
-        frame: Json,
-        cut: str,
-        scope: str,
-        items: Sequence[Turn | Said],
-        covered: int,
-        texts: list[str],
-    ) -> None:
+    async def _summarise(self, frame: Json, cut: str, sizes: list[int]) -> None:
+        """Bring the summary forward over items of these sizes, in as many steps as that needs."""
         turn, journal = self._turn, self._attempt.journal
         owner = turn.run.root if cut == "slice" else turn
-        waiting = [clip(text, self._room // 2) for text in reversed(texts)]
+        waiting, covers = sizes[::-1], self._covered(frame, cut)
         while waiting:
-            part = [summary_at(self._thread, frame.get(cut), self._window)[0]]
-            size = len(to_json(part[0]))
-            while waiting and (
-                len(part) == 1 or size + len(waiting[-1].encode()) < self._room * 3 // 4
-            ):
-                size += len(to_json(waiting[-1]).encode())
-                part.append(waiting.pop())
-                covered += 1
-            messages = [
-                {"role": "system", "content": wording.SUMMARISE},
-                {"role": "user", "content": "\n".join(part).strip() or "Nothing."},
-            ]
-            key = f"{owner.key}/summary.{cut}.{covered}"
+            size = 0
+            while waiting and (not size or size + waiting[-1] < self._room * 2 // 3):
+                size, covers = size + waiting.pop(), covers + 1
             started = {
                 "kind": "summary",
                 "name": self._model.name,
-                "scope": scope,
-                "covers": covered,
+                "by": turn.path,
+                "prompt": journal.keep(_SUMMARISE.data, _SUMMARISE.hash),
+                "window": self._window,
+                "cut": cut,
+                "scope": self._scope(cut),
+                "after": frame.get(cut),
+                "covers": covers,
+                "last": summarised(self._thread, turn, cut)[covers - 1].key,
             }
-            started |= {"last": items[covered - 1].key, "by": turn.path}
-            started["messages"] = journal.keep(to_json(messages).encode())
-            await self._summarise(
+            messages = summary_messages(self._thread, owner, started, _SUMMARISE)
+            key = f"{owner.key}/summary.{cut}.{covers}"
+            await self._send(
                 owner, key, started, Request(messages, path=turn.path, purpose="summary")
             )
             frame[cut] = key
 
     def _clip(self, frame: Json, request: Passage, prompt: Prompt) -> Passage:
         size = self._room
-        while size >= _LEAST_CLIP:
-            if (shorter := clipped(request, size, prompt)).size <= self._room:
-                break
+        while (shorter := clipped(request, size, prompt)).size > self._room and size > _LEAST_CLIP:
             size = size * 3 // 4
-        else:
-            size = _LEAST_CLIP
-            shorter = clipped(request, size, prompt)
-            if shorter.size > self._window * (BYTES_A_TOKEN + 1):
-                raise ModelError(
-                    f"The instructions and tools of {self._turn.member!r} leave no room in the "
-                    f"{self._window} tokens of {self._model.name}."
-                )
+        if shorter.size > self._window * (BYTES_A_TOKEN + 1):  # too long by any estimate
+            raise ModelError(
+                f"The instructions and tools of {self._turn.member!r} leave no room in the "
+                f"{self._window} tokens of {self._model.name}."
+            )
         frame["clip"] = size
         return shorter

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import orjson
-
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.rendering import Prompt, render
+from teamgraph.prompts.summaries import summary_messages
 from teamgraph.state.values import Json
 from teamgraph.state.work import Turn
 
@@ -21,7 +20,11 @@ def input_of(journal: Journal, turn: Turn, key: str, started: Json) -> Any:
             schema = {"schema": prompt.schema} if prompt.schema else {}
             return {"messages": messages, "tools": prompt.tools} | schema
         case "summary":
-            return {"messages": orjson.loads(journal.blobs[started["messages"]]), "tools": []}
+            prompt = Prompt.read(journal.blobs[started["prompt"]])
+            return {
+                "messages": summary_messages(journal.thread, turn, started, prompt),
+                "tools": [],
+            }
         case "tool":
             return started["arguments"]
     return started.get("text")

@@ -33,6 +33,11 @@ BYTES_A_TOKEN = 3
 """On the safe side for English, code and Chinese alike. What is left over is the reply's room."""
 
 
+def room_in(window: int) -> int:
+    """How many bytes a request may take."""
+    return window * BYTES_A_TOKEN * 9 // 10
+
+
 @dataclass(frozen=True)
 class Prompt:
     """The part of a request that is the same from call to call. It is stored once."""

@@ -26,6 +26,7 @@ from teamgraph.runs.orders import identifier
 from teamgraph.runs.steps import Step, difference, load_prompts, steps_of, timeline
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.output import parse_output
+from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult, messages_of, result_of
 from teamgraph.state.usage import Usage
@@ -61,6 +62,11 @@ class Thread:
     @property
     def id(self) -> str:
         return self.row.id
+
+    @property
+    def team(self) -> TeamSpec | None:
+        """The team through which it was opened, if any."""
+        return self._team.spec if self._team else None
 
     @property
     def user_id(self) -> str | None:
@@ -184,7 +190,7 @@ class Thread:
                 thread also made takes its recorded result.
         """
         journal = self.read()
-        names = forking.live_names(live, self._team.spec if self._team else None, journal.thread)
+        names = forking.live_names(live, self.team, journal.thread)
         made = wait(forking.fork(journal, index, output, names, identifier("thread_id", thread_id)))
         row = wait(self.store.row(made))
         assert row

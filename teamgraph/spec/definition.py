@@ -41,7 +41,10 @@ class Definition:
         name = given["name"]
         if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME:
             raise DefinitionError(f"A name is text of 1 to {MAX_NAME} characters, not {name!r}.")
-        if name != name.strip() or not name.isprintable():
+        if (
+            name != name.strip()
+            or not name.replace("\N{ZWJ}", "").replace("\N{ZWNJ}", "").isprintable()
+        ):
             raise DefinitionError(f"The name {name!r} has outer spaces or control characters.")
         given = {key: _frozen(key, value) for key, value in given.items()}
         self._set(name=name, given=MappingProxyType(given), model=given["model"])
