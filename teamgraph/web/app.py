@@ -35,7 +35,7 @@ def create_app(
     identify: Identify | None = None,
     hosts: Sequence[str] = (),
     origins: Sequence[str] = (),
-    builder: bool | None = None,
+    trust_users: bool | None = None,
     model: ModelSource = None,
     deps: Any = None,
 ) -> Starlette:
@@ -50,8 +50,8 @@ def create_app(
             Each user then sees only their own threads, memories, routines and made teams.
         hosts: The names by which it is reached, beside `localhost` and IP addresses.
         origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
-        builder: Whether teams can be made in the browser. They use this server's keys and
-            ready-made tools, so with `identify` it is off unless asked for.
+        trust_users: Whether users may make teams, use the debugger and loosen a team's mode.
+            That lets them call any tool as they like, so with `identify` it is off by default.
         model: For suggestions, and for teams made in the browser that name no model.
         deps: Given to every run, for `RunContext.deps`.
     """
@@ -61,7 +61,8 @@ def create_app(
         token = secrets.token_urlsafe(24)
         print(f"teamgraph: to sign in, add ?token={token} to the address.", file=sys.stderr)
     roster = Roster([teams] if isinstance(teams, Team) else teams, store, model)
-    site = Site(roster, builder=identify is None if builder is None else builder, deps=deps)
+    trusts_users = identify is None if trust_users is None else trust_users
+    site = Site(roster, trusts_users=trusts_users, deps=deps)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

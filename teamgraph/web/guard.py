@@ -125,7 +125,7 @@ class Guard:
     async def _let_in(self, request: Request) -> Response | None:
         """`None` if the request may go on, with its user noted."""
         access = self.access
-        if not is_api(request) and "token" in request.query_params:
+        if access.token and not is_api(request) and "token" in request.query_params:
             return self._sign_in(request, request.query_params["token"])
         if not access.admits(request):
             if is_api(request):

@@ -41,6 +41,11 @@ class ThreadOptions:
         if ("parallel" in on) != (team.limits.parallel != 1):
             self.limits["parallel"] = Limits().parallel if "parallel" in on else 1
 
+    @property
+    def is_looser(self) -> bool:
+        """Whether it lets a user past the team's lead, where the team does not."""
+        return any(is_on != (name == "review") for name, is_on in self.mode.items())
+
     def applied_to(self, team: Team) -> Team:
         if not (self.mode or self.limits):
             return team

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 
 import orjson
 
@@ -56,10 +56,19 @@ class Roster:
             for team in teams
         }
         self.builder = Builder(model, teams)
-        self._built = lru_cache(maxsize=256)(self._build)
+        self._built = cache(self._build)
+        self._usable = cache(self._build_if_valid)
 
     def _build(self, version: int, body: str) -> Listed:
         return Listed(self.builder.team(orjson.loads(body), self.store), version, body)
+
+    def _build_if_valid(self, name: str, version: int, body: str) -> Listed | None:
+        """One team that can no longer be built must not take the others with it."""
+        try:
+            return self._built(version, body)
+        except DefinitionError as error:
+            log.warning("The stored team %r is left out: %s", name, error)
+            return None
 
     @property
     def stores(self) -> set[Store]:
@@ -78,10 +87,8 @@ class Roster:
         )
         teams = dict(self.given)
         for name, version, body in rows:
-            try:
-                teams[name] = teams.get(name) or self._built(version, body)
-            except DefinitionError as error:  # one bad team must not take the others with it
-                log.warning("The stored team %r is left out: %s", name, error)
+            if name not in teams and (listed := self._usable(name, version, body)):
+                teams[name] = listed
         return list(teams.values())
 
     async def get(self, user: str | None, name: str, *, field: str = "team") -> Listed:

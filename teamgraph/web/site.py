@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,8 +26,8 @@ _UNFINISHED = ("running", "queued", "paused", "interrupted", "failed")
 
 
 class Site:
-    def __init__(self, roster: Roster, *, builder: bool, deps: Any) -> None:
-        self.roster, self.builder, self.deps = roster, builder, deps
+    def __init__(self, roster: Roster, *, trusts_users: bool, deps: Any) -> None:
+        self.roster, self.trusts_users, self.deps = roster, trusts_users, deps
         self.runner = Runner()
         self._workers: dict[Store, asyncio.Task[None]] = {}
 
@@ -72,6 +73,16 @@ class Visitor:
     @classmethod
     def of(cls, request: Request) -> Self:
         return cls(request.app.state.site, request.scope["teamgraph.user"])
+
+    def check_trusted(self, to: str) -> None:
+        if not self.site.trusts_users:
+            raise Problem(403, f"This server does not let its users {to}.")
+
+    def switch(self, options: ThreadOptions, team: Team, on: Iterable[str]) -> None:
+        """Turn these of a thread's options on, and the others off."""
+        options.switch(team, set(on))
+        if options.is_looser:
+            self.check_trusted("drop a team's review, or allow mentions or guests that it does not")
 
     async def teams(self) -> list[Listed]:
         return await self.site.roster.all(self.user)

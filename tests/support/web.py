@@ -151,7 +151,6 @@ class Shop:
             "find": call("look_up", order="17"),
             "count": call("stocktake"),
             "refund": call("refund", order="17", amount=40),
-            "both": [call("refund", order="17", amount=40), call("stocktake")],
             "ship": call("ship"),
             "break": RuntimeError("The till is jammed."),
         }.get(task.split()[-1], f"{request.path[-1]} here.")

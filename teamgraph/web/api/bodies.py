@@ -1,20 +1,32 @@
 """What requests may hold. The OpenAPI document is made from these same models."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, RootModel, ValidationError
+from pydantic import (
+    AfterValidator,
+    Base64Bytes,
+    BaseModel,
+    ConfigDict,
+    Field,
+    RootModel,
+    ValidationError,
+)
 from starlette.requests import Request
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.runs.orders import MAX_FILES, MAX_ID
+from teamgraph.runs.orders import MAX_FILES, MAX_ID, identifier
 from teamgraph.state.events import Level
 from teamgraph.web.problems import Problem
 
 M = TypeVar("M", bound=BaseModel)
-Id = Annotated[str, Field(min_length=1, max_length=MAX_ID, pattern=r"^\P{C}+$")]
+Id = Annotated[
+    str, Field(min_length=1, max_length=MAX_ID), AfterValidator(partial(identifier, "An id"))
+]
 
 
 class Body(BaseModel):
@@ -124,7 +136,7 @@ def _problem(error: ValidationError) -> Problem:
     field = (
         "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".") or "body"
     )
-    return Problem(400, f"{field}: {fault['msg']}.", field=field)
+    return Problem(400, f"{field}: {fault['msg'].removeprefix('Value error, ')}.", field=field)
 
 
 def check_schema(schema: dict[str, Any] | None, field: str) -> None:
@@ -142,4 +154,6 @@ def blaming(field: str) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, DefinitionError) as error:
+        named = re.match(r"`(\w+)`", str(error))  # where the core says which option it means
+        field = named[1] if named else field
         raise Problem(400, f"{field}: {error}", field=field) from error

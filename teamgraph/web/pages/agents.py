@@ -11,7 +11,7 @@ from teamgraph.web.site import Visitor
 
 async def known_agents(visitor: Visitor, besides: Collection[str] = ()) -> dict[str, Json]:
     """Copies of the agents in the visitor's teams, by name, less what needs code or trust."""
-    if not visitor.site.builder:  # a copy would take its tools out from under its team's rules
+    if not visitor.site.trusts_users:  # a copy would take its tools out from under its team's rules
         return {}
     teams = await visitor.teams()
     files = await asyncio.to_thread(lambda: [_file_of(visitor, listed) for listed in teams])

@@ -24,6 +24,11 @@ from teamgraph.web.rendering import go_to, page
 from teamgraph.web.site import Visitor, thread_at
 
 
+async def _thread(request: Request) -> Conversation:
+    Visitor.of(request).check_trusted("use the debugger")
+    return await thread_at(request)
+
+
 async def _steps(thread: Conversation) -> list[Step]:
     await load_prompts(journal := await thread.read())
     return steps_of(journal)
@@ -61,21 +66,21 @@ async def _frame(request: Request, thread: Conversation) -> Json:
 
 
 async def show(request: Request) -> Response:
-    thread = await thread_at(request)
+    thread = await _thread(request)
     rows = await Visitor.of(request).rows(thread.listed, limit=50)
     others = [row for row in rows if row.id != thread.id]
     return page(request, "debug/page.html", others=others, **await _frame(request, thread))
 
 
 async def show_step(request: Request) -> Response:
-    thread = await thread_at(request)
+    thread = await _thread(request)
     if request.query_params.get("seen") == _stamp(thread):
         return Response(status_code=204)
     return page(request, "debug/update.html", **await _frame(request, thread))
 
 
 async def fork(request: Request) -> Response:
-    thread, form = await thread_at(request), await Form.of(request)
+    thread, form = await _thread(request), await Form.of(request)
     output: Any = UNCHANGED
     if form.text("how") == "edit":
         output = form.raw("text")
@@ -93,7 +98,7 @@ async def fork(request: Request) -> Response:
 
 
 async def compare(request: Request) -> Response:
-    thread = await thread_at(request)
+    thread = await _thread(request)
     other = await Visitor.of(request).thread(request.query_params.get("with", ""), thread.row.team)
     steps = await _steps(thread), await _steps(other)
     blocks = await asyncio.to_thread(lambda: list(_side_by_side(*map(timeline, steps))))

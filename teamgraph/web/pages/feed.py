@@ -6,6 +6,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.state import events
 from teamgraph.state.events import Event
+from teamgraph.state.narration import STRIDE
 from teamgraph.state.values import USER, Json
 from teamgraph.web.drafts import Drafts
 
@@ -52,12 +53,19 @@ class Feed:
         if fold := getattr(self, f"_on_{event.type}", None):
             fold(event)
 
+    def forget_changes(self, *, up_to: int) -> None:
+        """A page has these already. What is unfinished it may show as it was, so that stays."""
+        self.changed = {item: None for item in self.changed if item.changed_at > up_to}
+        self.changed |= dict.fromkeys(self._working.values())
+
     def settle(self, journal: Journal) -> None:
         """Take in what no event tells: a decision, or a runner that has died."""
         thread, status = journal.thread, journal.row.true_status
         for key, item in self._working.items():
             turn = thread.turns.get(key)
-            if status == "running":
+            if turn and turn.outcome and turn.terms.get("lead"):  # no event tells its end
+                self._set(item, turn.outcome.status)
+            elif status == "running":
                 self._set(item, "waiting" if turn and not turn.started_at else "running")
             elif status != "completed":
                 self._set(item, _WHILE.get(status, "cancelled"))
@@ -65,7 +73,7 @@ class Feed:
         for name, item in list(self._asks.items()):
             if (ask := thread.decided.get(name)) and ask.decision:
                 item.detail["decision"] = ask.decision
-            if name not in still_open:
+            if name not in still_open and item.id // STRIDE <= journal.seq:
                 self._set(self._asks.pop(name), "closed")
 
     def _set(self, item: Item, status: str) -> None:
@@ -82,10 +90,14 @@ class Feed:
         self.changed[item] = None
         return item
 
-    def _on_run_started(self, event: events.RunStarted) -> None:
+    def _close_work(self, event: Event, status: str) -> None:
         for item in self._working.values():
-            self._touch(item, event).status = "cancelled"
-        self._working, self._said, self.plan = {}, [], []
+            self._touch(item, event).status = status
+        self._working = {}
+
+    def _on_run_started(self, event: events.RunStarted) -> None:
+        self._close_work(event, "cancelled")
+        self._said, self.plan = [], []
         self._add(event, "user", text=event.task, detail=event.files)
 
     def _on_content_completed(self, event: events.Text) -> None:
@@ -133,9 +145,7 @@ class Feed:
 
     def _on_run_completed(self, event: events.RunEnded) -> None:
         """The answer is not among the messages if a hook held it back, or a member's was chosen."""
-        for item in self._working.values():  # a lead's turn has no event for its end
-            self._touch(item, event).status = "finished"
-        self._working = {}
+        self._close_work(event, "finished")
         answer, last = event.result.content, self._said[-1] if self._said else None
         if last and last.text.strip() == answer.strip():
             self._touch(last, event).status = "answer"

@@ -23,5 +23,5 @@ async def show(request: Request) -> Response:
         "home.html",
         teams=teams,
         rows=sorted(rows, key=lambda row: -row.updated_at)[:_RECENT],
-        templates=await asyncio.to_thread(_templates) if visitor.site.builder else (),
+        templates=await asyncio.to_thread(_templates) if visitor.site.trusts_users else (),
     )

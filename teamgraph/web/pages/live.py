@@ -8,6 +8,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import Response
 
+from teamgraph.checkpoints.feed import News
 from teamgraph.errors import ThreadNotFound
 from teamgraph.runs.deciding import open_asks
 from teamgraph.state.narration import STRIDE
@@ -90,7 +91,7 @@ async def _updates(view: LiveView, after: int) -> AsyncGenerator[bytes, None]:
     reader.add_done_callback(lambda _: news.set())
     try:
         await news.wait()
-        feed.changed = {item: None for item in feed.changed if item.changed_at > after}
+        feed.forget_changes(up_to=after)
         while not reader.done():
             news.clear()
             feed.settle(await view.thread.read())
@@ -133,6 +134,6 @@ async def _read(view: LiveView, news: asyncio.Event) -> None:
                     await asyncio.wait_for(commits.get(), _LOOK_EVERY)
 
 
-def _empty(queue: asyncio.Queue) -> None:  # type: ignore[type-arg]
+def _empty(queue: asyncio.Queue[News]) -> None:
     while not queue.empty():
         queue.get_nowait()

@@ -1,12 +1,14 @@
 """Message boxes. Nothing starts from an address alone: that only fills the box."""
 
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.errors import ThreadBusy, ThreadPaused
 from teamgraph.spec.mode import mentions
+from teamgraph.state.values import to_json
 from teamgraph.web.addresses import link
 from teamgraph.web.options import ThreadOptions
 from teamgraph.web.pages.forms import Form
@@ -15,6 +17,11 @@ from teamgraph.web.problems import Problem
 from teamgraph.web.rendering import go_to, page
 from teamgraph.web.roster import Listed
 from teamgraph.web.site import Visitor, thread_at
+
+_SEND_PAGE = (
+    "void open(%s+'?'+new URLSearchParams({title:document.title,url:location.href,"
+    "selection:String(getSelection()).slice(0,4000)}),'_blank','noopener')"
+)
 
 
 def addressed(text: str, teams: list[Listed]) -> tuple[Listed | None, str]:
@@ -32,7 +39,8 @@ async def show(request: Request) -> Response:
     text = "\n\n".join(filter(None, (text, sent_page, query.get("selection"))))
     chosen = named.name if named else query.get("team")
     address = f"{request.url.scheme}://{request.url.netloc}{link(request, 'new')}"
-    return page(request, "new.html", teams=teams, chosen=chosen, text=text, address=address)
+    ways = {"address": address, "bookmarklet": "javascript:" + quote(_SEND_PAGE % to_json(address))}
+    return page(request, "new.html", teams=teams, chosen=chosen, text=text, **ways)
 
 
 async def start(request: Request) -> Response:
@@ -44,7 +52,7 @@ async def start(request: Request) -> Response:
     listed = named or chosen or await visitor.team(text.split()[0][1:])
     options = ThreadOptions()
     if "has_options" in form and not named:
-        options.switch(listed.team, set(form.all("on")))
+        visitor.switch(options, listed.team, form.all("on"))
     return await _begin(request, listed, text, form, options)
 
 

@@ -20,7 +20,7 @@ _PAGE = 50
 
 
 def check_editable(request: Request, listed: Listed) -> None:
-    if not (listed.is_editable and Visitor.of(request).site.builder):
+    if not (listed.is_editable and Visitor.of(request).site.trusts_users):
         raise Problem(403, f"{listed.name} is defined outside the browser, so is read-only here.")
 
 
@@ -41,8 +41,9 @@ async def show_threads(request: Request) -> Response:
 
 
 async def share(request: Request) -> Response:
-    listed = await team_at(request)
-    text = await asyncio.to_thread(Visitor.of(request).site.roster.builder.shared, listed.team)
+    visitor, listed = Visitor.of(request), await team_at(request)
+    visitor.check_trusted("read a team's prompts")
+    text = await asyncio.to_thread(visitor.site.roster.builder.shared, listed.team)
     disposition = f"attachment; filename*=UTF-8''{quote(listed.name, safe='')}.yaml"
     return Response(text, headers={"Content-Disposition": disposition}, media_type="text/yaml")
 

@@ -57,7 +57,7 @@ async def stop(request: Request) -> Response:
 
 async def set_options(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
-    thread.options.switch(thread.kept.team, set(form.all("on")))
+    Visitor.of(request).switch(thread.options, thread.kept.team, form.all("on"))
     if (await thread.read()).thread.guests and not thread.team.mode.guests:
         raise Problem(409, "This thread has a guest already, so guests stay on.")
     await thread.check_work_fits()

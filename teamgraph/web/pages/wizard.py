@@ -21,10 +21,8 @@ STEPS = list(sections.READERS)
 
 
 def _builder(request: Request) -> Builder:
-    site = Visitor.of(request).site
-    if not site.builder:
-        raise Problem(403, "Teams cannot be made on this server.")
-    return site.roster.builder
+    (visitor := Visitor.of(request)).check_trusted("make teams")
+    return visitor.site.roster.builder
 
 
 async def _step(

@@ -1,0 +1,266 @@
+"""A thread in Chromium."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from support.web import TOKEN, Shop, until
+
+from teamgraph import Agent, Limits, Team
+from teamgraph.testing import AutoModel, ScriptedModel, call
+
+SERVER = """
+import sys
+from support.web import TOKEN, Shop
+from teamgraph.web import serve
+folder, port = sys.argv[1:]
+serve(Shop(ledger=f"{folder}/ledger").team, port=int(port), store=f"{folder}/db", token=TOKEN)
+"""
+
+
+def send(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def has_status(page, status):
+    expect(page.locator("#state .status")).to_have_text(status)
+
+
+def feed_of(page):
+    return page.locator("#feed").evaluate("feed => feed.textContent.replace(/\\s+/g, ' ').trim()")
+
+
+def test_a_live_thread_survives_reloads_and_a_closed_page(visit, web, shop):
+    page = visit(f"{web.url}/teams/shop")
+    send(page, "count")
+    expect(page.locator(".step")).to_contain_text(re.compile("stocktake.*Working"))
+    expect(page.locator(".roll li", has_text="billing")).to_contain_text("Working")
+    send(page, "too soon")
+    expect(page.get_by_role("alert")).to_contain_text("still working")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("too soon")
+    address = page.url
+    page.close()
+    shop.gate.is_open = True
+    assert shop.team.threads()[0].wait(20).status == "completed"
+
+    page = visit(address)
+    shop.gate.is_open = False
+    send(page, "say First **half**,| second half.")
+    expect(page.locator(".draft strong")).to_have_text("half")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("")
+    page.reload()
+    expect(page.locator(".draft .prose")).to_have_text("First half,")
+    shop.gate.is_open = True
+    answers = ["In short: All there.", "First half, second half."]
+    expect(page.locator(".answer .prose")).to_have_text(answers)
+    expect(page.locator(".draft")).to_have_count(0)
+
+    send(page, "break")
+    expect(page.locator(".handoff").last).to_contain_text(re.compile("Failed.*jammed", re.S))
+    has_status(page, "Done")
+    expect(page.locator(".answer")).to_have_count(3)
+    page.locator(".pill").first.click()
+    expect(page.locator(".handoff .prose").first).to_be_visible()
+    expect(page.locator(".spenders tr th:first-child")).to_have_text(["Member", "lead", "billing"])
+    live = feed_of(page)
+    page.reload()
+    assert feed_of(page) == live
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    processes = []
+
+    def start(port=0):
+        command = [sys.executable, "-c", SERVER, tmp_path, str(port)]
+        tests = Path(__file__).parents[1]
+        processes.append(subprocess.Popen(command, cwd=tests, stdout=subprocess.PIPE, text=True))
+        link = re.search(r"http://127.0.0.1:(\d+)", processes[-1].stdout.readline())
+        return processes[-1], link[0], link[1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def test_an_approval_and_a_running_tool_across_a_killed_server(visit, start_server, tmp_path):
+    process, url, port = start_server()
+    waiting, working = visit(f"{url}/teams/shop"), visit(f"{url}/teams/shop")
+    send(waiting, "refund")
+    expect(waiting.locator(".ask time")).to_have_text(re.compile(r"(29:\d\d|30:00) left"))
+    send(working, "count")
+    expect(working.locator(".step")).to_contain_text("Working")
+    process.kill()
+    process.wait()
+    expect(waiting.get_by_text("The connection is lost")).to_be_visible()
+    start_server(port)
+
+    press(waiting, "Approve")
+    expect(waiting.locator(".answer")).to_contain_text("Refunded 40.")
+    expect(waiting.locator(".mine, .handoff, .note, .step")).to_have_count(4)
+    assert (tmp_path / "ledger").read_text() == "17\n"
+
+    has_status(working, "Interrupted")
+    press(working, "Retry")
+    working.get_by_text("It did run: give its result").click()
+    working.get_by_label("Result", exact=True).fill("Counted by hand.")
+    press(working, "Use this result")
+    expect(working.locator(".answer")).to_contain_text("Counted by hand.")
+
+
+def test_a_limit_is_extended_changed_and_stopped_at(visit, serve):
+    web = serve(Shop(limits=Limits(steps=4)).team)
+    web.run("loop", thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    steps = page.locator(".meter", has_text="Steps")
+    expect(page.get_by_role("heading", name="Not done yet")).to_be_visible()
+    for button, limit in (("Continue", 8), ("30 more steps", 38), (None, 41)):
+        if button is None:
+            page.get_by_text("Change the limit").click()
+            page.get_by_label("New limit of steps").fill("41")
+        press(page, button or "Set and continue")
+        expect(page.locator(".ask")).to_contain_text(f"limit of {limit} steps")
+        expect(steps).to_contain_text(f"{limit} of {limit}")
+    press(page, "Stop here")
+    has_status(page, "Ended early")
+    send(page, "say next")
+    expect(steps).to_contain_text("1 of 41")
+
+
+def test_cards_notify_and_take_edits(visit, web, shop):
+    visit.context.add_init_script(
+        "Notification = class { static permission = 'granted';"
+        " constructor(title, { body }) { (window.shown ??= []).push(`${title}: ${body}`) } }"
+    )
+    page = visit(f"{web.url}/teams/shop")
+    send(page, "ship")
+    page.get_by_label("street").fill("Rue A")
+    page.get_by_label("floor").fill("2")
+    press(page, "Answer")
+    expect(page.locator(".answer")).to_contain_text("Shipped to Rue A, floor 2.")
+    has_status(page, "Done")
+    send(page, "refund")
+    page.get_by_text("Edit before approving").click()
+    told = "shop needs you: billing wants to run refund."
+    until(lambda: told in page.evaluate("window.shown ?? []"))
+    page.get_by_label("Arguments, as JSON").fill("{")
+    press(page, "Approve as edited")
+    expect(page.get_by_role("alert")).to_contain_text("must be JSON")
+    page.get_by_label("Arguments, as JSON").fill('{"order": "17", "amount": 5}')
+    press(page, "Approve as edited")
+    expect(page.locator(".answer").last).to_contain_text("Refunded 5.")
+    has_status(page, "Done")
+    send(page, "refund")
+    page.get_by_label("Why not").fill("Once is enough.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".step").last).to_contain_text("Skipped")
+    assert shop.refunds == [("17", 5)]
+
+
+def test_files_options_guests_and_stop(visit, web, shop):
+    web.run("find", thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    expect(page.locator(".inner")).to_have_count(0)
+    press(page, "More")
+    press(page, "Thread options")
+    page.get_by_label("Show agent-to-agent messages").check()
+    press(page, "Save")
+    expect(page.locator(".inner")).to_contain_text("Order 17 cost 40.")
+
+    press(page, "More")
+    page.get_by_role("link", name="Invite a guest").click()
+    page.get_by_label("Name").fill("lawyer")
+    press(page, "Invite")
+    expect(page.locator(".roll li", has_text="lawyer")).to_contain_text("guest")
+    page.get_by_label("Message", exact=True).press_sequentially("@la")
+    page.keyboard.press("Enter")
+    page.keyboard.type("hello")
+    note = {"name": "note.txt", "mimeType": "text/plain", "buffer": b"A note."}
+    page.get_by_label("Attach files").set_input_files(note)
+    press(page, "Send")
+    expect(page.locator(".answer").last).to_contain_text("lawyer here.")
+    expect(page.locator(".mine").last).to_contain_text("note.txt")
+
+    has_status(page, "Done")
+    send(page, "count")
+    expect(page.locator(".step").last).to_contain_text("stocktake")
+    press(page, "Stop")
+    expect(page.locator(".handoff").last).to_contain_text("Stopped")
+    expect(page.get_by_role("button", name="Continue")).to_be_visible()
+
+
+def test_the_debugger_follows_slides_forks_and_compares(visit, web, shop):
+    page = visit(f"{web.url}/teams/shop")
+    send(page, "count")
+    page.get_by_role("link", name="Open the debugger").click()
+    lit, detail = page.locator(".graph .current"), page.locator("#detail")
+    expect(lit).to_have_attribute("data-path", "shop/billing")
+    shop.gate.is_open = True
+    expect(page.locator("#position")).to_contain_text(re.compile("Step 4.*Done", re.S))
+    page.get_by_role("slider").press("Home")
+    expect(lit).to_have_attribute("data-path", "shop/lead")
+    [thread] = shop.team.threads()
+    sent = [message["content"] for message in thread.steps()[0].input["messages"]]
+    assert detail.locator(".sent pre").all_text_contents() == sent
+    page.get_by_role("slider").fill("2")
+    expect(detail.get_by_role("heading").first).to_contain_text("stocktake")
+    press(page, "Fork from here")
+    page.get_by_label("Result").fill("Two are missing.")
+    press(page, "Fork with this edit")
+    expect(page.locator(".answer")).to_contain_text("In short: Two are missing.")
+    page.get_by_role("link", name="compare the two").click()
+    expect(page.locator("ins").last).to_have_text("In short: Two are missing.")
+    expect(page.locator("del").last).to_have_text("In short: All there.")
+    assert thread.result.content == "In short: All there."
+
+
+def test_starting_from_anywhere_waits_for_a_click(visit, serve, shop):
+    other = Team("help desk", [Agent("a")], model=AutoModel())
+    web = serve(shop.team, other)
+    page = visit(f"{web.url}/new?q=@help-desk+where+is+it")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("where is it")
+    expect(page.get_by_label("Team", exact=True)).to_have_value("help desk")
+
+    bookmarklet = page.get_by_role("link", name="Send to teamgraph").get_attribute("href")
+    elsewhere = visit.context.new_page()
+    elsewhere.set_content("<title>A & B</title><a>Send</a>")
+    elsewhere.locator("a").evaluate("(a, href) => { a.href = href }", bookmarklet)
+    with visit.context.expect_page() as opened:
+        elsewhere.get_by_text("Send").click()
+    expect(opened.value.get_by_label("Message", exact=True)).to_have_value("A & B\nabout:blank")
+    assert not other.threads() and not shop.team.threads()
+
+    press(page, "Send")
+    has_status(page, "Done")
+    send(page, "@shop say hello")
+    expect(page.locator(".answer .prose")).to_have_text("hello")
+    assert [thread.row.title for thread in shop.team.threads()] == ["say hello"]
+
+
+def test_a_board_on_a_phone_shows_its_plan_and_what_was_skipped(visit, serve):
+    plan = [
+        call("add_task", id="one", member="a", task="Dig " + "deep" * 60, depends_on=[]),
+        call("add_task", id="two", member="b", task="Plant", depends_on=["one"]),
+    ]
+    model = ScriptedModel([plan, RuntimeError("No spade."), "![x](http://127.0.0.1:1/x.png)"])
+    web = serve(Team("garden", [Agent("a"), Agent("b")], mode="tasks", model=model))
+    web.run("Go", team="garden", thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    page.set_viewport_size({"width": 360, "height": 700})
+    expect(page.locator(".pill .status")).to_have_text(["Failed", "Skipped"])
+    expect(page.locator(".aside.failure").first).to_contain_text("No spade.")
+    expect(page.locator("#feed img")).to_have_count(0)
+    assert page.evaluate("scroller.scrollWidth <= 360 && document.body.scrollWidth <= 360")
+    press(page, "Members and usage")
+    expect(page.locator(".plan .status")).to_have_text(["Failed", "Skipped"])
+    expect(page.locator(".plan")).to_be_in_viewport()
+    assert TOKEN not in page.content()
