@@ -207,9 +207,7 @@ async def board():
         began = time.perf_counter()
         await team.arun(TASK)
         ratios.append((time.perf_counter() - began) / max(ends.values()))
-    print(
-        f"task board: wall time is {median(ratios):.3f}x the critical path, at worst {max(ratios):.3f}x"
-    )
+    print(f"task board: {median(ratios):.3f}x the critical path, at worst {max(ratios):.3f}x")
 
 
 async def start_up():

@@ -80,7 +80,7 @@ def _team(builder: Builder, shape: Shape, first: str, last: str, *, outermost: b
         part = parts[member]
         inner = _subgraph(part.name, part.has_tools, part.team) if part.boxed else None
         work, onward = team_node(job, inner), (*_onward(shape, part, job), *ways_out)
-        if part.boxed and shape.lead and not part.targets:
+        if part.boxed and shape.collector and not part.targets:
             # It has no edge in the map to decide on. LangGraph copies a channel for every node
             # at each conditional edge, which would make a wide team cost its size squared.
             block = Block(node, and_return(work, route))
@@ -100,5 +100,5 @@ def _onward(shape: Shape, part: Part, job: str) -> list[str]:
     if job == "tools":
         return [shape.entry(part.name)]
     own = [shape.nodes[part.name, "tools"]] if (part.name, "tools") in shape.nodes else []
-    back = [shape.lead] if shape.lead and shape.lead != part.name else []
+    back = [shape.collector] if shape.collector and shape.collector != part.name else []
     return own + [shape.entry(member) for member in dict.fromkeys([*part.targets, *back])]

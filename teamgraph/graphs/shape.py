@@ -24,7 +24,8 @@ class Part:
 @dataclass(frozen=True)
 class Shape:
     name: str
-    lead: str | None
+    collector: str | None
+    """The lead, if results come back to it."""
     starters: tuple[str, ...]
     parts: tuple[Part, ...]
 
@@ -68,6 +69,8 @@ def shape_of(team: TeamSeat) -> Shape:
                 boxed = spec.mode.parallel and not seat.is_lead
                 parts.append(Part(name, boxed, seat.has_tools, targets, None))
         starters = tuple(spec.mode.starters(team.members, team.lead))
-        team.cache["shape"] = Shape(spec.name, team.lead, starters, tuple(parts))
+        leaves_it = spec.mode.lead_tools == "route" or spec.mode.models_choose
+        collector = team.lead if spec.mode.review or not leaves_it else None
+        team.cache["shape"] = Shape(spec.name, collector, starters, tuple(parts))
     shape: Shape = team.cache["shape"]
     return shape

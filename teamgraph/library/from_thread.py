@@ -25,7 +25,7 @@ def team_from_thread(thread: Thread, team: Team | None = None, *, name: str | No
         team: The thread's team. By default, the one through which the thread was opened.
         name: By default, that team's.
     """
-    source = team or (thread._team and thread._team.spec)
+    source = team or thread.team
     if not isinstance(source, Team) or source.name != thread.row.team:
         raise InvalidInput(
             f"The thread {thread.id!r} belongs to {thread.row.team!r}. Give that team too: a "
