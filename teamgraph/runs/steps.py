@@ -73,7 +73,7 @@ def output_of(kind: str, output: Json | None) -> Any:
 
 async def load_prompts(journal: Journal) -> None:
     inputs = (effect.input for effect in journal.thread.effects.values())
-    await journal.load(name for i in inputs if (name := i.get("prompt") or i.get("messages")))
+    await journal.load(name for i in inputs if (name := i.get("prompt")))
 
 
 def blobs_used(records: Iterable[Record]) -> set[str]:
@@ -84,7 +84,7 @@ def blobs_used(records: Iterable[Record]) -> set[str]:
         if record.kind == "run":
             names |= {body["setup"], *(file.get("hash") for file in body.get("files", ()))}
         elif record.kind == "started":
-            names.add(body.get("prompt") or body.get("messages"))
+            names.add(body.get("prompt"))
     return names - {None}
 
 

@@ -59,13 +59,13 @@ def test_a_cancel_marks_only_the_current_run(spawn, any_store, log):
     assert runner.result().status == "cancelled"
 
 
-def test_a_cancel_that_its_runner_dies_before_hearing_still_holds(spawn, any_store, log):
+def test_a_cancel_that_its_runner_died_on_does_not_mark_the_next_run(spawn, any_store, log):
     runner = spawn(run_desk, any_store, log, ["first"])
     log.wait_for("first")
     team = desk(any_store, log)
     assert team.cancel("t", graceful=True)
     runner.kill()
-    assert team.thread("t").status in ("cancelled", "interrupted")
+    assert team.thread("t").status == "interrupted"
     assert team.run("Start again.", thread_id="t").requirements[0].kind == "uncertain"
 
 

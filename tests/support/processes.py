@@ -39,6 +39,7 @@ class Child:
             return self._pipe.recv()
         except EOFError:
             self._process.join()
+            assert self._process.exitcode < 0, "The child process left with no outcome."
             return signal.Signals(-self._process.exitcode)
         finally:
             self._process.join(PATIENCE)
@@ -56,8 +57,8 @@ class Child:
 def _main(pipe, file, name, arguments):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` turns Ctrl-C off
     spec = importlib.util.spec_from_file_location("child", file)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     try:
+        spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         pipe.send(getattr(module, name)(*arguments))
     except BaseException as error:
         pipe.send(error)
