@@ -56,7 +56,7 @@ def served(teams):
         port = probe.getsockname()[1]
     options = ["--port", str(port), "--store", str(teams[0].store)]
     command = [*COMMAND, "serve", *(f"{TEAMS}:{team.name}" for team in teams), *options]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.DEVNULL}
     headers = {"Authorization": f"Bearer {os.environ['TEAMGRAPH_TOKEN']}"}
     with (
         subprocess.Popen(command, **quiet) as server,

@@ -9,13 +9,15 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
-_paces: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
+_paces: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, asyncio.Semaphore]]
+_paces = WeakKeyDictionary()
 _starting = threading.Lock()
-_SYNC = "teamgraph-sync"
+_OURS, _SYNC = "teamgraph-", "teamgraph-sync"
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)  # threads do not survive a fork
@@ -43,9 +45,9 @@ def _sync_loop() -> asyncio.AbstractEventLoop:
     return loop_named(f"{caller}+" if caller.startswith(_SYNC) else _SYNC)
 
 
-def wait(work: Coroutine[Any, Any, T]) -> T:
+def wait(work: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | None = None) -> T:
     """Run a coroutine from sync code. Ctrl-C cancels it, and lets it clean up first."""
-    loop = _sync_loop()
+    loop = on or _sync_loop()
     ended = threading.Event()
     tasks: list[asyncio.Task[T]] = []
 
@@ -66,6 +68,8 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
     """Read an async generator from sync code. Batches spare a thread switch for each item."""
 
+    loop = _sync_loop()
+
     async def take() -> list[T] | None:
         return await anext(batches, None)
 
@@ -73,11 +77,13 @@ def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
         await batches.aclose()
 
     try:
-        while (batch := wait(take())) is not None:
+        while (batch := wait(take(), loop)) is not None:
             yield from batch
     finally:
-        if threading.main_thread().is_alive():  # at exit, the loop may never answer
-            wait(close())
+        if threading.current_thread().name.startswith(_OURS):  # it was dropped, and collected here
+            asyncio.run_coroutine_threadsafe(close(), loop)
+        elif threading.main_thread().is_alive():  # at exit, the loop may never answer
+            wait(close(), loop)
 
 
 def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
@@ -100,10 +106,10 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
 async def pace(what: str, at_once: int) -> None:
     """Let only so many start in one pass of the loop, or a burst would hold up all else on it."""
     loop = asyncio.get_running_loop()
-    if (starts := _paces.get((loop, what))) is None:
-        for closed in [key for key in list(_paces) if key[0].is_closed()]:
-            _paces.pop(closed, None)
-        starts = _paces[loop, what] = asyncio.Semaphore(at_once)
+    if (starts := _paces.get(loop, {}).get(what)) is None:
+        for closed in [other for other in list(_paces) if other.is_closed()]:
+            _paces.pop(closed, None)  # a semaphore that was ever waited on holds its loop
+        starts = _paces.setdefault(loop, {})[what] = asyncio.Semaphore(at_once)
     await starts.acquire()
     loop.call_soon(starts.release)
 

@@ -20,13 +20,14 @@ def python_team(module: str, name: str) -> Team:
     """The team of that name, or of a function of that name, or else the only outermost one."""
     label = short_path(module)
     try:
-        names = vars(_from_file(Path(module)) if module.endswith(".py") else _by_name(module))
-        if callable(found := names.get(name)):
+        loaded = _from_file(Path(module)) if module.endswith(".py") else _by_name(module)
+        if callable(found := getattr(loaded, name, None)):
             found = found()
     except Exception as error:
         raise DefinitionError(f"Cannot load {label}: {_explained(error)}") from error
     if isinstance(found, Team):
         return found
+    names = vars(loaded)
     teams = {key: value for key, value in names.items() if isinstance(value, Team)}
     if name in names:
         raise DefinitionError(f"{name!r} in {label} is of type {type(found).__name__}, not a Team.")

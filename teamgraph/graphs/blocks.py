@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Protocol, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph.constants import END
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import END, TAG_NOSTREAM
 from langgraph.graph.message import add_messages
 from langgraph.types import Command, Send
 
@@ -30,7 +31,6 @@ HOST = "__teamgraph"
 """The key in `configurable`. LangGraph saves no key that starts with two underscores."""
 SUPERSTEPS = 10**9
 """Our own limits end a run, never LangGraph's."""
-JOBS = {"model": think, "tools": use_tools}
 
 
 class Place(TypedDict):
@@ -84,6 +84,15 @@ class Block(Runnable[Any, Any]):
             raise
 
 
+async def _do(attempt: Attempt, turn: Turn, job: str, config: RunnableConfig) -> None:
+    # Users' LangChain models and tools inherit the config. They must not find our host in it, nor
+    # stream text to LangGraph that is not the answer, or that no hook has passed.
+    settings = {name: value for name, value in config["configurable"].items() if name != HOST}
+    tags = [*config.get("tags", ()), TAG_NOSTREAM]
+    var_child_runnable_config.set(config | {"configurable": settings, "tags": tags})
+    await perform(attempt, turn, think if job == "model" else use_tools)
+
+
 def own_node(job: str) -> Action:
     """An agent's model or tool executor, inside the agent's own subgraph."""
 
@@ -91,7 +100,7 @@ def own_node(job: str) -> Action:
         attempt = await host.attempt(state, config)
         turn = attempt.thread.turns[state["turn"]]
         if due(attempt, turn) == job:  # the edges into the model node are plain, and cheaper so
-            await perform(attempt, turn, JOBS[job])
+            await _do(attempt, turn, job, config)
             await _commit(attempt, turn)
 
     return act
@@ -124,7 +133,7 @@ def team_node(job: str, subgraph: Runnable[Any, Any] | None = None) -> Action:
         while goes_on:
             decided = len(attempt.thread.decided)
             if subgraph is None:
-                await perform(attempt, turn, JOBS[job])
+                await _do(attempt, turn, job, config)
             else:
                 await _run_member(attempt, turn, subgraph, config)
             goes_on = await decided_meanwhile(attempt, turn, flight, decided)

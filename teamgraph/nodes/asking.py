@@ -65,7 +65,7 @@ async def _prompt(attempt: Attempt, turn: Turn, seat: AgentSeat, key: str) -> Pr
     )
     mending = turn.replies and turn.replies[-1].objection
     if mending or not (seat.tools or seat.control):  # a schema sent with tools stops their use
-        return Prompt(system, (), schema.definition)
+        return Prompt(system, (), {part: schema.definition[part] for part in ("name", "schema")})
     return Prompt(system, prompt.tools)
 
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from teamgraph.nodes.tracing import Tracer
 
 Work = Callable[[], Awaitable[Json]]
+_WEIGHT = {"queued": 0, "cancelled": 2}
 
 
 class Hold(Exception):
@@ -202,7 +203,7 @@ class Attempt:
         self, status: str, reason: str, cause: BaseException | None = None, **more: Any
     ) -> None:
         """Let nothing more start. The first reason stands, unless a weightier one follows."""
-        if self.halt is None or status == "cancelled" or self.halt["status"] == "queued":
+        if self.halt is None or _WEIGHT.get(status, 1) > _WEIGHT.get(self.halt["status"], 1):
             self.halt, self.cause = {"status": status, "reason": reason, **more}, cause
 
     def stop_once(self, turn: Turn, reason: str) -> None:

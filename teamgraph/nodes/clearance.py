@@ -8,7 +8,7 @@ from teamgraph.errors import InvalidInput, suggest
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.prompts import wording
-from teamgraph.spec.rules import ALWAYS_ASK
+from teamgraph.spec.rules import ALWAYS_ASK, approval_wait
 from teamgraph.spec.signatures import schema_checker
 from teamgraph.spec.tool import Tool
 from teamgraph.state.requirements import Decision, Kind
@@ -162,10 +162,8 @@ class _Gate:
             return True  # a guard that breaks must not let the call through
 
     def approved(self, cleared: Cleared) -> Cleared:
-        given = [part.rules for part in self.seat.chain if part.given["rules"]]
-        waits = [rules.approval_timeout for rules in given or [self.seat.spec.rules]]
-        wait = min((wait.total_seconds() for wait in waits if wait is not None), default=None)
-        expires_at = None if wait is None else self.attempt.journal.now() + wait
+        wait = approval_wait(part.rules for part in self.seat.chain)
+        expires_at = None if wait is None else self.attempt.journal.now() + wait.total_seconds()
         message = f"{self.seat.spec.name} wants to run {self.tool.name}."
         return self._as_decided(
             self.ask("approval", message, cleared, expires_at=expires_at), cleared

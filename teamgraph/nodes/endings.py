@@ -1,5 +1,6 @@
 """How turns begin and end. An assignment goes in and an outcome comes out, for agent or team."""
 
+import logging
 from typing import Any
 
 from teamgraph.errors import InvalidInput
@@ -9,6 +10,8 @@ from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.values import USER, Json
 from teamgraph.state.work import Turn
+
+_log = logging.getLogger("teamgraph")
 
 
 def open_turn(attempt: Attempt, team: Turn, key: str, member: str, **terms: Any) -> None:
@@ -93,6 +96,7 @@ def fail(attempt: Attempt, turn: Turn, error: Exception) -> None:
         cause = error.__cause__ if isinstance(error, StepFailed) else error
         attempt.end("failed", f"{'/'.join(turn.path)} failed: {error}", cause)
         raise Hold
+    _log.warning("%s failed, and its lead is told: %r", "/".join(turn.path), str(error))
     abandon(attempt, turn, "its team failed")
     attempt.journal.add(
         "outcome", turn.key, {"status": "failed", "content": "", "error": str(error)}

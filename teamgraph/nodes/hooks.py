@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from teamgraph.background import call, is_async
-from teamgraph.errors import Blocked
+from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes.attempt import Attempt, Hold, users_code
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
@@ -57,12 +57,27 @@ async def wrapped(
     if not hooks:
         return await run()
     loop = asyncio.get_running_loop()
+    inner: list[asyncio.Task[Any] | None] = []
+    is_over = False
 
     async def proceed() -> Any:
         return await wrapped(hooks[1:], ctx, name, arguments, run)
 
+    async def proceed_for_thread() -> Any:
+        if is_over:  # a thread cannot be cancelled, so its hook may get here after the run is
+            raise TeamGraphError(f"{name} did not run, because its call had already ended.")
+        inner.append(asyncio.current_task())
+        return await proceed()
+
     def proceed_from_thread() -> Any:
-        return asyncio.run_coroutine_threadsafe(proceed(), loop).result()
+        return asyncio.run_coroutine_threadsafe(proceed_for_thread(), loop).result()
 
     hooked = HookedCall(name, copy.deepcopy(arguments))
-    return await call(hooks[0], ctx, hooked, proceed if is_async(hooks[0]) else proceed_from_thread)
+    try:
+        return await call(
+            hooks[0], ctx, hooked, proceed if is_async(hooks[0]) else proceed_from_thread
+        )
+    finally:
+        is_over = True
+        for task in filter(None, inner):
+            task.cancel()

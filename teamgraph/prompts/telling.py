@@ -92,8 +92,10 @@ def is_remembered(team: Turn) -> bool:
 
 def task_as_given(team: Turn, reader: str) -> str:
     """A team's task, or what this member's own pre-hooks made of it."""
-    turns = (slot.turns[0] for slot in team.slots if "task" not in slot.terms)
-    return next((t.task for t in turns if t.rewritten and t.member == reader), team.task)
+    for turn in (slot.turns[0] for slot in team.slots if "task" not in slot.terms):
+        if turn.member == reader and (turn.rewritten or turn.unvetted):
+            return "[Withheld.]" if turn.unvetted else turn.task
+    return team.task
 
 
 def _asker(team: Turn) -> str:

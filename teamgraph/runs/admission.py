@@ -12,6 +12,7 @@ from teamgraph.nodes.attempt import attached_files
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs.casting import cast, guests_of, needs_casting
 from teamgraph.runs.deciding import decide, expire, open_asks
+from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.orders import Order
 from teamgraph.runs.setup import check_unfinished_work, keep_setup
 from teamgraph.spec.context import RunContext
@@ -45,7 +46,9 @@ async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "
         _check_still_queued(journal, order)
         repeated = journal.thread.requests.get(order.run_id or "")
         if repeated and order.text is not None:
-            order = order.going_on()
+            if _was_ended_on_purpose(repeated):
+                return Admitted(repeated, team, False)
+            order = dataclasses.replace(order.going_on(), state=None, limits=None)
         if order.text is None and not order.decisions:
             run = repeated or journal.thread.run
             if _has_its_result(journal, run, order, has_waited):
@@ -81,6 +84,11 @@ def _check_still_queued(journal: Journal, order: Order) -> None:
         order.fence,
     ):
         raise _busy(journal)
+
+
+def _was_ended_on_purpose(run: Run) -> bool:
+    """A retried request goes on with a run that lost its caller, but undoes no stop or cancel."""
+    return run.status == "stopped" or (run.status == "cancelled" and run.ending != CALLER_LEFT)
 
 
 def _has_its_result(journal: Journal, run: Run, order: Order, has_waited: bool) -> bool:
@@ -176,6 +184,8 @@ async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -
             _continue_run(journal, order, claim)
         else:
             _start_run(journal, root, order)
+        if order.text is not None and order.named and not row.named:  # it has become a chat
+            journal.set(named=1)
         if claim == "queue":
             journal.release("queued")
         else:

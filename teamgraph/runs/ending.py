@@ -18,6 +18,7 @@ from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
+CALLER_LEFT: Json = {"status": "cancelled", "reason": "The run was cancelled: its caller left."}
 HANDED_OVER: Json = {"status": "queued", "reason": "Left for another worker."}
 MOST_TRIES = 3
 """How often workers take a submitted run that keeps breaking them."""

@@ -13,7 +13,7 @@ from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
-from teamgraph.runs.ending import CANCELLED, ending_of, let_go, outcome_of
+from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, ending_of, let_go, outcome_of
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
 from teamgraph.state.results import RunResult
@@ -108,7 +108,7 @@ async def _let_go_after(attempt: Attempt, error: BaseException) -> None:
         reason = f"{type(error).__name__}: {error}"
         attempt.halt, attempt.cause = {"status": "failed", "reason": reason}, error
     else:
-        attempt.end(**CANCELLED)
+        attempt.end(**CALLER_LEFT)
     if attempt.run.ending is None and not isinstance(error, StoreError):
         # If the store fails here, the lease lapses and the thread reads `interrupted`.
         with contextlib.suppress(TeamGraphError):

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, TeamGraphError, suggest
 from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs.ending import CANCELLED, cancel
+from teamgraph.runs.ending import CALLER_LEFT, cancel
 from teamgraph.runs.loop import run
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
@@ -32,7 +32,7 @@ async def stream(
             yield batch
     except GeneratorExit:
         if speaker.attempt and not running.done():
-            speaker.attempt.end(**CANCELLED)
+            speaker.attempt.end(**CALLER_LEFT)
             with contextlib.suppress(TeamGraphError):
                 await cancel(store, team.spec.name, order.thread_id, graceful=True)
         else:

@@ -15,7 +15,7 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import DefinitionError, ThreadBusy, ThreadNotFound
+from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs import exports, forking
 from teamgraph.runs.casting import guest_record, with_guests
@@ -165,13 +165,20 @@ class Thread:
         journal = Journal(self.store, self.id)
         try:
             async with asyncio.timeout(timeout):
-                while (await self._fresh_row()).status in ("running", "queued"):
+                while True:
+                    row = await self._fresh_row()
+                    if row.true_status == "interrupted" and row.tries is None:
+                        raise TeamGraphError(
+                            f"Nothing is running the thread {self.id!r}. Go on with run(None).",
+                            thread_id=self.id,
+                        )
+                    if row.status not in ("running", "queued"):
+                        await journal.refresh()
+                        if journal.row.status == row.status:
+                            return outcome_of(journal.thread.run, self.id)
                     await asyncio.sleep(_LOOK_EVERY)
         except TimeoutError:
             raise TimeoutError(f"The thread {self.id!r} is still {self.row.true_status}.") from None
-        await journal.refresh()
-        run = journal.thread.run
-        return outcome_of(run, self.id) if run.ending else await self.await_result(timeout)
 
     def fork(
         self,

@@ -24,7 +24,7 @@ class OutputSchema:
     """A type that an answer must be: its JSON form, and its validator."""
 
     definition: Json
-    """`{"name", "schema"}`, as it is stored and sent."""
+    """As it is stored: the `name` and `schema` that are sent, and the `module` of its class."""
     _validate: Callable[[str], Any]
 
     @staticmethod
@@ -33,10 +33,12 @@ class OutputSchema:
         if isinstance(kind, dict):
             return _from_definition({"name": "answer", "schema": kind})
         try:
-            return _from_type(kind)
+            schema = _from_type(kind)
         except Exception as error:
             reason = str(error).splitlines()[0]
             raise DefinitionError(f"{kind!r} cannot be an output schema: {reason}") from error
+        _known[to_json(schema.definition)] = schema
+        return schema
 
     @staticmethod
     def recall(definition: Json) -> OutputSchema:
@@ -48,8 +50,10 @@ class OutputSchema:
             return known
         from pydantic import BaseModel
 
-        for model in _subclasses(BaseModel):
-            if _name(model) == definition["name"] and _from_type(model).definition == definition:
+        namesakes = [m for m in _subclasses(BaseModel) if _name(m) == definition["name"]]
+        # A script is `__main__` in one process and may be imported in the next.
+        for model in sorted(namesakes, key=lambda m: m.__module__ != definition.get("module")):
+            if _from_type(model).definition["schema"] == definition["schema"]:
                 return _from_type(model)
         return _from_definition(definition)
 
@@ -79,9 +83,8 @@ def _from_type(kind: Any) -> OutputSchema:
         raise TypeError("give the type itself.")
     adapter = TypeAdapter(kind)
     definition = {"name": _name(kind), "schema": compact(adapter.json_schema())}
-    schema = OutputSchema(definition, functools.partial(validated, adapter.validate_json))
-    _known[to_json(definition)] = schema
-    return schema
+    definition["module"] = getattr(kind, "__module__", "")
+    return OutputSchema(definition, functools.partial(validated, adapter.validate_json))
 
 
 def _from_definition(definition: Json) -> OutputSchema:

@@ -11,6 +11,7 @@ from teamgraph.spec.tool import Tool
 ALWAYS_ASK = frozenset({"payment", "password", "send", "delete"})
 CATEGORIES = ALWAYS_ASK | {"new_site", "submit_form"}
 RECALL_TOOLS = frozenset({"remember", "forget", "search_knowledge"})
+_USUAL_WAIT = timedelta(minutes=30)
 
 
 class _ToolName(str):
@@ -30,7 +31,7 @@ class Rules:
 
     ask: Sequence[Any] = ()
     never: Sequence[Any] = ()
-    approval_timeout: timedelta | None = timedelta(minutes=30)
+    approval_timeout: timedelta | None = _USUAL_WAIT
 
     def __post_init__(self) -> None:
         for verdict in ("ask", "never"):
@@ -68,6 +69,12 @@ class Rules:
                     f"A rule of {owner!r} names {name!r}, which is none of its tools or "
                     f"categories. {suggest(name, known)}"
                 )
+
+
+def approval_wait(rules: Iterable[Rules]) -> timedelta | None:
+    """The shortest wait that any of these rules chose, or else the usual one."""
+    chosen = [r.approval_timeout for r in rules if r.approval_timeout is not _USUAL_WAIT]
+    return min((w for w in chosen if w is not None), default=None) if chosen else _USUAL_WAIT
 
 
 def _name_of(entry: object) -> str:

@@ -195,6 +195,8 @@ def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable
     tools: list[Tool] = []
     later: list[Callable[[], Any]] = []
     for source in sources:
+        if inspect.isclass(source) and (hasattr(source, "tools") or hasattr(source, "get_tools")):
+            raise DefinitionError(f"{source.__name__} is a class. Write {source.__name__}().")
         listing = getattr(source, "tools", None)
         listing = getattr(source, "get_tools", None) if listing is None else listing
         if listing is None and isinstance(source, list | tuple):

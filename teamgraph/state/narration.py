@@ -8,7 +8,7 @@ from teamgraph.state import events
 from teamgraph.state.events import Event, Level
 from teamgraph.state.results import Parse, response_of, result_of
 from teamgraph.state.transcript import Record, Transcript
-from teamgraph.state.values import USER, Json
+from teamgraph.state.values import USER, Json, storable
 from teamgraph.state.work import Effect, Run, Turn
 
 STRIDE = 1_000_000
@@ -55,7 +55,10 @@ def ending_event(run: Run, thread_id: str, parse: Parse) -> events.RunEnded | ev
 
 
 class Narrator:
-    """Tells each record, just after it is folded in. Each `_tell_<kind>` tells one kind."""
+    """Tells each record, just after it is folded in. Each `_tell_<kind>` tells one kind.
+
+    Events hold copies, so that a reader who changes one cannot change the thread.
+    """
 
     def __init__(self, thread: Transcript, parse: Parse) -> None:
         self._thread = thread
@@ -75,7 +78,7 @@ class Narrator:
         yield events.RunStarted(path=(body["team"],), task=body["task"], files=files)
 
     def _tell_decision(self, key: str, body: Json) -> Iterator[Event]:
-        self._decisions.append(body)
+        self._decisions.append(storable(body))
         return iter(())
 
     def _tell_continued(self, key: str, body: Json) -> Iterator[Event]:
@@ -128,7 +131,7 @@ class Narrator:
         where = _where(effect)
         if effect.kind == "tool":
             yield events.ToolStarted(
-                tool=body["name"], arguments=body["arguments"], step=key, **where
+                tool=body["name"], arguments=storable(body["arguments"]), step=key, **where
             )
         elif effect.kind == "reasoning":
             yield events.Reasoning(type="reasoning_started", step=key, **where)
@@ -166,7 +169,8 @@ class Narrator:
         yield events.ToolCompleted(
             path=turn.path,
             tool=call.name,
-            arguments=(call.effect.input["arguments"] if call.effect else call.arguments) or {},
+            arguments=storable(call.effect.input["arguments"] if call.effect else call.arguments)
+            or {},
             output=body["result"],
             failed=call.failed,
             step=key,

@@ -56,16 +56,18 @@ def earlier_turns(turns: list[Turn], turn: Turn) -> list[Turn]:
 
 def note_writes(run: Run, turn: Turn, key: str, changes: Json) -> None:
     """Keep a step's changes to `state`. Each value is `[new]`, or `[]` for a deleted key."""
-    # Whoever can see one of a turn's calls can see its later ones, so these may replace it.
-    lane = key if not key[len(turn.key) + 1].isdigit() else key.rpartition(".")[2]
     for name, value in changes.items():
-        run.writes[turn.key, lane, name] = (key, value)
+        writes = run.writes.setdefault((turn.key, name), {})
+        # Whoever can see one of a turn's earlier replies can see the last, so only that is needed.
+        for at in sorted((at for at in writes if _precedes(at, key, ())), key=position)[:-1]:
+            del writes[at]
+        writes[key] = value
 
 
 def state_at(run: Run, turn: Turn | None = None, key: str = "") -> Json:
     """A copy of `state` as the step at `key` sees it, or with no step, as it stands."""
     writes: list[tuple[str, str, list[Any]]] = [
-        (at, name, value) for (_, _, name), (at, value) in run.writes.items()
+        (at, name, value) for (_, name), made in run.writes.items() for at, value in made.items()
     ]
     if turn and writes:
         awaited = _awaited(turn)

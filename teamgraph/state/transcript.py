@@ -113,7 +113,7 @@ class Transcript:
         run.limits = body.get("limits", run.limits)
         if given := body.get("state"):
             run.state |= given
-            run.writes = {lane: write for lane, write in run.writes.items() if lane[2] not in given}
+            run.writes = {at: made for at, made in run.writes.items() if at[1] not in given}
 
     def _on_ended(self, record: Record, body: Json) -> None:
         self._doubt_what_is_in_flight()
@@ -209,6 +209,8 @@ class Transcript:
             if outer.started_at is not None:
                 break
             outer.started_at = record.at
+        if body.get("when") == "pre":
+            turn.unvetted = True
         if body["kind"] == "tool":
             self.calls[record.key].effect = effect
             self._in_flight[record.key] = effect
@@ -239,8 +241,9 @@ class Transcript:
                 self._take_result(effect, body)
             case "summary":
                 self.summaries[effect.input["scope"]].append(effect)
-            case "hook" if "text" in body and effect.input["when"] == "pre":
-                turn.task, turn.rewritten = body["text"], True
+            case "hook" if effect.input["when"] == "pre":
+                turn.task, turn.unvetted = body.get("text", turn.task), False
+                turn.rewritten |= "text" in body
             case "hook" if "text" in body and effect.input["when"] == "earlier":
                 self._reword(turn, *divmod(effect.input["message"], 2), body["text"])
 

@@ -183,6 +183,8 @@ class Turn:
     started_at: float | None = None
     rewritten: bool = False
     """Whether a hook has replaced its task."""
+    unvetted: bool = False
+    """Whether a pre-hook was given its task, and has not passed it."""
     outcome: Outcome | None = None
     ending: Json = field(default_factory=dict)
     """The body of its `outcome` record."""
@@ -263,7 +265,8 @@ class Run:
     stopped_at: set[str] = field(default_factory=set)
     state: Json = field(default_factory=dict)
     """As the run found it."""
-    writes: dict[tuple[str, str, str], tuple[str, Any]] = field(default_factory=dict)
+    writes: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+    """Changes to `state`: by turn and name, and then by the key of the step that made each."""
 
     @property
     def usage(self) -> Usage:
