@@ -13,7 +13,7 @@ import orjson
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.owners import this_process
-from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.transcript import Record, Transcript
@@ -199,6 +199,11 @@ class Journal:
                 await self.refresh()
         if cancel and self.on_cancel:
             self.on_cancel(cancel)
+
+    async def announce_cancel(self) -> None:
+        """Mark this writer's own run as ending, and never a later one."""
+        sql = f"update threads set cancel = {GRACEFUL} {_MINE} and cancel = 0"
+        await self.store.db.batch([(f"{sql} returning 1", (self.row.number, self._fence))])
 
     async def exchange(self) -> None:
         """Commit, and hear of decisions even if there is nothing to write."""

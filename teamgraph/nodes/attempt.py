@@ -14,6 +14,7 @@ from teamgraph.errors import Blocked, ModelError
 from teamgraph.models.base import Listener, Model
 from teamgraph.nodes.limits import limits_of, overrun
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.prompts.telling import is_remembered
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
 from teamgraph.state.order import state_at
@@ -262,7 +263,9 @@ async def users_code(what: str, work: Awaitable[Any]) -> Any:
 
 
 async def attached_files(journal: Journal) -> tuple[File, ...]:
-    references = [file for run in journal.thread.runs for file in run.terms.get("files", ())]
+    runs = journal.thread.runs  # what a pre-hook did not pass stays with its own run
+    passed = [run for run in runs if run is runs[-1] or is_remembered(run.root)]
+    references = [file for run in passed for file in run.terms.get("files", ())]
     await journal.load(file["hash"] for file in references if "hash" in file)
     return tuple(
         File(journal.blobs.get(f.get("hash", "")), f["name"], f["media_type"], f.get("url"))

@@ -16,7 +16,7 @@ from teamgraph.runs.ending import go_on
 from teamgraph.state.values import Json
 
 
-class Driver:
+class LoopHost:
     """The host of a graph whose run we have already opened, and hold the lease of."""
 
     def __init__(self, attempt: Attempt) -> None:

@@ -13,14 +13,16 @@ from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
-from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, ending_of, let_go, outcome_of
+from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, let_go, outcome_of
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
 from teamgraph.state.results import RunResult
 from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
 _STARTS_AT_ONCE = 2
+_working: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
 async def run(
@@ -39,7 +41,7 @@ async def run(
         try:
             if speaker:
                 speaker.attend(attempt)
-            await _work(attempt)
+            await _Leased(attempt).run()
         except TeamGraphError as error:
             error.thread_id = error.thread_id or order.thread_id
             error.usage = error.usage or attempt.run.usage + Usage()
@@ -59,57 +61,72 @@ async def run(
 
 async def _load_langgraph() -> None:
     """It takes about a second to import, for which the event loop must not stand still."""
-    if not hasattr(sys.modules.get("teamgraph.runs.driving"), "Driver"):
+    if not hasattr(sys.modules.get("teamgraph.runs.driving"), "LoopHost"):
         await asyncio.to_thread(__import__, "teamgraph.runs.driving")
 
 
-async def _work(attempt: Attempt) -> None:
-    """Drive the graph under a lease. However that ends, say so in the journal and let go."""
-    from teamgraph.runs.driving import Driver
+class _Leased:
+    """Drives the graph under a lease. However that ends, it says so in the journal and lets go."""
 
-    journal, leases = attempt.journal, attempt.journal.store.leases
-    lease = journal.row.number, journal.row.fence
-    driver = Driver(attempt)
-    graph: asyncio.Task[None] | None = None
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._graph: asyncio.Task[None] | None = None
+        self._is_cut = False
 
-    def on_cancel(how: int) -> None:
-        attempt.end(**CANCELLED)
-        if how == AT_ONCE and graph and not graph.cancelling():
-            graph.cancel()
-
-    journal.on_cancel = on_cancel
-    leases.keep(*lease, on_cancel)
-    try:
-        trace(attempt)
-        while True:
-            await _until_it_ends(attempt, graph := asyncio.create_task(driver.drive()))
-            if await let_go(attempt, driver.checkpoint):
-                break
-    except BaseException as error:
-        await _let_go_after(attempt, error)
-        raise
-    finally:
-        leases.drop(*lease)
-        if attempt.tracer:
-            attempt.tracer.close()
-        await resources.release(attempt.scope, paused=ending_of(attempt)["status"] == "paused")
-
-
-async def _until_it_ends(attempt: Attempt, graph: asyncio.Task[None]) -> None:
-    try:
-        await graph
-    except asyncio.CancelledError:
-        if is_cancelling() or not attempt.halt:  # the caller's own cancel goes on up
+    async def run(self) -> None:
+        # A task of its own, because a cancel that is repeated, as anyio's is, would break into
+        # LangGraph's clean-up and leave tools running.
+        work = asyncio.create_task(self._work())
+        _working.add(work)
+        work.add_done_callback(_working.discard)
+        try:
+            await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self._cancel(AT_ONCE, CALLER_LEFT)
+            await asyncio.wait([work])
             raise
 
+    def _cancel(self, how: int, ending: Json = CANCELLED) -> None:
+        self._attempt.end(**ending)
+        if how == AT_ONCE and self._graph and not self._is_cut:
+            self._is_cut = self._graph.cancel()
 
-async def _let_go_after(attempt: Attempt, error: BaseException) -> None:
-    if isinstance(error, Exception):
-        reason = f"{type(error).__name__}: {error}"
-        attempt.halt, attempt.cause = {"status": "failed", "reason": reason}, error
-    else:
-        attempt.end(**CALLER_LEFT)
-    if attempt.run.ending is None and not isinstance(error, StoreError):
-        # If the store fails here, the lease lapses and the thread reads `interrupted`.
-        with contextlib.suppress(TeamGraphError):
-            await asyncio.shield(let_go(attempt))
+    async def _work(self) -> None:
+        from teamgraph.runs.driving import LoopHost
+
+        attempt, journal = self._attempt, self._attempt.journal
+        leases, lease = journal.store.leases, (journal.row.number, journal.row.fence)
+        journal.on_cancel = self._cancel
+        leases.keep(*lease, self._cancel)
+        host = LoopHost(attempt)
+        try:
+            trace(attempt)
+            while True:
+                self._graph = asyncio.create_task(host.drive())
+                try:
+                    await self._graph
+                except asyncio.CancelledError:
+                    if is_cancelling() or not self._is_cut:  # such as a loop that is closing
+                        raise
+                if await let_go(attempt, host.checkpoint):
+                    break
+        except BaseException as error:
+            await self._let_go_after(error)
+            raise
+        finally:
+            leases.drop(*lease)
+            if attempt.tracer:
+                attempt.tracer.close()
+            await resources.release(attempt.scope, paused=attempt.run.status == "paused")
+
+    async def _let_go_after(self, error: BaseException) -> None:
+        attempt = self._attempt
+        if isinstance(error, Exception):
+            attempt.halt = None
+            attempt.end("failed", f"{type(error).__name__}: {error}", error)
+        else:
+            attempt.end(**CALLER_LEFT)
+        if attempt.run.ending is None and not isinstance(error, StoreError):
+            # If the store fails here, the lease lapses and the thread reads `interrupted`.
+            with contextlib.suppress(TeamGraphError):
+                await let_go(attempt)

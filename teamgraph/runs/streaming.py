@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, TeamGraphError, suggest
 from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs.ending import CALLER_LEFT, cancel
+from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.loop import run
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
@@ -31,12 +31,14 @@ async def stream(
         if batch := await speaker.take():
             yield batch
     except GeneratorExit:
-        if speaker.attempt and not running.done():
-            speaker.attempt.end(**CALLER_LEFT)
-            with contextlib.suppress(TeamGraphError):
-                await cancel(store, team.spec.name, order.thread_id, graceful=True)
-        else:
+        if speaker.attempt is None:
             running.cancel()
+        elif speaker.attempt.journal.is_writer:
+            speaker.attempt.end(**CALLER_LEFT)
+            with contextlib.suppress(
+                TeamGraphError
+            ):  # so that a next run waits, and is not refused
+                await speaker.attempt.journal.announce_cancel()
         await _end_of(running)
         raise
     except BaseException:

@@ -72,6 +72,7 @@ class Transcript:
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=lambda: defaultdict(Counter))
     extended: Tally = field(default_factory=lambda: defaultdict(Counter))
+    _asked: dict[str, Ask] = field(default_factory=dict)
     _in_flight: dict[str, Effect] = field(default_factory=dict)
 
     def apply(self, record: Record) -> None:
@@ -307,18 +308,19 @@ class Transcript:
         self.turns[record.key].board = body
 
     def _on_requirement(self, record: Record, body: Json) -> None:
-        self.run.asks[record.key, body["kind"]] = Ask(record.key, Requirement.from_record(body))
+        ask = self._asked[body["id"]] = Ask(record.key, Requirement.from_record(body))
+        self.run.asks[record.key, body["kind"]] = ask
 
     def _on_decision(self, record: Record, body: Json) -> None:
-        run = self.run
-        place, ask = next((k, a) for k, a in run.asks.items() if a.requirement.id == body["id"])
+        # A runner may have dropped the ask just before it hears of this, so look among them all.
+        run, ask = self.run, self._asked[body["id"]]
         ask.decision, run.has_news = Decision(body), True
         ask.decided_at = record.at
         self.decided[body["id"]] = ask
         if "run_id" in body:
             self.requests[body["run_id"]] = run
         if ask.requirement.kind == "limit" and body["action"] == "extend":
-            del run.asks[place]
+            run.asks.pop((ask.key, "limit"), None)
             extended = (
                 self.extended if ask.requirement.arguments["per"] == "thread" else run.extended
             )
