@@ -1,6 +1,7 @@
 """From our messages to those that servers take: merged roles, files, and output schemas."""
 
 import base64
+import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -86,12 +87,10 @@ def content_parts(
 
 
 def _decode(name: str, data: bytes) -> str:
-    from chardet import EncodingEra, detect
-
-    encoding = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(data))["encoding"]
-    if encoding is None:
-        raise ModelError(f"The file {name!r} is not text.")
-    return data.decode(encoding, errors="replace")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise ModelError(f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
 
 
 def alternating(messages: Sequence[Json]) -> list[Json]:

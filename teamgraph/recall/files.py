@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from teamgraph.recall.readers import MAX_BYTES, READERS, Unreadable
+from teamgraph.recall.readers import MAX_BYTES, READERS
 from teamgraph.state.values import storable
+from teamgraph.tools.text import Unreadable
 
 _SETTLED = 2.0  # seconds. File times are coarse, so a fresh file can change again unnoticed.
 

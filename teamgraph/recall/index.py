@@ -11,9 +11,10 @@ from pathlib import Path
 from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.recall.documents import PLACE_BITS, Document, Documents
 from teamgraph.recall.files import Source, covers, find_sources, reason
-from teamgraph.recall.readers import Unreadable, passages_of, reader_for
+from teamgraph.recall.readers import passages_of, reader_for
 from teamgraph.recall.search import Searcher
 from teamgraph.state.values import digest
+from teamgraph.tools.text import Unreadable
 
 Progress = Callable[[int, int, str], object]
 """Called after each file with the number done, the number in all, and the file's name."""

@@ -1,14 +1,12 @@
 """From a file's bytes to passages."""
 
-import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from teamgraph.errors import import_extra
-from teamgraph.state.values import storable
+from teamgraph.tools.text import Unreadable, html_text, pdf_pages, plain_text
 
 PASSAGE_SIZE = 1000
 """The most characters in a passage."""
@@ -29,10 +27,6 @@ _BREAKS = [
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff]")
 
 
-class Unreadable(Exception):
-    """A file cannot be indexed. The message says why, in words that follow the file's name."""
-
-
 class Passage(NamedTuple):
     """A piece of a document, small enough to be one search result."""
 
@@ -43,34 +37,19 @@ class Passage(NamedTuple):
 Reader = Callable[[bytes], Iterator[tuple[int | None, str]]]
 
 
-def _decode(data: bytes) -> str:
-    from chardet import EncodingEra, detect
-
-    encoding = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=MAX_BYTES)["encoding"]
-    if encoding is None:
-        raise Unreadable("it is not text")
-    return data.decode(encoding, errors="replace")
-
-
 def _read_text(data: bytes) -> Iterator[tuple[None, str]]:
-    yield None, _decode(data)
+    yield None, plain_text(data)
 
 
 def _read_html(data: bytes) -> Iterator[tuple[None, str]]:
-    from teamgraph.tools.text import html_text
+    from w3lib.encoding import html_to_unicode
 
-    yield None, html_text(_decode(data))
+    _, html = html_to_unicode(None, data)
+    yield None, html_text(html)
 
 
 def _read_pdf(data: bytes) -> Iterator[tuple[int, str]]:
-    pypdf = import_extra("pypdf", "pdf")
-    try:
-        for number, page in enumerate(pypdf.PdfReader(io.BytesIO(data)).pages, start=1):
-            yield number, storable(page.extract_text())
-    except pypdf.errors.FileNotDecryptedError as error:
-        raise Unreadable("it needs a password") from error
-    except Exception as error:  # pypdf raises many built-in errors on damaged files
-        raise Unreadable(f"it is not a readable PDF ({error})") from error
+    return enumerate(pdf_pages(data), start=1)
 
 
 READERS: dict[str, Reader] = {
@@ -94,7 +73,7 @@ def passages_of(reader: Reader, data: bytes) -> list[Passage]:
             raise Unreadable(f"it has more than the limit of {MAX_BYTES:,} characters")
         passages += (Passage(page, piece) for piece in split(text))
     if not passages:
-        raise Unreadable("it has no text" + (" (a scan needs OCR)" if reader is _read_pdf else ""))
+        raise Unreadable("it has no text")
     return passages
 
 

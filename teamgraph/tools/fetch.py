@@ -8,7 +8,7 @@ from contextlib import aclosing
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.tools.text import Start, html_text, part_of, pdf_text
+from teamgraph.tools.text import Start, html_text, part_of, pdf_text, reading
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason
 
 MAX_REDIRECTS = 10
@@ -82,7 +82,8 @@ def _readable(url: str, content_type: str, body: bytes) -> str:
 
     kind = content_type.partition(";")[0].strip().lower()
     if body.startswith(b"%PDF-"):
-        return pdf_text(body, url)
+        with reading(url):
+            return pdf_text(body)
     if not _TEXT_TYPES.fullmatch(kind):
         raise InvalidInput(f"{url} is {kind}, not text.")
     _, text = html_to_unicode(content_type, body)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from teamgraph.errors import InvalidInput
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.tools.text import Start, part_of, pdf_text
+from teamgraph.tools.text import Start, part_of, pdf_text, plain_text, reading
 from teamgraph.tools.toolkit import Toolkit
 
 DEFAULT_FOLDER = "teamgraph-files"
@@ -60,7 +60,7 @@ class Files(Toolkit):
         """Read a text file or a PDF."""
         with self._located(path) as file:
             data = _read(file, path)
-        return part_of(pdf_text(data, path) if data[:5] == b"%PDF-" else _text(data, path), start)
+            return part_of(pdf_text(data) if data.startswith(b"%PDF-") else plain_text(data), start)
 
     @tool
     def write_file(self, path: str, text: str, append: bool = False) -> str:
@@ -68,7 +68,7 @@ class Files(Toolkit):
         with _changing, self._located(path, changing=True) as file:
             old = _read(file, path) if file.exists() else None
             if append and old:
-                data = (_text(old, path) + text).encode(json.detect_encoding(old))
+                data = (plain_text(old) + text).encode(json.detect_encoding(old))
             else:
                 data = text.encode()
             _check_size(len(data), path)
@@ -98,7 +98,8 @@ class Files(Toolkit):
                 "'notes/plan.md', with no name that starts with a dot."
             )
         try:
-            yield Path(os.path.realpath(self._root / path))
+            with reading(path):
+                yield Path(os.path.realpath(self._root / path))
         except OSError as error:
             raise InvalidInput(f"Cannot use {path!r}: {error.strerror}.") from error
 
@@ -152,13 +153,6 @@ def _read(file: Path, path: str) -> bytes:
     _check_is_file(file, path)
     _check_size(file.stat().st_size, path)
     return file.read_bytes()
-
-
-def _text(data: bytes, path: str) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"{path!r} is not Unicode text. Save it as UTF-8.") from error
 
 
 def _write(file: Path, data: bytes) -> None:

@@ -1,15 +1,17 @@
-"""From web pages and PDFs to text that a model can read, a part at a time."""
+"""From files, web pages and PDFs to text that a model can read, a part at a time."""
 
 import io
+import json
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Annotated
 from urllib.parse import urljoin
 
 from pydantic import Field
 
 from teamgraph.errors import InvalidInput, import_extra
+from teamgraph.state.values import storable
 
 PART_CHARACTERS = 12_000
 Start = Annotated[int, Field(ge=0)]
@@ -26,6 +28,19 @@ _MAX_DEPTH = 2000
 _FEED_BYTES = 2**14
 
 
+class Unreadable(Exception):
+    """A document cannot be read. The message says why, in words that follow its name."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Name the document in the error, if it turns out to be unreadable."""
+    try:
+        yield
+    except Unreadable as error:
+        raise InvalidInput(f"Cannot read {name!r}: {error}.") from error
+
+
 def part_of(text: str, start: int) -> str:
     """As much as fits one tool result, and how to ask for the rest."""
     if start and start >= len(text):
@@ -35,16 +50,33 @@ def part_of(text: str, start: int) -> str:
     return text[start:end] + (more if end < len(text) else "")
 
 
-def pdf_text(data: bytes, name: str) -> str:
-    """The text of a PDF's pages."""
-    pypdf = import_extra("pypdf", "pdf")
+def plain_text(data: bytes) -> str:
+    """A text file. Older encodings are refused, since nothing in the bytes tells them apart."""
     try:
-        pages = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages]
-    except Exception as error:  # a damaged file raises errors of many kinds
-        raise InvalidInput(f"Cannot read the PDF {name!r}: {error}") from error
-    if not (text := "\n\n".join(pages).strip()):
-        raise InvalidInput(f"The PDF {name!r} holds no text. It may be a scan.")
-    return text
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise Unreadable("it is not text in UTF-8 or UTF-16. Save it as UTF-8") from error
+
+
+def pdf_pages(data: bytes) -> Iterator[str]:
+    """The text of each page of a PDF."""
+    pypdf = import_extra("pypdf", "pdf")
+    has_text = False
+    try:
+        for page in pypdf.PdfReader(io.BytesIO(data)).pages:
+            yield (text := storable(page.extract_text()))
+            has_text |= bool(text.strip())
+    except pypdf.errors.FileNotDecryptedError as error:
+        raise Unreadable("it needs a password") from error
+    except Exception as error:  # pypdf raises many built-in errors on damaged files
+        raise Unreadable(f"it is not a readable PDF ({error})") from error
+    if not has_text:
+        raise Unreadable("it has no text (a scan needs OCR)")
+
+
+def pdf_text(data: bytes) -> str:
+    """The text of a whole PDF."""
+    return "\n\n".join(pdf_pages(data)).strip()
 
 
 def html_text(html: str, url: str = "") -> str:

@@ -2,15 +2,8 @@ import os
 
 import pytest
 from support.model_requests import Heard
-from support.model_server import ModelServer
 
 from teamgraph.models import OpenAIChat, OpenAIResponses
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture(autouse=True)

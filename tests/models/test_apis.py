@@ -150,7 +150,7 @@ async def test_files_in_responses(server):
     assert pdf == {"type": "input_file", "file_url": "https://example.com/c.pdf"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 async def test_a_text_file_goes_in_the_message(server, api, encoding):
     text = "name,note\nRenée,Le café était déjà fermé à côté de l'hôtel\n"
     await server.model("m", ["Hi"], api=api).complete(
@@ -160,9 +160,10 @@ async def test_a_text_file_goes_in_the_message(server, api, encoding):
     assert server.requests[0].messages[1]["content"] == f"Look.\n\nFile a.csv:\n{text}"
 
 
-async def test_a_text_file_that_is_not_text(server):
-    with pytest.raises(ModelError, match=r"a\.csv.*not text"):
-        await server.model("m", []).complete(with_files(File(bytes(range(256)), "a.csv")))
+@pytest.mark.parametrize("data", [bytes(range(256)), "Price: £5".encode("cp1252")])
+async def test_a_text_file_that_is_not_unicode_is_refused_and_never_guessed_at(server, data):
+    with pytest.raises(ModelError, match=r"a\.csv.*not text.*Save it as UTF-8"):
+        await server.model("m", []).complete(with_files(File(data, "a.csv")))
 
 
 async def test_a_file_that_the_model_cannot_take_is_refused_before_any_request(server, api):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teamgraph.recall.readers import PASSAGE_SIZE, passages_of, reader_for, split
+from teamgraph.tools.text import Unreadable
 
 ENGLISH = "# Café policy\n\nRefunds take 5 days and cost €3. It\u2019s a naïve rule."
 JAPANESE = "返金には五日かかります。東京の本社までご連絡ください。"
@@ -15,12 +16,17 @@ def read(name, data):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_text_as_people_save_it(encoding, newline):
     assert read("a.md", ENGLISH.replace("\n", newline).encode(encoding)) == [ENGLISH]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "shift_jis", "euc-jp"])
+def test_an_older_encoding_is_refused_and_never_guessed_at():
+    with pytest.raises(Unreadable, match="Save it as UTF-8"):
+        read("a.txt", "Price: £5".encode("cp1252"))  # the same bytes are "Ł5" in cp1250
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "shift_jis", "euc-jp"])
 def test_html_in_the_encoding_that_it_declares(encoding):
     assert read("a.html", f'<meta charset="{encoding}"><p>{JAPANESE}'.encode(encoding)) == [
         JAPANESE

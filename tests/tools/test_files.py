@@ -135,7 +135,11 @@ def test_what_cannot_be_read_is_named(files, folder):
     (folder / "loop").symlink_to("loop")
     with (folder / "huge").open("wb") as huge:
         huge.truncate(21 * 2**20)
-    problems = {"photo.png": "not Unicode", "torn.pdf": "Cannot read the PDF", "pipe": "not a file"}
+    problems = {
+        "photo.png": "not text in UTF-8",
+        "torn.pdf": "Cannot read the PDF",
+        "pipe": "not a file",
+    }
     problems |= {"huge": "20 MB", "gone": "No file", "loop": "No file", "n" * 300: "too long"}
     for path, problem in problems.items():
         with pytest.raises(InvalidInput, match=problem) as raised:

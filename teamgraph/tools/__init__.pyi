@@ -1,0 +1,17 @@
+from .fetch import FetchPage, fetch_page
+from .files import Files
+from .mailbox import Mailbox
+from .mcp import MCPTools
+from .resources import Resource
+from .search import WebSearch, web_search
+
+__all__ = [
+    "FetchPage",
+    "Files",
+    "MCPTools",
+    "Mailbox",
+    "Resource",
+    "WebSearch",
+    "fetch_page",
+    "web_search",
+]
