@@ -55,7 +55,7 @@ async def replay(
 async def _play(
     journal: Journal, team: TeamSeat, tape: Tape, stretch: Stretch, deps: Any
 ) -> Playback:
-    from teamgraph.runs.driving import Driver
+    from teamgraph.runs.driving import LoopHost
 
     opening, name = stretch.opening, team.spec.name
     async with journal.locked({"team": name}):
@@ -73,7 +73,7 @@ async def _play(
     guests = [guest for guest in guests_of(tape.journal, team.spec) if guest.name in stretch.guests]
     playback = Playback(journal, await cast(team, journal, ctx, guests), tape, stretch, deps)
     try:
-        await Driver(playback).drive()
+        await LoopHost(playback).drive()
     finally:
         await resources.release(playback.scope, paused=False)
     return playback
