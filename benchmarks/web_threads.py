@@ -71,7 +71,7 @@ async def open_long_thread(client):
         start = time.perf_counter()
         html = (await client.get(path)).text
         served.append(time.perf_counter() - start)
-    assert html.count('class="step') == STEPS // 2
+    assert f"Order {STEPS // 2 - 1}:" in html
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = await browser.new_page()

@@ -8,6 +8,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
 from teamgraph.library.document import parse
 from teamgraph.library.files import read_team, team_from_dict, team_to_dict, team_to_yaml
+from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition, ModelSource, is_factory
@@ -16,8 +17,8 @@ from teamgraph.state.values import Json
 from teamgraph.team import Team
 
 USUAL_MODEL = "openai:gpt-5-mini"
-_DEFAULT = "openai:the-default-of-this-server"
-"""Stands in for the default model, which may be one that no file can name."""
+_STAND_IN: Json = {"model": "openai:default", "price": {"input": 1, "output": 1}}
+"""For the default model, which may be one that no file can name. A cost limit needs a price."""
 _OF_ANY = ("instructions", "reasoning", "hooks", "knowledge", "output_schema", "stop", "mode")
 
 
@@ -33,7 +34,7 @@ class Builder:
 
     def sketch(self, data: Json) -> Team:
         """The team of a file, to check and look at but not to run."""
-        return team_from_dict(data | {"model": data.get("model") or _DEFAULT})
+        return team_from_dict(data | {"model": data.get("model") or _STAND_IN})
 
     def team(self, data: Json, store: Store) -> Team:
         team: Team = self._with_default(self.sketch(data), self.model)
@@ -53,7 +54,8 @@ class Builder:
         """An uploaded file, in the one form that the editor knows. Its errors give the line."""
         data = parse(content, name).data
         has_model = isinstance(data, dict) and data.get("model")
-        read_team(content, source=name, **({} if has_model else {"model": _DEFAULT}))  # type: ignore[arg-type]
+        overrides: Json = {} if has_model else {"model": resolve_model(_STAND_IN)}
+        read_team(content, source=name, **overrides)
         return self.portable(self.sketch(data))[0]
 
     def shared(self, team: Team) -> str:
@@ -64,7 +66,7 @@ class Builder:
         return notes + team_to_yaml(self._with_default(self.sketch(data), model))
 
     def _with_default(self, part: Any, model: ModelSource) -> Any:
-        if not isinstance(part, TeamSpec) or part.model != _DEFAULT:
+        if not isinstance(part, TeamSpec) or not _is_stand_in(part.model):
             return part
         members = [self._with_default(member, model) for member in part.members]
         return Definition.replace(part, model=model, members=members)
@@ -94,7 +96,7 @@ class Builder:
             del changes["rules"]
         is_default = part.model is self.model and self.is_model_chosen
         if part.model is None or is_default or not _fits_a_file("model", part.model):
-            changes["model"] = _DEFAULT if isinstance(part, TeamSpec) else None
+            changes["model"] = resolve_model(_STAND_IN) if isinstance(part, TeamSpec) else None
         if isinstance(part, TeamSpec):
             changes["store"] = None
             changes["members"] = [self._stripped(member, left_out) for member in part.members]
@@ -111,10 +113,14 @@ def _fits_a_file(option: str, value: Any) -> bool:
     try:
         on_team: Json = {"mode": value} if option == "mode" else {}
         member = Agent("member", **({} if on_team else {option: value}))
-        team_from_dict(team_to_dict(Team("team", [member], model=_DEFAULT, **on_team)))
+        team_from_dict(team_to_dict(Team("team", [member], model=USUAL_MODEL, **on_team)))
     except TeamGraphError:
         return False
     return True
+
+
+def _is_stand_in(model: ModelSource) -> bool:
+    return isinstance(model, CompatibleModel) and model.settings()["model"] == _STAND_IN["model"]
 
 
 def _name(tool: Any) -> str:
@@ -122,7 +128,9 @@ def _name(tool: Any) -> str:
 
 
 def _without_default(data: Json) -> Json:
-    kept = {key: value for key, value in data.items() if (key, value) != ("model", _DEFAULT)}
+    kept = dict(data)
+    if isinstance(model := kept.get("model"), dict) and model.get("model") == _STAND_IN["model"]:
+        del kept["model"]
     if "members" in kept:
         kept["members"] = [_without_default(member) for member in kept["members"]]
     return kept

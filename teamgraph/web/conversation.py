@@ -66,6 +66,11 @@ class Conversation:
         self.row = self.journal.row
         return self.journal
 
+    async def read_options(self) -> None:
+        roster = self.site.roster
+        self.options = await ThreadOptions.load(roster.store.db, self.row)
+        self.kept = await roster.earlier(self.listed, self.options.version)
+
     def seats(self) -> TeamSeat:
         """The team with its guests, as far as this process can build them."""
         self.seat_guests()

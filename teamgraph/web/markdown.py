@@ -1,7 +1,6 @@
 """Markdown from models and people, as HTML that can only be read."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -47,7 +46,6 @@ for _name, _rule in {
     _parser.add_render_rule(_name, _rule)
 
 
-@lru_cache(maxsize=512)
 def markdown(text: str) -> Markup:
     if len(text) > MAX_MARKDOWN:
         return Markup("<pre>{}</pre>").format(text)

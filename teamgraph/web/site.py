@@ -97,9 +97,9 @@ class Visitor:
         return [row for status in _UNFINISHED for row in await self.rows(listed, status=status)]
 
     async def open(self, listed: Listed, row: ThreadRow) -> Conversation:
-        options = await ThreadOptions.load(self.site.roster.store.db, row)
-        kept = await self.site.roster.earlier(listed, options.version)
-        return Conversation(self.site, self.user, listed, kept, row, options)
+        thread = Conversation(self.site, self.user, listed, listed, row, ThreadOptions())
+        await thread.read_options()
+        return thread
 
     async def find(self, listed: Listed, thread_id: str) -> Conversation | None:
         row = await listed.team.storage.row(identifier("thread_id", thread_id) or "")

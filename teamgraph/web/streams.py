@@ -32,8 +32,13 @@ def event_stream(
 
 def last_event_id(request: Request) -> int:
     """The `seq` after which a reader wants events."""
-    field = "Last-Event-ID" if request.headers.get("last-event-id") else "after"
-    given = request.headers.get("last-event-id") or request.query_params.get("after") or "0"
+    if header := request.headers.get("last-event-id"):
+        return seq_in(header, "Last-Event-ID")
+    return seq_in(request.query_params.get("after"), "after")
+
+
+def seq_in(given: str | None, field: str) -> int:
+    given = given or "0"
     if not (given.isdecimal() and len(given) < 19):
         raise Problem(400, f"{field} must be the id of an event, not {given[:40]!r}.", field=field)
     return int(given)

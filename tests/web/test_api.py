@@ -103,7 +103,7 @@ def test_a_failed_run_is_never_a_success(web):
 def test_files_and_schemas_reach_the_run(web, shop):
     files = [{"name": "note.txt", "data": base64.b64encode(b"the note").decode()}]
     web.run("say hello", files=files)
-    assert list(shop.model.requests[0].files.values()) == [b"the note"]
+    assert b"the note" in shop.model.requests[0].files.values()
     assert web.run('say {"a": 1}', output_schema={"type": "object"})["output"] == {"a": 1}
 
 

@@ -1,19 +1,23 @@
 """Teams made in the browser, through their forms."""
 
 import asyncio
+import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import httpx
 import lxml.html
 import pytest
 from support.web import Gate, Shop, until
 
 from teamgraph import Agent, Hooks, Pipeline, Rules, Team
 from teamgraph.background import wait
+from teamgraph.graphs.modes import MODES
 from teamgraph.library.files import read_team
 from teamgraph.library.templates import NAMES, load_template
 from teamgraph.runs.setup import describe
 from teamgraph.testing import AutoModel, ScriptedModel, call
+from teamgraph.web import pages
 from teamgraph.workers import Routines
 
 DESK = """
@@ -110,6 +114,73 @@ def test_a_changed_form_is_not_trusted_either(serve):
         assert submit(web, rules, "create", blueprint=blueprint).status_code == 400
     assert "Steps must be" in submit(web, rules, "create", steps="many").text
     assert web.get("/api/teams").json() == []
+
+
+def test_a_cost_limit_goes_by_the_price_of_the_servers_model(serve):
+    file = f"{DESK}limits: {{cost: 2}}"
+    web = serve()
+    create(web, upload(web, file))
+    assert (made(web).limits.cost, made(web).model) == (2, "openai:gpt-5-mini")
+    assert read_team(web.get("/teams/desk/file").text).limits.cost == 2
+    unpriced = serve(model=AutoModel())
+    with pytest.raises(httpx.HTTPStatusError, match="400"):
+        create(unpriced, upload(unpriced, file))
+
+
+def test_no_form_however_filled_breaks_the_server(serve, any_store):
+    web, chance = serve(model=AutoModel(), store=any_store), random.Random(3)
+    create(web, upload(web, DESK))
+    [asked] = web.run("Go", team="desk", thread_id="t")["requirements"]
+    blueprint = lxml.html.fromstring(web.get("/teams/desk/setup/work").text).get_element_by_id(
+        "main"
+    )
+    usual = {"blueprint": blueprint.xpath(".//*[@name='blueprint']/@value"), "id": [asked["id"]]}
+    usual |= {
+        "section": ["goal", "members", "work", "rules"],
+        "mode": list(MODES),
+        "team": ["desk"],
+    }
+    usual["do"] = [
+        "next",
+        "back",
+        "save",
+        "add",
+        "remove:0",
+        "remove:9",
+        "raise:1",
+        "pick:a",
+        "pick:x",
+    ]
+    usual["action"] = ["add", "share", "extend", "extend:again", "answer", "approve"]
+    odd = [
+        "",
+        " ",
+        "a",
+        "user",
+        "lead",
+        "@",
+        "@desk",
+        "-1",
+        "1",
+        "1e999",
+        "²",
+        "\0",
+        "[]",
+        "x" * 300,
+    ]
+    names = "text name 0.name 1.name 0.model lead picked on step how calls edited arguments fact"
+    names += " cron task timezone remove thread version wait turns per limit agent description to"
+    paths = [
+        r.path
+        for r in pages.ROUTES
+        if "POST" in r.methods and not r.path.endswith(("delete", "stop"))
+    ]
+    for _ in range(150):
+        section = chance.choice(usual["section"])
+        path = chance.choice(paths).format(team="desk", thread="t", section=section)
+        data = {name: chance.choice(odd) for name in names.split() if chance.random() < 0.6}
+        data |= {name: chance.choice(values) for name, values in usual.items()}
+        assert web.post(path, data=data).status_code not in (500, 503), (path, data)
 
 
 def test_python_teams_are_read_only(web):

@@ -132,8 +132,14 @@ def test_a_limit_is_extended_changed_and_stopped_at(visit, serve):
         expect(steps).to_contain_text(f"{limit} of {limit}")
     press(page, "Stop here")
     has_status(page, "Ended early")
-    send(page, "say next")
-    expect(steps).to_contain_text("1 of 41")
+    send(page, "@billing loop")
+    expect(page.locator(".step")).to_have_count(81)
+    expect(steps).to_contain_text("41 of 41")
+    live = feed_of(page)
+    page.reload()
+    page.get_by_role("button", name="Show earlier").click()
+    expect(page.locator(".step")).to_have_count(81)
+    assert feed_of(page) == live
 
 
 def test_cards_notify_and_take_edits(visit, web, shop):

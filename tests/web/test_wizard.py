@@ -38,7 +38,13 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
         expect(card.get_by_label("Name")).to_be_focused()
         page.keyboard.type(name)
     card.get_by_label("Leads the team").check()
-    page.get_by_label("Role in this team").first.fill("Drafts")
+    for number in (4, 5):
+        press(page, "New agent")
+        expect(page.locator(".person")).to_have_count(number)
+    for number in (4, 3):
+        page.get_by_role("button", name="Remove").last.click()
+        expect(page.locator(".person")).to_have_count(number)
+    page.get_by_label("Role in this team").nth(1).fill("Drafts")
     press(page, "Next")
 
     connections = page.get_by_role("list", name="Connections")

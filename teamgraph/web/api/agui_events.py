@@ -77,7 +77,7 @@ class Translator:
                 subagent_run_id=turn.key,
                 name=turn.member,
                 description=turn.task,
-                parent_subagent_run_id=outer and outer.key,
+                parent_subagent_run_id=outer.key if outer else None,
             )
 
     def _leave(self, event: events.MemberCompleted) -> Told:
@@ -164,7 +164,7 @@ def _interrupt(requirement: Requirement, ids: Json) -> ag.Interrupt:
         reason="input_required" if is_answer else "tool_call" if ids else "confirmation",
         message=requirement.message,
         response_schema=_answer_schema(requirement) if is_answer else _consent_schema(requirement),
-        expires_at=requirement.expires_at and requirement.expires_at.isoformat(),
+        expires_at=requirement.to_dict()["expires_at"],
         metadata={"requirement": requirement.to_dict()},
         **ids,
     )

@@ -21,6 +21,7 @@ from starlette.requests import Request
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.runs.orders import MAX_FILES, MAX_ID, identifier
 from teamgraph.state.events import Level
+from teamgraph.team import STATUSES
 from teamgraph.web.problems import Problem
 
 M = TypeVar("M", bound=BaseModel)
@@ -99,19 +100,7 @@ class EventsQuery(StreamQuery):
 
 
 class ThreadsQuery(Query):
-    status: (
-        Literal[
-            "completed",
-            "paused",
-            "stopped",
-            "cancelled",
-            "failed",
-            "running",
-            "queued",
-            "interrupted",
-        ]
-        | None
-    ) = None
+    status: Literal[STATUSES] | None = None  # type: ignore[valid-type]
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
 

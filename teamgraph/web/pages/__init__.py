@@ -34,6 +34,7 @@ _GETS = {
     f"{_TEAM}/routines": routines.show,
     f"{_TEAM}/file": team.share,
     _THREAD: thread.show,
+    f"{_THREAD}/earlier": live.earlier,
     f"{_THREAD}/live": live.stream,
     f"{_THREAD}/invite": thread.show_guests,
     f"{_THREAD}/save": wizard.from_thread,

@@ -41,7 +41,7 @@ class _Shape(_Part):
 
 class Blueprint:
     def __init__(self, data: Json | None = None) -> None:
-        self.data = copy.deepcopy(data) if data else {"name": "", "members": []}
+        self.data: Json = copy.deepcopy(data) if data else {"name": "", "members": []}
 
     @classmethod
     def of(cls, form: Form) -> Self:
@@ -64,7 +64,7 @@ class Blueprint:
     @property
     def mode(self) -> Mode:
         given = self.data.get("mode") or "coordinate"
-        options = {"name": given} if isinstance(given, str) else dict(given)
+        options: Json = {"name": given} if isinstance(given, str) else dict(given)
         mode = mode_of(options.pop("name"))
         return dataclasses.replace(mode, **{k: v for k, v in options.items() if hasattr(mode, k)})
 

@@ -26,6 +26,8 @@ class Item:
     detail: Any = None
     result: str = ""
     depth: int = 0
+    is_repeat: bool = False
+    """Whether it passes on the task above it, word for word."""
     changed_at: int = 0
     """The `seq` of its latest event."""
 
@@ -44,6 +46,7 @@ class Feed:
         """The steps whose whole text has come."""
         self.plan: list[Json] = []
         self._chatter = chatter
+        self._task = ""
         self._working: dict[str, Item] = {}
         self._asks: dict[str, Item] = {}
         self._said: list[Item] = []
@@ -82,6 +85,8 @@ class Feed:
 
     def _add(self, event: Event, kind: str, **values: Any) -> Item:
         self.items.append(item := Item(event.seq, kind, event.path[-1], **values))
+        if kind in ("user", "handoff"):
+            item.is_repeat, self._task = item.text == self._task, item.text
         item.depth = min(max(len(event.path) - 2, 0), 3)
         return self._touch(item, event)
 

@@ -2,25 +2,29 @@
 
 import asyncio
 import contextlib
+import math
+import time
 from collections.abc import AsyncGenerator
 
 from markupsafe import Markup
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 
 from teamgraph.checkpoints.feed import News
 from teamgraph.errors import ThreadNotFound
 from teamgraph.runs.deciding import open_asks
 from teamgraph.state.narration import STRIDE
 from teamgraph.state.transcript import MODEL_KINDS
+from teamgraph.state.work import Run
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.drafts import Draft
 from teamgraph.web.pages import panel
-from teamgraph.web.pages.feed import Feed, Item
+from teamgraph.web.pages.feed import Feed
 from teamgraph.web.rendering import render
 from teamgraph.web.site import thread_at
-from teamgraph.web.streams import event_stream, frame, last_event_id
+from teamgraph.web.streams import event_stream, frame, last_event_id, seq_in
 
+_AT_FIRST, _AT_A_TIME = 60, 400
 _BETWEEN_UPDATES = 0.06
 _LOOK_EVERY = 1.0
 
@@ -29,18 +33,32 @@ class LiveView:
     def __init__(self, request: Request, thread: Conversation) -> None:
         self.request, self.thread = request, thread
         self.feed = Feed(chatter=thread.options.chatter)
+        self._run: Run | None = None
         self._stamp: object = None
         self._regions: dict[str, Markup] = {}
 
     async def load(self) -> None:
         async for event in self.thread.thread.events():
             self.feed.hear(event)
-        self.feed.settle(await self.thread.read())
+        await self.read()
 
-    def items(self, items: list[Item], *, after: int | None = None) -> Markup:
-        """As a list, or with `after`, as changes to a page that has the events up to there."""
-        chatter = self.thread.options.chatter
-        return self._render("items", items=items, after=after, chatter=chatter)
+    async def read(self) -> None:
+        journal = await self.thread.read()
+        if self._run not in (None, journal.thread.run):  # a new run may have other limits
+            await self.thread.read_options()
+        self._run = journal.thread.run
+        self.feed.settle(journal)
+
+    def latest(self, before: float = math.inf) -> Markup:
+        """The last items, under a button for the rest. A browser is slow to lay out thousands."""
+        items = [item for item in self.feed.items if item.id < before]
+        shown = items[-_AT_FIRST if before == math.inf else -_AT_A_TIME :]
+        return self._render("items", items=shown, after=None, earlier=len(items) - len(shown))
+
+    def changes(self, after: int) -> Markup:
+        """What has changed since the last call, for a page that has the events up to `after`."""
+        changed, self.feed.changed = sorted(self.feed.changed, key=lambda item: item.id), {}
+        return self._render("items", items=changed, after=after, earlier=0) if changed else Markup()
 
     def regions(self) -> dict[str, Markup]:
         """By the id of the element that each fills."""
@@ -79,6 +97,12 @@ class LiveView:
         return Markup(render(self.request, f"thread/{part}.html", thread=self.thread, **values))
 
 
+async def earlier(request: Request) -> Response:
+    view = LiveView(request, await thread_at(request))
+    await view.load()
+    return HTMLResponse(view.latest(before=seq_in(request.query_params.get("before"), "before")))
+
+
 async def stream(request: Request) -> Response:
     view = LiveView(request, await thread_at(request))
     return event_stream(_updates(view, last_event_id(request)))
@@ -94,16 +118,17 @@ async def _updates(view: LiveView, after: int) -> AsyncGenerator[bytes, None]:
         feed.forget_changes(up_to=after)
         while not reader.done():
             news.clear()
-            feed.settle(await view.thread.read())
-            changed, feed.changed = sorted(feed.changed, key=lambda item: item.id), {}
-            html = view.items(changed, after=after) if changed else Markup()
+            began = time.monotonic()
+            await view.read()
+            html = view.changes(after)
             for name, region in view.regions().items():
                 if sent.get(name) != region:
                     sent[name] = region
                     html += _REGION.format(name, region)
             if html:
                 yield frame(html, id=(after := max(after, feed.seq)))
-            await asyncio.sleep(_BETWEEN_UPDATES)
+            # A long reply is slow to render, and must not take the loop from the runs.
+            await asyncio.sleep(max(_BETWEEN_UPDATES, min(4 * (time.monotonic() - began), 1)))
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), _LOOK_EVERY)
         reader.result()

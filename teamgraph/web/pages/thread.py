@@ -36,7 +36,7 @@ async def show(request: Request) -> Response:
         thread=thread,
         members=list(thread.seats().seats),
         after=view.feed.seq,
-        items=view.items(view.feed.items),
+        items=view.latest(),
         regions=view.regions(),
         switches=thread.options.switches(thread.kept.team),
         teams=await Visitor.of(request).teams(),

@@ -12,7 +12,9 @@ if (scroller) {
     isAtEnd = isNearEnd || (isAtEnd && scroller.scrollTop >= top); // only the reader scrolls up
     top = scroller.scrollTop;
   });
-  on("click", "#feed summary", () => (isAtEnd = false));
+  on("click", "#feed summary, .earlier", () => (isAtEnd = false));
+  // The second half of a double click could land on the next card, unread.
+  on("click", ".ask button", (_, event) => event.detail > 1 && event.preventDefault());
   on("submit", "form", () => (isAtEnd = true));
   new ResizeObserver(() => isAtEnd && scroller.scrollTo(0, scroller.scrollHeight)).observe(
     scroller.firstElementChild,

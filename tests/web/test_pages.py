@@ -1,0 +1,98 @@
+"""Every kind of team and thread has its pages."""
+
+import lxml.html
+import pytest
+
+from teamgraph import Agent, Hooks, Team, tool
+from teamgraph.graphs.modes import MODES
+from teamgraph.testing import AutoModel, ScriptedModel, call
+from teamgraph.web.pages import debugger
+
+
+def texts(response, selector):
+    found = lxml.html.fromstring(response.raise_for_status().text).find_class(selector)
+    return [" ".join(element.text_content().split()) for element in found]
+
+
+def nested(mode, **options):
+    inner = Team("inner", [Agent("b", reasoning=True), Agent("c")], mode=mode, model=AutoModel())
+    return Team("shop", [inner, Agent("a")], mode=mode, model=AutoModel(), **options)
+
+
+@pytest.mark.parametrize(
+    "team",
+    [
+        *map(nested, MODES),
+        nested("route", memory=True, hooks=Hooks(post=[lambda ctx, text: "Checked."])),
+        Team("shop", lambda ctx: [Agent("a")], model=AutoModel()),
+    ],
+    ids=[*MODES, "hooks", "members chosen later"],
+)
+def test_a_finished_thread_shows_its_answer_once_and_nothing_at_work(serve, team):
+    web = serve(team)
+    result = web.run("Go", thread_id="t")
+    page = web.get("/teams/shop/threads/t")
+    [answer] = texts(page, "answer")
+    assert answer.endswith(result["content"]) and set(texts(page, "status")) <= {"Done", "Idle"}
+    for step in team.thread("t").steps()[:3]:
+        assert step.kind in web.get(f"/teams/shop/threads/t/debug?step={step.index}").text
+    for path in ("setup/members", "setup/work", "setup/rules", "memory", "threads/t/invite"):
+        web.get(f"/teams/shop/{path}").raise_for_status()
+    assert web.get("/teams/shop/file").status_code == (400 if team.is_dynamic else 200)
+
+
+def test_a_question_and_an_external_call_have_cards(serve):
+    @tool(external=True)
+    def weigh(parcel: str) -> str:
+        """Weigh a parcel."""
+
+    script = [
+        call("handoff", to="user", message="Which *day*?"),
+        call("weigh", parcel="7"),
+        "Sent.",
+    ]
+    model = ScriptedModel(script)
+    web = serve(Team("shop", [Agent("a"), Agent("b", tools=[weigh])], mode="swarm", model=model))
+    web.run("Go", thread_id="t")
+    thread = "/teams/shop/threads/t"
+    for heading, answer in (
+        ("a asks", {"answer": "Monday", "to": "b"}),
+        ("A result", {"answer": "2 kg"}),
+    ):
+        [card], [waiting] = (
+            texts(web.get(thread), "ask"),
+            web.settled("t", "paused")["requirements"],
+        )
+        assert card.startswith(heading)
+        web.post(f"{thread}/decide", data={"id": waiting["id"], "action": "answer", **answer})
+        web.get("/api/threads/t/events")
+    page = web.get(thread)
+    assert texts(page, "mine") == ["Go", "Monday"]
+    assert texts(page, "message") == ["a Which day?", "b Sent."]
+    assert model.requests[-1].messages[-1]["content"] == "2 kg"
+
+
+def test_the_dearest_member_is_listed_first(serve):
+    dear = Agent("dear", model=ScriptedModel(["Yes."], price=(1000, 1000)))
+    wordy = Agent("wordy", model=ScriptedModel(["Yes. " * 500], price=(1, 1)))
+    web = serve(Team("shop", [dear, wordy], mode="pipeline"))
+    web.run("Go", thread_id="t")
+    [table] = texts(web.get("/teams/shop/threads/t"), "spenders")
+    assert table.index("dear$") < table.index("wordy$")
+
+
+def test_the_debugger_works_without_the_draw_extra(web, monkeypatch):
+    monkeypatch.setattr(debugger, "find_spec", lambda _: None)
+    web.run("find", thread_id="t")
+    page = web.get("/teams/shop/threads/t/debug?step=2").text
+    assert ".[draw]" in page and "Order 17 cost 40." in page
+    assert web.get("/teams/shop/threads/t/debug?step=5").status_code == 404
+
+
+def test_a_deleted_thread_tells_its_open_pages(web):
+    web.run("find", thread_id="t")
+    with web.stream("GET", "/teams/shop/threads/t/live") as live:
+        next(lines := live.iter_lines())
+        web.post("/teams/shop/threads/t/delete")
+        assert "event: gone" in lines
+    assert web.get("/api/threads/t").status_code == 404
