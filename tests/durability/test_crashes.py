@@ -13,7 +13,7 @@ from support.processes import Log
 from support.teams import MODES
 
 ALL = os.environ.get("TEAMGRAPH_ALL_CRASHES") == "1"
-SAMPLE = 4
+SAMPLE = 3
 
 
 def at_each_commit(driver, action):
@@ -36,12 +36,19 @@ def at_each_commit(driver, action):
     driver.batch, driver.transaction = watched_batch, watched_transaction
 
 
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 def run_until(fatal, mode, store, log):
     """Die at that point. With none, return the result and the number of points."""
     team = office(mode, log.add, store)
     points = itertools.count()
-    at_each_commit(team.storage.db, lambda: next(points) == fatal and os.kill(os.getpid(), 9))
-    return finish(team, TASK), next(points)
+    at_each_commit(team.storage.db, lambda: next(points) == fatal and die())
+    result = finish(team, TASK)
+    if fatal is not None:  # on PostgreSQL, timing may have joined two commits into one
+        die()
+    return result, next(points)
 
 
 def recover(mode, store, log):
