@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -84,6 +84,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean {near[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+
+
+def refuse_unknown(
+    names: Iterable[object], known: Collection[str], error: type[Exception], complaint: str
+) -> None:
+    """Raise for the first name that is not known, with the nearest one that is."""
+    for name in names:
+        if name not in known:
+            raise error(f"{complaint} {name!r}. {suggest(str(name), known)}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

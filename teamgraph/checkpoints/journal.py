@@ -16,7 +16,8 @@ from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
-from teamgraph.state.transcript import Record, Transcript
+from teamgraph.state.records import Record
+from teamgraph.state.transcript import Transcript
 from teamgraph.state.values import Json, digest, storable, to_json
 
 # Every write names the fencing number, so a runner that has been replaced writes nothing.
@@ -116,8 +117,9 @@ class Journal:
                 except (LookupError, AttributeError, TypeError, StopIteration) as error:
                     raise self._corrupt(record.seq) from error
                 self.seq = record.seq
-        for observer in () if self._records else self.observers:
-            observer.committed()
+        if not self._records:
+            for observer in self.observers:
+                observer.committed()
 
     async def read(self, after: int, until: int, tx: Queries | None = None) -> list[Record]:
         number = self.row.number

@@ -10,8 +10,8 @@ from teamgraph.graphs.flights import Flight
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.board import USABLE
 from teamgraph.nodes.directing import direct
-from teamgraph.nodes.endings import fail, skip
 from teamgraph.nodes.executor import waiting_calls
+from teamgraph.nodes.turns import fail, skip
 from teamgraph.state.work import Turn
 
 Job = Literal["model", "tools", "whole"]
@@ -81,8 +81,8 @@ async def dependencies_met(attempt: Attempt, turn: Turn, flight: Flight) -> bool
     await flight.landing_of(turn.slot.needs)
     if not all(need.outcome for need in turn.slot.needs):
         return False  # it was paused or handed on, so this turn goes in a later flight
-    for need in turn.slot.needs if "label" in turn.slot.terms else ():
-        if need.outcome and need.outcome.status not in USABLE:
+    for need in turn.slot.needs:
+        if "label" in need.terms and need.outcome and need.outcome.status not in USABLE:
             label, status = need.terms["label"], need.outcome.status
             skip(attempt, turn, f"It depends on {label!r}, which ended as {status}.")
             return False

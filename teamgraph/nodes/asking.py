@@ -7,9 +7,9 @@ from teamgraph.background import call
 from teamgraph.errors import ContextOverflow, ModelError
 from teamgraph.models.base import Model, Reply, Request
 from teamgraph.nodes.attempt import Attempt, attached_files, usage_record, users_code
-from teamgraph.nodes.endings import audience_of, schema_for
 from teamgraph.nodes.fitting import Fitter
 from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.turns import audience_of, schema_for
 from teamgraph.prompts import wording
 from teamgraph.prompts.rendering import BYTES_A_TOKEN, Prompt
 from teamgraph.state.transcript import Transcript

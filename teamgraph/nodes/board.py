@@ -6,10 +6,11 @@ from typing import Any
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.controls import answer, member_argument, text_argument
-from teamgraph.nodes.endings import finish, open_turn
 from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.turns import finish, open_turn
 from teamgraph.prompts import wording
-from teamgraph.state.values import USER, Json
+from teamgraph.state.records import Terms
+from teamgraph.state.values import Json
 from teamgraph.state.work import Call, Turn
 
 USABLE = ("finished", "partial")
@@ -41,11 +42,10 @@ async def run_board(attempt: Attempt, lead: Turn, seat: AgentSeat, calls: list[C
         answer(attempt, call, "Done.")
     for name in due:
         task = tasks[name]
-        terms = {"task": task["task"], "label": name, "sender": lead.member, "call": calls[-1].key}
-        terms |= {"needs": [tasks[need]["slot"] for need in task["depends_on"]]}
-        open_turn(
-            attempt, lead.team, f"{task['slot']}/0", task["member"], chosen=True, read=True, **terms
-        )
+        terms = Terms(task=task["task"], label=name, sender=lead.member, call=calls[-1].key)
+        terms |= Terms(chosen=True, lead_reads=True)
+        terms["needs"] = [tasks[need]["slot"] for need in task["depends_on"]]
+        open_turn(attempt, lead.team, f"{task['slot']}/0", task["member"], **terms)
     if not due or rounds + 1 == most:
         answer(attempt, calls[-1], wording.LAST_ROUND if due else "Done.")
 
@@ -66,7 +66,7 @@ async def _out_of_rounds(attempt: Attempt, lead: Turn, calls: list[Call], most: 
 def _changed(attempt: Attempt, lead: Turn, seat: AgentSeat, calls: list[Call]) -> dict[str, Json]:
     """The board after these calls. A task that is new or changed has no slot."""
     tasks: dict[str, Json] = dict(lead.board.get("tasks", {}))
-    members = [target for target in seat.targets if target != USER]
+    members = seat.member_targets
     for call in calls:
         arguments = call.arguments or {}
         old = tasks.get(name := _task_id(arguments.get("id")))

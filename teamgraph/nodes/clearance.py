@@ -82,7 +82,7 @@ def usable_tool(seat: AgentSeat, call: Call) -> Tool:
     if any(part.rules.forbids(tool) for part in seat.chain):
         raise Refused(wording.FORBIDDEN.format(tool=tool.name))
     if call.arguments is None:
-        raise Refused("Error: the arguments were not a valid JSON object. Call it again.")
+        raise Refused(wording.NOT_JSON)
     return tool
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.clearance import Refused
+from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
 from teamgraph.state.work import Call
 
@@ -15,7 +16,7 @@ def answer(attempt: Attempt, call: Call, result: str, *, failed: bool = False) -
 
 def text_argument(call: Call, name: str, default: str | None = None) -> str:
     if call.arguments is None:
-        raise Refused("Error: the arguments were not a valid JSON object. Call it again.")
+        raise Refused(wording.NOT_JSON)
     value = call.arguments.get(name)
     value = default if value in (None, "") else value
     if not isinstance(value, str) or not value.strip():

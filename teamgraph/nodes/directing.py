@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from teamgraph.errors import InvalidInput
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
-from teamgraph.nodes.endings import abandon, begin, finish, next_hop, open_turn, run_schema
 from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.turns import abandon, begin, finish, next_hop, open_turn, run_schema
 from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
 from teamgraph.spec.mode import Answer, Assign, Move, Work, mentions
+from teamgraph.state.keys import parent
+from teamgraph.state.records import Terms
 from teamgraph.state.values import USER, Json, to_text
 from teamgraph.state.work import Outcome, Slot, Turn
 
@@ -33,7 +35,7 @@ async def direct(attempt: Attempt, team: Turn) -> None:
                 attempt.held.add(last.key)
     if team.open:
         return
-    slots = [slot for slot in team.slots if not slot.call]
+    slots = team.assignments
     move = _next_move(attempt, team, seat, slots)
     if isinstance(move, Answer):
         await _review_or_answer(attempt, team, seat, slots, move.result)
@@ -69,7 +71,7 @@ def _next_move(
     mode = seat.spec.mode
     outcomes = [slot.outcome for slot in slots if slot.outcome]
     for slot in slots:  # no lead of this team reads it, so it is the team's own outcome
-        if slot.outcome and slot.outcome.status != "finished" and not slot.terms.get("read"):
+        if slot.outcome and slot.outcome.status != "finished" and not slot.terms.get("lead_reads"):
             return Answer(slot.outcome)
     if slots and _passed_review(slots[-1]):
         return Answer(outcomes[-2])
@@ -109,13 +111,18 @@ def would_answer(attempt: Attempt, turn: Turn, text: str) -> bool:
     if slot.call or turn.terms.get("review") or not team.may_answer or len(team.open) > 1:
         return False
     outcome = Outcome(turn.member, "finished", text, key=turn.key)
-    slots = [slot for slot in team.slots if not slot.call]
+    slots = team.assignments
     move = _next_move(attempt, team, attempt.team_seat(team), slots, outcome)
     return isinstance(move, Answer) and move.result == outcome
 
 
 def _dispatch(
-    attempt: Attempt, team: Turn, slots: Sequence[Slot], batch: Sequence[Assign], **flags: bool
+    attempt: Attempt,
+    team: Turn,
+    slots: Sequence[Slot],
+    batch: Sequence[Assign],
+    *,
+    review: bool = False,
 ) -> None:
     if not batch:
         raise StepFailed("The mode gave no assignment and no answer.")
@@ -127,10 +134,16 @@ def _dispatch(
     for key, assign in zip(keys, batch, strict=True):
         # Results always come back to the lead: that is no handoff, and needs no edge.
         sender = assign.sender or (None if assign.member in (seat.lead, previous) else previous)
-        terms: Json = {"task": assign.task, "sender": sender, "chosen": assign.chosen, **flags}
-        terms |= {"needs": [result.key.rpartition("/")[0] for result in assign.results]}
-        terms |= {"all": assign.sees_all, "read": assign.lead_reads}
-        terms |= {"answers": assign.may_answer and len(batch) == 1}
+        terms = Terms(
+            task=assign.task,
+            sender=sender or "",
+            chosen=assign.chosen,
+            needs=[parent(result.key) for result in assign.results],
+            sees_all=assign.sees_all,
+            lead_reads=assign.lead_reads,
+            may_answer=assign.may_answer and len(batch) == 1,
+            review=review,
+        )
         open_turn(attempt, team, key, assign.member, **terms)
 
 

@@ -92,7 +92,7 @@ class Fitter:
         handed = next((t for t in turn.upward() if t.team and not faces_user(t)), None)
         history = self._attempt.team_seat((handed or turn).team or turn).spec.history
         frame["turns"] = history.turns
-        if not (handed or turn.team.team) or not (past := turn.run.root.terms["index"]):
+        if not (handed or turn.team.team) or not (past := turn.run.earlier):
             return
         frame["from"] = older = max(past - history.turns, 0)
         if not (history.summary and older):

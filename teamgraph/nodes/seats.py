@@ -86,6 +86,7 @@ class AgentSeat:
         self.is_lead = agent.name == team.lead
         self.reviewing = reviewing
         self.targets = team.spec.choices[agent.name]
+        self.member_targets = [target for target in self.targets if target != USER]
         self.control = self._control()
         """How it passes work on: `delegate`, `route`, `plan`, `handoff`, or not at all."""
         self._model = team.model if agent.model is None else resolve_model(agent.model)
@@ -128,7 +129,7 @@ class AgentSeat:
     @cached_property
     def controls(self) -> dict[str, Json]:
         """The definitions of the tools that the team itself answers."""
-        members = [target for target in self.targets if target != USER]
+        members = self.member_targets
         definitions = []
         if self.control in ("delegate", "route"):
             definitions = [wording.delegate_tool(members)]

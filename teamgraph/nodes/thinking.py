@@ -9,12 +9,13 @@ from teamgraph.nodes.board import run_board
 from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.controls import answer, member_argument, text_argument
 from teamgraph.nodes.directing import would_answer
-from teamgraph.nodes.endings import begin, finish, next_hop, open_turn, run_schema
 from teamgraph.nodes.executor import use_tools, waiting_calls
 from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.turns import begin, finish, next_hop, open_turn, run_schema
 from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
 from teamgraph.spec.output import OutputSchema
+from teamgraph.state.records import Terms
 from teamgraph.state.values import USER, Json
 from teamgraph.state.work import Call, Said, Turn
 
@@ -73,7 +74,7 @@ def _objection(seat: AgentSeat, schema: OutputSchema | None, text: str) -> str |
 
 async def _delegate(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[Call]) -> None:
     assert turn.team
-    members = [target for target in seat.targets if target != USER]
+    members = seat.member_targets
     taken = {}
     for call in calls:
         try:
@@ -82,7 +83,7 @@ async def _delegate(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[C
             answer(attempt, call, str(refusal), failed=True)
     attempt.admit_handoffs(turn.team, [f"{key}/0" for key in taken])
     for key, (member, task) in taken.items():
-        terms = {"task": task, "sender": turn.member, "call": key, "chosen": True, "read": True}
+        terms = Terms(task=task, sender=turn.member, call=key, chosen=True, lead_reads=True)
         open_turn(attempt, turn.team, f"{key}/0", member, **terms)
 
 
@@ -118,10 +119,10 @@ def _read_ending(turn: Turn, seat: AgentSeat, call: Call) -> tuple[str, dict[str
             raise Refused("Error: to finish, reply with your answer and call no tool.")
         return text_argument(call, "result"), {"status": status}
     if call.name == "delegate":
-        to = member_argument(call, "member", [target for target in seat.targets if target != USER])
+        to = member_argument(call, "member", seat.member_targets)
         return text_argument(call, "task"), {"to": to}
     to = member_argument(call, "to", seat.targets if seat.control == "handoff" else [USER])
     message = text_argument(call, "message", turn.replies[-1].text or "Over to you.")
-    if to == seat.team.lead and turn.slot.terms.get("read"):  # it is waiting for just this
+    if to == seat.team.lead and turn.slot.terms.get("lead_reads"):  # it is waiting for just this
         return message, {}
     return message, {"to": to}

@@ -8,7 +8,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.prompts.inputs import input_of
-from teamgraph.state.transcript import MODEL_KINDS, Record
+from teamgraph.state.records import Record
+from teamgraph.state.transcript import MODEL_KINDS
 from teamgraph.state.values import Json, to_json
 from teamgraph.state.work import Effect, Turn
 

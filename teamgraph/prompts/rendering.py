@@ -150,7 +150,7 @@ def history_passage(team: Turn, member: str) -> Passage:
     if member not in team.rendered:
         passage = Passage()
         if is_remembered(team):
-            passage.extend(_said_by_user(task_as_given(team, member), team.terms.get("files", ())))
+            passage.extend(_said_by_user(task_as_given(team, member), team.files))
             for part in _lived(team, member) if team.outcome else [_said_by_user(cut_off(team))]:
                 passage.extend(part, "\n\n")
         team.rendered[member] = passage
@@ -160,7 +160,7 @@ def history_passage(team: Turn, member: str) -> Passage:
 
 def _lived(team: Turn, member: str) -> Iterable[Passage]:
     assert team.outcome
-    slots = [slot for slot in team.slots if not slot.call]
+    slots = team.assignments
     needed = {need for slot in slots if slot.turns[0].member == member for need in slot.needs}
     answering = team.ending.get("of")
     for slot in slots:
@@ -172,7 +172,7 @@ def _lived(team: Turn, member: str) -> Iterable[Passage]:
             if turn.member == member:
                 complete = (i for i, reply in enumerate(turn.replies) if reply.is_complete)
                 yield from (reply_passage(turn, i) for i in complete if turn.replies[i].calls)
-            shown = is_answer or slot in needed or slot.terms.get("all")
+            shown = is_answer or slot in needed or slot.terms.get("sees_all")
             if (
                 turn.key != answering
                 and shown
@@ -235,9 +235,7 @@ def _opening(thread: Transcript, turn: Turn, frame: Json) -> Passage:
         parts.append(f"Summary of your work so far:\n{own}")
     root = turn.run.root
     recent = thread.before(root)[-frame["turns"] :] if "from" in frame and frame["turns"] else []
-    files = [
-        file for t in (*filter(is_remembered, recent), root) for file in t.terms.get("files", ())
-    ]
+    files = [file for t in (*filter(is_remembered, recent), root) for file in t.files]
     head.extend(_said_by_user("\n\n".join(parts), files))
     return head
 

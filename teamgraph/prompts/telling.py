@@ -109,7 +109,7 @@ def _exchange_lines(team: Turn) -> dict[str, str]:
     """One earlier turn of a team, in short: each thing that was said, and its attributed line."""
     if not is_remembered(team):
         return {}
-    files = "".join(f" (attached: {file['name']})" for file in team.terms.get("files", ()))
+    files = "".join(f" (attached: {file['name']})" for file in team.files)
     lines = {f"asked {team.task}": f"[{_asker(team)}] {team.task}{files}"}
     for slot in team.slots:
         for question, answer in itertools.pairwise(slot.turns):
@@ -171,7 +171,7 @@ def brief(turn: Turn, *, with_request: bool, size: int) -> str:
     if team is None or slot is None:
         return turn.task
     hops = slot.turns[: slot.turns.index(turn)]
-    before = team.slots[: team.slots.index(slot)] if slot.terms.get("all") else ()
+    before = team.slots[: team.slots.index(slot)] if slot.terms.get("sees_all") else ()
     talk = [t for s in before for t in s.turns if not t.terms.get("review")] + hops
     said = [line for t in talk for line in (*prompted(t), *told(t))] + prompted(turn)
     results = [_attributed(need.outcome) for need in slot.needs if need.outcome and not before]

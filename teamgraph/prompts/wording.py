@@ -30,6 +30,7 @@ REPEATING = (
     "Try something else, or finish."
 )
 LAST_ROUND = "The board cannot run again. Answer with what you have."
+NOT_JSON = "Error: the arguments were not a valid JSON object. Call it again."
 NOT_TAKEN = "Not taken: only the first handoff or report of a reply counts."
 TIMED_OUT = "The call timed out after {seconds:g} s. It may or may not have taken effect."
 UNKNOWN_RESULT = "The call was cut off, and may or may not have taken effect. It was not run again."

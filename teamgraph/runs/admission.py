@@ -11,10 +11,11 @@ from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPau
 from teamgraph.nodes.attempt import attached_files
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs.casting import cast, guests_of, needs_casting
+from teamgraph.runs.changes import check_unfinished_work
 from teamgraph.runs.deciding import decide, expire, open_asks
 from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.orders import Order
-from teamgraph.runs.setup import check_unfinished_work, keep_setup
+from teamgraph.runs.setup import keep_setup
 from teamgraph.spec.context import RunContext
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run
@@ -37,6 +38,11 @@ class _Again(Exception):
 
 
 async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "lease") -> Admitted:
+    """Take the thread for this order, or find that it needs no work, waiting for others if it must.
+
+    A repeated request, and decisions that came while another ran the thread, both become an order
+    to go on. Once one has waited for that runner, whatever it ended with is the result.
+    """
     is_new = not (order.named or order.run_id)
     has_waited = False
     while True:
@@ -79,10 +85,9 @@ def _check_owner(journal: Journal, team: TeamSeat, order: Order) -> None:
 
 
 def _check_still_queued(journal: Journal, order: Order) -> None:
-    if order.fence is not None and (journal.row.status, journal.row.fence) != (
-        "queued",
-        order.fence,
-    ):
+    if order.fence is None:
+        return
+    if journal.row.status != "queued" or journal.row.fence != order.fence:
         raise _busy(journal)
 
 

@@ -16,15 +16,19 @@ def has_expired(requirement: Requirement, now: float) -> bool:
     return requirement.expires_at is not None and requirement.expires_at.timestamp() <= now
 
 
+def _undecided(journal: Journal) -> list[Ask]:
+    runs = journal.thread.runs
+    return [ask for ask in runs[-1].asks.values() if ask.decision is None] if runs else []
+
+
 def open_asks(journal: Journal) -> list[Ask]:
     """Those that a person can still decide."""
-    asks = journal.thread.run.asks.values() if journal.thread.runs else ()
-    return [a for a in asks if a.decision is None and not has_expired(a.requirement, journal.now())]
+    return [ask for ask in _undecided(journal) if not has_expired(ask.requirement, journal.now())]
 
 
 def expire(journal: Journal) -> None:
-    for ask in list(journal.thread.run.asks.values()) if journal.thread.runs else ():
-        if ask.decision is None and has_expired(ask.requirement, journal.now()):
+    for ask in _undecided(journal):
+        if has_expired(ask.requirement, journal.now()):
             journal.add("decision", ask.key, {"id": ask.requirement.id, "action": "expire"})
 
 

@@ -12,7 +12,6 @@ from teamgraph.graphs.steering import move_on
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.spec.output import parse_output
 from teamgraph.state.results import RunResult, result_of
-from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run
 from teamgraph.tools import resources
@@ -82,15 +81,15 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
     return True
 
 
-def outcome_of(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
+def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
     """The result of a run that has ended. Raises `RunFailed` if that is how it ended."""
     if isinstance(cause, StoreError):
-        raise StoreError(str(cause), thread_id=thread_id, usage=run.usage + Usage()) from cause
+        raise StoreError(str(cause), thread_id=thread_id, usage=run.usage.copy()) from cause
     if run.ending is None:
         raise ThreadBusy(f"The thread {thread_id!r} was left for a worker.", thread_id=thread_id)
     if run.status == "failed":
         raise RunFailed(
-            run.ending["reason"], thread_id=thread_id, usage=run.usage + Usage()
+            run.ending["reason"], thread_id=thread_id, usage=run.usage.copy()
         ) from cause
     return result_of(run, thread_id, parse_output)
 

@@ -14,7 +14,8 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput
 from teamgraph.runs.orders import identifier
 from teamgraph.runs.steps import blobs_used
-from teamgraph.state.transcript import Record, Transcript
+from teamgraph.state.records import Record
+from teamgraph.state.transcript import Transcript
 from teamgraph.state.values import Json, digest
 
 FORMAT, VERSION = "teamgraph-thread", 1

@@ -12,7 +12,7 @@ from teamgraph.runs.streaming import one_by_one
 from teamgraph.spec.output import parse_output
 from teamgraph.state.events import Event
 from teamgraph.state.narration import STRIDE, Narrator, numbered
-from teamgraph.state.transcript import Record
+from teamgraph.state.records import Record
 
 _LOOK_EVERY = 0.2
 

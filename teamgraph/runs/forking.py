@@ -11,7 +11,8 @@ from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.asking import reply_record
 from teamgraph.runs.steps import blobs_used
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.transcript import Record, Transcript, signature
+from teamgraph.state.records import Record
+from teamgraph.state.transcript import Transcript, signature
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text
 from teamgraph.state.work import Effect

@@ -22,7 +22,7 @@ from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
 from teamgraph.runs.deciding import expire
-from teamgraph.runs.ending import go_on, let_go, outcome_of
+from teamgraph.runs.ending import go_on, let_go, result_or_raise
 from teamgraph.runs.orders import Order
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
@@ -121,7 +121,7 @@ class GraphHost:
             await self._let_go(attempt)
         self.abandon(state)
         run = attempt.thread.runs[int(state["turn"]) - 1]
-        result = outcome_of(run, attempt.thread.id, attempt.cause)
+        result = result_or_raise(run, attempt.thread.id, attempt.cause)
         usage = result.usage
         answer = AIMessage(
             result.content,

@@ -13,11 +13,10 @@ from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.tracing import trace
 from teamgraph.runs.admission import admit
-from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, let_go, outcome_of
+from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, let_go, result_or_raise
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
 from teamgraph.state.results import RunResult
-from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
@@ -37,14 +36,14 @@ async def run(
     cause = None
     if admitted.is_claimed:
         attempt = Attempt(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
-        before = attempt.run.usage + Usage()
+        before = attempt.run.usage.copy()
         try:
             if speaker:
                 speaker.attend(attempt)
             await _Leased(attempt).run()
         except TeamGraphError as error:
             error.thread_id = error.thread_id or order.thread_id
-            error.usage = error.usage or attempt.run.usage + Usage()
+            error.usage = error.usage or attempt.run.usage.copy()
             raise
         finally:
             if order.usage is not None:
@@ -53,7 +52,7 @@ async def run(
     elif speaker:
         speaker.retell(admitted.run)
     try:
-        return outcome_of(admitted.run, order.thread_id, cause)
+        return result_or_raise(admitted.run, order.thread_id, cause)
     finally:
         if len(journal.thread.runs) > 1 or admitted.run.status == "paused":  # it may well be back
             journal.set_aside()

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 import orjson
 
-from teamgraph.errors import InvalidInput, suggest
+from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File, FileSource
@@ -64,9 +64,7 @@ class Order:
 
     @classmethod
     def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> Order:
-        for option in options.keys() - RunOptions.__optional_keys__:
-            known = RunOptions.__optional_keys__
-            raise TypeError(f"A run has no option {option!r}. {suggest(option, known)}")
+        refuse_unknown(options, RunOptions.__optional_keys__, TypeError, "A run has no option")
         thread_id, run_id, user_id = (
             identifier(name, options.get(name)) for name in ("thread_id", "run_id", "user_id")
         )

@@ -7,8 +7,8 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, InvalidInput, ModelError
 from teamgraph.nodes.attempt import Attempt, Hold, Work
-from teamgraph.nodes.endings import next_hop
 from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.turns import next_hop
 from teamgraph.prompts.inputs import input_of
 from teamgraph.runs.steps import output_of, said
 from teamgraph.runs.tape import Stretch, Tape, named

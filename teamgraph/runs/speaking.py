@@ -12,7 +12,7 @@ from teamgraph.spec.output import parse_output
 from teamgraph.state import events
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.narration import STRIDE, Narrator, ending_event, level_of, numbered
-from teamgraph.state.transcript import Record
+from teamgraph.state.records import Record
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run, Turn
 

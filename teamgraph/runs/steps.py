@@ -13,7 +13,7 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.inputs import input_of
-from teamgraph.state.transcript import Record
+from teamgraph.state.records import Record
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
 from teamgraph.state.work import Effect

@@ -11,7 +11,7 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.runs.steps import Step, difference, escaped, readable, steps_of
-from teamgraph.state.transcript import Record
+from teamgraph.state.records import Record
 from teamgraph.state.values import Json, Path
 from teamgraph.state.work import Turn
 

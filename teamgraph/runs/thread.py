@@ -20,7 +20,7 @@ from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs import exports, forking
 from teamgraph.runs.casting import guest_record, with_guests
 from teamgraph.runs.deciding import open_asks
-from teamgraph.runs.ending import outcome_of
+from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.following import Events
 from teamgraph.runs.orders import identifier
 from teamgraph.runs.steps import Step, difference, load_prompts, steps_of, timeline
@@ -125,7 +125,7 @@ class Thread:
     @property
     def usage(self) -> Usage:
         """Of all its runs."""
-        return self.read().thread.usage + Usage()
+        return self.read().thread.usage.copy()
 
     @property
     def messages(self) -> list[Message]:
@@ -175,7 +175,7 @@ class Thread:
                     if row.status not in ("running", "queued"):
                         await journal.refresh()
                         if journal.row.status == row.status:
-                            return outcome_of(journal.thread.run, self.id)
+                            return result_or_raise(journal.thread.run, self.id)
                     await asyncio.sleep(_LOOK_EVERY)
         except TimeoutError:
             raise TimeoutError(f"The thread {self.id!r} is still {self.row.true_status}.") from None

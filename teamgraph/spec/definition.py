@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NoReturn, Self
 
-from teamgraph.errors import DefinitionError, suggest
+from teamgraph.errors import DefinitionError, refuse_unknown
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.rules import Rules
@@ -84,8 +84,7 @@ class Definition:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these arguments changed."""
-        for option in changes.keys() - self.given.keys():
-            raise DefinitionError(f"There is no option {option!r}. {suggest(option, self.given)}")
+        refuse_unknown(changes, self.given, DefinitionError, "There is no option")
         return type(self)(**{**self.given, **changes})
 
 

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from teamgraph.background import call
-from teamgraph.errors import DefinitionError, suggest
+from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition, ModelSource, check_member_names, is_factory
 from teamgraph.spec.handoffs import check_reachable, default_edges, with_given
@@ -58,7 +58,8 @@ class TeamSpec(Definition):
         self._draw_map(None if open_cast else given["handoffs"])
         if not self.is_dynamic:
             self.rules.check_names(self.name, self.all_tools())
-            self._check_stop()
+            if self.stop:
+                self._check_stop(self.stop)
 
     @property
     def parts(self) -> tuple[Agent | TeamSpec, ...]:
@@ -89,11 +90,10 @@ class TeamSpec(Definition):
                         f"`{option}`. Give it to a member."
                     )
             return None
-        for option in made if lead else ():
-            if lead and lead.given[option]:
-                raise DefinitionError(
-                    f"Both {self.name!r} and its lead {lead.name!r} have `{option}`. Keep one."
-                )
+        if lead and (both := [option for option in made if lead.given[option]]):
+            raise DefinitionError(
+                f"Both {self.name!r} and its lead {lead.name!r} have `{both[0]}`. Keep one."
+            )
         if lead is None or made:
             lead = lead.replace(**made) if lead else Agent("lead", **made)
         if lead.model is None and self.model is None:
@@ -132,8 +132,8 @@ class TeamSpec(Definition):
         }
         self._set(handoffs=MappingProxyType(edges), choices=MappingProxyType(choices))
 
-    def _check_stop(self) -> None:
-        for leaf in self.stop.leaves() if self.stop else ():
+    def _check_stop(self, stop: Stop) -> None:
+        for leaf in stop.leaves():
             known = {
                 "on_member": {*self.handoffs},
                 "on_handoff": {*self.handoffs, USER},
@@ -157,8 +157,8 @@ class TeamSpec(Definition):
         team = super().replace(**changes) if changes else self
         models = model if isinstance(model, Mapping) else {team.name: model}
         known = {name for path, _ in team.walk() for name in _names_of(path)}
-        for name in () if team.is_dynamic else models.keys() - known:
-            raise DefinitionError(f"{name!r} is not in {team.name!r}. {suggest(name, known)}")
+        if not team.is_dynamic:
+            refuse_unknown(models, known, DefinitionError, f"Nobody in {team.name!r} is named")
         changed: Self = _with_models(team, (), models, None)
         return changed
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, overload
 
 from teamgraph.background import is_async
-from teamgraph.errors import DefinitionError, suggest
+from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.signatures import Signature, compact, schema_checker, signature_of, validated
 from teamgraph.state.values import Json, storable
@@ -135,8 +135,7 @@ def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[Too
     if function is None:
         return lambda decorated: tool(decorated, **options)
     known = {field.name for field in dataclasses.fields(Tool) if field.kw_only}
-    for option in options.keys() - known - {"name", "description"}:
-        raise DefinitionError(f"@tool has no option {option!r}. {suggest(option, known)}")
+    refuse_unknown(options, known | {"name", "description"}, DefinitionError, "@tool has no option")
     made = _as_tool(function, options.pop("name", None))
     if (description := options.pop("description", None)) is not None:
         options["signature"] = dataclasses.replace(made.signature, description=description)

@@ -6,8 +6,10 @@ from typing import Any
 
 from teamgraph.state import events
 from teamgraph.state.events import Event, Level
+from teamgraph.state.keys import parent
+from teamgraph.state.records import Record
 from teamgraph.state.results import Parse, response_of, result_of
-from teamgraph.state.transcript import Record, Transcript
+from teamgraph.state.transcript import Transcript
 from teamgraph.state.values import USER, Json, storable
 from teamgraph.state.work import Effect, Run, Turn
 
@@ -109,7 +111,7 @@ class Narrator:
         if body.get("to") == USER:
             yield _handoff(turn, turn.member, USER, turn.outcome.content)
         if turn.slot and turn.slot.outcome and "label" in turn.slot.terms:
-            yield from self._tell_plan(turn.slot.key.rpartition("/")[0], body)
+            yield from self._tell_plan(parent(turn.slot.key), body)
 
     def _tell_plan(self, key: str, body: Json) -> Iterator[Event]:
         lead = self._thread.turns[key]
@@ -165,7 +167,7 @@ class Narrator:
     def _tell_answered(self, key: str, body: Json) -> Iterator[Event]:
         if body.get("control") and not body.get("failed"):
             return
-        call, turn = self._thread.calls[key], self._thread.turns[key.rpartition("/")[0]]
+        call, turn = self._thread.calls[key], self._thread.turns[parent(key)]
         yield events.ToolCompleted(
             path=turn.path,
             tool=call.name,

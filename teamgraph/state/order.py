@@ -4,27 +4,13 @@ Parallel work cannot see its siblings, so no race decides what anyone is shown, 
 exactly what the run saw.
 """
 
-import functools
 from typing import Any
 
 import orjson
 
+from teamgraph.state.keys import position
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run, Slot, Turn
-
-Position = tuple[tuple[int, int], ...]
-"""For each part of a key: its place in a sequence, and its place among things asked at once."""
-
-_HOOKS = {"earlier": -(10**12), "pre": -(10**6), "post": 10**12, "heard": 10**13}
-
-
-@functools.lru_cache(maxsize=4096)
-def position(key: str) -> Position:
-    parts = (part.partition(".") for part in key.split("/"))
-    return tuple(
-        (_HOOKS[first] + int(second), 0) if first in _HOOKS else (int(first), int(second or 0))
-        for first, _, second in parts
-    )
 
 
 def _awaited(turn: Turn) -> tuple[str, ...]:
@@ -48,7 +34,7 @@ def _precedes(earlier: str, later: str, awaited: tuple[str, ...]) -> bool:
 def earlier_turns(turns: list[Turn], turn: Turn) -> list[Turn]:
     """Those of a team's turns that were over before this one of them began."""
     if turn.team is None:
-        return turns[: turn.terms["index"]]
+        return turns[: turn.run.earlier]
     awaited = _awaited(turn)
     before = (other for other in turns if _precedes(other.key, turn.key, awaited))
     return sorted((t for t in before if t.started_at), key=lambda t: position(t.key))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from teamgraph.errors import InvalidInput, suggest
+from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.state.values import Json, Path, storable
 
 Kind = Literal["approval", "input", "external", "limit", "uncertain"]
@@ -27,8 +27,7 @@ class Decision(dict[str, Any]):
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Decision:
-        for name in given.keys() - _FIELDS:
-            raise InvalidInput(f"A decision has no field {name!r}. {suggest(str(name), _FIELDS)}")
+        refuse_unknown(given, _FIELDS, InvalidInput, "A decision has no field")
         for name in ("id", "action"):
             if not isinstance(given.get(name), str):
                 raise InvalidInput(f"A decision needs {name!r}, as text.")
@@ -113,9 +112,9 @@ class Requirement:
             )
         if action in ("approve", "extend") and not isinstance(value, dict | None):
             raise InvalidInput(f"The value of {action!r} is an object or nothing, not {value!r}.")
-        for measure, amount in (value or {}).items() if action == "extend" else ():
-            if measure not in MEASURES:
-                raise InvalidInput(f"There is no limit {measure!r}. {suggest(measure, MEASURES)}")
+        amounts = value if value and action == "extend" else {}
+        refuse_unknown(amounts, MEASURES, InvalidInput, "There is no limit")
+        for measure, amount in amounts.items():
             if type(amount) not in (int, float) or not 0 <= amount < 2**62:
                 raise InvalidInput(f"Extend {measure} by a number from 0 up, not {amount!r}.")
 

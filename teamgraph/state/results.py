@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from teamgraph.errors import TeamGraphError
 from teamgraph.state.order import state_at
+from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import USER, Json, storable
-from teamgraph.state.work import MemberStatus, Message, Run, Turn
+from teamgraph.state.work import Message, Run, Turn
 
 RunStatus = Literal["completed", "paused", "stopped", "cancelled"]
 Parse = Callable[[Json, str], Any]
@@ -98,7 +99,7 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
         requirements=run.requirements,
         member_responses=_responses_inside(run.root, parse),
         messages=messages_of(run),
-        usage=run.usage + Usage(),
+        usage=run.usage.copy(),
         duration=run.duration,
         state=state_at(run),
         thread_id=thread_id,
@@ -113,13 +114,13 @@ def response_of(turn: Turn, parse: Parse) -> MemberResponse:
     answer = turn.run.root.outcome
     if turn.ending.get("hidden") and not (answer and answer.content == outcome.content):
         # Post-hooks have not passed these words, or have changed them.
-        return MemberResponse(turn.member, "", outcome.status, outcome.error, turn.usage + Usage())
+        return MemberResponse(turn.member, "", outcome.status, outcome.error, turn.usage.copy())
     return MemberResponse(
         member=turn.member,
         content=outcome.content,
         status=outcome.status,
         error=outcome.error,
-        usage=turn.usage + Usage(),
+        usage=turn.usage.copy(),
         output=_output_of(turn, parse),
         member_responses=_responses_inside(turn, parse),
     )
@@ -144,7 +145,7 @@ def messages_of(run: Run) -> list[Message]:
             continue
         if turn.terms.get("sender") == USER and turn is not turn.slot.turns[0]:
             messages.append(Message(role="user", content=turn.task))
-        at_table = turn.team is root and turn.slot.terms.get("all")
+        at_table = turn.team is root and turn.slot.terms.get("sees_all")
         aloud = (at_table or turn.ending.get("then") == USER) and not turn.ending.get("hidden")
         said = turn.outcome.content if turn.outcome and turn.key != root.ending.get("of") else ""
         if aloud and said and not turn.terms.get("review"):

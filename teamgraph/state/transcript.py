@@ -8,7 +8,9 @@ from typing import Any
 
 import orjson
 
+from teamgraph.state.keys import is_inside, parent
 from teamgraph.state.order import earlier_turns, note_writes, state_at
+from teamgraph.state.records import Ending, Record, Terms
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import USER, Json, Path
@@ -27,17 +29,6 @@ from teamgraph.state.work import (
 )
 
 MODEL_KINDS = frozenset({"model", "summary", "reasoning"})
-
-
-@dataclass(slots=True)
-class Record:
-    """One row of the journal. `seq` is 0 until it is committed."""
-
-    seq: int
-    at: float
-    key: str
-    kind: str
-    body: Json
 
 
 def signature(started: Json) -> str:
@@ -99,8 +90,8 @@ class Transcript:
             told = Turn(f"{run.key}:{len(conversation)}", run, path, task, progress=Progress())
             told.outcome = Outcome(told.member, "finished", answer)
             conversation.append(told)
-        terms = {"index": len(conversation), "files": body.get("files", ())}
-        run.root = Turn(run.key, run, path, body["task"], terms=terms, progress=Progress())
+        run.earlier, files = len(conversation), body.get("files", ())
+        run.root = Turn(run.key, run, path, body["task"], files=files, progress=Progress())
         run.root.started_at = record.at
         conversation.append(run.root)
         self.turns[run.key] = run.root
@@ -143,19 +134,21 @@ class Transcript:
             self.in_doubt.add(signature(effect.input))
         self._in_flight.clear()
 
-    def _on_turn(self, record: Record, body: Json) -> None:
-        slot = self.slots.get(key := record.key.rpartition("/")[0]) or self._open_slot(key, body)
-        owner = self.turns[key.rpartition("/")[0]]
+    def _on_turn(self, record: Record, body: Terms) -> None:
+        slot = self.slots.get(key := parent(record.key)) or self._open_slot(key, body)
+        owner = self.turns[parent(key)]
         team = owner.team if slot.call and owner.team else owner
         previous = slot.turns[-1].outcome if slot.turns else None
         task = body.get("task") or (previous.content if previous else "") or team.task
-        turn = Turn(record.key, team.run, (*team.path, body["member"]), task, team, slot, body)
+        turn = Turn(
+            record.key, team.run, (*team.path, body["member"]), task, team, slot, terms=body
+        )
         if not slot.turns:
             team.slots.append(slot)
             team.open[slot.key] = slot
         slot.turns.append(turn)
         self.turns[turn.key] = turn
-        if body.get("team"):
+        if body.get("is_team"):
             turn.progress = Progress()
             self.conversations[turn.path].append(turn)
         if body.get("chosen"):
@@ -163,7 +156,7 @@ class Transcript:
         if team.progress and body.get("sender", USER) != USER:
             team.progress.handoffs.append(turn.member)
 
-    def _open_slot(self, key: str, body: Json) -> Slot:
+    def _open_slot(self, key: str, body: Terms) -> Slot:
         call = self.calls[body["call"]] if "call" in body else None
         slot = Slot(key, body, [self.slots[need] for need in body.get("needs", ())], call)
         if call:
@@ -171,7 +164,7 @@ class Transcript:
         self.slots[key] = slot
         return slot
 
-    def _on_outcome(self, record: Record, body: Json) -> None:
+    def _on_outcome(self, record: Record, body: Ending) -> None:
         turn = self.turns[record.key]
         source = self.turns[body["of"]].outcome if "of" in body else None
         content = body.get("content")
@@ -181,10 +174,8 @@ class Transcript:
         turn.ending = body
         turn.rendered.clear()
         if body["status"] == "skipped":
-            inside = f"{turn.key}/"
-            turn.run.asks = {
-                k: a for k, a in turn.run.asks.items() if not f"{a.key}/".startswith(inside)
-            }
+            asks = turn.run.asks.items()
+            turn.run.asks = {at: ask for at, ask in asks if not is_inside(ask.key, turn.key)}
         if not (turn.slot and turn.team and (progress := turn.team.progress)):
             return
         if "then" not in body:
@@ -199,7 +190,7 @@ class Transcript:
                 progress.handoffs.append(USER)
 
     def _on_started(self, record: Record, body: Json) -> None:
-        turn = self.turns[record.key.rpartition("/")[0]]
+        turn = self.turns[parent(record.key)]
         if effect := self.effects.get(record.key):
             effect.input, effect.error = body, None
         else:
@@ -246,10 +237,11 @@ class Transcript:
                 turn.task, turn.unvetted = body.get("text", turn.task), False
                 turn.rewritten |= "text" in body
             case "hook" if "text" in body and effect.input["when"] == "earlier":
-                self._reword(turn, *divmod(effect.input["message"], 2), body["text"])
+                self._reword(turn, effect.input["message"], body["text"])
 
-    def _reword(self, root: Turn, exchange: int, is_answer: int, text: str) -> None:
+    def _reword(self, root: Turn, message: int, text: str) -> None:
         """Change one of the earlier messages that came with a task."""
+        exchange, is_answer = divmod(message, 2)
         told = self.before(root)[exchange - len(root.run.terms["before"])]
         if is_answer:
             told.outcome = Outcome(told.member, "finished", text)

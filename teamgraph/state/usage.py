@@ -42,6 +42,9 @@ class Usage:
         for member, usage in other.by_member.items():
             self.by_member.setdefault(member, Usage()).add(usage)
 
+    def copy(self) -> Usage:
+        return self + Usage()
+
     def since(self, earlier: Usage) -> Usage:
         """What has been added to a running total since `earlier` was copied from it."""
         members = {m: u.since(earlier.by_member.get(m, Usage())) for m, u in self.by_member.items()}
@@ -62,7 +65,7 @@ class Usage:
         return total
 
     def __radd__(self, other: int) -> Usage:
-        return self + Usage() if other == 0 else NotImplemented  # so that `sum` works
+        return self.copy() if other == 0 else NotImplemented  # so that `sum` works
 
     def to_dict(self) -> Json:
         return {

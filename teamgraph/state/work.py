@@ -1,26 +1,17 @@
-"""The tree of work that a thread's journal describes: runs, turns, replies and calls.
-
-Keys say where each piece sits, so they are the same on every attempt, replay and fork:
-
-    3               the team's turn in the third run
-    3/1.0           a slot: the first assignment of its first batch
-    3/1.0/0         the turn that opens that slot; a handoff makes 3/1.0/1
-    3/1.0/0/2       that agent's second reply
-    3/1.0/0/2.1     that reply's second call, and the slot that it delegates to
-"""
+"""The tree of work that a thread's journal describes: runs, turns, replies and calls."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from teamgraph.state.records import Ending, MemberStatus, Terms
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 
-MemberStatus = Literal["finished", "partial", "blocked", "needs_user", "failed", "skipped"]
 Tally = defaultdict[Path, Counter[str]]
 """Steps, handoffs, tokens and cost, by the path of each team that they count toward."""
 
@@ -160,8 +151,8 @@ class Slot:
     """One assignment. Handoffs pass it from turn to turn until one of them closes it."""
 
     key: str
-    terms: Json
-    """The body of its first `turn` record."""
+    terms: Terms
+    """Of its first turn."""
     needs: list[Slot]
     call: Call | None
     turns: list[Turn] = field(default_factory=list)
@@ -178,18 +169,19 @@ class Turn:
     task: str
     team: Turn | None = None
     slot: Slot | None = None
-    terms: Json = field(default_factory=dict)
-    """The body of its `turn` record."""
+    terms: Terms = field(default_factory=Terms)
+    files: Sequence[Json] = ()
+    """What came with its task. Only a run's own turn has any."""
     started_at: float | None = None
     rewritten: bool = False
     """Whether a hook has replaced its task."""
     unvetted: bool = False
     """Whether a pre-hook was given its task, and has not passed it."""
     outcome: Outcome | None = None
-    ending: Json = field(default_factory=dict)
-    """The body of its `outcome` record."""
+    ending: Ending = field(default_factory=Ending)
     usage: Usage = field(default_factory=Usage)
-    rendered: dict[Any, Any] = field(default_factory=dict)
+    rendered: dict[str, Any] = field(default_factory=dict)
+    """Kept by `prompts.rendering`: an agent's messages so far, or a team's turn for each reader."""
 
     replies: list[Said] = field(default_factory=list)
     board: Json = field(default_factory=dict)
@@ -224,6 +216,11 @@ class Turn:
                 yield from turn.downward()
 
     @property
+    def assignments(self) -> list[Slot]:
+        """The slots that a team's mode gave out, as against those that its lead delegated."""
+        return [slot for slot in self.slots if not slot.call]
+
+    @property
     def last_words(self) -> str:
         """The latest result of one of a team's members, in the order asked."""
         turns = (turn for slot in reversed(self.slots) for turn in reversed(slot.turns))
@@ -233,12 +230,12 @@ class Turn:
     @property
     def is_read(self) -> bool:
         """Whether some lead will read how this turn ends."""
-        return any(turn.slot and turn.slot.terms.get("read") for turn in self.upward())
+        return any(turn.slot and turn.slot.terms.get("lead_reads") for turn in self.upward())
 
     @property
     def may_answer(self) -> bool:
         """Whether its result may be the answer of the whole run."""
-        return all(turn.slot is None or turn.slot.terms.get("answers") for turn in self.upward())
+        return all(turn.slot is None or turn.slot.terms.get("may_answer") for turn in self.upward())
 
 
 @dataclass(slots=True, eq=False)
@@ -250,6 +247,8 @@ class Run:
     terms: Json
     """The body of its `run` record."""
     root: Turn = field(init=False)
+    earlier: int = 0
+    """How many turns the conversation had before this one."""
     ending: Json | None = None
     """The body of its `ended` record, until it is continued."""
     has_news: bool = False

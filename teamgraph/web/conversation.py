@@ -13,8 +13,8 @@ from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs.admission import seat_for
 from teamgraph.runs.casting import guests_of, with_guests
+from teamgraph.runs.changes import check_unfinished_work
 from teamgraph.runs.orders import Order
-from teamgraph.runs.setup import check_unfinished_work
 from teamgraph.runs.thread import Thread
 from teamgraph.state.requirements import Decision
 from teamgraph.state.values import Json

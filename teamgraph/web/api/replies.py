@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Kind
 from teamgraph.state.results import RunStatus
-from teamgraph.state.work import MemberStatus
 
 
 class Reply(BaseModel):

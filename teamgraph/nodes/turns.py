@@ -1,29 +1,35 @@
 """How turns begin and end. An assignment goes in and an outcome comes out, for agent or team."""
 
 import logging
-from typing import Any
+from typing import Any, Unpack
 
 from teamgraph.errors import InvalidInput
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.spec.output import OutputSchema
+from teamgraph.state.records import Terms
 from teamgraph.state.values import USER, Json
 from teamgraph.state.work import Turn
 
 _log = logging.getLogger("teamgraph")
 
 
-def open_turn(attempt: Attempt, team: Turn, key: str, member: str, **terms: Any) -> None:
+def open_turn(
+    attempt: Attempt, team: Turn, key: str, member: str, /, **given: Unpack[Terms]
+) -> None:
     """Record an assignment. The map is checked here, whoever asks, so no mode can leave it."""
     seat = attempt.team_seat(team)
-    sender = terms.get("sender")
+    sender = given.get("sender")
     if member not in seat.seats:
         raise StepFailed(f"The mode assigned work to {member!r}, who is not in {team.member!r}.")
-    may_go = sender in (None, USER, member) or member in seat.spec.handoffs.get(str(sender), ())
+    may_go = sender in (None, "", USER, member) or member in seat.spec.handoffs.get(str(sender), ())
     if not may_go:
         raise StepFailed(f"The handoff map has no edge from {sender!r} to {member!r}.")
-    terms |= {"lead": member == seat.lead, "team": isinstance(seat.seats[member], TeamSeat)}
+    terms = given | {
+        "lead": member == seat.lead,
+        "is_team": isinstance(seat.seats[member], TeamSeat),
+    }
     attempt.journal.add("turn", key, {"member": member} | {k: v for k, v in terms.items() if v})
 
 
