@@ -12,10 +12,11 @@ from teamgraph.tools import MCPTools
 
 def serve() -> None:
     from mcp.server.mcpserver import MCPServer
+    from mcp.types import ToolAnnotations
 
     server = MCPServer("shop")
 
-    @server.tool()
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True))  # so it need not ask
     def look_up(order: int) -> str:
         """Say what became of an order."""
         return f"Order {order} was lost in the post."

@@ -84,6 +84,9 @@ class Model(ABC):
     local: bool = False
     context_window: int = DEFAULT_WINDOW
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
     @abstractmethod
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         """Get one reply, with this model's own retries. Stream only if there is a listener.

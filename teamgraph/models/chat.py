@@ -140,6 +140,21 @@ class ChatReader(Reader):
         return None if starts_anew and parse_json("".join(call.arguments)) is not None else call
 
 
+def _for_gemini(message: Json) -> Json:
+    if not (calls := message.get("tool_calls")):
+        return message
+    unsigned = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    return message | {"tool_calls": [{"extra_content": unsigned} | calls[0], *calls[1:]]}
+
+
+def _for_deepseek(message: Json) -> Json:
+    return {"reasoning_content": ""} | message
+
+
+# These refuse a history without their own reasoning, as is that of a model they take over from.
+STAND_INS = {"gemini": _for_gemini, "deepseek": _for_deepseek}
+
+
 class OpenAIChat(CompatibleModel):
     """A model behind the Chat Completions API, at OpenAI or any compatible server.
 
@@ -165,6 +180,8 @@ class OpenAIChat(CompatibleModel):
         messages = alternating(request.messages)
         if not request.plain:
             messages = [self._message(message, request, without) for message in messages]
+        if (fill_in := STAND_INS.get(self.provider.name)) and "echo" not in without:
+            messages = [fill_in(m) if m["role"] == "assistant" else m for m in messages]
         body: Json = {"model": self.id, "messages": messages}
         if request.tools:
             body["tools"] = request.tools

@@ -41,11 +41,12 @@ OPTIONAL = {
     "stream_options": re.compile(r"stream_options|include_usage"),
     "max_tokens": re.compile(r"max_completion_tokens"),
     "schema": re.compile(r"response_format|json_schema|text\.format"),
+    "summary": re.compile(r"reasoning[. ]summar"),
     "echo": re.compile(r"reasoning_(content|details)|extra_content|['\".]reasoning['\"]"),
 }
 UNSUPPORTED = re.compile(
     r"unsupported|unknown|unrecognized|unexpected|unavailable|invalid schema"
-    r"|not (support|permitted|allowed)",
+    r"|not (support|permitted|allowed)|must be verified",
     re.IGNORECASE,
 )
 _turned_down: dict[tuple[str, str], frozenset[str]] = {}  # by address and model id
@@ -118,9 +119,6 @@ class CompatibleModel(CatalogModel):
             check_number("max_tokens", self.max_tokens, int, least=1)
         if ours := {"messages", "input", "stream"} & set(self.extra_body or ()):
             raise DefinitionError(f"extra_body cannot set {min(ours)!r}: each run does.")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r})"
 
     def settings(self) -> Json:
         """This model as JSON, without `api_key`, `headers` or any credentials in `base_url`."""

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeGuard, cast
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from teamgraph import background
 from teamgraph.errors import ContextOverflow, DefinitionError, ModelError
-from teamgraph.models.base import DEFAULT_WINDOW, TEAM_TOOLS, Listener, Reply, Request
+from teamgraph.models.base import DEFAULT_WINDOW, Listener, Reply, Request
 from teamgraph.models.catalog import CatalogModel, check_number
 from teamgraph.models.draft import Draft
 from teamgraph.models.failures import TIMEOUT, overflow_in, reworded, with_retries
 from teamgraph.models.langchain_messages import from_langchain, read_content, to_langchain
 from teamgraph.models.messages import MEDIA, can_send
 from teamgraph.models.prices import PriceSource
+from teamgraph.models.redaction import SECRET_NAME, redact
 from teamgraph.models.schema_calls import SchemaReader, held_to_schema
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, to_json
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage, AIMessageChunk
+    from langchain_core.messages import AIMessage
     from langchain_core.runnables import Runnable
 
 # LangChain's name for a provider: the package that holds it, and its name in the catalog.
@@ -45,15 +48,40 @@ INTEGRATIONS = {
     "perplexity": ("langchain-perplexity", "perplexity"),
     "upstage": ("langchain-upstage", "upstage"),
 }
+# Native output closes every object, so a `dict` field could only come back empty.
+OPEN_OBJECT = re.compile(r'"additionalProperties":(true|\{)')
 
 
 def is_chat_model(value: object) -> TypeGuard[BaseChatModel]:
-    """Whether this is a LangChain chat model, perhaps with arguments bound to it."""
-    if "langchain_core.language_models.chat_models" not in sys.modules:
-        return False
-    from langchain_core.language_models import BaseChatModel
+    """Whether this is a LangChain chat model, perhaps with arguments, config or retries on it."""
+    module = sys.modules.get("langchain_core.language_models.chat_models")
+    return module is not None and isinstance(_unwrapped(value), module.BaseChatModel)
 
-    return isinstance(getattr(value, "bound", value), BaseChatModel)
+
+def _unwrapped(chat: Any) -> Any:
+    """The model inside `bind`, `with_config` and `with_retry`."""
+    from langchain_core.runnables.base import RunnableBindingBase
+
+    return _unwrapped(chat.bound) if isinstance(chat, RunnableBindingBase) else chat
+
+
+def _with_tools(chat: Any, tools: list[Json]) -> Any:
+    """`bind_tools`, but inside those wrappers: called on one, it would drop what that one adds."""
+    if chat is _unwrapped(chat):
+        return chat.bind_tools(tools)
+    kwargs = {name: value for name, value in chat.kwargs.items() if name != "tools"}
+    return chat.model_copy(update={"bound": _with_tools(chat.bound, tools), "kwargs": kwargs})
+
+
+def _secrets_of(chat: Any) -> Iterator[str]:
+    from pydantic import SecretStr
+
+    fields = vars(_unwrapped(chat))
+    for name, value in (fields | dict(fields.get("default_headers") or {})).items():
+        if isinstance(value, SecretStr):
+            yield value.get_secret_value()
+        elif isinstance(value, str) and SECRET_NAME.search(name):
+            yield value.rpartition(" ")[2]
 
 
 class LangChainModel(CatalogModel):
@@ -88,15 +116,12 @@ class LangChainModel(CatalogModel):
                 raise DefinitionError(f'The model {model!r} must be named as "provider:id".')
         elif is_chat_model(model) and not self._options:
             self._chat = model
-            described = model._get_ls_params()  # the one description that every integration gives
+            described = _unwrapped(model)._get_ls_params()  # every integration gives this one
             self._provider = described.get("ls_provider") or "langchain"
-            self.id = described.get("ls_model_name") or type(model).__name__
+            self.id = described.get("ls_model_name") or type(_unwrapped(model)).__name__
         else:
             raise DefinitionError("Give a LangChain chat model that has its settings, or a name.")
         self.name = f"{self._provider}:{self.id}"
-
-    def __repr__(self) -> str:
-        return f"LangChainModel({self.name!r})"
 
     def settings(self) -> Json:
         if not self._named:
@@ -111,7 +136,7 @@ class LangChainModel(CatalogModel):
 
     @property
     def _profile(self) -> Json:
-        return dict(self._chat.profile or {}) if self._chat else {}
+        return dict(_unwrapped(self._chat).profile or {}) if self._chat else {}
 
     def _catalog_key(self) -> tuple[str, str | None, str | None]:
         return self.id, INTEGRATIONS.get(self._provider, ("", self._provider))[1], None
@@ -127,7 +152,7 @@ class LangChainModel(CatalogModel):
         chat = self._chat = self._chat or await background.call(self._build)
         self._expect_bill()
         try:
-            bound = chat.bind_tools(list(request.tools)) if request.tools else chat
+            bound = _with_tools(chat, list(request.tools)) if request.tools else chat
         except NotImplementedError:
             return await self._complete_unbound(chat, request, listener)
         except Exception as error:
@@ -152,11 +177,8 @@ class LangChainModel(CatalogModel):
     async def _complete_unbound(
         self, chat: BaseChatModel, request: Request, listener: Listener | None
     ) -> Reply:
-        """Do without `bind_tools`. A team's own tools are few and simple enough to describe."""
-        names = {tool["function"]["name"] for tool in request.tools}
-        if needed := sorted(names - TEAM_TOOLS):
-            raise ModelError(f"{self.name}: It has no bind_tools, so it cannot use {needed[0]!r}.")
-        if names == {"report"}:
+        """Do without `bind_tools`: describe the tools in the prompt, unless none is needed."""
+        if [tool["function"]["name"] for tool in request.tools] == ["report"]:
             return await self._complete(chat, request, listener)
         reader = SchemaReader(listener)
         described = replace(held_to_schema(request), schema=None)
@@ -192,35 +214,36 @@ class LangChainModel(CatalogModel):
         self, chat: Runnable[Any, Any], request: Request, draft: Draft, stream: bool
     ) -> AIMessage:
         from langchain_core.language_models import GenericFakeChatModel
-        from langchain_core.messages import AIMessageChunk
+        from langchain_core.messages import AIMessage, AIMessageChunk
         from langchain_core.messages.ai import add_ai_message_chunks
 
-        native = request.schema if self._profile.get("structured_output") else None
-        messages = to_langchain(request, self)
-        if native and self._chat:
-            schema = {"title": native["name"]} | native["schema"]
-            held = self._chat.with_structured_output(schema, method="json_schema", include_raw=True)
-            message = cast("Json", await held.ainvoke(messages))["raw"]
-        elif stream and not isinstance(chat, GenericFakeChatModel):  # its stream loses tool calls
-            chunks: list[AIMessageChunk] = []
+        messages, model = to_langchain(request, self), _unwrapped(chat)
+        if chat is model and (schema := self._native_schema(request)):
+            held = model.with_structured_output(schema, method="json_schema", include_raw=True)
+            message = (await held.ainvoke(messages))["raw"]
+            read_content(message, draft)
+        elif stream and not isinstance(model, GenericFakeChatModel):  # its stream loses tool calls
+            chunks = []
             async for chunk in chat.astream(messages):
                 read_content(chunk, draft)
                 chunks.append(chunk)
-            whole = not isinstance(chunks[0], AIMessageChunk)
-            return chunks[0] if whole else add_ai_message_chunks(*chunks)
+            streamed = isinstance(chunks[0], AIMessageChunk)
+            message = add_ai_message_chunks(*chunks) if streamed else chunks[0]
         else:
-            message = await chat.ainvoke(messages)
-        read_content(message, draft)
-        return cast("AIMessage", message)
+            read_content(message := await chat.ainvoke(messages), draft)
+        return message if isinstance(message, AIMessage) else AIMessage(message.content)
+
+    def _native_schema(self, request: Request) -> Json | None:
+        if not (request.schema and self._profile.get("structured_output")):
+            return None
+        schema: Json = {"title": request.schema["name"]} | request.schema["schema"]
+        return None if OPEN_OBJECT.search(to_json(schema)) else schema
 
     def _failure(self, cause: Exception) -> ModelError:
         from langchain_core.exceptions import ContextOverflowError
-        from pydantic import SecretStr
 
         said = str(cause) if isinstance(cause, ModelError) else f"{type(cause).__name__}: {cause}"
-        for value in vars(getattr(self._chat, "bound", self._chat) or self).values():
-            if isinstance(value, SecretStr) and len(secret := value.get_secret_value()) > 5:
-                said = said.replace(secret, "[secret]")
+        said = redact(said, _secrets_of(self._chat) if self._chat else ())
         error = overflow_in(said) or ModelError(said)
         if isinstance(cause, ContextOverflowError) and not isinstance(error, ContextOverflow):
             error = ContextOverflow(said)

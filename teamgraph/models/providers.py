@@ -10,9 +10,9 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from teamgraph.errors import DefinitionError, ModelError
+from teamgraph.models.redaction import SECRET_NAME, keep_out_of_logs, redact
 
 HEADER_TEXT = re.compile(r"[ -~]*")
-SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|pass|auth", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,8 @@ class Endpoint(NamedTuple):
         parts = urlsplit(self.url)
         secrets = [self.key, *(value for _, value in self.headers)]
         secrets += [pair.partition("=")[2] for pair in _query(parts, secret=True)]
-        for secret in secrets:
-            token = secret.rpartition(" ")[2]  # a server may quote it without "Bearer"
-            if len(token) > 5:
-                text = text.replace(token, "[secret]")
-        return text
+        # A server may quote a header's value without "Bearer".
+        return redact(text, (secret.rpartition(" ")[2] for secret in secrets))
 
 
 def provider_at(base_url: str | None) -> Provider:
@@ -111,7 +108,7 @@ def public_url(url: str) -> str:
 
 def _query(parts: SplitResult, *, secret: bool) -> list[str]:
     pairs = parts.query.split("&")
-    return [p for p in pairs if p and bool(SECRET_PARAMETER.search(p.partition("=")[0])) == secret]
+    return [p for p in pairs if p and bool(SECRET_NAME.search(p.partition("=")[0])) == secret]
 
 
 def checked_headers(headers: Mapping[str, str] | None) -> tuple[tuple[str, str], ...]:
@@ -145,6 +142,8 @@ def endpoint_for(
         login = unquote(f"{parts.username}:{parts.password or ''}").encode()
         headers = (("Authorization", f"Basic {base64.b64encode(login).decode()}"), *headers)
         parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
+    if _query(parts, secret=True):
+        keep_out_of_logs(address)
     # Providers' own tools take a bare host. For "openai", it could be any server's root.
     root = parts.path.rstrip("/") or ("" if provider is OPENAI else usual.path)
     return Endpoint(parts._replace(path=root + path).geturl(), key, headers, provider is OPENAI)

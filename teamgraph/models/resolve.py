@@ -37,6 +37,8 @@ def resolve_model(value: object) -> Model:
         return _named(name, settings)
     if is_chat_model(value):
         return LangChainModel(value)
+    if is_chat_model(first := getattr(value, "runnable", None)):  # LangChain's `with_fallbacks`
+        return Fallback(first, *getattr(value, "fallbacks", ()))
     what = f"The class {value.__name__}" if isinstance(value, type) else type(value).__name__
     raise DefinitionError(
         f'{what} is not a model. Give a name such as "openai:gpt-5-mini", '

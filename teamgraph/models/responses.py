@@ -107,6 +107,8 @@ class OpenAIResponses(CompatibleModel):
             body["max_output_tokens"] = self.max_tokens
         if self.reasoning_effort:
             body["reasoning"] = {"effort": self.reasoning_effort}
+            if "summary" not in without:  # OpenAI shows no reasoning unless it is asked to
+                body["reasoning"]["summary"] = "auto"
         return body
 
     def _items(self, message: Json, request: Request, without: Set[str]) -> Iterator[Json]:

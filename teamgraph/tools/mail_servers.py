@@ -10,7 +10,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from teamgraph.errors import TeamGraphError, import_extra
-from teamgraph.tools.toolkit import reason, without_secrets
+from teamgraph.models.redaction import redact
+from teamgraph.tools.toolkit import reason
 
 _SECONDS = 30
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
@@ -93,5 +94,5 @@ def _worded(server: str, login: Login) -> Iterator[None]:
         raise TeamGraphError(f"{server} failed: its login takes only ASCII.") from None
     except (OSError, imaplib.IMAP4.error) as error:
         # No cause is kept: some of these errors carry the command that was being sent.
-        said = without_secrets(reason(error), [login.password])
+        said = redact(reason(error), [login.password], shortest=1)
         raise TeamGraphError(f"{server} failed: {said}") from None

@@ -36,7 +36,7 @@ class MCPTools:
         headers: Sent to the URL with each request.
         only: The tools to offer, by the server's names. By default, all.
         prefix: Put before each name, to tell two servers' tools apart.
-        approval: Whether calls ask first. By default, those that the server marks destructive do.
+        approval: Whether calls ask first. By default all do, but those marked as read-only.
         guards: Options of `@tool` by the server's names, as in `{"pay": {"category": "payment"}}`.
         timeout: Seconds for one call.
         connect_timeout: Seconds to start or reach the server, and to list its tools.
@@ -128,16 +128,15 @@ class MCPTools:
                 raise TeamGraphError(self._connection.server.without_secrets(_text(result)))
             return _text(result)
 
-        # A server's hints are not trusted, so they can add a guard and never lift one.
-        hints = offered.annotations
-        destructive = bool(hints and hints.destructive_hint and not hints.read_only_hint)
+        # By the protocol, a tool that says nothing of itself may destroy data.
+        only_reads = bool(offered.annotations and offered.annotations.read_only_hint)
         schema: Json = {"properties": {}} | compact(offered.input_schema)
         made = Tool.from_schema(
             _accepted_name(self.prefix + offered.name),
             (offered.description or "").strip(),
             schema,
             run,
-            approval=destructive if self.approval is None else self.approval,
+            approval=not only_reads if self.approval is None else self.approval,
             timeout=self.timeout,
         )
         return tool(made, **self.guards.get(offered.name, {}))

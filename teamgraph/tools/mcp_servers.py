@@ -7,13 +7,17 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from teamgraph.errors import TeamGraphError
-from teamgraph.tools.toolkit import reason, without_secrets
+from teamgraph.models.redaction import SECRET_NAME, keep_out_of_logs, redact
+from teamgraph.tools.toolkit import reason
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SHORTEST_SECRET = 6
+# In a command: the password of a URL, or the value of a flag such as `--api-key`.
+_GIVEN_SECRET = re.compile(
+    rf"://[^/\s:]*:([^/\s]+)@|(?:{SECRET_NAME.pattern})\w*[= ]([^\s&]+)", re.IGNORECASE
+)
 _LAST_WORDS = 600
 
 
@@ -35,8 +39,8 @@ class Server(ABC):
         return TeamGraphError(f"The MCP server {self.name!r} {what}: {said}")
 
     def without_secrets(self, text: str) -> str:
-        """The server's words, without the variables and headers that it was given."""
-        return without_secrets(text, (s for s in self._secrets if len(s) >= _SHORTEST_SECRET))
+        """The server's words, without the variables, headers and keys that it was given."""
+        return redact(text, self._secrets)
 
     def _filled(self, text: str) -> str:
         """Text with each `${NAME}` replaced from the environment."""
@@ -62,6 +66,7 @@ class CommandServer(Server):
         scripts = [word for word in command[1:] if re.fullmatch(r"@.+|.+\.(py|m?js|ts)", word)]
         super().__init__(" ".join(map(os.path.basename, [command[0], *scripts[:1]])))
         self._command, self._env, self._cwd = command, env, cwd
+        self._secrets.update(map("".join, _GIVEN_SECRET.findall(" ".join(command[1:]))))
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -90,7 +95,7 @@ class HttpServer(Server):
         parts = urlsplit(url)
         super().__init__(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
         self._url, self._headers = url, headers
-        self._secrets.update([parts.query, parts.password or ""])
+        self._secrets.update([*dict(parse_qsl(parts.query)).values(), parts.password or ""])
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -103,6 +108,7 @@ class HttpServer(Server):
                 self._clue = status if response.is_error else ""
 
         self._clue = ""
+        keep_out_of_logs(url := self._filled(self._url))  # many have their key in the path or query
         async with (
             httpx2.AsyncClient(
                 headers=self._private(self._headers),
@@ -111,7 +117,7 @@ class HttpServer(Server):
             ) as http,
             # One call's network error must not end the calls of other runs.
             streamable_http_client(
-                self._filled(self._url), http_client=http, keep_open_on_network_error=True
+                url, http_client=http, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams

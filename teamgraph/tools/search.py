@@ -12,9 +12,10 @@ from pydantic import Field
 
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, suggest
+from teamgraph.models.redaction import keep_out_of_logs, redact
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import Json, clip
-from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting, without_secrets
+from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting
 
 Results = Sequence[Mapping[str, str]]
 """Each has a `title`, a `url` and a `snippet`."""
@@ -111,11 +112,7 @@ class WebSearch(Toolkit):
             raise InvalidInput("The query is empty.")
         search = self.provider if callable(self.provider) else self._search
         results: Results = await call(search, query, count)
-        shown = [
-            f"{hit['title']}\n{hit['url']}\n{clip(hit.get('snippet', ''), _SNIPPET_BYTES)}".strip()
-            for hit in results[:count]
-        ]
-        return "\n\n".join(shown) or "Nothing was found."
+        return "\n\n".join(map(_shown, results[:count])) or "Nothing was found."
 
     async def _search(self, query: str, count: int) -> Results:
         name = self.provider if isinstance(self.provider, str) else _provider_that_is_set()
@@ -126,6 +123,8 @@ class WebSearch(Toolkit):
         if not (needed.isascii() and needed.isprintable()):
             raise TeamGraphError(f"{provider.variable} holds a character that does not belong.")
         url = (self.url or provider.url or needed).rstrip("/")
+        if "@" in url:
+            keep_out_of_logs(url)
         try:
             reply = await _ask(name, provider.request(url, needed, query, count), needed)
             return [
@@ -163,14 +162,19 @@ async def _ask(name: str, request: Json, secret: str) -> bytes:
         ):
             body = await read_body(response, _MAX_REPLY_BYTES)
     except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
-        said = without_secrets(reason(error), [secret])
+        said = redact(reason(error), [secret])
         raise TeamGraphError(f"Cannot reach {name}: {said}") from None
     if response.is_success:
         return body
-    said = without_secrets(body.decode(errors="replace"), [secret])[:300]
+    said = redact(body.decode(errors="replace"), [secret])[:300]
     if name == "searxng" and response.status_code == 403:
         said = "Add `json` to `search.formats` in its settings.yml."
     raise TeamGraphError(f"{name} answered {response.status_code}. {said}")
+
+
+def _shown(hit: Mapping[str, str]) -> str:
+    snippet = clip(hit.get("snippet") or "", _SNIPPET_BYTES)
+    return f"{hit['title']}\n{hit['url']}\n{snippet}".strip()
 
 
 def _line(text: Any) -> str:

@@ -1,7 +1,6 @@
 """What the ready-made toolkits have in common."""
 
 import os
-from collections.abc import Iterable
 
 from teamgraph.spec.tool import Tool
 
@@ -26,13 +25,6 @@ class Toolkit:
 def setting(given: str | None, variable: str) -> str:
     """An argument, or else an environment variable. Read on use, so building needs neither."""
     return (given or os.environ.get(variable, "")).strip()
-
-
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    """A server's words, safe to store: some repeat the key that they refuse."""
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
 
 
 def reason(error: BaseException) -> str:

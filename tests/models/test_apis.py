@@ -40,7 +40,14 @@ async def test_only_what_is_needed_is_sent(server):
     ("api", "expected"),
     [
         (OpenAIChat, {"max_tokens": 9, "reasoning_effort": "low"}),
-        (OpenAIResponses, {"max_output_tokens": 9, "reasoning": {"effort": "low"}, "store": False}),
+        (
+            OpenAIResponses,
+            {
+                "max_output_tokens": 9,
+                "store": False,
+                "reasoning": {"effort": "low", "summary": "auto"},
+            },
+        ),
     ],
 )
 async def test_request_settings(server, api, expected):

@@ -208,3 +208,11 @@ async def test_when_every_fallback_fails_each_cause_is_named():
     with pytest.raises(ContextOverflow, match=r"small: .*do not fit.* down: Boom") as caught:
         await Fallback(small, ScriptedModel([OSError("Boom")], name="down")).complete(ask())
     assert caught.value.window == 2
+
+
+async def test_a_summary_of_reasoning_is_given_up_if_it_is_refused(server):
+    refusal = error("Your organization must be verified to generate reasoning summaries.", 400)
+    model = server.model("m", [refusal, "Hi", "Hi"], api=OpenAIResponses, reasoning_effort="low")
+
+    assert [(await model.complete(ask())).text for _ in range(2)] == ["Hi", "Hi"]
+    assert ["summary" in r.body["reasoning"] for r in server.requests] == [True, False, False]

@@ -1,10 +1,19 @@
 """Each kind of model, at work in a team."""
 
-import pytest
-from langchain_core.language_models import FakeListChatModel
-from pydantic import BaseModel
+import logging
 
-from teamgraph import Agent, Rules, Team
+import pytest
+from langchain_core.language_models import (
+    FakeListChatModel,
+    FakeMessagesListChatModel,
+    GenericFakeChatModel,
+    ParrotFakeChatModel,
+)
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel
+from support.model_server import Raw
+
+from teamgraph import Agent, Rules, RunFailed, Team
 from teamgraph.models import Reply
 from teamgraph.testing import AutoModel, ScriptedModel, UnscriptedCall, call
 
@@ -81,3 +90,74 @@ def test_langchain_fakes_as_lead_and_member():
     events = list(Team("team", [member], mode="route", model=lead).stream("Go"))
 
     assert "".join(event.content for event in events) == events[-1].result.content == "From a"
+
+
+class WithTools(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self.bind(tools=tools, **options)
+
+
+FAKES = {
+    "list": lambda replies: FakeMessagesListChatModel(responses=replies),
+    "generic": lambda replies: GenericFakeChatModel(messages=iter(replies)),
+    "bind_tools": lambda replies: WithTools(messages=iter(replies)),
+    "with_retry": lambda replies: WithTools(messages=iter(replies)).with_retry(),
+    "with_fallbacks": lambda replies: WithTools(messages=iter([])).with_fallbacks(
+        [WithTools(messages=iter(replies))]
+    ),
+}
+
+
+def routed_to(member, streamed):
+    team = Team("team", [member], mode="route", model=ScriptedModel([DELEGATE]))
+    return list(team.stream("Go"))[-1].result if streamed else team.run("Go")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("fake", FAKES)
+def test_a_langchain_member_uses_its_tools(fake, streamed):
+    keys = []
+
+    def note(key: str) -> None:
+        keys.append(key)
+
+    asks = AIMessage("Looking", tool_calls=[{"id": "1", "name": "note", "args": {"key": "k"}}])
+    member = Agent("a", tools=[note], memory=True, model=FAKES[fake]([asks, AIMessage("Noted")]))
+
+    assert (routed_to(member, streamed).content, keys) == ("Noted", ["k"])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_langchain_member_that_replies_with_another_kind_of_message(streamed):
+    assert "Look it up" in routed_to(Agent("a", model=ParrotFakeChatModel()), streamed).content
+
+
+@pytest.mark.parametrize(
+    ("provider", "wanted"),
+    [
+        ("gemini", "'thought_signature': 'skip_thought_signature_validator'"),
+        ("deepseek", "'reasoning_content': ''"),
+    ],
+)
+def test_a_server_that_insists_on_its_reasoning_can_take_over(server, provider, wanted):
+    first = server.model("first", [call("lookup", key="k"), OSError("Down")])
+    second = server.model("second", ["Found"], provider=provider)
+    team = Team("team", [Agent("a", tools=[lookup])], mode="pipeline", model=[first, second])
+
+    assert team.run("Go").content == "Found"
+    assert [wanted in str(request.body) for request in server.requests] == [False, False, True]
+
+
+def test_a_refused_key_is_one_error_and_is_kept_nowhere(server, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    refusal = Raw({"error": {"message": "Bad: sesame-1, sesame-2"}}, 401)
+    address = f"{server.url}?key=sesame-2"
+    model = server.model("m", [refusal], api_key="sesame-1", base_url=address, max_retries=2)
+    team = Team("team", [Agent("a")], model=model, store=tmp_path / "team.db")
+
+    with pytest.raises(RunFailed, match=r"openai:m: HTTP 401.*Check the API key") as caught:
+        team.run("Go")
+
+    stored = [file.read_bytes() for file in tmp_path.iterdir()]
+    assert (len(server.requests), "401 Unauthorized" in caplog.text) == (1, True)
+    assert "sesame" not in str([caught.value, caught.value.__cause__, team, caplog.text, stored])

@@ -5,11 +5,14 @@ import sys
 import traceback
 
 import pytest
+from langchain_core.callbacks import UsageMetadataCallbackHandler
 from langchain_core.language_models import FakeListChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from pydantic import BaseModel
 from support.model_requests import LOOKUP, PNG, Heard, after, ask, tool, with_files
 from support.model_server import Raw
 
+from teamgraph import Agent, Team
 from teamgraph.errors import ContextOverflow, ModelError
 from teamgraph.models import LangChainModel, resolve_model
 from teamgraph.state.files import File
@@ -130,8 +133,6 @@ async def test_a_fake_without_bind_tools_can_be_a_member(listener):
 
     assert (reply.text, reply.usage.estimated, reply.usage.cost) == ("Hello", True, None)
     assert not listener or listener.pieces == list("Hello")
-    with pytest.raises(ModelError, match=r"bind_tools.*'lookup'"):
-        await model.complete(ask(tools=[tool("report"), LOOKUP]))
 
 
 @pytest.mark.parametrize(
@@ -150,3 +151,44 @@ async def test_a_fake_without_bind_tools_can_lead(listener, delegation):
 
     assert (first.calls, second.text) == ([call("delegate", member="a")], "Done")
     assert not listener or listener.pieces == ["Done"]
+
+
+async def test_what_is_bound_to_a_model_is_kept_beside_the_agents_tools(anthropic, listener):
+    from langchain_anthropic import ChatAnthropic
+
+    anthropic.replies.append(message(text("Hi")))
+    counter = UsageMetadataCallbackHandler()
+    chat = ChatAnthropic(model="claude-sonnet-4-6").bind_tools([tool("stale")])
+    chat = chat.bind(max_tokens=7).with_config(callbacks=[counter])
+
+    await resolve_model(chat).complete(ask(tools=[LOOKUP]), listener)
+
+    [sent] = anthropic.requests
+    assert (sent["max_tokens"], [t["name"] for t in sent["tools"]]) == (7, ["lookup"])
+    assert counter.usage_metadata["m"]["output_tokens"] == 20
+
+
+def test_a_dict_in_an_output_is_not_held_to_being_empty(anthropic):
+    class Scores(BaseModel):
+        by_name: dict[str, int]
+
+    anthropic.replies.append(message(text('{"by_name": {"a": 1}}')))
+    result = Team("t", [Agent("a")], mode="pipeline", model=CLAUDE).run("Go", output_schema=Scores)
+
+    assert result.output.by_name == {"a": 1}
+    assert "output_config" not in anthropic.requests[0]
+
+
+async def test_a_key_in_a_plain_field_or_a_header_is_in_no_error():
+    class Careless(FakeListChatModel):
+        api_key: str
+        default_headers: dict
+
+        def _call(self, *_, **__):
+            raise OSError(f"Refused {self.api_key} and {self.default_headers}")
+
+    headers = {"Authorization": "Bearer sesame-2"}
+    chat = Careless(responses=[], api_key="sesame-1", default_headers=headers)
+    with pytest.raises(ModelError, match="Refused") as caught:
+        await resolve_model(chat).complete(ask())
+    assert "sesame" not in str(caught.value)

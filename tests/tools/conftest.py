@@ -19,6 +19,18 @@ def no_real_accounts(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(scope="session")
+def stranger(tmp_path_factory):
+    trustme.CA().cert_pem.write_to_path(path := tmp_path_factory.mktemp("tls") / "stranger.pem")
+    return str(path)
+
+
+@pytest.fixture(autouse=True)
+def one_authority(monkeypatch, stranger):
+    """Loading all of the system's authorities would be most of the work of each connection."""
+    monkeypatch.setenv("SSL_CERT_FILE", stranger)
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -12,9 +12,10 @@ from mcp.types import ToolAnnotations
 server = MCPServer("shop", log_level="ERROR")
 refunds = []
 meeting = asyncio.Barrier(2)
+READS = ToolAnnotations(read_only_hint=True)
 
 
-@server.tool()
+@server.tool(annotations=READS)
 def pid() -> int:
     """The server's process."""
     return os.getpid()
@@ -34,7 +35,7 @@ def refund(order: int) -> str:
     return f"Refunded {order}."
 
 
-@server.tool()
+@server.tool(annotations=READS)
 def refund_count(order: int) -> int:
     return refunds.count(order)
 
@@ -44,12 +45,12 @@ def wipe() -> str:
     return "Wiped."
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(destructive_hint=False))
 def photo() -> Image:
     return Image(data=b"\x89PNG", format="png")
 
 
-@server.tool()
+@server.tool(annotations=READS)
 async def meet() -> int:
     """Returns only once two calls are here at the same time."""
     await meeting.wait()

@@ -137,7 +137,7 @@ def test_what_cannot_be_read_is_named(files, folder):
         huge.truncate(21 * 2**20)
     problems = {
         "photo.png": "not text in UTF-8",
-        "torn.pdf": "Cannot read the PDF",
+        "torn.pdf": "not a readable PDF",
         "pipe": "not a file",
     }
     problems |= {"huge": "20 MB", "gone": "No file", "loop": "No file", "n" * 300: "too long"}

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import logging
 import socket
 import subprocess
 import sys
@@ -87,7 +88,11 @@ async def test_tools_are_listed_and_called(shop):
     assert await tools["refund"](order=1) == "Refunded 1."
     assert await tools["orders_wipe"]() == "Wiped."
     assert await tools["photo"]() == "[Not shown: image/png]"
-    assert [name for name, tool in tools.items() if tool.approval] == ["orders_wipe"]
+    assert [name for name, tool in tools.items() if not tool.approval] == [
+        "pid",
+        "refund_count",
+        "meet",
+    ]
     with pytest.raises(TeamGraphError, match="no such order"):
         await tools["refund"](order=-1)
 
@@ -128,6 +133,25 @@ def test_guards_and_rules_hold(http):
     assert "Wiped" not in wiped
 
 
+def test_an_unmarked_tool_asks_unless_told_not_to(http):
+    team, _ = team_with(MCPTools(http.url, headers=KEY), call("refund", order=18))
+    assert [asked.tool for asked in team.run("Go.").requirements] == ["refund"]
+
+    trusted = MCPTools(http.url, headers=KEY, approval=False)
+    team, model = team_with(trusted, call("refund_count", order=18), call("refund", order=18))
+    team.run("Go.")
+    assert results(model) == ["0", "Refunded 18."]
+
+
+async def test_a_key_in_the_address_is_in_no_log(http, caplog, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("SHOP_TOKEN", "hunter2-token")
+    await MCPTools(http.url + "?token=${SHOP_TOKEN}", headers=KEY).tools()
+
+    assert f"POST http://127.0.0.1:{http.port}/..." in caplog.text
+    assert "hunter2" not in caplog.text and "open-sesame" not in caplog.text
+
+
 async def test_a_sync_run_and_an_async_run_share_a_server_and_one_ends_first(shop):
     ended = asyncio.Event()
 
@@ -147,7 +171,8 @@ async def test_a_sync_run_and_an_async_run_share_a_server_and_one_ends_first(sho
 
 def test_a_command_that_dies_is_a_tool_error_and_is_started_again(stdio):
     team, model = team_with(stdio, call("pid"), call("die"), call("pid"))
-    assert team.run("Go.").status == "completed"
+    paused = team.run("Go.")
+    assert team.resume(paused.thread_id, paused.requirements[0].approve()).status == "completed"
     first, error, second = results(model)
     assert "shop_server.py' stopped answering, and the call may or may not have run" in error
     assert int(first) != int(second)
@@ -180,11 +205,15 @@ def python(program):
     return [sys.executable, "-c", program]
 
 
+ECHO = python("import sys; exit(str(sys.argv))")
+
+
 @pytest.mark.parametrize(
     ("command", "problem"),
     [
         ("no-such-program --token open-sesame", "No such file"),
-        (python("import os; exit('Bad key ' + os.environ['KEY'])"), r"Bad key \*\*\*"),
+        (python("import os; exit('Bad key ' + os.environ['KEY'])"), r"Bad key \[secret"),
+        ([*ECHO, "--api-key", "hunter2-key", "db://me:hunter2-word@host"], "api-key.*db://me"),
         ("program ${NOT_SET}", "needs the environment variable NOT_SET"),
     ],
 )
@@ -192,7 +221,8 @@ async def test_a_command_that_cannot_start_says_why_and_shows_no_secret(command,
     toolkit = MCPTools(command, env={"KEY": "open-sesame"})
     with pytest.raises(TeamGraphError, match=f"is not available.*{problem}") as raised:
         await toolkit.tools()
-    assert "open-sesame" not in "".join(traceback.format_exception(raised.value)) + repr(toolkit)
+    shown = "".join(traceback.format_exception(raised.value)) + repr(toolkit)
+    assert "open-sesame" not in shown and "hunter2" not in shown
 
 
 async def test_a_silent_command_is_given_up():

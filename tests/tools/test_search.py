@@ -49,12 +49,21 @@ async def test_the_environment_picks_the_provider_when_it_is_used(site, monkeypa
 async def test_a_function_is_a_provider():
     search = WebSearch(lambda query, count: [{"title": query, "url": "u", "snippet": str(count)}])
     assert await search.web_search("tea", 2) == "tea\nu\n2"
+    bare = WebSearch(lambda query, count: [{"title": query, "url": "u", "snippet": None}])
+    assert await bare.web_search("tea") == "tea\nu"
+
+
+async def test_a_password_in_the_address_is_in_no_log(site, caplog):
+    caplog.set_level("DEBUG")
+    site.page("/search", '{"results": []}')
+    await WebSearch("searxng", url=f"http://me:hunter22@{site.host}").web_search("tea")
+    assert "200 OK" in caplog.text and "hunter22" not in caplog.text
 
 
 @pytest.mark.parametrize(
     ("provider", "body", "status", "problem"),
     [
-        ("tavily", f"{KEY} is wrong", 401, r"401\. \*\*\* is wrong"),
+        ("tavily", f"{KEY} is wrong", 401, r"401\. \[secret\] is wrong"),
         ("tavily", "<html>", 200, "does not hold search results"),
         ("tavily", '{"detail": "down"}', 200, "does not hold search results"),
         ("searxng", "Forbidden", 403, "search.formats"),
