@@ -1,7 +1,5 @@
-import os
-import shutil
-
 import pytest
+from support.programs import program
 from support.web import TOKEN, Served, Shop
 
 from teamgraph.web import create_app
@@ -40,25 +38,14 @@ def web(serve, shop):
     return serve(shop.team)
 
 
-@pytest.fixture(scope="session")
-def program():
-    def find(name):
-        if not (path := shutil.which(name)):
-            leave_out = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            leave_out(f"Needs {name}.")
-        return path
-
-    return find
-
-
 @pytest.fixture(scope="module")
-def browser(program):
+def browser():
     """For one module only: while Playwright is open, no async test can run."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
+        yield playwright.chromium.launch(executable_path=program("chromium", "chromium"))
 
 
 @pytest.fixture

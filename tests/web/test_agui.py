@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
+from support.programs import program
 from support.web import TOKEN, Shop
 
 from teamgraph import Agent, Limits, Team
@@ -18,14 +19,14 @@ EVENT = TypeAdapter(Event)
 
 
 @pytest.fixture(scope="module")
-def node(program, request):
+def node(request):
     folder = request.config.cache.mkdir("agui_client")
     shutil.copytree(Path(__file__).with_name("agui_client"), folder, dirs_exist_ok=True)
-    npm = [program("npm"), "--prefix", folder]
+    npm = [program("npm", "npm"), "--prefix", folder]
     if subprocess.run([*npm, "ls"], capture_output=True).returncode:
         subprocess.run([*npm, "install", "--ignore-scripts", "--no-audit"], check=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([program("node"), folder / "drive.js"], **pipes) as process:
+    with subprocess.Popen([program("node", "nodejs"), folder / "drive.js"], **pipes) as process:
         yield process
 
 
@@ -86,6 +87,12 @@ def test_inputs_limits_and_failures(run, serve):
     assert done["messages"][-1]["content"] == "In short: Shipped to Rue A, floor 2."
     assert "jammed" in of_type(run(web, "break"), "SUBAGENT_ERROR")[0]["message"]
     assert run(web, "crash")["events"][-1]["type"] == "RUN_ERROR"
+
+
+def test_an_image_reaches_the_team(run, web, shop):
+    source = {"type": "data", "value": "R0lGODlh", "mimeType": "image/gif"}
+    run(web, [{"type": "text", "text": "say seen"}, {"type": "image", "source": source}])
+    assert b"GIF89a" in shop.model.requests[0].files.values()
 
 
 def test_a_swarm_asks_the_user(run, serve):

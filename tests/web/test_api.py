@@ -177,7 +177,7 @@ def test_the_openapi_document_is_valid_whole_and_true(web):
         jsonschema.validate(response.json(), schema)
 
 
-def test_replicas_share_teams_and_threads(serve, any_store):
+def test_one_server_decides_what_another_began(serve, any_store):
     shops = [Shop(), Shop()]
     one, other = (serve(shop.team, store=any_store) for shop in shops)
     paused = one.run("refund", thread_id="t")

@@ -39,6 +39,12 @@ def test_a_stream_holds_the_answer_alone(client):
     assert reply.usage.total_tokens > 0
 
 
+def test_an_image_reaches_the_team(client, shop):
+    image = {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}}
+    client.chat.completions.create(**asking([{"type": "text", "text": "say seen"}, image]))
+    assert b"GIF89a" in shop.model.requests[0].files.values()
+
+
 def test_structured_output(client):
     class Total(BaseModel):
         amount: int

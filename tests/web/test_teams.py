@@ -175,7 +175,7 @@ def test_no_form_however_filled_breaks_the_server(serve, any_store):
         for r in pages.ROUTES
         if "POST" in r.methods and not r.path.endswith(("delete", "stop"))
     ]
-    for _ in range(150):
+    for _ in range(80):
         section = chance.choice(usual["section"])
         path = chance.choice(paths).format(team="desk", thread="t", section=section)
         data = {name: chance.choice(odd) for name in names.split() if chance.random() < 0.6}

@@ -30,6 +30,13 @@ if (scroller) {
   on("gone", "#live", () => location.reload());
 }
 
+/** On a phone the graph is wider than its box. */
+function showCurrentNode() {
+  const graph = document.querySelector(".graph");
+  const node = graph?.querySelector(".current")?.getBoundingClientRect();
+  if (node) graph.scrollLeft += node.x + node.width / 2 - innerWidth / 2;
+}
+
 const slider = document.getElementById("slider");
 if (slider) {
   const slideTo = (step) => {
@@ -50,5 +57,7 @@ if (slider) {
     const { last, following } = document.querySelector("#position output").dataset;
     slider.max = last;
     if (following !== undefined) slider.value = last;
+    showCurrentNode();
   });
+  showCurrentNode();
 }
