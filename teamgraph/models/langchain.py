@@ -218,7 +218,8 @@ class LangChainModel(CatalogModel):
         from langchain_core.messages.ai import add_ai_message_chunks
 
         messages, model = to_langchain(request, self), _unwrapped(chat)
-        if chat is model and (schema := self._native_schema(request)):
+        is_wrapped = chat is not model  # `with_structured_output` would drop what a wrapper adds
+        if (schema := self._native_schema(request)) and not is_wrapped:
             held = model.with_structured_output(schema, method="json_schema", include_raw=True)
             message = (await held.ainvoke(messages))["raw"]
             read_content(message, draft)

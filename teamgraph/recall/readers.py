@@ -42,9 +42,10 @@ def _read_text(data: bytes) -> Iterator[tuple[None, str]]:
 
 
 def _read_html(data: bytes) -> Iterator[tuple[None, str]]:
-    from w3lib.encoding import html_to_unicode
+    from w3lib.encoding import html_body_declared_encoding, html_to_unicode
 
-    _, html = html_to_unicode(None, data)
+    declared = html_body_declared_encoding(data)
+    html = html_to_unicode(None, data)[1] if declared else plain_text(data)
     yield None, html_text(html)
 
 

@@ -74,6 +74,16 @@ def test_reasoning_survives_the_store_and_stays_with_its_agent(server, api, tmp_
     assert (result.content, result.usage.total_tokens) == ("Done", server.usage.total_tokens)
 
 
+def test_native_reasoning_arrives_as_events_and_not_as_the_answer(server, api):
+    model = server.model("m", [Reply("Yes", reasoning="Let me see")], api=api)
+    events = list(
+        Team("team", [Agent("a")], mode="pipeline", model=model).stream("Go", events="all")
+    )
+
+    assert [e.text for e in events if e.type == "reasoning_completed"] == ["Let me see"]
+    assert "".join(event.content for event in events) == "Yes"
+
+
 def test_a_fallback_learns_a_window_from_an_overflow(server):
     small = server.model("small", lambda _: "Short", window=500)
     down = server.model("down", lambda _: OSError("Down"))

@@ -71,10 +71,10 @@ def test_a_resumed_run_remembers_for_the_threads_user(any_store):
     assert (len(team.memories(user_id="u1")), len(team.memories())) == (1, 0)
 
 
-def test_a_replay_neither_reads_nor_changes_memory_or_files(any_store, write):
+def test_a_replay_neither_reads_nor_changes_memory_or_files(write):
     write({"docs/a.md": "Tea costs 3."})
     calls = [call("remember", fact="Asked of tea"), call("search_knowledge", query="tea")]
-    team, _ = solo([calls, "It is 3."], memory=True, knowledge=Knowledge("docs"), store=any_store)
+    team, _ = solo([calls, "It is 3."], memory=True, knowledge=Knowledge("docs"))
     team.memories().add("Likes tea")
     result = team.run("What does tea cost?")
     team.memories().clear()
@@ -83,28 +83,26 @@ def test_a_replay_neither_reads_nor_changes_memory_or_files(any_store, write):
     assert len(team.memories()) == 0
 
 
-def test_a_search_is_not_made_again_after_a_pause(any_store, write):
+def test_a_search_is_not_made_again_after_a_pause(write):
     @tool(approval=True)
     def order() -> str:
         return "Ordered."
 
     write({"docs/a.md": "Tea costs 3."})
     script = [[call("order"), call("search_knowledge", query="tea")], "Done."]
-    team, model = solo(
-        script, agent={"tools": [order]}, knowledge=Knowledge("docs"), store=any_store
-    )
+    team, model = solo(script, agent={"tools": [order]}, knowledge=Knowledge("docs"))
     paused = team.run("Order tea")
     write({"docs/a.md": "Tea costs 4."})
     team.resume(paused.thread_id, paused.requirements[0].approve())
     assert tool_result(model) == "[Source: docs/a.md]\nTea costs 3."
 
 
-def test_members_search_the_teams_files_and_their_own(any_store, write):
+def test_members_search_the_teams_files_and_their_own(write):
     write({"all/a.md": "Pay day is Friday.", "hr/b.md": "Pay rises are secret."})
     hr, it = (ScriptedModel([call("search_knowledge", query="pay"), "Ok."]) for _ in "12")
     inner = Team("inner", [Agent("it", model=it)], mode="pipeline")
     members = [Agent("hr", knowledge=Knowledge("hr"), model=hr), inner]
-    Team("staff", members, mode="pipeline", knowledge=Knowledge("all"), store=any_store).run("Hi")
+    Team("staff", members, mode="pipeline", knowledge=Knowledge("all")).run("Hi")
     assert sorted(re.findall(r"Source: (.*)]", tool_result(hr))) == ["all/a.md", "hr/b.md"]
     assert re.findall(r"Source: (.*)]", tool_result(it)) == ["all/a.md"]
 

@@ -21,9 +21,10 @@ def test_text_as_people_save_it(encoding, newline):
     assert read("a.md", ENGLISH.replace("\n", newline).encode(encoding)) == [ENGLISH]
 
 
-def test_an_older_encoding_is_refused_and_never_guessed_at():
+@pytest.mark.parametrize("name", ["a.txt", "a.html"])
+def test_an_older_encoding_is_refused_and_never_guessed_at(name):
     with pytest.raises(Unreadable, match="Save it as UTF-8"):
-        read("a.txt", "Price: £5".encode("cp1252"))  # the same bytes are "Ł5" in cp1250
+        read(name, "Price: £5".encode("cp1252"))  # the same bytes are "Ł5" in cp1250
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "shift_jis", "euc-jp"])
