@@ -1,12 +1,13 @@
 """Words as they are indexed and ranked: alike on every database, and in any script."""
 
+import functools
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+from snowballstemmer.english_stemmer import EnglishStemmer
 
 _HAN = "\u3005\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 # Thai, Lao, Burmese, Khmer, kana and Hangul. No space marks off their words.
@@ -30,10 +31,15 @@ def terms_of(text: str) -> list[str]:
     bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
     text = unicodedata.normalize("NFC", bare).replace("_", " ")
     words = _WORD.findall(_RUN.sub(" ", text))
-    terms: list[str] = Stemmer("english", 0).stemWords(words)  # a stemmer serves one thread only
+    terms = list(map(_stem, words))
     for run in _RUN.findall(text):
         terms += (run[start : start + 2] for start in range(max(len(run) - 1, 1)))
     return terms + _IDEOGRAPH.findall(text)
+
+
+@functools.lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    return str(EnglishStemmer().stemWord(word))  # a stemmer serves one thread only
 
 
 def indexed(text: str) -> str:
