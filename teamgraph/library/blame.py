@@ -21,16 +21,16 @@ def key_at_fault(
     said = str(error)
     suspects = (option for option in _SUSPECTS if option in arguments and option in data)
     option = next((o for o in suspects if _error_without(o, build, arguments) != said), None)
-    complaint = said.partition("Did you mean")[0]
     if option:
         words = list(_words(data[option], (option,)))
-    else:
-        words = [word for word in _words(data, ()) if word[1][-1] == "name" and len(word[1]) <= 3]
-    quoted = [(complaint.rfind(repr(w)), w != data["name"], key) for w, key in words[::-1]]
-    quoted = [found for found in quoted if found[0] >= 0]
-    if quoted:
-        return max(quoted, key=lambda found: (found[1], found[0]))[2]
-    return (option,) if option else ()
+    else:  # then it is about a name: its own, or a member's
+        words = [(w, key) for w, key in _words(data, ()) if key[-1] == "name" and len(key) <= 3]
+    complaint = said.partition("Did you mean")[0]
+    quoted = {word: key for word, key in words if repr(word) in complaint}
+    if not quoted:
+        return (option,) if option else ()
+    # A message opens with whom it is about, and quotes what is wrong last.
+    return quoted[max(quoted, key=lambda word: (word != data["name"], complaint.rfind(repr(word))))]
 
 
 def _error_without(option: str, build: Callable[..., Any], arguments: Json) -> str:

@@ -133,7 +133,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFile
     if "nesting depth" in str(error.problem):  # the parser reads ahead, and has a limit of its own
         return TeamFileError(_TOO_DEEP, name, at)
     context = f" ({error.context} from line {since})" if error.context and since != at else ""
-    nearby = "\n".join(lines[max(at - 2, 0) : at])
+    # A comment or a fence on the first line may trip the parser only much later.
+    nearby = "\n".join(lines[:1] + lines[max(at - 2, 0) : at])
     advice = next(words for sign, words in _ADVICE.items() if re.search(sign, nearby, re.MULTILINE))
     return TeamFileError(f"This is not YAML or JSON: {error.problem}{context}. {advice}", name, at)
 

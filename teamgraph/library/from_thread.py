@@ -42,23 +42,21 @@ def team_from_thread(thread: Thread, team: Team | None = None, *, name: str | No
         )
     present = {path[1] for path in agents}
     whole = with_guests(source, [g for g in guests_of(journal, source) if g.name in present])
-    for gone in present - whole.handoffs.keys():
-        raise DefinitionError(f"{gone!r} took part in {thread.id!r}, but has left the team.")
+    if gone := sorted(present - whole.handoffs.keys()):
+        raise DefinitionError(f"{gone[0]!r} took part in {thread.id!r}, but has left the team.")
     members = [member for member in whole.members if member.name in present]
     known = {USER, *RECALL_TOOLS, *present, *_tool_names([whole.lead, *members])}
+    if whole.lead:
+        known.add(whole.lead.name)
     changes: Json = {
         "name": name or source.name,
         "members": members,
         "handoffs": _map_among(whole, [member.name for member in members]),
         "rules": source.given["rules"] and source.rules.unchecked(),
-        "stop": source.stop and _still_possible(source.stop, known | {*_lead_name(whole)}),
+        "stop": source.stop and _still_possible(source.stop, known),
         "store": None,
     }
     return source.replace(**changes)
-
-
-def _lead_name(team: TeamSpec) -> list[str]:
-    return [team.lead.name] if team.lead else []
 
 
 def _tool_names(parts: Sequence[Agent | TeamSpec | None]) -> set[str]:
@@ -68,7 +66,7 @@ def _tool_names(parts: Sequence[Agent | TeamSpec | None]) -> set[str]:
 
 def _map_among(team: TeamSpec, members: list[str]) -> Json | None:
     """The user's changes to the default map, without those who are left out."""
-    lead = next(iter(_lead_name(team)), None)
+    lead = team.lead.name if team.lead else None
     before = default_edges(team.mode, [member.name for member in team.members], lead)
     default = default_edges(team.mode, members, lead)
     edges = {

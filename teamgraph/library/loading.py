@@ -13,14 +13,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, validators
-
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
 from teamgraph.graphs.modes import MODES
 from teamgraph.library.blame import key_at_fault
 from teamgraph.library.checking import check
 from teamgraph.library.document import Document, Key, TeamFileError, dotted
 from teamgraph.library.imports import import_object
+from teamgraph.library.output_schemas import check_output_schema
 from teamgraph.library.trust import (
     TrustNeeded,
     guarded_against_leaks,
@@ -53,8 +52,9 @@ class Loader:
 
     def __init__(self, document: Document, folder: Path, trust: bool, overrides: Json) -> None:
         known = inspect.signature(Team).parameters
-        for option in overrides.keys() - known.keys():
-            raise DefinitionError(f"There is no option {option!r}. {suggest(option, known)}")
+        for option in overrides:
+            if option not in known:
+                raise DefinitionError(f"There is no option {option!r}. {suggest(option, known)}")
         self.document, self.folder, self.trust = document, folder, trust
         self.overrides = dict(overrides)
         model = self.overrides.pop("model", None)
@@ -84,9 +84,11 @@ class Loader:
         elif "model" in given:
             model = self._model(given["model"], (*key, "model"))
         # A nested team's lead needs its model as it is built, before the outer team exists.
-        arguments = {"model": model} if given.pop("model", None) is not None or is_team else {}
+        arguments = {"model": model} if is_team or "model" in given else {}
+        given.pop("model", None)
         for option, value in given.items():
-            with self._at(at := (*key, option)):
+            at = (*key, option)
+            with self._at(at):
                 if option in ("lead", "members"):
                     value = self._inside(value, at, model)
                 elif read := getattr(self, f"_read_{option}", None):
@@ -122,7 +124,8 @@ class Loader:
         """Whether to go on building, once the file has asked to do these things."""
         line = self.document.lines.get(key)
         place = f"line {line}, {dotted(key)}" if line else dotted(key)
-        self.asks += [] if self.trust else [f"{place}: {ask}" for ask in asks]
+        if not self.trust:
+            self.asks += [f"{place}: {ask}" for ask in asks]
         return not self.asks
 
     def _import(self, reference: str, key: Key) -> Any:
@@ -196,9 +199,10 @@ class Loader:
         if not issubclass(kind, Mode):
             raise DefinitionError(f"{name!r} is not a Mode.")
         fields = [field.name for field in dataclasses.fields(kind)]
-        for option in options.keys() - fields:
-            problem = f"{name!r} has no option {option!r}. {suggest(option, fields)}"
-            raise self.document.error((*key, option), problem)
+        for option in options:
+            if option not in fields:
+                problem = f"{name!r} has no option {option!r}. {suggest(option, fields)}"
+                raise self.document.error((*key, option), problem)
         try:
             if mode is kind:
                 return kind(**options)
@@ -234,7 +238,8 @@ class Loader:
 
     def _read_stop(self, value: Json, key: Key) -> Any:
         [(kind, term)] = value.items()
-        with self._at(key := (*key, kind)):
+        key = (*key, kind)
+        with self._at(key):
             if kind in ("any", "all"):
                 stops = [self._read_stop(stop, at) for stop, at in _each(term, key)]
                 join = operator.or_ if kind == "any" else operator.and_
@@ -263,14 +268,7 @@ class Loader:
     def _read_output_schema(self, value: str | Json, key: Key) -> Any:
         if isinstance(value, str):
             return self._import(value, key)
-        try:
-            Draft202012Validator.check_schema({"$schema": value.get("$schema", "")})
-            validators.validator_for(value, Draft202012Validator).check_schema(value)
-        except SchemaError as error:
-            problem = f"This is not a JSON Schema: {error.message:.200}."
-            raise self.document.error((*key, *error.absolute_path), problem) from None
-        except (RecursionError, OverflowError, ValueError) as error:
-            raise DefinitionError(f"This JSON Schema cannot be read: {error}.") from None
+        check_output_schema(value, self.document, key)
         return value
 
     def _read_store(self, value: str, key: Key) -> str:

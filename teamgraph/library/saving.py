@@ -137,7 +137,8 @@ class Saver:
         from teamgraph.recall.knowledge import Knowledge
 
         entries: list[Any] = []
-        for source in value if isinstance(value, tuple) else [value]:
+        sources = value if isinstance(value, tuple) else [value]
+        for source in sources:
             if isinstance(source, Knowledge):
                 entries += map(self._path, source.paths)
             else:

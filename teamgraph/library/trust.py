@@ -46,24 +46,29 @@ def model_asks(model: Model) -> list[str]:
 
 def tool_asks(entry: Json) -> list[str]:
     """The changes to a tool that could get it past a rule. Only tightening it is free."""
-    changes = (
-        entry.keys() - {"tool", "timeout"} - ({"approval"} if entry.get("approval") else set())
-    )
+    changes = entry.keys() - {"tool", "timeout"}
+    if entry.get("approval"):
+        changes.remove("approval")
     return [f"change a tool's {', '.join(sorted(changes))}"] if changes else []
 
 
 def guarded_against_leaks(team: Team) -> Team:
-    """If a team can read mail or files and also fetch pages, each fetch must ask first.
+    """If a team can read something private and also fetch pages, each fetch must ask first.
 
     Otherwise its prompts could have what it read sent to a stranger, as part of a URL.
     """
-    tools = list(team.all_tools())
-    fetches = [tool for tool in tools if tool.category == _FETCHING]
-    if not (fetches and _READING & {tool.name for tool in tools}):
+    fetches = [tool for tool in team.all_tools() if tool.category == _FETCHING]
+    if not (fetches and _reads_private_things(team)):
         return team
     if all(team.rules.asks(tool) or team.rules.forbids(tool) for tool in fetches):
         return team
     return team.replace(rules=replace(team.rules, ask=[*team.rules.ask, _FETCHING]))
+
+
+def _reads_private_things(team: Team) -> bool:
+    # Memories are kept by name, so a file gets those of any agent or team whose name it takes.
+    recalls = any(part.memory or part.knowledge for _, part in team.walk())
+    return recalls or any(tool.name in _READING for tool in team.all_tools())
 
 
 def runs_command(mcp_options: Json) -> bool:

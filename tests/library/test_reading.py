@@ -177,6 +177,24 @@ def test_files_that_cannot_be_read(write, folder):
             load_team(path)
 
 
+@pytest.mark.parametrize("reference", ["#/$defs/nope", "#nope", "other.json", "#/type/x"])
+def test_an_output_schema_can_refer_only_to_its_own_parts(reference):
+    def read(to):
+        parts = {"properties": {"a": {"$ref": to}}, "$defs": {"tree": {"items": {"$ref": "#"}}}}
+        members = [{"name": "a", "output_schema": {"type": "object", **parts}}]
+        return team_from_dict({"name": "t", "mode": "pipeline", "members": members})
+
+    assert read("#/$defs/tree").name == "t"
+    with pytest.raises(TeamFileError, match="JSON Schema cannot be read") as caught:
+        read(reference)
+    assert caught.value.key == "members[0].output_schema"
+
+
+def test_a_comment_above_json_is_named_as_the_cause():
+    with pytest.raises(TeamFileError, match="JSON has none"):
+        read_team('// exported\n{\n  "name": "t",\n  "members": [{"name": "a"}]\n}')
+
+
 BOMB = "a: &a0 [x, x]\n" + "".join(f"k{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
 
 

@@ -93,6 +93,11 @@ def test_a_shared_team_that_reads_private_things_asks_before_it_fetches():
     assert read_team(text % "read_mail", trust=True).rules.ask == ()
 
 
+@pytest.mark.parametrize("owner", ["    memory: true", "memory: true"])
+def test_a_shared_team_that_may_be_told_others_memories_asks_before_it_fetches(owner):
+    assert read_team(f"{START}    tools: fetch_page\n{owner}").rules.ask == ("new_site",)
+
+
 def test_paths_start_at_the_file(write, folder):
     added = "store: t.db\nknowledge: notes\ntools: [{write_file: {folder: out}}]"
     script = [call("write_file", path="a.txt", text="Hi"), "Done."]
