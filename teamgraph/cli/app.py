@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from teamgraph import errors
-from teamgraph.cli.output import complain, note
+from teamgraph.cli.output import complain, explained, note
 
 COMPLETED, FAILED, WRONG_USE, PAUSED, STOPPED = range(5)
 EXIT_CODES = {"completed": COMPLETED, "paused": PAUSED, "stopped": STOPPED, "cancelled": STOPPED}
@@ -43,10 +43,13 @@ class App(click.Group):
         except (KeyboardInterrupt, click.Abort):
             note("\nStopped.")
             ctx.exit(STOPPED)
-        except BrokenPipeError:
-            raise  # click ends quietly, as `| head` expects
-        except (errors.TeamGraphError, OSError) as error:
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise  # click knows these, and ends quietly on the last, as `| head` expects
+        except Exception as error:
             if os.environ.get("TEAMGRAPH_DEBUG"):
                 raise
-            complain(error)
+            if isinstance(error, errors.TeamGraphError | OSError):
+                complain(error)
+            else:  # a traceback would print a model's text as it is
+                note(f"Error: {explained(error)}\nTEAMGRAPH_DEBUG=1 shows the traceback.", fg="red")
             ctx.exit(WRONG_USE if isinstance(error, _MISTAKES) else FAILED)

@@ -135,9 +135,11 @@ def new_file(path: str) -> str:
 
 
 def duration(text: str) -> timedelta:
-    """A length of time, such as `90m` or `30 days`."""
+    """A length of time, such as `90min` or `30 days`."""
     found = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
+    if found and found[2] == "m":  # one who means six months must not prune all but six minutes
+        raise ValueError(f"{text!r} may be minutes or months. Write {found[1]}min, or give days.")
     for unit in ("seconds", "minutes", "hours", "days", "weeks"):
         if found and unit.startswith(found[2]):
             return timedelta(**{unit: float(found[1])})
-    raise ValueError(f"{text!r} is not a length of time, such as 90m, 12h, 30d or 2w.")
+    raise ValueError(f"{text!r} is not a length of time, such as 90min, 12h, 30d or 2w.")

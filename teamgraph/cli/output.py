@@ -5,6 +5,8 @@ import os
 import shlex
 import shutil
 import sys
+import sysconfig
+import traceback
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -12,8 +14,10 @@ from typing import Any
 
 import click
 
+import teamgraph
 from teamgraph.views.terminal_text import json_text, one_line, printable
 
+_LIBRARIES = (*teamgraph.__path__, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 _COLOURS = {"completed": "green", "paused": "yellow", "interrupted": "yellow", "failed": "red"}
 _IN_OUR_TERMS = {
     "run(None)": "`teamgraph continue`",
@@ -22,6 +26,7 @@ _IN_OUR_TERMS = {
     "another thread_id": "another --id",
     "trust=True, or --trust in the terminal": "--trust",
     ", or pass api_key=": "",
+    " Pass live objects as deps.": "",
     "strict=False": "--no-strict",
     "`live`": "--live",
 }
@@ -42,8 +47,24 @@ def complain(error: Exception) -> None:
     note(f"Error: {message}", fg="red")
 
 
+def explained(error: Exception) -> str:
+    """An error, with the last line of the user's own code that led to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    where = f" ({short_path(own[-1].filename)}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
 def print_json(data: Any) -> None:
     click.echo(json_text(data, indent=2).encode())
+
+
+def print_result(text: str, data: Any, *, as_json: bool) -> None:
+    """What a command made or did: one line for a person, or data for `--json`."""
+    if as_json:
+        print_json(data)
+    else:
+        say(text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -3,17 +3,12 @@
 import importlib
 import importlib.util
 import sys
-import sysconfig
-import traceback
 from pathlib import Path
 from types import ModuleType
 
-import teamgraph
-from teamgraph.cli.output import short_path
+from teamgraph.cli.output import explained, short_path
 from teamgraph.errors import DefinitionError, suggest
 from teamgraph.team import Team
-
-_LIBRARIES = (*teamgraph.__path__, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
 
 def python_team(module: str, name: str) -> Team:
@@ -24,7 +19,7 @@ def python_team(module: str, name: str) -> Team:
         if callable(found := getattr(loaded, name, None)):
             found = found()
     except Exception as error:
-        raise DefinitionError(f"Cannot load {label}: {_explained(error)}") from error
+        raise DefinitionError(f"Cannot load {label}: {explained(error)}") from error
     if isinstance(found, Team):
         return found
     names = vars(loaded)
@@ -33,13 +28,13 @@ def python_team(module: str, name: str) -> Team:
         raise DefinitionError(f"{name!r} in {label} is of type {type(found).__name__}, not a Team.")
     if name:
         raise DefinitionError(f"{label} has no team {name!r}. {suggest(name, teams)}")
+    if not teams:
+        raise DefinitionError(f"{label} has no Team at its top level.")
     nested = [member for team in teams.values() for member in team.members]
     outermost = {team: key for key, team in teams.items() if team not in nested}
-    if len(outermost) != 1:
-        choice = f"Say which: {', '.join(f'{label}:{key}' for key in outermost.values())}."
-        raise DefinitionError(
-            f"{label} has {len(outermost)} teams. {choice if teams else ''}".strip()
-        )
+    if len(outermost) > 1:
+        choices = ", ".join(f"{label}:{key}" for key in outermost.values())
+        raise DefinitionError(f"{label} has {len(outermost)} teams. Say which: {choices}.")
     return next(iter(outermost))
 
 
@@ -57,11 +52,3 @@ def _from_file(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _explained(error: Exception) -> str:
-    """An error, with the last line of the user's own code that led to it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    where = f" ({short_path(own[-1].filename)}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{where}"

@@ -13,7 +13,7 @@ from teamgraph.cli.app import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.asking import ask
 from teamgraph.cli.options import Options
 from teamgraph.cli.origins import origin_of, remembered_source
-from teamgraph.cli.output import complain, note, print_json, say, suggest_commands
+from teamgraph.cli.output import complain, note, print_json, print_result, suggest_commands
 from teamgraph.cli.stores import find_thread, open_team, store_for, store_words
 from teamgraph.cli.teams import Source
 from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDecision
@@ -147,11 +147,10 @@ class Work:
     def _submit(self, order: Order) -> None:
         journal = Journal(self.team.storage, order.thread_id)
         wait(admit(journal, self.team.seats, order, "queue"))
-        if self.options.json:
-            print_json({"status": journal.row.true_status, "thread_id": order.thread_id})
-        else:
-            say(order.thread_id)
-        note(f"The thread is {journal.row.true_status}.")
+        status = journal.row.true_status
+        data = {"status": status, "thread_id": order.thread_id}
+        print_result(order.thread_id, data, as_json=self.options.json)
+        note(f"The thread is {status}.")
         suggest_commands(["show", order.thread_id, *store_words(self.team.storage)])
 
 

@@ -10,7 +10,7 @@ from teamgraph.cli import main
 
 
 class Cli:
-    """Runs `teamgraph` in this process. Any traceback fails the test."""
+    """Runs `teamgraph` in this process. Any exit code but `code` fails the test."""
 
     def __call__(self, *words, code=0, input=None):
         result = CliRunner().invoke(main, list(map(str, words)), input, catch_exceptions=False)

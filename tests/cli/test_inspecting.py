@@ -61,6 +61,11 @@ def test_show_gives_a_steps_exact_prompt(cli, server):
     assert "so none is 9" in cli.refused("show", "t", "--step", "9")
 
 
+def test_a_step_spells_out_what_a_terminal_would_hide_or_obey(cli):
+    cli("run", "shop.py", "a\x1b[2Jb\x9bc\u200bd", "--thread", "t")
+    assert r"a\x1b[2Jb\x9bc\u200bd" in cli("show", "t", "--step", "-1").stdout
+
+
 def test_a_shared_start_of_an_id_is_refused(cli):
     for end in "12":
         cli("run", "shop.py", "Hi", "--thread", "a" * 19 + end)
@@ -104,6 +109,9 @@ def test_an_imported_thread_needs_its_team_named(cli):
 def test_prune_and_delete(cli, done):
     paused = cli.pause("17")
     assert cli.json("prune", "--older-than", "1d") == {"deleted": 0}
+    assert cli.json("prune", "--older-than", "90min") == {"deleted": 0}
+    for length in ("6m", "6M", "6 m"):
+        assert "minutes or months" in cli.refused("prune", "--older-than", length)
     assert cli.json("prune", "--older-than", "0s", "--team", "other") == {"deleted": 0}
     assert cli("prune", "--older-than", "0s").stdout == "Deleted 1 thread.\n"
     assert "--yes" in cli.refused("delete", paused)
@@ -133,7 +141,7 @@ def test_memory(cli):
 def test_routines(cli):
     words = "routines", "add", "shop.py", "0 9 * * mon", "Count the stock"
     added = cli.json(*words, "--timezone", "Asia/Tokyo")
-    assert added["next_at"].endswith("T09:00:00+09:00")
+    assert added["next_at"].endswith("T09:00:00+09:00") and "origin" not in added
     assert "Count the stock" in cli("routines", "list", "shop.py").stdout
     assert "Tokio" in cli.refused(*words, "--timezone", "Asia/Tokio")
     cli("routines", "remove", "shop.py", added["id"][:4])

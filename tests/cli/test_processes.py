@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,9 @@ from pathlib import Path
 import pexpect
 import pytest
 
+from teamgraph.checkpoints.store import Store
+from teamgraph.cli.stores import DEFAULT_STORE, find_thread
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -21,8 +25,15 @@ ROOT = Path(__file__).parents[2]
 def terminal(*words):
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1"}
     arguments = ["-m", "teamgraph", *words]
-    with pexpect.spawn(sys.executable, arguments, 90, env=environment, encoding="utf-8") as child:
+    with pexpect.spawn(
+        sys.executable, arguments, 90, env=environment, encoding="utf-8", preexec_fn=hear_ctrl_c
+    ) as child:
         yield child
+
+
+def hear_ctrl_c():
+    """Tests that a script starts with `&` ignore it, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def exit_code(child):
@@ -31,7 +42,7 @@ def exit_code(child):
     return child.wait()
 
 
-def test_a_person_approves_and_then_presses_ctrl_c(cli):
+def test_a_person_presses_ctrl_c_and_then_continues_and_approves(cli):
     with terminal("run", "shop.py", cli.task("17", "hang"), "--thread", "t") as child:
         child.expect(r"hang\(\)")
         child.sendintr()
@@ -47,9 +58,6 @@ def test_a_person_approves_and_then_presses_ctrl_c(cli):
 
 
 def test_a_worker_takes_submitted_tasks_and_decisions(cli):
-    from teamgraph.checkpoints.store import Store
-    from teamgraph.cli.stores import DEFAULT_STORE, find_thread
-
     id = cli("run", "shop.py", cli.task("17"), "--submit").stdout.strip()
     thread = find_thread(Store.at(DEFAULT_STORE), id)
     assert thread.status == "queued"
@@ -57,7 +65,7 @@ def test_a_worker_takes_submitted_tasks_and_decisions(cli):
         assert thread.wait(90).status == "paused"
         cli("approve", id, "--submit")
         assert thread.wait(90).content == "Refunded 5 for 17."
-        child.kill(15)
+        child.kill(signal.SIGTERM)
         assert exit_code(child) == 0
 
 

@@ -110,6 +110,20 @@ def test_a_file_with_two_teams_must_say_which(cli):
     assert "Hi" in cli("run", "two:other", "Hi").stdout
 
 
+def test_an_unforeseen_error_shows_no_traceback_and_no_escape_code(cli, monkeypatch):
+    def broken(*_):
+        raise ValueError("The model said \x1b]0;title\x07this.")
+
+    monkeypatch.setattr("teamgraph.cli.working.Work.report", broken)
+    said = cli("run", "shop.py", "Hi", code=1).stderr
+    assert "Error: ValueError: The model said this." in said and "TEAMGRAPH_DEBUG=1" in said
+
+
+def test_a_file_with_no_team_says_so(cli):
+    Path("none.py").write_text("from shop import clerk\n")
+    assert "none.py has no Team" in cli.refused("run", "none.py", "Hi")
+
+
 def test_a_paused_thread_takes_no_new_task(cli):
     said = cli.refused("run", "shop.py", "Hi", "--thread", cli.pause("17"))
     assert "`teamgraph continue`" in said and "resume()" not in said

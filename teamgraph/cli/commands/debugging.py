@@ -10,7 +10,7 @@ import click
 from teamgraph.cli import options as shared
 from teamgraph.cli.app import FAILED
 from teamgraph.cli.options import Options, command, read_json
-from teamgraph.cli.output import note, print_diff, print_json, say, suggest_commands
+from teamgraph.cli.output import note, print_diff, print_json, print_result, suggest_commands
 from teamgraph.cli.stores import find_thread, scope, store_words
 from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput
@@ -99,6 +99,6 @@ def fork(
     made = parent.fork(
         step, output=UNCHANGED if stand_in is None else stand_in, live=live, thread_id=new_id
     )
-    print_json({"thread_id": made.id, "parent": parent.id}) if options.json else say(made.id)
+    print_result(made.id, {"thread_id": made.id, "parent": parent.id}, as_json=options.json)
     note("To go on:")
     suggest_commands(["continue", made.id, *store_words(made.store)])

@@ -9,7 +9,7 @@ from teamgraph.background import wait
 from teamgraph.cli import options as shared
 from teamgraph.cli.asking import confirm
 from teamgraph.cli.options import Options, command, duration, new_file
-from teamgraph.cli.output import note, print_json, say
+from teamgraph.cli.output import note, print_result
 from teamgraph.cli.stores import existing, find_thread, scope
 from teamgraph.runs.exports import import_export, read_export
 from teamgraph.views.terminal_text import counted
@@ -22,7 +22,7 @@ def export(options: Options, thread: str, output: str | None) -> None:
     """Write a thread to one JSON file, and print its path."""
     found = find_thread(scope(options)[0], thread)
     path = found.export(output or new_file(f"{quote(found.id, safe='')}.json"))
-    print_json({"thread_id": found.id, "path": str(path)}) if options.json else say(str(path))
+    print_result(str(path), {"thread_id": found.id, "path": str(path)}, as_json=options.json)
 
 
 @command(*shared.FINDING, shared.JSON, name="import", examples="import refund.json --id from-ci")
@@ -36,7 +36,7 @@ def import_thread(options: Options, file: str, new_id: str | None) -> None:
     content = read_export(file)
     store, team = scope(options)
     row = wait(import_export(store, content, team, new_id)).row
-    print_json({"thread_id": row.id, "team": row.team}) if options.json else say(row.id)
+    print_result(row.id, {"thread_id": row.id, "team": row.team}, as_json=options.json)
 
 
 @command(*shared.FINDING, examples="delete 3f2a --yes")
@@ -58,7 +58,6 @@ def prune(options: Options, older_than: timedelta) -> None:
     """Delete completed threads that have not changed for a time."""
     store, team = scope(options)
     deleted = wait(existing(store).prune(older_than.total_seconds(), team))
-    if options.json:
-        print_json({"deleted": deleted})
-    else:
-        say(f"Deleted {counted(deleted, 'thread')}.")
+    print_result(
+        f"Deleted {counted(deleted, 'thread')}.", {"deleted": deleted}, as_json=options.json
+    )

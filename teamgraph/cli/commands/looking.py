@@ -13,7 +13,7 @@ from teamgraph.cli.output import moment, note, print_diff, print_json, print_tab
 from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
 from teamgraph.cli.working import suggest_next
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.steps import Step, readable
+from teamgraph.runs.steps import Step, escaped, readable
 from teamgraph.runs.thread import Thread
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
@@ -98,8 +98,10 @@ def show(options: Options, thread: str, step: int | None) -> None:
     """Show a thread's status, timeline and usage, or one step in full."""
     found = find_thread(scope(options)[0], thread)
     steps = found.steps()
-    if step is None:
-        print_json(_described(found, steps)) if options.json else _print_thread(found, steps)
+    if step is None and options.json:
+        print_json(_described(found, steps))
+    elif step is None:
+        _print_thread(found, steps)
     elif not -len(steps) <= step < len(steps):
         have = f"steps 0 to {len(steps) - 1}" if steps else "no steps yet"
         raise InvalidInput(f"The thread has {have}, so none is {step}.")
@@ -201,7 +203,7 @@ def _print_step(step: Step) -> None:
     for title, value in (("Input", step.input), ("Output", step.output), ("Error", step.error)):
         if value is not None:
             say(f"\n{title}", bold=True)
-            say("\n".join(readable(value)))
+            say("\n".join(map(escaped, readable(value))))
 
 
 @command(*shared.FINDING, shared.JSON, examples="diff 3f2a 81bc")

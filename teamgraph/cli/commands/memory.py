@@ -7,7 +7,7 @@ import click
 from teamgraph.cli import options as shared
 from teamgraph.cli.asking import confirm
 from teamgraph.cli.options import Options, command, epilog
-from teamgraph.cli.output import note, print_json, print_table, say
+from teamgraph.cli.output import note, print_json, print_result, print_table
 from teamgraph.cli.stores import open_team, team_to_read, with_id
 from teamgraph.state.values import Json
 
@@ -58,7 +58,7 @@ def list_facts(options: Options, team: str) -> None:
 def add(options: Options, team: str, fact: str, agent: str | None) -> None:
     """Remember a fact, and print its id."""
     added = open_team(options, team)[0].memories(user_id=options.user).add(fact, agent=agent)
-    print_json(_described(added)) if options.json else say(added.id)
+    print_result(added.id, _described(added), as_json=options.json)
 
 
 @command(*_SCOPE, group=memory, examples="memory delete support.yaml 5d1e")

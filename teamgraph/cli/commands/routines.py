@@ -7,7 +7,7 @@ import click
 from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command, epilog
 from teamgraph.cli.origins import origin_of
-from teamgraph.cli.output import note, print_json, print_table, say, suggest_commands
+from teamgraph.cli.output import note, print_json, print_result, print_table, suggest_commands
 from teamgraph.cli.stores import open_team, store_words, team_to_read, with_id
 from teamgraph.team import Team
 
@@ -47,7 +47,7 @@ def add(options: Options, team: str, cron: str, task: str, timezone: str, name: 
     routine = _routines_of(opened).add(
         cron, task, timezone=timezone, name=name, user_id=options.user, origin=origin_of(source)
     )
-    print_json(routine.to_dict()) if options.json else say(routine.id)
+    print_result(routine.id, routine.to_dict(), as_json=options.json)
     note(f"{routine.schedule}, first on {routine.next_at:%Y-%m-%d at %H:%M %Z}. It needs a worker:")
     suggest_commands(["worker", team, *options.loading_words, *store_words(opened.storage)])
 

@@ -143,6 +143,8 @@ def _lines(options: Options) -> Iterator[str]:
 
 
 def _typed(options: Options) -> str:
-    if options.can_ask and not sys.stdout.isatty():  # `input` would put its prompt in the answers
+    if options.can_ask and sys.stdout.isatty():
+        return input("\n> ").strip()
+    if options.can_ask:  # `input` would put its prompt among the answers
         note("\n> ", nl=False)
-    return input("\n> " if options.can_ask and sys.stdout.isatty() else "").strip()
+    return input().strip()
