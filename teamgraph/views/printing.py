@@ -82,8 +82,9 @@ class _Log:
                 self._line(event.path, (" starts", "dim"))
             case events.ToolCompleted():
                 call = one_line(call_text(event.tool, event.arguments), 120)
-                outcome = f" {'✗' if event.failed else '→'} {one_line(event.output, 120)}"
-                self._line(event.path, " ", (call, "cyan"), (outcome, _RESULT[event.failed]))
+                sign, style = ("✗", "red") if event.failed else ("→", "dim")
+                outcome = f" {sign} {one_line(event.output, 120)}"
+                self._line(event.path, " ", (call, "cyan"), (outcome, style))
             case events.MemberCompleted():
                 self._completed(event)
             case events.PlanUpdated():
@@ -124,9 +125,6 @@ class _Log:
             self._line(event.path, " plans:")
             for task in event.tasks:
                 self._screen.line(*task_line(task))
-
-
-_RESULT = {False: "dim", True: "red"}
 
 
 def _aside(lead_in: str, text: str) -> Part:

@@ -36,7 +36,8 @@ class SafeMarkdown(Markdown):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         # Parsing can make new control characters: the text of a link to `%1B` is decoded.
         for part in super().__rich_console__(console, options):
-            for segment in [part] if isinstance(part, Segment) else console.render(part, options):
+            segments = [part] if isinstance(part, Segment) else console.render(part, options)
+            for segment in segments:
                 yield Segment(printable(segment.text), segment.style)
 
 

@@ -20,12 +20,25 @@ HOSTILE = (
 )
 
 
+class Scrolling(pyte.Screen):
+    """Keeps the lines that leave at the top. pyte's `HistoryScreen` is many times slower."""
+
+    def __init__(self):
+        super().__init__(80, 24)
+        self.above = []
+
+    def index(self):
+        if self.cursor.y == self.lines - 1:
+            self.above.append("".join(self.buffer[0][x].data for x in range(self.columns)))
+        super().index()
+
+
 class Terminal(io.StringIO):
     """What is written to it is also played on a screen of 80 by 24."""
 
     def __init__(self):
         super().__init__()
-        self._screen = pyte.HistoryScreen(80, 24, history=10_000)
+        self._screen = Scrolling()
         self._stream = pyte.Stream(self._screen)
         self._changed = threading.Condition()
 
@@ -41,8 +54,8 @@ class Terminal(io.StringIO):
     @property
     def text(self):
         """All that a person can see, or scroll back to."""
-        above = ["".join(row[x].data for x in range(80)) for row in self._screen.history.top]
-        return "\n".join(line.rstrip() for line in [*above, *self._screen.display]).strip()
+        lines = [*self._screen.above, *self._screen.display]
+        return "\n".join(line.rstrip() for line in lines).strip()
 
     def wait_for(self, text):
         with self._changed:

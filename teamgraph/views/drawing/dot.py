@@ -12,7 +12,7 @@ from teamgraph.views.drawing.picture import (
     Arrow,
     Card,
     Picture,
-    printable,
+    as_label,
 )
 from teamgraph.views.drawing.ring import ring
 
@@ -39,7 +39,7 @@ class Dot:
         """Whoever alone hands work to most of the others sits in the middle."""
         sent = Counter(arrow.source for arrow in self.arrows if arrow.look != "faint")
         hubs = [card for card in cards if sent[card] > len(cards) / 3]
-        middle = dict.fromkeys(hubs if len(hubs) == 1 else (), (0.0, 0.0))
+        middle = {hubs[0]: (0.0, 0.0)} if len(hubs) == 1 else {}
         return ring([card for card in cards if card not in middle]) | middle
 
     def text(self) -> str:
@@ -92,8 +92,10 @@ class Dot:
             look["dir"] = "both"
         source, target = arrow.source, arrow.target
         if self.layout == "dot":
-            look |= {"constraint": "false"} if arrow.leads_back else {}
-            look |= {} if arrow.faint else {"weight": 4}
+            if arrow.leads_back:
+                look["constraint"] = "false"
+            if not arrow.faint:
+                look["weight"] = 4
             ends = (("ltail", source), ("lhead", target))
             look |= {end: f"cluster_{card.id}" for end, card in ends if card.inside}
             source, target = _corner(source, 0 if arrow.leads_back else -1), _corner(target, 0)
@@ -128,4 +130,4 @@ def _label(card: Card, as_heading: int = 0) -> str:
 
 def _escaped(text: str) -> str:
     r"""Graphviz also reads `\N` and the like as references."""
-    return html.escape(printable(text)).replace("\\", "\\\\") or " "
+    return html.escape(as_label(text)).replace("\\", "\\\\") or " "

@@ -25,7 +25,8 @@ def graph_picture(seats: TeamSeat, trail: Trail) -> Picture:
         if arrow := view.picture.arrows.get(ends):
             arrow.taken += 1
             for card in ends:
-                card.states = card.states or (["visited"] if card.kind == "gate" else [])
+                if card.kind == "gate" and not card.states:
+                    card.states.append("visited")
     return view.picture
 
 
@@ -133,16 +134,18 @@ class _View:
 
     def _agent_moves(self, turn: Turn) -> Iterator[tuple[Any, Any]]:
         jobs = [_job_of(step) for step in self.trail.steps_in[turn]]
-        jobs += ["tools"] * any(r.tool for r in self.trail.waits_at(turn.path) if not turn.outcome)
+        if not turn.outcome and any(r.tool for r in self.trail.waits_at(turn.path)):
+            jobs.append("tools")
         for job, following in pairwise(jobs):
             if job != following:
                 yield self.cards.get((turn.path, job)), self.cards.get((turn.path, following))
 
     def _team_moves(self, team: Turn) -> Iterator[tuple[Any, Any]]:
-        names = (START, OPEN, CLOSE, END) if team.team is None else (START, END)
-        own = [self.cards.get((team.path, name)) for name in names]
-        first, last = own[len(own) // 2 - 1], own[len(own) // 2]
-        yield own[0], first
+        start, end = self.cards.get((team.path, START)), self.cards.get((team.path, END))
+        # Only the outermost team has nodes that open and close a run.
+        first = self.cards.get((team.path, OPEN), start)
+        last = self.cards.get((team.path, CLOSE), end)
+        yield start, first
         before, batch, number = [first], list[Any](), ""
         for slot in team.slots:
             turns = [turn for turn in slot.turns if self.trail.has(turn)]
@@ -151,7 +154,8 @@ class _View:
             if nodes and slot.call:
                 lead = self._entry((*team.path, slot.terms["sender"]))
                 yield lead, nodes[0]
-                yield from [(nodes[-1], lead)] * self.trail.has_ended(slot.turns[-1])
+                if self.trail.has_ended(slot.turns[-1]):
+                    yield nodes[-1], lead
             elif nodes:
                 if batch and _batch_of(slot) != number:
                     before, batch = batch, []
@@ -160,7 +164,7 @@ class _View:
                 batch.append(nodes[-1])
         if self.trail.has_ended(team):
             yield from ((source, last) for source in batch)
-            yield last, own[-1]
+            yield last, end
 
     def _entry(self, path: Path, job: str = "model") -> Card | None:
         return self.cards.get((path, "whole")) or self.cards.get((path, job))

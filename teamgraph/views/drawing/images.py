@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from teamgraph.errors import import_extra
 from teamgraph.views.drawing.dot import Dot
-from teamgraph.views.drawing.picture import Card, Picture, printable
+from teamgraph.views.drawing.picture import Card, Picture, as_label
 
 _SVG = "http://www.w3.org/2000/svg"
 _PNG = {"dpi": "144", "size": "50,50"}  # sharp on dense screens, and at most 7,200 pixels a side
@@ -28,7 +28,8 @@ def to_svg(picture: Picture) -> str:
     about = {card.id: {"data-path": _path(card)} for card in picture.root.walk()}
     for number, arrow in enumerate(dot.arrows):
         about[f"e{number}"] = {"data-from": _path(arrow.source), "data-to": _path(arrow.target)}
-        about[f"e{number}"] |= {"data-both-ways": "true"} if arrow.both_ways else {}
+        if arrow.both_ways:
+            about[f"e{number}"]["data-both-ways"] = "true"
     for element in svg.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
     for group in svg.iter("g"):
@@ -41,7 +42,7 @@ def to_svg(picture: Picture) -> str:
 
 
 def _path(card: Card) -> str:
-    return "/".join(name if name.isprintable() else printable(name) for name in card.path)
+    return "/".join(name if name.isprintable() else as_label(name) for name in card.path)
 
 
 @functools.cache

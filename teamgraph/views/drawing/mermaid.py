@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from teamgraph.views.drawing.picture import ARROWS, COLOURS, Arrow, Card, Picture, printable
+from teamgraph.views.drawing.picture import ARROWS, COLOURS, Arrow, Card, Picture, as_label
 
 # Signs are markup, and so are `_` at a word's edge and "direction TB" anywhere on a line.
 _MARKUP = re.compile(
@@ -53,4 +53,4 @@ def _arrow(arrow: Arrow) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(lambda sign: f"#{ord(sign[0])};", printable(text))
+    return _MARKUP.sub(lambda sign: f"#{ord(sign[0])};", as_label(text))

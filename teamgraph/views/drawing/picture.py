@@ -123,6 +123,6 @@ class Picture:
         return sorted(drawn.values(), key=lambda arrow: list(ARROWS).index(arrow.look))
 
 
-def printable(text: str) -> str:
+def as_label(text: str) -> str:
     """Text on one line, without control characters."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())

@@ -10,7 +10,7 @@ from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, list_tools
 from teamgraph.state.values import USER, Path
-from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture, printable
+from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture, as_label
 from teamgraph.views.drawing.trail import Trail
 
 _PLAIN_TOOLS_SHOWN = 6
@@ -19,13 +19,14 @@ _PLAIN_TOOLS_SHOWN = 6
 def team_picture(seats: TeamSeat, trail: Trail, guests: Collection[Path]) -> Picture:
     picture = Picture()
     picture.root = _team(picture, seats, trail, guests)
-    cards = {card.path: card for card in picture.root.walk()}
+    arrows = {(a.source.path, a.target.path): a for a in picture.arrows.values()}
     for turn in trail.turns:
         team, member = turn.path[:-1], turn.member
-        moves = [(turn.terms.get("sender"), member)]
-        moves += [(member, USER)] if trail.has_ended(turn) and turn.ending.get("to") == USER else []
-        for move in moves:
-            if arrow := picture.arrows.get(tuple(cards.get((*team, end)) for end in move)):  # type: ignore[arg-type]
+        moves = [(turn.terms.get("sender", ""), member)]
+        if trail.has_ended(turn) and turn.ending.get("to") == USER:
+            moves.append((member, USER))
+        for sender, to in moves:
+            if arrow := arrows.get(((*team, sender), (*team, to))):
                 arrow.taken += 1
     return picture
 
@@ -78,7 +79,7 @@ def _has(team: TeamSeat, sender: str, to: str) -> bool:
 def _agent(picture: Picture, seat: AgentSeat, trail: Trail, guests: Collection[Path]) -> Card:
     kind = "lead" if seat.is_lead else "guest" if seat.path in guests else "member"
     card = picture.card(seat.path, seat.spec.name, kind)
-    role = textwrap.wrap(printable(seat.spec.role[:200]), 30, max_lines=3, placeholder="…")
+    role = textwrap.wrap(as_label(seat.spec.role[:200]), 30, max_lines=3, placeholder="…")
     label = [kind] if kind not in ("member", seat.spec.name) else []
     steps = trail.steps[seat.path]
     calls = Counter(step.input["name"] for step in steps if step.kind == "tool")
@@ -98,9 +99,14 @@ def _tools(seat: AgentSeat, calls: Counter[str]) -> list[Line]:
     for name, guard in guards.items():
         text = name + (f" ({guard})" if guard else "") + (f" ×{calls[name]}" if calls[name] else "")  # noqa: RUF001
         tone = "forbidden" if guard == "never" else "guarded" if guard else "tool"
-        lines += [] if name in hidden else [Line(text, tone)]
-    more = [f"{len(hidden)} more tools"] if hidden else []
-    more += ["memory"] * seat.remembers + ["knowledge"] * bool(seat.knowledge)
+        if name not in hidden:
+            lines.append(Line(text, tone))
+    has = {
+        f"{len(hidden)} more tools": hidden,
+        "memory": seat.remembers,
+        "knowledge": seat.knowledge,
+    }
+    more = [text for text, holds in has.items() if holds]
     return lines + [Line(f"+ {text}", "tool") for text in (*more, *_listed_later(seat))]
 
 

@@ -9,6 +9,7 @@ from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Path
 from teamgraph.state.work import Effect, Turn
 from teamgraph.views.drawing.picture import Card, Line
+from teamgraph.views.terminal_text import counted
 
 _WANTED = {
     "approval": "approval",
@@ -75,12 +76,12 @@ class Trail:
         failed_turns: int = 0,
     ) -> None:
         """Write on a card what was done there, what failed and what it waits for."""
-        if done := " · ".join(_counted(n, what) for what, n in counts.items() if n):
+        if done := " · ".join(counted(n, what) for what, n in counts.items() if n):
             card.states.append("visited")
             card.lines.append(Line(done, "visited"))
         if failures := max(sum(map(_failed, steps)), failed_turns):
             card.states.append("failed")
-            card.lines.append(Line(_counted(failures, "failure"), "failed"))
+            card.lines.append(Line(counted(failures, "failure"), "failed"))
         if any(step in steps for step in self.current):
             card.states.append("current")
         if waiting:
@@ -91,7 +92,3 @@ class Trail:
 
 def _failed(step: Effect) -> bool:
     return step.error is not None or bool(step.output and step.output.get("failed"))
-
-
-def _counted(count: int, what: str) -> str:
-    return f"{count} {what}{'s' * (count != 1)}"
