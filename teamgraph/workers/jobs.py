@@ -94,7 +94,9 @@ async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
         f"{select_rows(store.db)} where tries is not null and lease_until > 0"
         f" and (lease_until < {store.db.now} or substr(owner, 1, ?) = ?)"
         f" and team in {among(teams)} order by number",
-        *(len(machine), machine, *teams),
+        len(machine),
+        machine,
+        *teams,
     )
     return [row for row in (ThreadRow(*columns) for columns in rows) if not row.is_leased]
 
@@ -105,7 +107,9 @@ async def recover(store: Store, row: ThreadRow) -> None:
         if await store.db.rows(
             "update threads set status = 'queued', fence = fence + 1, owner = null, lease_until = 0"
             " where number = ? and fence = ? and lease_until < ? and cancel = 0 returning id",
-            *(row.number, row.fence, row.lease_until + 1),  # unless it has just been renewed
+            row.number,
+            row.fence,
+            row.lease_until + 1,  # unless it has just been renewed
         ):
             log.warning("The thread %r lost its worker, and is queued again.", row.id)
         return

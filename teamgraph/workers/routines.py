@@ -56,8 +56,9 @@ class Routine:
         return schedules.in_words(self.cron)
 
     def to_dict(self) -> Json:
-        """As JSON, with times in ISO 8601."""
+        """As JSON, with times in ISO 8601, and without the local paths in `origin`."""
         fields = dataclasses.asdict(self) | {"schedule": self.schedule}
+        del fields["origin"]
         return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in fields.items()}
 
 
@@ -128,7 +129,10 @@ class Routines:
             f"insert into routines ({_COLUMNS}) values ({'?, ' * 9}null, null, null)"
             " on conflict (id) do update set origin = coalesce(excluded.origin, routines.origin)"
             f" returning {_COLUMNS}",
-            *(routine_id, *terms, origin, schedules.next_time(cron, timezone, now)),
+            routine_id,
+            *terms,
+            origin,
+            schedules.next_time(cron, timezone, now),
         )
         return _routine(row)
 
@@ -210,7 +214,11 @@ async def _advance(
         "update routines set next_at = ?, last_at = ?, last_thread = ?, error = ?"
         " where id = ? and next_at = ? returning id",
         schedules.next_time(routine.cron, routine.timezone, now),
-        *(now, thread_id, error, routine.id, routine.next_at.timestamp()),
+        now,
+        thread_id,
+        error,
+        routine.id,
+        routine.next_at.timestamp(),
     )
 
 

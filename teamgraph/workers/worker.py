@@ -61,7 +61,9 @@ class Worker:
         team_for: TeamFor | None = None,
     ) -> None:
         if not isinstance(concurrency, int) or concurrency < 0:
-            raise DefinitionError(f"concurrency must be a whole number, not {concurrency!r}.")
+            raise DefinitionError(
+                f"concurrency must be a whole number, 0 or more, not {concurrency!r}."
+            )
         if not isinstance(drain, int | float) or not drain >= 0:
             raise DefinitionError(f"drain must be a number of seconds, not {drain!r}.")
         self._lister = teams if callable(teams) else None
@@ -213,8 +215,10 @@ class Worker:
 
 
 def _by_name(teams: Teams) -> dict[str, Team]:
+    if isinstance(teams, str) or not isinstance(teams, Iterable):
+        teams = [teams]
     named: dict[str, Team] = {}
-    for team in teams if isinstance(teams, Iterable) and not isinstance(teams, str) else [teams]:
+    for team in teams:
         if not isinstance(team, Team):
             raise DefinitionError(f"A worker works for teams, and {team!r:.80} is not one.")
         if named.setdefault(team.name, team) is not team:
@@ -237,9 +241,10 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
 
     def hear(number: int, _: object) -> None:
         heard.append(number)
+        if len(heard) == 2:
+            for each in before:
+                signal.signal(each, signal.SIG_DFL)
         stop()
-        for each in before if len(heard) == 2 else ():
-            signal.signal(each, signal.SIG_DFL)
 
     can_hear = threading.current_thread() is threading.main_thread()
     before = {n: signal.signal(n, hear) for n in (signal.SIGTERM, signal.SIGINT) if can_hear}

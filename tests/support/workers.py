@@ -144,7 +144,12 @@ def _in_process(where, function, arguments):
 
 
 def _work(shop, options):
-    Worker(shop.team, **options).run()
+    class Noting(Worker):
+        def stop(self):
+            super().stop()
+            shop._note("stop", "worker")
+
+    Noting(shop.team, **options).run()
 
 
 def run_directly(shop, order):

@@ -4,6 +4,12 @@ import pytest
 from support.workers import Shop
 
 
+@pytest.fixture(autouse=True)
+def _brisk_chores(monkeypatch):
+    """A worker in this process need not wait a second between rounds. Others keep their pace."""
+    monkeypatch.setattr("teamgraph.workers.worker._TEND_EVERY", 0.1)
+
+
 @pytest.fixture
 def shop(any_store, tmp_path):
     with contextlib.closing(Shop(any_store, tmp_path)) as made:

@@ -146,7 +146,8 @@ def test_a_run_that_kills_three_workers_fails_and_its_neighbours_do_not(shop):
         releases[1]()
         worker.join(PATIENCE)
         assert shop.noted("crash") == ["poison"] * (crashes + 1)
-    releases[0](), releases[2]()
+    releases[0]()
+    releases[2]()
     shop.start_worker().join(PATIENCE)
     shop.start_worker()
 
@@ -165,7 +166,7 @@ def test_a_signal_lets_runs_finish_and_takes_no_more(postgres_shop, number):
     worker = shop.start_worker(concurrency=1)
     until(lambda: shop.noted("held"))
     os.kill(worker.pid, number)
-    worker.join(0.2)
+    until(lambda: shop.noted("stop"))
     release()
     worker.join(PATIENCE)
     assert (worker.exitcode, first.status, second.status) == (0, "completed", "queued")
@@ -176,7 +177,11 @@ def test_a_third_signal_ends_a_worker_whose_call_never_returns(postgres_shop):
     postgres_shop.submit("order")
     worker = postgres_shop.start_worker()
     until(lambda: postgres_shop.noted("held"))
-    until(lambda: worker.terminate() or worker.join(0.2) or worker.exitcode)
+    for heard in (1, 2):
+        worker.terminate()
+        until(lambda: len(postgres_shop.noted("stop")) == heard)  # noqa: B023
+    worker.terminate()
+    worker.join(PATIENCE)
     assert worker.exitcode == -signal.SIGTERM
 
 

@@ -21,6 +21,7 @@ from teamgraph import (
 )
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.workers import Worker
+from teamgraph.workers.shifts import Shift
 
 
 @tool(approval=True)
@@ -75,7 +76,8 @@ def test_a_thread_that_was_cancelled_or_deleted_in_the_queue_stays_so(shop):
     with working(shop.team):
         shop.submit("first").wait(PATIENCE)
     cancelled, deleted, last = map(shop.submit, ["cancelled", "deleted", "last"])
-    shop.team.cancel(cancelled.id), deleted.delete()
+    shop.team.cancel(cancelled.id)
+    deleted.delete()
     with working(shop.team, concurrency=1):
         last.wait(PATIENCE)
     assert cancelled.status == "cancelled" and shop.noted("charge") == ["first", "last"]
@@ -138,13 +140,22 @@ def test_a_run_that_cannot_begin_fails_with_the_cause(any_store):
     assert team.run(None, thread_id=thread.id).content == "Done."
 
 
-def test_a_run_that_outlasts_the_drain_is_left_for_another_worker(shop):
-    release = shop.hold("tool", "order")
+@pytest.fixture
+def held_until_handed_over(shop, monkeypatch):
+    """The tool call of "order" returns only once its worker has begun to let go of the run."""
+    release, hand_over = shop.hold("tool", "order"), Shift.hand_over
+
+    def releasing(shift):
+        hand_over(shift)
+        release(missing_ok=True)
+
+    monkeypatch.setattr(Shift, "hand_over", releasing)
+
+
+def test_a_run_that_outlasts_the_drain_is_left_for_another_worker(shop, held_until_handed_over):
     thread = shop.submit("order")
-    with working(shop.team, drain=0.05) as worker:
+    with working(shop.team, drain=0.05):
         until(lambda: shop.noted("held"))
-        worker.stop()
-        threading.Timer(0.5, release).start()
     assert (thread.status, shop.noted("ship")) == ("queued", [])
     with working(shop.team):
         assert thread.wait(PATIENCE).status == "completed"
@@ -152,13 +163,11 @@ def test_a_run_that_outlasts_the_drain_is_left_for_another_worker(shop):
     assert "run_cancelled" not in [event.type for event in thread.events()]
 
 
-async def test_cancelling_an_embedded_worker_hands_its_runs_over(shop):
-    release = shop.hold("tool", "order")
+async def test_cancelling_an_embedded_worker_hands_its_runs_over(shop, held_until_handed_over):
     thread = await shop.team.asubmit("order", thread_id="order")
     serving = asyncio.create_task(Worker(shop.team).serve())
     await asyncio.to_thread(until, lambda: shop.noted("held"))
     serving.cancel()
-    asyncio.get_running_loop().call_later(0.1, release)
     with pytest.raises(asyncio.CancelledError):
         await serving
     assert thread.status == "queued"
