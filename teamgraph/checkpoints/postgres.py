@@ -104,7 +104,7 @@ class PostgresDriver(Driver):
         try:
             return await _despite_cancels(asyncio.wrap_future(in_thread(work, *arguments)))
         except psycopg.Error as error:
-            cause = error.diag.message_primary or str(error)
+            cause = error.diag.message_primary or str(error).partition("\n")[0]
         except UnicodeError as error:
             cause = str(error)
         # Raised out here, it is not chained to psycopg's error, which carries the password.

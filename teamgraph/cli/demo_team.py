@@ -4,8 +4,9 @@ import asyncio
 import sys
 
 from teamgraph import Agent, Team, tool
-from teamgraph.models.base import Request
-from teamgraph.testing import ScriptedModel, call
+from teamgraph.models.base import Listener, Reply, Request
+from teamgraph.state.values import to_json
+from teamgraph.testing import AutoModel, ScriptedModel, call
 from teamgraph.testing.script import Line
 
 
@@ -79,3 +80,19 @@ async def _reply(request: Request) -> Line:
     if sys.stderr.isatty():
         await asyncio.sleep(0.5)  # slow enough to watch
     return lines[min(len(results), len(lines) - 1)]
+
+
+class StandIn(AutoModel):
+    """Runs a visitor's own teams, and answers any description with one scripted suggestion."""
+
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        if request.path:  # only a request for a suggestion comes from no agent
+            return await super().complete(request, listener)
+        jobs = {"researcher": "Gathers the facts", "writer": "Turns them into a short answer"}
+        members = [
+            {"name": name, "role": role, "instructions": f"{role}.", "tools": []}
+            for name, role in jobs.items()
+        ]
+        role = "A scripted suggestion. With --model, it would fit your description."
+        team = {"name": "desk", "role": role, "mode": "pipeline", "instructions": ""}
+        return Reply(to_json(team | {"members": members}))

@@ -19,7 +19,6 @@ from teamgraph.library.blame import key_at_fault
 from teamgraph.library.checking import check
 from teamgraph.library.document import Document, Key, TeamFileError, dotted
 from teamgraph.library.imports import import_object
-from teamgraph.library.output_schemas import check_output_schema
 from teamgraph.library.trust import (
     TrustNeeded,
     guarded_against_leaks,
@@ -31,6 +30,7 @@ from teamgraph.library.trust import (
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.json_schemas import check_schema
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import Mode
 from teamgraph.spec.rules import Rules
@@ -268,7 +268,11 @@ class Loader:
     def _read_output_schema(self, value: str | Json, key: Key) -> Any:
         if isinstance(value, str):
             return self._import(value, key)
-        check_output_schema(value, self.document, key)
+        try:
+            check_schema(value)
+        except DefinitionError as error:
+            inside = getattr(error.__cause__, "absolute_path", ())
+            raise self.document.error((*key, *inside), str(error)) from None
         return value
 
     def _read_store(self, value: str, key: Key) -> str:

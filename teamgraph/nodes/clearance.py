@@ -8,8 +8,8 @@ from teamgraph.errors import InvalidInput, suggest
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.prompts import wording
+from teamgraph.spec.json_schemas import schema_checker, standing_alone
 from teamgraph.spec.rules import ALWAYS_ASK, approval_wait
-from teamgraph.spec.signatures import schema_checker
 from teamgraph.spec.tool import Tool
 from teamgraph.state.requirements import Decision, Kind
 from teamgraph.state.transcript import signature
@@ -140,7 +140,10 @@ class _Gate:
             schema_checker(tool.parameters | {"additionalProperties": False})(arguments)
         except InvalidInput as error:
             raise Refused(f"Error: invalid arguments. {error}") from error
-        fields = {name: tool.signature.schema["properties"][name] for name in tool.user_input}
+        whole = tool.signature.schema
+        fields = {
+            name: standing_alone(whole["properties"][name], whole) for name in tool.user_input
+        }
         answer = self.ask(
             "input", f"{tool.name} needs {', '.join(fields)}.", arguments, fields=fields
         )

@@ -12,7 +12,8 @@ from typing import Any
 import orjson
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.spec.signatures import compact, schema_checker, validated
+from teamgraph.spec.json_schemas import check_schema, compact, schema_checker
+from teamgraph.spec.signatures import validated
 from teamgraph.state.values import Json, to_json
 
 _FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL | re.IGNORECASE)
@@ -31,6 +32,7 @@ class OutputSchema:
     def of(kind: Any) -> OutputSchema:
         """From a type that pydantic can validate, or from a JSON Schema."""
         if isinstance(kind, dict):
+            check_schema(kind)
             return _from_definition({"name": "answer", "schema": kind})
         try:
             schema = _from_type(kind)

@@ -11,6 +11,7 @@ import orjson
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.spec.context import RunContext
+from teamgraph.spec.json_schemas import compact
 from teamgraph.state.values import Json
 
 
@@ -117,34 +118,3 @@ def validated(validate: Callable[[Any], Any], value: Any) -> Any:
         problems = [(".".join(map(str, e["loc"])), e["msg"]) for e in error.errors()[:10]]
         message = "; ".join(f"{where}: {what}" if where else what for where, what in problems)
         raise InvalidInput(message) from error
-
-
-def schema_checker(schema: Json) -> Callable[[Any], Any]:
-    """A validator for a bare JSON Schema. It never fetches a reference."""
-
-    def check(value: Any) -> Any:
-        from jsonschema import Draft202012Validator, exceptions, validators
-        from referencing import Registry
-
-        validator = validators.validator_for(schema, Draft202012Validator)
-        errors = validator(schema, registry=Registry()).iter_errors(value)
-        if error := exceptions.best_match(errors):
-            raise InvalidInput(f"{error.json_path}: {error.message}")
-        return orjson.loads(orjson.dumps(value))  # a copy, since the caller may change it
-
-    return check
-
-
-def compact(schema: Any) -> Any:
-    """A schema without pydantic's titles, which would be paid for on every request."""
-    if isinstance(schema, list):
-        return [compact(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {}
-    for key, value in schema.items():
-        if key in ("properties", "$defs", "patternProperties"):
-            kept[key] = {name: compact(item) for name, item in value.items()}
-        elif key != "title":
-            kept[key] = value if key in ("default", "const", "enum", "examples") else compact(value)
-    return kept

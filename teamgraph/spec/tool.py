@@ -15,7 +15,8 @@ from typing import Any, overload
 from teamgraph.background import is_async
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.signatures import Signature, compact, schema_checker, signature_of, validated
+from teamgraph.spec.json_schemas import compact, schema_checker
+from teamgraph.spec.signatures import Signature, signature_of, validated
 from teamgraph.state.values import Json, storable
 
 Approval = bool | Callable[[RunContext, Json], bool | Awaitable[bool]]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
-from teamgraph.spec.signatures import schema_checker
+from teamgraph.spec.json_schemas import schema_checker
 from teamgraph.spec.tool import Tool, ToolSource
 from teamgraph.state.values import Json
 from teamgraph.tools.fetch import FetchPage

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, TeamGraphError, import_extra, suggest
-from teamgraph.spec.signatures import compact
+from teamgraph.spec.json_schemas import compact
 from teamgraph.spec.tool import Approval, Tool, tool
 from teamgraph.state.values import Json, digest, to_json
 from teamgraph.tools.mcp_connection import Connection

@@ -62,9 +62,9 @@ def _serve(work: Work, port: int) -> None:
 
 def _browser_model(options: Options) -> object:
     """For the teams that a visitor makes, so that they too run with no key."""
-    from teamgraph.testing import AutoModel
+    from teamgraph.cli.demo_team import StandIn
 
-    return chosen_model(options.model, options.base_url) or AutoModel()
+    return chosen_model(options.model, options.base_url) or StandIn()
 
 
 def _run(options: Options, work: Work) -> None:

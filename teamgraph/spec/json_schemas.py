@@ -1,0 +1,88 @@
+"""Bare JSON Schemas: checking one, checking a value against one, and trimming one."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import orjson
+
+from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.state.values import Json
+
+
+def _validator(schema: Json) -> Any:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    kind = validators.validator_for(schema, Draft202012Validator)
+    return kind(schema, registry=Registry())  # an empty registry fetches no reference
+
+
+def check_schema(schema: Json) -> None:
+    """Refuse one that no answer could be checked against, before a model is paid for an answer."""
+    from jsonschema import Draft202012Validator, SchemaError
+    from referencing.exceptions import Unresolvable
+
+    try:
+        Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
+        (validator := _validator(schema)).check_schema(schema)
+        for reference in _references_in(schema):
+            validator.evolve(schema=reference).is_valid(None)
+    except SchemaError as error:
+        where = f" (at {'.'.join(map(str, error.absolute_path))})" if error.absolute_path else ""
+        raise DefinitionError(f"This is not a JSON Schema: {error.message:.200}{where}.") from error
+    except Unresolvable as error:
+        raise DefinitionError(
+            f"This JSON Schema cannot be read: its $ref {error.ref!r:.80} is not a part of it."
+        ) from None
+    except (RecursionError, OverflowError, TypeError, ValueError):
+        raise DefinitionError(
+            "This JSON Schema cannot be read: it nests too deep, or refers only to itself."
+        ) from None
+
+
+def _references_in(schema: Any) -> Iterator[Json]:
+    from referencing.jsonschema import DRAFT202012
+
+    if isinstance(schema, dict):
+        yield from ({key: schema[key]} for key in ("$ref", "$dynamicRef") if key in schema)
+        for part in DRAFT202012.subresources_of(schema):
+            yield from _references_in(part)
+
+
+def schema_checker(schema: Json) -> Callable[[Any], Any]:
+    """A function that returns a copy of a valid value, and raises `InvalidInput` for any other."""
+
+    def check(value: Any) -> Any:
+        from jsonschema.exceptions import best_match
+
+        if error := best_match(_validator(schema).iter_errors(value)):
+            raise InvalidInput(f"{error.json_path}: {error.message}")
+        return orjson.loads(orjson.dumps(value))
+
+    return check
+
+
+def standing_alone(part: Json, whole: Json) -> Json:
+    """One field of a pydantic schema, with the definitions that it refers to."""
+    definitions = whole.get("$defs", {})
+    if "$ref" in part:
+        rest = {key: value for key, value in part.items() if key != "$ref"}
+        part = definitions.get(part["$ref"].rpartition("/")[2], {}) | rest
+    if "anyOf" in part:
+        part = part | {"anyOf": [standing_alone(option, whole) for option in part["anyOf"]]}
+    return part | {"$defs": definitions} if any(_references_in(part)) else part
+
+
+def compact(schema: Any) -> Any:
+    """A schema without pydantic's titles, which would be paid for on every request."""
+    if isinstance(schema, list):
+        return [compact(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "patternProperties"):
+            kept[key] = {name: compact(item) for name, item in value.items()}
+        elif key != "title":
+            kept[key] = value if key in ("default", "const", "enum", "examples") else compact(value)
+    return kept
