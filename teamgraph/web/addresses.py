@@ -14,6 +14,11 @@ def link(request: Request, *segments: object, **query: Any) -> str:
     return f"{request.scope.get('root_path', '')}/{path}{'?' if given else ''}{given}"
 
 
+def full_link(request: Request, *segments: object) -> str:
+    """A link that works from outside the site."""
+    return f"{request.url.scheme}://{request.url.netloc}{link(request, *segments)}"
+
+
 def inner_path(request: Request) -> str:
     """The path within this application."""
     return str(request.scope["path"].removeprefix(request.scope.get("root_path", "")))

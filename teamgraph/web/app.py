@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Mount
@@ -16,13 +17,13 @@ from starlette.staticfiles import StaticFiles
 
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import DefinitionError
+from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.spec.definition import ModelSource
 from teamgraph.team import Team
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
-from teamgraph.web.guard import Access, Guard, Identify
-from teamgraph.web.problems import HANDLERS
+from teamgraph.web.guard import Access, Guard, Identify, too_large
+from teamgraph.web.problems import respond
 from teamgraph.web.roster import Roster
 from teamgraph.web.site import Site
 
@@ -60,6 +61,7 @@ def create_app(
     if token is None and not (token := os.environ.get("TEAMGRAPH_TOKEN", "").strip()):
         token = secrets.token_urlsafe(24)
         print(f"teamgraph: to sign in, add ?token={token} to the address.", file=sys.stderr)
+    access = Access(token, identify, hosts, origins)
     roster = Roster([teams] if isinstance(teams, Team) else teams, store, model)
     trusts_users = identify is None if trust_users is None else trust_users
     site = Site(roster, trusts_users=trusts_users, deps=deps)
@@ -75,10 +77,10 @@ def create_app(
         routes=[*api.ROUTES, *pages.ROUTES, static],
         middleware=[
             Middleware(KeepSlashes),
-            *([_cors(origins)] if origins else []),
-            Middleware(Guard, Access(token, identify, hosts, origins)),
+            *([_cors(access.origins)] if origins else []),
+            Middleware(Guard, access),
         ],
-        exception_handlers=HANDLERS,
+        exception_handlers={TeamGraphError: respond, HTTPException: respond, 413: too_large},
         lifespan=lifespan,
     )
     app.state.site, app.state.token = site, token

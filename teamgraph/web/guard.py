@@ -3,9 +3,8 @@
 import hmac
 import ipaddress
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -23,6 +22,7 @@ from teamgraph.web.rendering import page
 Identify = Callable[[Request], str | int | Awaitable[str | int | None] | None]
 
 MAX_BODY = 25 * 2**20
+_MAX_SIGN_IN = 16_384
 _SIGN_IN_FOR = 30 * 24 * 3600
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -35,21 +35,25 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
 class Access:
     """The settings of `create_app` that say who is let in."""
 
-    token: str | Literal[False]
-    identify: Identify | None
-    hosts: Sequence[str]
-    origins: Sequence[str]
-
-    def __post_init__(self) -> None:
-        if self.token is not False and not (self.token.strip() and self.token.isascii()):
+    def __init__(
+        self,
+        token: str | Literal[False],
+        identify: Identify | None,
+        hosts: Sequence[str],
+        origins: Sequence[str],
+    ) -> None:
+        if token is not False and not (token.strip() and token.isascii()):
             raise DefinitionError("A token is ASCII text that is not empty.")
-        for option in ("hosts", "origins"):
-            if isinstance(getattr(self, option), str):
-                raise DefinitionError(f"`{option}` is a list, such as [{getattr(self, option)!r}].")
+        for option, given in (("hosts", hosts), ("origins", origins)):
+            if isinstance(given, str):
+                raise DefinitionError(f"`{option}` is a list, such as [{given!r}].")
+        self.token: str | Literal[False] = token and token.strip()
+        self.identify = identify
+        self.hosts = {"localhost", *filter(None, map(_host_name, hosts))}
+        self.origins = [origin.lower().rstrip("/") for origin in origins]
 
     @property
     def cookie(self) -> tuple[str, str]:
@@ -72,11 +76,12 @@ class Access:
     def check_host(self, request: Request) -> None:
         """Another site can point its own name at this machine, but cannot do so with a number."""
         try:
-            name = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
-            if name not in ("localhost", *map(str.lower, self.hosts)):
-                ipaddress.ip_address(name)
+            if (
+                name := urlsplit(f"//{request.headers.get('host', '')}").hostname
+            ) not in self.hosts:
+                ipaddress.ip_address(name or "")
         except ValueError:
-            message = "This server is not known by that Host. Add the name to `hosts`."
+            message = "This server is not known by that Host. Add it with --allow-host, or `hosts`."
             raise Problem(400, message, field="Host") from None
 
     def check_origin(self, request: Request) -> None:
@@ -90,11 +95,31 @@ class Access:
             raise Problem(403, message, field="Origin")
 
 
+def _host_name(given: str) -> str | None:
+    """Of a name as people write it: alone, with a port, or as a whole address."""
+    return urlsplit(given if "//" in given else f"//{given}").hostname
+
+
 def _same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
+async def too_large(request: Request, _: Exception | None = None) -> Response:
+    message = f"A request, with its files, is at most {MAX_BODY >> 20} MB."
+    return await respond(request, Problem(413, message, field="body"))
+
+
+async def _offered_token(request: Request) -> str:
+    """The link has it in the address. One that is typed comes in the body, which no log keeps."""
+    size = request.headers.get("content-length", "")
+    if request.method == "POST" and size.isdecimal() and int(size) <= _MAX_SIGN_IN:
+        return parse_qs((await request.body()).decode("latin-1")).get("token", [""])[0]
+    return request.query_params["token"]
+
+
 class Guard:
+    """Lets a request in or answers it, and gives every response the same safe headers."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self.app = app
         self.limited = RequestBodyLimitMiddleware(app, MAX_BODY)
@@ -126,7 +151,7 @@ class Guard:
         """`None` if the request may go on, with its user noted."""
         access = self.access
         if access.token and not is_api(request) and "token" in request.query_params:
-            return self._sign_in(request, request.query_params["token"])
+            return self._sign_in(request, await _offered_token(request))
         if not access.admits(request):
             if is_api(request):
                 message = "Send the server's token as `Authorization: Bearer TOKEN`."
@@ -139,8 +164,7 @@ class Guard:
             raise Problem(401, "Sign in to the application first.")
         size = request.headers.get("content-length", "")
         if size.isdecimal() and int(size) > MAX_BODY:
-            message = f"A request, with its files, is at most {MAX_BODY >> 20} MB."
-            raise Problem(413, message, field="body")
+            return await too_large(request)
         request.scope["teamgraph.user"] = identifier("A user's id", user)
         await request.app.state.site.open()  # a mounted application is told of no start
         return None

@@ -1,8 +1,5 @@
 """From an error to its response: JSON for the API, and words for people."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -24,6 +21,8 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ModelError: 502,
     errors.StoreError: 503,
 }
+_PAUSED = "The thread is paused. Decide its requirements first, or cancel it."
+"""In place of the core's words, which name Python methods."""
 
 
 class Problem(errors.TeamGraphError):
@@ -48,13 +47,14 @@ def status_of(error: Exception) -> int:
 
 def described(error: Exception) -> Json:
     """`param` repeats `field` under the name that OpenAI's clients read."""
-    is_ours = not isinstance(error, Problem | HTTPException)
-    field = getattr(error, "field", None)
+    is_refusal = isinstance(error, Problem | HTTPException)
+    message = error.detail if isinstance(error, HTTPException) else str(error)
+    field = storable(getattr(error, "field", None))
     return {
-        "type": type(error).__name__ if is_ours else "RequestRefused",
-        "message": storable(error.detail if isinstance(error, HTTPException) else str(error)),
-        "field": storable(field),
-        "param": storable(field),
+        "type": "RequestRefused" if is_refusal else type(error).__name__,
+        "message": _PAUSED if isinstance(error, errors.ThreadPaused) else storable(message),
+        "field": field,
+        "param": field,
         "thread_id": getattr(error, "thread_id", None),
     }
 
@@ -69,6 +69,3 @@ async def respond(request: Request, error: Exception) -> Response:
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     return JSONResponse({"error": about}, status, headers)
-
-
-HANDLERS: Mapping[Any, Any] = {errors.TeamGraphError: respond, HTTPException: respond}

@@ -17,7 +17,9 @@ from teamgraph.state.results import RunResult
 from teamgraph.team import Team
 from teamgraph.web.drafts import Drafts
 
-_LOOK_EVERY = 0.05
+_LOOK_EVERY = 0.01
+_TIME_TO_REFUSE = 0.05
+"""For our decision, if the one in the journal is a rival's that says the same."""
 _TIME_TO_FINISH = 10
 log = logging.getLogger("teamgraph.web")
 
@@ -73,12 +75,20 @@ class Runner:
 
     async def start(self, team: Team, task: Task, **options: Unpack[RunOptions]) -> Job:
         """Returns once the thread has taken the task, and raises if it refuses."""
-        job = Job(team, options.get("thread_id") or "", team.astream(task, events="all", **options))
+        thread_id = options.get("thread_id") or ""
+        journal = Journal(team.storage, thread_id)
+        decision = await _new_decision(journal, task)  # before the run can record it
+        job = Job(team, thread_id, team.astream(task, events="all", **options))
         self._jobs.add(job)
         job.task.add_done_callback(lambda _: self._ended(job))
-        taken = asyncio.create_task(_taken(job, task))
-        await asyncio.wait([taken, job.task], return_when=asyncio.FIRST_COMPLETED)
-        taken.cancel()
+        signs: list[asyncio.Task[object]] = [asyncio.create_task(job.begun.wait())]
+        if decision:
+            signs.append(asyncio.create_task(_recorded(journal, decision)))
+        try:
+            await asyncio.wait([*signs, job.task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for sign in signs:
+                sign.cancel()
         if job.task.done() and not job.begun.is_set():
             job.task.result()
         return job
@@ -114,20 +124,20 @@ class Runner:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _taken(job: Job, task: Task) -> None:
-    """A decision for a thread that is running gives no event, so look for it in the journal."""
-    if not (isinstance(task, list) and isinstance(task[0], Decision)):
-        await job.begun.wait()
-        return
-    journal, wanted = Journal(job.team.storage, job.thread_id), task[0]
+async def _new_decision(journal: Journal, task: Task) -> Decision | None:
+    """The task's first decision, if it has any and that one has not been made before."""
+    if not (isinstance(task, list) and isinstance(first := task[0], Decision)):
+        return None
     await journal.refresh()
-    was_decided = wanted.id in journal.thread.decided
-    while not job.begun.is_set():
-        await asyncio.sleep(_LOOK_EVERY / 5)
+    return None if first.id in journal.thread.decided else first
+
+
+async def _recorded(journal: Journal, decision: Decision) -> None:
+    """A decision for a thread that is running gives no event, so look for it in the journal."""
+    while True:
+        await asyncio.sleep(_LOOK_EVERY)
         await journal.refresh()
-        ask = journal.thread.decided.get(wanted.id)
-        if ask and ask.decision and ask.decision.action == wanted.action and not was_decided:
-            await asyncio.sleep(
-                _LOOK_EVERY
-            )  # if a rival made that decision, ours is refused by now
+        ask = journal.thread.decided.get(decision.id)
+        if ask and ask.decision and ask.decision.action == decision.action:
+            await asyncio.sleep(_TIME_TO_REFUSE)
             return

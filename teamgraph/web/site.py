@@ -122,6 +122,8 @@ class Visitor:
         """Run in a thread as it is set up, or in a new one."""
         if thread_id is not None and (thread := await self.find(listed, thread_id)):
             return await thread.start(task, **options)
+        if thread_id in (".", ".."):  # clients would take it out of every address
+            raise Problem(400, f"A thread's id cannot be {thread_id!r}.", field="thread_id")
         return await self.site.runner.start(
             listed.team,
             task,

@@ -100,7 +100,7 @@ class Haltingly(ScriptedModel):
 class Shop:
     """A lead passes every task to `billing`, which does what the task's first word says."""
 
-    def __init__(self, ledger=None, **options):
+    def __init__(self, **options):
         self.gate, self.refunds = Gate(), []
 
         def look_up(order: str) -> str:
@@ -116,9 +116,6 @@ class Shop:
         def refund(order: str, amount: float) -> str:
             """Refund an order."""
             self.refunds.append((order, amount))
-            if ledger:
-                with open(ledger, "a") as file:
-                    print(order, file=file)
             return f"Refunded {amount:g}."
 
         @tool(user_input=["street", "floor"])

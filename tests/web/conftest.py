@@ -1,8 +1,20 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from support.programs import program
 from support.web import TOKEN, Served, Shop
 
 from teamgraph.web import create_app
+
+SERVER = """
+import sys
+from support.web import TOKEN, Shop
+from teamgraph.web import serve
+serve(Shop().team, port=0, store=sys.argv[1], token=TOKEN)
+"""
 
 
 @pytest.fixture(scope="session")
@@ -17,14 +29,30 @@ def stopping():
 def serve(stopping):
     servers = []
 
-    def start(*teams, wrap=lambda app: app, **options):
-        servers.append(Served(wrap(create_app(teams, **{"token": TOKEN} | options))))
+    def start(*teams, wrap=lambda app: app, port=0, **options):
+        servers.append(Served(wrap(create_app(teams, **{"token": TOKEN} | options)), port=port))
         return servers[-1]
 
     yield start
     for server in servers:
         server.stop()
     stopping += servers
+
+
+@pytest.fixture
+def apart():
+    """Serves the shop on a store from another process, and gives the process and its address."""
+    processes = []
+
+    def start(store):
+        command, tests = [sys.executable, "-c", SERVER, store], Path(__file__).parents[1]
+        processes.append(subprocess.Popen(command, cwd=tests, stdout=subprocess.PIPE, text=True))
+        return processes[-1], re.search(r"http://[\d.:]+", processes[-1].stdout.readline())[0]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.communicate()
 
 
 @pytest.fixture
@@ -43,9 +71,10 @@ def browser():
     """For one module only: while Playwright is open, no async test can run."""
     from playwright.sync_api import expect, sync_playwright
 
+    chromium = program("chromium", "chromium")
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium", "chromium"))
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture

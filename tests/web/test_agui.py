@@ -1,5 +1,7 @@
 """AG-UI, through the protocol's own client, which is JavaScript."""
 
+import fcntl
+import filecmp
 import json
 import shutil
 import subprocess
@@ -20,11 +22,18 @@ EVENT = TypeAdapter(Event)
 
 @pytest.fixture(scope="module")
 def node(request):
-    folder = request.config.cache.mkdir("agui_client")
-    shutil.copytree(Path(__file__).with_name("agui_client"), folder, dirs_exist_ok=True)
+    folder, client = (
+        request.config.cache.mkdir("agui_client"),
+        Path(__file__).parent / "agui_client",
+    )
     npm = [program("npm", "npm"), "--prefix", folder]
-    if subprocess.run([*npm, "ls"], capture_output=True).returncode:
-        subprocess.run([*npm, "install", "--ignore-scripts", "--no-audit"], check=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # parallel workers share the folder
+        for file in client.iterdir():
+            if not ((copy := folder / file.name).exists() and filecmp.cmp(file, copy)):
+                shutil.copy(file, copy)
+        if subprocess.run([*npm, "ls"], capture_output=True).returncode:
+            subprocess.run([*npm, "install", "--ignore-scripts", "--no-audit"], check=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([program("node", "nodejs"), folder / "drive.js"], **pipes) as process:
         yield process

@@ -34,6 +34,7 @@ def test_a_decision_is_taken_once(web, shop):
     decisions = approve(web.run("refund", thread_id="t"), value={"order": "17", "amount": 5})
     refused = web.post("/api/teams/shop/runs", json={"task": "more", "thread_id": "t"})
     assert (refused.status_code, refused.json()["error"]["type"]) == (409, "ThreadPaused")
+    assert "resume()" not in refused.text
     done = web.post("/api/threads/t/decisions", json=decisions)
     assert done.json()["content"] == "In short: " + done.json()["member_responses"][0]["content"]
     again = web.post("/api/threads/t/decisions", json=decisions)
@@ -105,6 +106,9 @@ def test_files_and_schemas_reach_the_run(web, shop):
     web.run("say hello", files=files)
     assert b"the note" in shop.model.requests[0].files.values()
     assert web.run('say {"a": 1}', output_schema={"type": "object"})["output"] == {"a": 1}
+    tree = {"$defs": {"n": {"type": "array", "items": {"$ref": "#/$defs/n"}}}}
+    tree |= {"type": "object", "properties": {"$ref": {"$ref": "#/$defs/n"}}}
+    assert web.run('say {"$ref": [[]]}', output_schema=tree)["output"] == {"$ref": [[]]}
 
 
 @pytest.mark.parametrize("name", ["a/b", "50%2F50", "été ?#", "x/events"])
@@ -126,6 +130,8 @@ def test_one_id_in_two_stores_needs_the_team(serve):
 def test_a_bad_request_names_its_field(web):
     runs, decisions = "/api/teams/shop/runs", "/api/threads/t/decisions"
     waiting = web.run("refund", thread_id="t")
+    unusable = [{"items": {"$ref": to}} for to in ("#/nowhere", "#/items", f"{web.url}/schema")]
+    odd_part = {"role": "user", "content": [{"type": []}]}
     for path, body, status, field in [
         (runs, {}, 400, "task"),
         (runs, {"task": 3}, 400, "task"),
@@ -137,6 +143,10 @@ def test_a_bad_request_names_its_field(web):
         (runs, {"task": "x", "files": ["README.md"]}, 400, "files[0]"),
         (runs, {"task": "x", "files": [{"name": "a.txt", "data": ""}]}, 400, "files"),
         (runs, {"task": "x", "output_schema": {"type": "thing"}}, 400, "output_schema"),
+        *((runs, {"task": "x", "output_schema": s}, 400, "output_schema") for s in unusable),
+        (runs, {"task": "x", "thread_id": ".."}, 400, "thread_id"),
+        (runs, {"task": [{"role": "user", "content": ""}]}, 400, "task"),
+        (runs, {"task": [odd_part]}, 400, "task[0].content[0].type"),
         (runs, {"task": "x", "state": {"n": 10**30}}, 400, "state"),
         (runs, [], 400, "body"),
         (f"{runs}?events=some", {"task": "x"}, 400, "events"),

@@ -18,6 +18,7 @@ def asking(text, model="shop"):
 
 def test_a_team_is_a_model(client, shop):
     assert [model.id for model in client.models.list()] == ["shop"]
+    assert client.models.retrieve("shop").id == "shop"
     earlier = [
         {"role": "user", "content": "I am in Lyon."},
         {"role": "assistant", "content": "Noted."},
@@ -39,10 +40,12 @@ def test_a_stream_holds_the_answer_alone(client):
     assert reply.usage.total_tokens > 0
 
 
-def test_an_image_reaches_the_team(client, shop):
+def test_images_and_files_reach_the_team(client, shop):
     image = {"type": "image_url", "image_url": {"url": "data:image/gif;base64,R0lGODlh"}}
-    client.chat.completions.create(**asking([{"type": "text", "text": "say seen"}, image]))
-    assert b"GIF89a" in shop.model.requests[0].files.values()
+    note = {"filename": "note.txt", "file_data": "data:text/plain;base64,SGk="}
+    parts = [{"type": "text", "text": "say seen"}, image, {"type": "file", "file": note}]
+    client.chat.completions.create(**asking(parts))
+    assert {b"GIF89a", b"Hi"} <= {*shop.model.requests[0].files.values()}
 
 
 def test_structured_output(client):

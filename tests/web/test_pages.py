@@ -1,7 +1,11 @@
 """Every kind of team and thread has its pages."""
 
+import enum
+from typing import Literal
+
 import lxml.html
 import pytest
+from pydantic import SecretStr
 
 from teamgraph import Agent, Hooks, Team, tool
 from teamgraph.graphs.modes import MODES
@@ -70,6 +74,38 @@ def test_a_question_and_an_external_call_have_cards(serve):
     assert texts(page, "mine") == ["Go", "Monday"]
     assert texts(page, "message") == ["a Which day?", "b Sent."]
     assert model.requests[-1].messages[-1]["content"] == "2 kg"
+
+
+def test_a_card_takes_each_kind_of_value_and_never_shows_a_password(serve):
+    Size, given = enum.Enum("Size", {"small": "small"}), []
+
+    @tool(user_input=["size", "wrap", "is_gift", "pin", "password"], approval=True)
+    def order(
+        size: Size,
+        pin: SecretStr,
+        password: str,
+        wrap: Literal["red", "blue"] | None = None,
+        is_gift: bool = False,
+    ) -> str:
+        """Order a box."""
+        given.append((size, pin.get_secret_value(), password, wrap, is_gift))
+        return "Ordered."
+
+    model = ScriptedModel([call("order"), "Done."])
+    web = serve(Team("shop", [Agent("a", tools=[order])], mode="swarm", model=model))
+    web.run("Go", thread_id="t")
+    thread = "/teams/shop/threads/t"
+    [form] = lxml.html.fromstring(web.get(thread).text).xpath("//*[@id='cards']//form")
+    assert form.inputs["field.wrap"].value_options == ["", "red", "blue"]
+    assert form.inputs["field.size"].value_options == ["", "small"]
+    assert {form.inputs[f"field.{name}"].type for name in ("pin", "password")} == {"password"}
+    typed = {"field.size": "small", "field.pin": "hunter1", "field.password": "hunter2"}
+    web.post(f"{thread}/decide", data=dict(form.form_values()) | typed | {"action": "answer"})
+    [asked] = web.settled("t", "paused")["requirements"]
+    assert asked["kind"] == "approval" and "hunter" not in web.get(thread).text
+    web.post("/api/threads/t/decisions", json=[{"id": asked["id"], "action": "approve"}])
+    assert given == [(Size.small, "hunter1", "hunter2", None, False)]
+    assert "Ordered." in (page := web.get(thread).text) and "hunter" not in page
 
 
 def test_the_dearest_member_is_listed_first(serve):

@@ -1,5 +1,6 @@
 import random
 from html.parser import HTMLParser
+from itertools import takewhile
 from urllib.parse import quote
 
 import pytest
@@ -7,7 +8,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from support.web import TOKEN, Shop
 
-from teamgraph import Coordinate, DefinitionError
+from teamgraph import Agent, Coordinate, DefinitionError, Team, tool
+from teamgraph.testing import ScriptedModel, call
 from teamgraph.web import api, create_app, pages
 from teamgraph.web.guard import MAX_BODY
 from teamgraph.web.markdown import markdown
@@ -59,7 +61,7 @@ def test_a_token_comes_from_the_environment_or_is_made(monkeypatch, capsys):
 
 
 def test_host_and_origin_are_checked(serve, shop):
-    web = serve(shop.team, hosts=["teams.test"], origins=["https://app.test"])
+    web = serve(shop.team, hosts=["Teams.test:8443"], origins=["https://app.test/"])
     for headers, status in [
         ({"Host": "elsewhere.test"}, 400),
         ({"Host": "localhost.elsewhere.test"}, 400),
@@ -79,10 +81,9 @@ def test_host_and_origin_are_checked(serve, shop):
 
 
 def test_bodies_have_a_limit(web):
-    stated = web.post("/api/teams/shop/runs", content=b" " * (MAX_BODY + 1))
-    assert stated.status_code == 413 and "25 MB" in stated.json()["error"]["message"]
-    chunks = (b" " * 2**20 for _ in range(26))
-    assert web.post("/api/teams/shop/runs", content=chunks).status_code == 413
+    for content in (b" " * (MAX_BODY + 1), (b" " * 2**20 for _ in range(26))):
+        response = web.post("/api/teams/shop/runs", content=content)
+        assert response.status_code == 413 and "25 MB" in response.json()["error"]["message"]
 
 
 def test_known_users_are_not_trusted_unless_the_application_says_so(serve):
@@ -110,6 +111,8 @@ def test_a_user_sees_only_their_own(serve):
     paused = web.run("a secret refund", thread_id="t")
     web.post("/teams/shop/memory", data={"action": "add", "fact": "a secret fact"})
     web.post("/teams/shop/routines", data={"cron": "@yearly", "task": "a secret routine"})
+    web.run("say a secret", run_id="r")
+    shop.team.run("say a secret of nobody's", thread_id="ownerless")
     [fact], [routine] = shop.team.memories(user_id="first"), Routines(shop.team).list()
 
     web.headers["x-user"] = "second"
@@ -119,11 +122,19 @@ def test_a_user_sees_only_their_own(serve):
         assert "secret" not in response.text and "billing wants" not in response.text, path
         assert "/threads/t" not in path or response.status_code == 404, path
     assert web.get("/teams/shop/threads/mine/compare?with=t").status_code == 404
-    for task in ("say hi", None):
-        assert (
-            web.post("/api/teams/shop/runs", json={"task": task, "thread_id": "t"}).status_code
-            == 404
-        )
+    assert web.run("say mine too", run_id="r")["content"] == "mine too"
+    for thread in ("t", "ownerless"):
+        said = [{"id": "1", "role": "user", "content": "say hi"}]
+        resume = [{"interruptId": paused["requirements"][0]["id"], "status": "cancelled"}]
+        over_agui = {"threadId": thread, "runId": "r", "messages": said}
+        for path, body in [
+            ("runs", {"task": "say hi", "thread_id": thread}),
+            ("runs", {"task": None, "thread_id": thread}),
+            ("ag-ui", over_agui),
+            ("ag-ui", over_agui | {"resume": resume}),
+        ]:
+            assert web.post(f"/api/teams/shop/{path}", json=body).status_code == 404, body
+        assert web.post("/teams/shop/changed", data={"thread": thread}).status_code == 404
     web.post("/teams/shop/memory", data={"action": "delete", "fact": fact.id})
     assert web.post("/teams/shop/routines", data={"remove": routine.id}).status_code == 404
     assert len(shop.team.memories(user_id="first")) == 1
@@ -150,18 +161,36 @@ def test_it_mounts_in_another_application(serve, shop):
 
 
 def test_text_is_never_markup_on_any_page(serve):
-    shop = Shop(name=MARKUP, role=MARKUP, memory=True)
-    web, team = serve(shop.team), quote(MARKUP, safe="")
-    for task in (f"say {MARKUP}", f"{MARKUP} refund"):
-        web.run(task, team=team, thread_id="t")
-    shop.team.memories().add(MARKUP)
-    for method, path in requests_for(pages.ROUTES, team=team):
-        if method == "GET" and not path.endswith(("/live", ".json", "/file", "/step")):
-            query = {"q": f"</textarea>{MARKUP}", "with": "t"}
-            html = web.get(path, params=query, follow_redirects=True).raise_for_status().text
-            assert not [t for t, given in Tags(html).found if "onerror" in given or "hx-" in t], (
-                path
-            )
+    def echo(text: str) -> str:
+        """Say it back."""
+        return text
+
+    member = Agent(f"{MARKUP}1", role=MARKUP, tools=[echo, tool(echo, name="ask", approval=True)])
+    broken = Agent("broken", model=ScriptedModel([RuntimeError(MARKUP)]))
+    script = [
+        call("delegate", member="broken", task=MARKUP),
+        MARKUP,
+        call("delegate", member=member.name, task=MARKUP),
+        call("echo", text=MARKUP),
+        call("ask", text=MARKUP),
+    ]
+    team = Team(MARKUP, [member, broken], role=MARKUP, memory=True, model=ScriptedModel(script))
+    web, name = serve(team), quote(MARKUP, safe="")
+    web.run(MARKUP, team=name, thread_id="t", files=[{"name": f"{MARKUP}.txt", "data": "SGk="}])
+    assert web.run(MARKUP, team=name, thread_id="t")["status"] == "paused"
+    team.memories().add(MARKUP)
+    Routines(team).add("@yearly", MARKUP)
+    for method, path in requests_for(pages.ROUTES, team=name, section="members"):
+        if method == "GET" and not path.endswith((".json", "/file")):
+            for view in ("team", "graph") if "debug" in path else ("",):
+                query = {"q": f"</textarea>{MARKUP}", "with": "t", "view": view}
+                query["before"] = 10**15
+                with web.stream("GET", path, params=query, follow_redirects=True) as response:
+                    lines = response.raise_for_status().iter_lines()
+                    html = "\n".join(takewhile(bool, lines) if "/live" in path else lines)
+                tags = Tags(html).found
+                assert tags, path
+                assert not [t for t in tags if "onerror" in t[1] or t == ("hx-partial", {})], path
 
 
 def test_markdown_gives_only_harmless_tags():
@@ -169,29 +198,9 @@ def test_markdown_gives_only_harmless_tags():
     assert 'href="https://a.test/p.png"' in markdown("![x](https://a.test/p.png)")
     harmless = "p br em strong s code pre ul ol li blockquote hr h1 h2 h3 h4 h5 h6 a"
     harmless += " table thead tbody tr th td"
-    pieces = [
-        MARKUP,
-        "[a](",
-        "![a](",
-        "javascript:x",
-        "JaVa&#83;cript:x",
-        "data:image/png;base64,x",
-    ]
-    pieces += [
-        "https://a.test",
-        "//a.test",
-        "/teams",
-        '"',
-        ")",
-        ")",
-        "<",
-        ">",
-        "\n",
-        "```",
-        "*",
-        "# ",
-    ]
-    pieces += ["\n\n|a|b|\n|:-:|-|\n|", "[a]: ", "[a]", " "]
+    pieces = [MARKUP, "[a](", "![a](", "javascript:x", "JaVa&#83;cript:x", "data:image/png;x"]
+    pieces += ["https://a.test", "//a.test", "/teams", *'"))<>\n* ', "```", "# "]
+    pieces += ["\n\n|a|b|\n|:-:|-|\n|", "[a]: ", "[a]"]
     chance = random.Random(1)
     for _ in range(2000):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 10)))

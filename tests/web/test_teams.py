@@ -284,11 +284,13 @@ def test_routines_fire_and_approvals_expire_under_the_threads_own_options(serve)
 
 
 def test_thread_options_reach_the_run(serve):
-    at_once, most = set(), []
+    at_once, most, is_parallel = set(), [], True
 
     async def reply(request):
         at_once.add(request.path)
         await asyncio.sleep(0.02)
+        if is_parallel and not most:  # the first waits for the second, however busy the machine
+            await asyncio.to_thread(until, lambda: most or len(at_once) == 2)
         most.append(len(at_once))
         at_once.remove(request.path)
         return "OK" if request.path[-1] == "lead" else request.path[-1]
@@ -305,6 +307,7 @@ def test_thread_options_reach_the_run(serve):
         return [step.member for step in thread.steps()], max(most)
 
     assert speakers(wide, "Go", "parallel") == (["a", "b", "lead"], 2)
+    is_parallel = False
     assert speakers(wide, "@a Go") == (["a", "b", "lead"], 1)
     assert speakers(wide, "@a Go", "mentions") == (["a"], 1)
     assert speakers(line, "Go", "review") == (["a", "b", "lead"], 1)

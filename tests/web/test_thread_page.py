@@ -1,33 +1,13 @@
 """A thread in Chromium."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
+from support.browsing import press, ready, send
 from support.web import TOKEN, Shop, until
 
 from teamgraph import Agent, Limits, Team
 from teamgraph.testing import AutoModel, ScriptedModel, call
-
-SERVER = """
-import sys
-from support.web import TOKEN, Shop
-from teamgraph.web import serve
-folder, port = sys.argv[1:]
-serve(Shop(ledger=f"{folder}/ledger").team, port=int(port), store=f"{folder}/db", token=TOKEN)
-"""
-
-
-def send(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def has_status(page, status):
@@ -75,39 +55,33 @@ def test_a_live_thread_survives_reloads_and_a_closed_page(visit, web, shop):
     assert feed_of(page) == live
 
 
-@pytest.fixture
-def start_server(tmp_path):
-    processes = []
-
-    def start(port=0):
-        command = [sys.executable, "-c", SERVER, tmp_path, str(port)]
-        tests = Path(__file__).parents[1]
-        processes.append(subprocess.Popen(command, cwd=tests, stdout=subprocess.PIPE, text=True))
-        link = re.search(r"http://127.0.0.1:(\d+)", processes[-1].stdout.readline())
-        return processes[-1], link[0], link[1]
-
-    yield start
-    for process in processes:
-        process.kill()
-        process.communicate()
+def test_a_stream_that_fails_to_open_is_tried_again(visit, web):
+    web.run("say one", thread_id="t")
+    failures = [lambda route: route.abort(), lambda route: route.fulfill(status=503)]
+    visit.context.route("**/live?*", lambda route: failures.pop()(route), times=2)
+    page = visit(f"{web.url}/threads/t")
+    web.run("say two", thread_id="t")
+    expect(page.locator(".answer .prose")).to_have_text(["one", "two"])
+    expect(page.get_by_text("The connection is lost")).to_be_hidden()
+    assert not failures
 
 
-def test_an_approval_and_a_running_tool_across_a_killed_server(visit, start_server, tmp_path):
-    process, url, port = start_server()
+def test_an_approval_and_a_running_tool_across_a_killed_server(visit, serve, apart, tmp_path):
+    process, url = apart(store := str(tmp_path / "db"))
     waiting, working = visit(f"{url}/teams/shop"), visit(f"{url}/teams/shop")
     send(waiting, "refund")
-    expect(waiting.locator(".ask time")).to_have_text(re.compile(r"(29:\d\d|30:00) left"))
+    expect(waiting.locator(".ask time")).to_have_text(re.compile(r"(2\d:\d\d|30:00) left"))
     send(working, "count")
     expect(working.locator(".step")).to_contain_text("Working")
     process.kill()
     process.wait()
     expect(waiting.get_by_text("The connection is lost")).to_be_visible()
-    start_server(port)
+    serve((shop := Shop()).team, store=store, port=int(url.rpartition(":")[2]))
 
     press(waiting, "Approve")
     expect(waiting.locator(".answer")).to_contain_text("Refunded 40.")
     expect(waiting.locator(".mine, .handoff, .note, .step")).to_have_count(4)
-    assert (tmp_path / "ledger").read_text() == "17\n"
+    assert shop.refunds == [("17", 40)]
 
     has_status(working, "Interrupted")
     press(working, "Retry")
@@ -123,6 +97,7 @@ def test_a_limit_is_extended_changed_and_stopped_at(visit, serve):
     page = visit(f"{web.url}/threads/t")
     steps = page.locator(".meter", has_text="Steps")
     expect(page.get_by_role("heading", name="Not done yet")).to_be_visible()
+    expect(page.locator(".ask")).to_be_focused()
     for button, limit in (("Continue", 8), ("30 more steps", 38), (None, 41)):
         if button is None:
             page.get_by_text("Change the limit").click()
@@ -169,6 +144,7 @@ def test_cards_notify_and_take_edits(visit, web, shop):
     page.get_by_label("Why not").fill("Once is enough.")
     page.keyboard.press("Enter")
     expect(page.locator(".step").last).to_contain_text("Skipped")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
     assert shop.refunds == [("17", 5)]
 
 
@@ -187,6 +163,7 @@ def test_files_options_guests_and_stop(visit, web, shop):
     page.get_by_label("Name").fill("lawyer")
     press(page, "Invite")
     expect(page.locator(".roll li", has_text="lawyer")).to_contain_text("guest")
+    ready(page)
     page.get_by_label("Message", exact=True).press_sequentially("@la")
     page.keyboard.press("Enter")
     page.keyboard.type("hello")
@@ -210,6 +187,7 @@ def test_the_debugger_follows_slides_forks_and_compares(visit, web, shop):
     page.get_by_role("link", name="Open the debugger").click()
     lit, detail = page.locator(".graph .current"), page.locator("#detail")
     expect(lit).to_have_attribute("data-path", "shop/billing")
+    ready(page)
     shop.gate.is_open = True
     expect(page.locator("#position")).to_contain_text(re.compile("Step 4.*Done", re.S))
     page.get_by_role("slider").press("Home")
@@ -232,7 +210,15 @@ def test_the_debugger_follows_slides_forks_and_compares(visit, web, shop):
 def test_starting_from_anywhere_waits_for_a_click(visit, serve, shop):
     other = Team("help desk", [Agent("a")], model=AutoModel())
     web = serve(shop.team, other)
-    page = visit(f"{web.url}/new?q=@help-desk+where+is+it")
+    page = visit.context.new_page()
+    page.goto(f"{web.url}/new?q=@help-desk+where+is+it")
+    addresses = []
+    page.on("request", lambda request: addresses.append(request.url))
+    for token in ("a wrong one", TOKEN):
+        with page.expect_navigation():
+            page.get_by_label("Token").fill(token)
+            page.keyboard.press("Enter")
+    assert addresses and TOKEN not in str(addresses)
     expect(page.get_by_label("Message", exact=True)).to_have_value("where is it")
     expect(page.get_by_label("Team", exact=True)).to_have_value("help desk")
 

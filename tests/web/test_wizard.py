@@ -4,13 +4,10 @@ import json
 from datetime import timedelta
 
 from playwright.sync_api import expect
+from support.browsing import press, ready
 
 from teamgraph import load_team
 from teamgraph.testing import AutoModel, ScriptedModel
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def at_step(page, name):
@@ -20,6 +17,8 @@ def at_step(page, name):
 def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path):
     web = serve(shop.team, model=AutoModel())
     page = visit(web.url + "/")
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
     page.get_by_role("link", name="New team").click()
     page.get_by_label("Name").fill("Shop")
     press(page, "Next")
@@ -49,6 +48,7 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
 
     connections = page.get_by_role("list", name="Connections")
     page.get_by_label("Route").check()
+    ready(page)
     for one, other, shown in (
         ("boss", "checker", "boss → writer"),
         ("writer", "checker", "boss → writer writer → checker"),
@@ -77,7 +77,11 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
 
     page.get_by_role("link", name="desk").click()
     page.get_by_role("link", name="Rules and limits").click()
+    page.get_by_label("Handoffs").wait_for()
+    ready(page)
     page.get_by_label("Handoffs").fill("7")
+    with page.expect_event("dialog"):
+        page.get_by_role("link", name="Routines").click(no_wait_after=True)
     press(page, "Save changes")
     expect(page.get_by_text("Saved.")).to_be_visible()
     with page.expect_download() as download:
@@ -98,6 +102,7 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
     page.get_by_label("Team file").set_input_files(file)
     page.get_by_role("dialog").get_by_role("button", name="Import").click()
     expect(page.get_by_label("Goal", exact=True)).to_have_value("Answers letters")
+    assert asked == ["beforeunload"], "Only leaving what is unsaved asks first."
 
 
 def test_a_description_fills_the_wizard(visit, serve):

@@ -15,5 +15,6 @@ ROUTES = [
     Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
     Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),
     Route("/v1/models", chat.list_models),
+    Route("/v1/models/{team}", chat.get_model),
     Route("/v1/chat/completions", chat.complete, methods=["POST"]),
 ]

@@ -57,7 +57,7 @@ async def _frames(
         yield encoded([ag.RunErrorEvent(message=str(error), code=type(error).__name__)])
 
 
-def _task(given: ag.RunAgentInput, *, is_new: bool) -> list[Json]:
+def _task(given: ag.RunAgentInput, *, is_new: bool) -> list[Json] | str:
     """A thread knows its own past, so takes only what the user has said since."""
     said = [m for m in given.messages if not getattr(m, "subagent_run_id", None)]
     if not said or said[-1].role != "user":
@@ -71,7 +71,7 @@ def _task(given: ag.RunAgentInput, *, is_new: bool) -> list[Json]:
     ]
     context = "\n".join(f"{item.description}: {item.value}" for item in given.context or ())
     about = [{"role": "system", "content": context}] if context else []
-    return [*messages[:-1], *about, *messages[-1:]] or [{"role": "user", "content": ""}]
+    return [*messages[:-1], *about, *messages[-1:]] or ""
 
 
 def _content(content: Any) -> str | list[Json]:
@@ -105,8 +105,8 @@ def _decision(requirement: Requirement | None, entry: ag.ResumeEntry) -> Json:
         return {"action": "answer", "value": payload["result"]}
     if not isinstance(approved := payload.get("approved"), bool):
         raise Problem(400, 'resume: The payload needs "approved": true or false.', field="resume")
-    for name in payload.keys() - {"approved", "editedArgs", "reason", "extend"}:
-        raise Problem(400, f"resume: The payload has no field {name!r}.", field="resume")
+    if unknown := payload.keys() - {"approved", "editedArgs", "reason", "extend"}:
+        raise Problem(400, f"resume: The payload has no field {min(unknown)!r}.", field="resume")
     if not approved:
         return {"action": "reject", "value": payload.get("reason")}
     if requirement.kind == "limit":

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from jsonschema import Draft202012Validator, SchemaError
 from pydantic import (
     AfterValidator,
     Base64Bytes,
@@ -34,11 +33,33 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 
 
+class ImageUrl(BaseModel):
+    url: str
+
+
+class FileData(BaseModel):
+    file_data: str
+    filename: str | None = None
+
+
+class InputAudio(BaseModel):
+    data: str
+    format: str
+
+
+class ContentPart(BaseModel):
+    type: str
+    text: str | None = None
+    image_url: ImageUrl | None = None
+    file: FileData | None = None
+    input_audio: InputAudio | None = None
+
+
 class ChatMessage(BaseModel):
     """A message, in the form of OpenAI's Chat Completions."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[dict[str, Any]] | None = None
+    content: str | list[ContentPart] | None = None
     name: str | None = None
 
 
@@ -126,15 +147,6 @@ def _problem(error: ValidationError) -> Problem:
         "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".") or "body"
     )
     return Problem(400, f"{field}: {fault['msg'].removeprefix('Value error, ')}.", field=field)
-
-
-def check_schema(schema: dict[str, Any] | None, field: str) -> None:
-    try:
-        Draft202012Validator.check_schema(schema or {})
-    except (SchemaError, RecursionError) as error:
-        reason = getattr(error, "message", "It is nested too deeply")
-        message = f"{field}: This is not a JSON Schema. {reason:.200}."
-        raise Problem(400, message, field=field) from None
 
 
 @contextmanager

@@ -9,15 +9,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from teamgraph.errors import TeamGraphError
+from teamgraph.spec.json_schemas import check_schema
 from teamgraph.state import events
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json, to_json
-from teamgraph.web.addresses import link
-from teamgraph.web.api.bodies import ChatMessage, blaming, check_schema, read_body
+from teamgraph.web.addresses import full_link
+from teamgraph.web.api.bodies import ChatMessage, blaming, read_body
 from teamgraph.web.api.runs import as_task
 from teamgraph.web.problems import described
 from teamgraph.web.runner import Job
-from teamgraph.web.site import Visitor
+from teamgraph.web.site import Visitor, team_at
 from teamgraph.web.streams import event_stream, frame
 
 
@@ -54,22 +55,29 @@ class ChatRequest(BaseModel):
 
 async def list_models(request: Request) -> Response:
     """List the teams, as OpenAI lists models."""
-    models = [
-        {"id": listed.name, "object": "model", "created": 0, "owned_by": "teamgraph"}
-        for listed in await Visitor.of(request).teams()
-    ]
+    models = [_model(listed.name) for listed in await Visitor.of(request).teams()]
     return JSONResponse({"object": "list", "data": models})
+
+
+async def get_model(request: Request) -> Response:
+    """One team, as OpenAI describes a model."""
+    return JSONResponse(_model((await team_at(request)).name))
+
+
+def _model(name: str) -> Json:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "teamgraph"}
 
 
 async def complete(request: Request) -> Response:
     """Chat with a team as with a model. Closing a stream stops its run."""
     visitor, body = Visitor.of(request), await read_body(request, ChatRequest)
     listed = await visitor.team(body.model, field="model")
-    check_schema(schema := body.output_schema, "response_format")
+    with blaming("response_format"):
+        check_schema((schema := body.output_schema) or {})
     with blaming("messages"):
         job = await visitor.start(listed, as_task(body.messages), None, output_schema=schema)
     head = {"id": f"chatcmpl-{job.thread_id}", "created": int(time.time()), "model": body.model}
-    page = f"{request.url.scheme}://{request.url.netloc}{link(request, 'threads', job.thread_id)}"
+    page = full_link(request, "threads", job.thread_id)
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         chunks = _chunks(job, head | {"object": "chat.completion.chunk"}, page, with_usage)

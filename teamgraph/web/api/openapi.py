@@ -67,6 +67,7 @@ _OPERATIONS = [
     ),
     Operation("/api/threads/{id}/cancel", runs.cancel, replies.Cancelled, bodies.CancelRequest),
     Operation("/v1/models", chat.list_models, _FOREIGN),
+    Operation("/v1/models/{team}", chat.get_model, _FOREIGN),
     Operation("/v1/chat/completions", chat.complete, _FOREIGN, chat.ChatRequest, streams=True),
 ]
 

@@ -10,13 +10,14 @@ from starlette.responses import JSONResponse, Response
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.errors import TeamGraphError
 from teamgraph.runs.deciding import open_asks
+from teamgraph.spec.json_schemas import check_schema
 from teamgraph.spec.output import parse_output
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.files import File
 from teamgraph.state.results import messages_of, result_of
 from teamgraph.state.values import Json, to_json
 from teamgraph.web.api import bodies
-from teamgraph.web.api.bodies import blaming, check_schema, read_body, read_query
+from teamgraph.web.api.bodies import blaming, read_body, read_query
 from teamgraph.web.problems import described
 from teamgraph.web.runner import Job
 from teamgraph.web.site import Visitor, team_at, thread_at
@@ -52,7 +53,8 @@ async def start_run(request: Request) -> Response:
     body = await read_body(request, bodies.RunRequest)
     with blaming("files"):
         files = [File(file.data, file.name, file.media_type) for file in body.files]
-    check_schema(body.output_schema, "output_schema")
+    with blaming("output_schema"):
+        check_schema(body.output_schema or {})
     task = as_task(body.task) if isinstance(body.task, list) else body.task
     options = body.model_dump(include={"run_id", "state", "output_schema"})
     with blaming("task"):
@@ -60,12 +62,10 @@ async def start_run(request: Request) -> Response:
     return await _answer(job, level, streamed=body.stream or _wants_events(request))
 
 
-def as_task(messages: Iterable[bodies.ChatMessage]) -> list[Json]:
+def as_task(messages: Iterable[bodies.ChatMessage]) -> list[Json] | str:
     """What was said. The calls of some other agent, and their results, are not the team's."""
     said = (message for message in messages if message.content and message.role != "tool")
-    return [message.model_dump(exclude_none=True) for message in said] or [
-        {"role": "user", "content": ""}
-    ]
+    return [message.model_dump(exclude_none=True) for message in said] or ""
 
 
 async def decide(request: Request) -> Response:

@@ -1,7 +1,9 @@
 """What the buttons of a card do."""
 
+import contextlib
 from typing import Any
 
+import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -80,5 +82,9 @@ def _value(requirement: Requirement, form: Form) -> Any:
 
 
 def _field(form: Form, name: str, schema: Json) -> Any:
-    types = {choice.get("type") for choice in schema.get("anyOf", [schema])}
-    return form.raw(f"field.{name}") if "string" in types else form.json(f"field.{name}", name)
+    """Text that is not JSON is passed on as text, for the tool's own types to take or refuse."""
+    text = form.raw(f"field.{name}")
+    if "string" not in {choice.get("type") for choice in schema.get("anyOf", [schema])}:
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    return text

@@ -7,11 +7,22 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.narration import STRIDE
+from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import USER, Json
 from teamgraph.web.drafts import Drafts
 
 _WHILE = {"paused": "waiting", "queued": "waiting", "interrupted": "interrupted"}
 """What unfinished work reads, by its thread's status."""
+
+
+def secret_fields(requirement: Requirement) -> set[str]:
+    """Those that are typed unseen."""
+    return {
+        name
+        for name, schema in requirement.fields.items()
+        if "password" in name.lower()
+        or any(kind.get("format") == "password" for kind in schema.get("anyOf", [schema]))
+    }
 
 
 @dataclass(eq=False, slots=True)
@@ -50,11 +61,16 @@ class Feed:
         self._working: dict[str, Item] = {}
         self._asks: dict[str, Item] = {}
         self._said: list[Item] = []
+        self._secrets: set[tuple[str | None, str]] = set()
 
     def hear(self, event: Event) -> None:
         self.drafts.hear(event)
         if fold := getattr(self, f"_on_{event.type}", None):
             fold(event)
+
+    def masked(self, tool: str | None, arguments: Json) -> Json:
+        """A call's arguments, without what was typed unseen."""
+        return {k: "••••••" if (tool, k) in self._secrets else v for k, v in arguments.items()}
 
     def forget_changes(self, *, up_to: int) -> None:
         """A page has these already. What is unfinished it may show as it was, so that stays."""
@@ -132,21 +148,23 @@ class Feed:
 
     def _on_tool_started(self, event: events.ToolStarted) -> None:
         item = self._working.get(event.step) or self._add(event, "tool", text=event.tool)
-        item.detail, self._working[event.step] = event.arguments, item
+        item.detail, self._working[event.step] = self.masked(event.tool, event.arguments), item
         self._touch(item, event).status = "running"
 
     def _on_tool_completed(self, event: events.ToolCompleted) -> None:
         started = self._working.pop(event.step, None)
         item = self._touch(started or self._add(event, "tool", text=event.tool), event)
-        item.detail, item.result = event.arguments, event.output
+        item.detail, item.result = self.masked(event.tool, event.arguments), event.output
         item.status = "finished" if not event.failed else "failed" if started else "skipped"
 
     def _on_plan_updated(self, event: events.PlanUpdated) -> None:
         self.plan = event.tasks
 
     def _on_requirement(self, event: events.Required) -> None:
-        detail = {"requirement": event.requirement, "decision": None}
-        self._asks[event.requirement.id] = self._add(event, "asked", status="open", detail=detail)
+        requirement = event.requirement
+        self._secrets |= {(requirement.tool, name) for name in secret_fields(requirement)}
+        detail = {"requirement": requirement, "decision": None}
+        self._asks[requirement.id] = self._add(event, "asked", status="open", detail=detail)
 
     def _on_run_completed(self, event: events.RunEnded) -> None:
         """The answer is not among the messages if a hook held it back, or a member's was chosen."""

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from teamgraph.errors import ThreadBusy, ThreadPaused
 from teamgraph.spec.mode import mentions
 from teamgraph.state.values import to_json
-from teamgraph.web.addresses import link
+from teamgraph.web.addresses import full_link, link
 from teamgraph.web.options import ThreadOptions
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.thread import back_to
@@ -38,7 +38,7 @@ async def show(request: Request) -> Response:
     sent_page = "\n".join(filter(None, (query.get("title"), query.get("url"))))
     text = "\n\n".join(filter(None, (text, sent_page, query.get("selection"))))
     chosen = named.name if named else query.get("team")
-    address = f"{request.url.scheme}://{request.url.netloc}{link(request, 'new')}"
+    address = full_link(request, "new")
     ways = {"address": address, "bookmarklet": "javascript:" + quote(_SEND_PAGE % to_json(address))}
     return page(request, "new.html", teams=teams, chosen=chosen, text=text, **ways)
 

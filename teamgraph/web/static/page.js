@@ -34,6 +34,15 @@ on("htmx:response:error", "form", (_, { detail }) => {
   if (detail.ctx.response.status === 500) alertBox.textContent = "The server failed. See its log.";
 });
 
+// A setup lives only in its form until it is saved, so ask before leaving it.
+let isUnsaved = false;
+on("input", ".setup", () => (isUnsaved = true));
+on("submit", ".setup", () => (isUnsaved = true));
+on("htmx:after:request", "form", (_, { detail }) => {
+  if (detail.ctx.response.headers.has("HX-Redirect")) isUnsaved = false;
+});
+addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+
 // A new step of the wizard starts at its top, for the eye and for the keyboard.
 let step = document.querySelector("[data-step]")?.dataset.step;
 document.addEventListener("htmx:after:swap", () => {

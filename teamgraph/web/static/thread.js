@@ -19,13 +19,32 @@ if (scroller) {
   new ResizeObserver(() => isAtEnd && scroller.scrollTo(0, scroller.scrollHeight)).observe(
     scroller.firstElementChild,
   );
-  new MutationObserver(lookForRequirements).observe(document.getElementById("cards"), { childList: true });
+
+  // The keyboard starts, and goes on after a card has gone, where the user is needed next.
+  const cards = document.getElementById("cards");
+  const focusNext = () => {
+    if (document.activeElement !== document.body || matchMedia("(hover: none)").matches) return;
+    (cards.querySelector(".ask") ?? document.querySelector(".dock textarea")).focus({ preventScroll: true });
+  };
+  focusNext();
+  new MutationObserver((changes) => {
+    lookForRequirements();
+    if (changes.some(({ removedNodes }) => removedNodes.length)) focusNext();
+  }).observe(cards, { childList: true });
 
   const offline = document.getElementById("offline");
-  on("htmx:sse:error", "#live", (_, { detail }) => {
+  const lose = (status) => {
     offline.hidden = false;
-    if ([401, 404].includes(detail.status)) location.reload();
-  });
+    if ([401, 404].includes(status)) location.reload();
+  };
+  on("htmx:sse:error", "#live", (_, { detail }) => lose(detail.status));
+  // htmx mends a stream that breaks, but not one that never opened.
+  for (const failure of ["htmx:error", "htmx:response:error"]) {
+    on(failure, "#live", (live, { detail }) => {
+      lose(detail.ctx?.response?.status);
+      setTimeout(() => live.dispatchEvent(new Event("retry")), 1000);
+    });
+  }
   on("htmx:sse:after:connection", "#live", () => (offline.hidden = true));
   on("gone", "#live", () => location.reload());
 }
