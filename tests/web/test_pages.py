@@ -108,6 +108,19 @@ def test_a_card_takes_each_kind_of_value_and_never_shows_a_password(serve):
     assert "Ordered." in (page := web.get(thread).text) and "hunter" not in page
 
 
+def test_a_message_that_cannot_be_right_starts_nothing(web, shop):
+    for text, files, said in [
+        ("@shpo say hi", None, "Did you mean @shop?"),
+        ("@biling hello", None, "Did you mean @billing?"),
+        (" ", None, "empty"),
+        ("say hi", {"files": ("empty.txt", b"")}, "empty.txt"),
+    ]:
+        response = web.post("/new", data={"team": "shop", "text": text}, files=files)
+        assert response.status_code == 400 and said in response.text, text
+    assert not shop.team.threads()
+    assert web.post("/new", data={"team": "shop", "text": "@home I find"}).status_code == 303
+
+
 def test_the_dearest_member_is_listed_first(serve):
     dear = Agent("dear", model=ScriptedModel(["Yes."], price=(1000, 1000)))
     wordy = Agent("wordy", model=ScriptedModel(["Yes. " * 500], price=(1, 1)))

@@ -1,6 +1,7 @@
 """Message boxes. Nothing starts from an address alone: that only fills the box."""
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Collection
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -72,13 +73,22 @@ async def say(request: Request) -> Response:
 
 
 async def _addressee(
-    visitor: Visitor, form: Form, members: Iterable[str]
+    visitor: Visitor, form: Form, members: Collection[str]
 ) -> tuple[Listed | None, str]:
     """A member here comes before another team of the same name."""
     text = form.text("text")
     if mentions(text, members, at_start=True):
         return None, text
-    return addressed(text, await visitor.teams())
+    named, text = addressed(text, teams := await visitor.teams())
+    if not named and text.startswith("@"):
+        _check_spelling(text.split()[0][1:], [*members, *(listed.name for listed in teams)])
+    return named, text
+
+
+def _check_spelling(typed: str, names: list[str]) -> None:
+    """A slip of the finger must not send the message to someone else."""
+    if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.75):
+        raise Problem(400, f"Nobody is named @{typed}. Did you mean @{close[0]}?", field="text")
 
 
 async def _begin(

@@ -42,7 +42,7 @@ if (scroller) {
   for (const failure of ["htmx:error", "htmx:response:error"]) {
     on(failure, "#live", (live, { detail }) => {
       lose(detail.ctx?.response?.status);
-      setTimeout(() => live.dispatchEvent(new Event("retry")), 1000);
+      setTimeout(() => live.dispatchEvent(new Event("retry")), 500);
     });
   }
   on("htmx:sse:after:connection", "#live", () => (offline.hidden = true));
