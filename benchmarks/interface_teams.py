@@ -57,7 +57,7 @@ FEATURES = {
     "hooked_pipeline": hooked_pipeline,
     "tool_loop": lambda size: {"members": agents(1, f"steps={10 * size}"), "mode": "swarm"},
     "long_answer": lambda size: {"members": agents(1, f"words={1000 * size}"), "mode": "swarm"},
-    "memory_and_plans": lambda size: led(agents(size, reasoning=True), memory=True),
+    "memory_and_plans": lambda size: led(agents(size, reasoning="openai:worker"), memory=True),
     "knowledge": knowledge,
 }
 

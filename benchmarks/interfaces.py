@@ -29,6 +29,7 @@ def through_python(send, team):
     if result.requirements:
         result = send(team, [r.approve() for r in result.requirements], thread_id=result.thread_id)
     assert result.content.startswith("done")
+    assert all(response.status == "finished" for response in result.member_responses)
     return result
 
 

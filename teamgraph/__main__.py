@@ -2,4 +2,4 @@
 
 from teamgraph.cli import main
 
-main(prog_name="teamgraph")
+main()

@@ -9,8 +9,8 @@ import click
 
 from teamgraph.background import wait
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.cli.app import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.asking import ask
+from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options
 from teamgraph.cli.origins import origin_of, remembered_source
 from teamgraph.cli.output import complain, note, print_json, print_result, suggest_commands

@@ -212,16 +212,26 @@ def _slice(thread: Transcript, turn: Turn, frame: Json, size: int) -> str:
     return "\n".join(["Earlier in this thread:", *lines]) if lines else ""
 
 
+def _history(thread: Transcript, team: Turn, member: str, frame: Json) -> Passage:
+    """A team's earlier turns. Each run only adds to what the last one showed."""
+    earlier = thread.before(team)
+    summary, start = summary_at(thread, frame.get("history"), frame["window"])
+    cut, seen, head = thread.rendered.get((team.path, member), (None, [], None))
+    if cut != (summary, start) or earlier[: len(seen)] != seen:
+        seen, head = earlier[:start], Passage()
+        if summary:
+            head.extend(_said_by_user(f"Summary of the conversation so far:\n{summary}"))
+    for turn in earlier[len(seen) :]:
+        head.extend(history_passage(turn, member))
+    thread.rendered[team.path, member] = (summary, start), earlier, head
+    return Passage([*head.messages], head.size, head.plain)
+
+
 def _opening(thread: Transcript, turn: Turn, frame: Json) -> Passage:
     """All that comes before the agent's own replies."""
     assert turn.team
-    window, head = frame["window"], Passage()
-    if faces_user(turn):
-        summary, covered = summary_at(thread, frame.get("history"), window)
-        if summary:
-            head.extend(_said_by_user(f"Summary of the conversation so far:\n{summary}"))
-        for team in thread.before(turn.team)[covered:]:
-            head.extend(history_passage(team, turn.member))
+    window = frame["window"]
+    head = _history(thread, turn.team, turn.member, frame) if faces_user(turn) else Passage()
     third = window * BYTES_A_TOKEN // 3
     assignment = brief(turn, with_request=frame["turns"] > 0, size=third // 2)
     parts = [assignment]

@@ -63,6 +63,8 @@ class Transcript:
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=lambda: defaultdict(Counter))
     extended: Tally = field(default_factory=lambda: defaultdict(Counter))
+    rendered: dict[tuple[Path, str], Any] = field(default_factory=dict)
+    """Kept by `prompts.rendering`: each reader's history, as it was last shown."""
     _asked: dict[str, Ask] = field(default_factory=dict)
     _in_flight: dict[str, Effect] = field(default_factory=dict)
 

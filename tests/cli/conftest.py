@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from teamgraph.cli import main
+from teamgraph.cli import app
 
 
 class Cli:
     """Runs `teamgraph` in this process. Any exit code but `code` fails the test."""
 
     def __call__(self, *words, code=0, input=None):
-        result = CliRunner().invoke(main, list(map(str, words)), input, catch_exceptions=False)
+        result = CliRunner().invoke(app, list(map(str, words)), input, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result
 

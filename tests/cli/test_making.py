@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from teamgraph.cli import main
+from teamgraph.cli import app
 from teamgraph.testing import call
 
 MANUAL = (Path(__file__).parents[2] / "docs/cli.md").read_text()
@@ -112,7 +112,7 @@ def test_the_demo_tells_the_truth_about_a_rejection(cli, person):
     assert cli.json("replay", thread["id"])["matches"] is True
 
 
-def commands(group=main, above=()):
+def commands(group=app, above=()):
     for name, command in group.commands.items():
         yield (*above, name), command
         if isinstance(command, click.Group):
@@ -122,7 +122,7 @@ def commands(group=main, above=()):
 def parse(line):
     """Raises if the words are not a valid use. Nothing is run."""
     words = shlex.split(re.split(r" [<>|] ", line)[0], comments=True)[1:]
-    command = main
+    command = app
     while isinstance(command, click.Group):
         command = command.commands[words.pop(0)]
     command.make_context(command.name, words)

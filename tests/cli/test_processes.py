@@ -93,9 +93,9 @@ def test_help_and_reading_load_nothing_heavy(cli):
     thread = cli.pause("17")
     script = f"""
 import sys
-from teamgraph.cli import main
+from teamgraph.cli import app
 for words in ["--help"], ["threads"], ["show", "{thread}"], ["diff", "{thread}", "{thread}"]:
-    main(words, standalone_mode=False)
+    app(words, standalone_mode=False)
 sys.exit(str({{"langgraph", "langchain_core", "openai", "pydantic", "rich"}} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from teamgraph.cli import options as shared
-from teamgraph.cli.app import FAILED
+from teamgraph.cli.group import FAILED
 from teamgraph.cli.options import Options, command, read_json
 from teamgraph.cli.output import note, print_diff, print_json, print_result, suggest_commands
 from teamgraph.cli.stores import find_thread, scope, store_words

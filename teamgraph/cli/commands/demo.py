@@ -9,9 +9,9 @@ import click
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.checkpoints.store import Store
 from teamgraph.cli import options as shared
-from teamgraph.cli.app import EXIT_CODES
 from teamgraph.cli.asking import ask
 from teamgraph.cli.commands.serving import PORT
+from teamgraph.cli.group import EXIT_CODES
 from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import note, suggest_commands
 from teamgraph.cli.stores import DEFAULT_STORE, place_of, store_words

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import click
 
 from teamgraph.cli import options as shared
-from teamgraph.cli.app import COMPLETED, EXIT_CODES, FAILED
+from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options, command, read_json
 from teamgraph.cli.output import complain, note, suggest_commands
 from teamgraph.cli.settings import warn_of_settings
