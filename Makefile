@@ -8,7 +8,8 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 DEMO := .venv-demo
 WEB := .venv-web
 DEV := .venv
-IN_DEV := PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+# Tests start many processes, and each would otherwise compile the package again.
+IN_DEV := PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
 .PHONY: help demo demo-web test lint test-real test-crash bench constraints clean
 

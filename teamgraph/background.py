@@ -114,6 +114,14 @@ async def pace(what: str, at_once: int) -> None:
     loop.call_soon(starts.release)
 
 
+async def end_tasks(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel tasks until they end. Under Python 3.11, a library's `wait_for` can swallow one."""
+    while running := [task for task in tasks if not task.done()]:
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running, timeout=1)
+
+
 def is_cancelling() -> bool:
     """Whether the current task was itself told to cancel."""
     task = asyncio.current_task()

@@ -1,7 +1,15 @@
+import gc
+
 import pytest
 from support.model_server import ModelServer
 
 pytest_plugins = ["support.postgres"]
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection walks every library and test, which stalls for seconds.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

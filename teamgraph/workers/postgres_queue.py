@@ -20,6 +20,7 @@ from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 
+from teamgraph.background import end_tasks
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.postgres import PostgresDriver
@@ -102,8 +103,7 @@ class PostgresQueue:
 
     async def close(self) -> None:
         if self._listening:
-            self._listening.cancel()
-            await asyncio.wait([self._listening])
+            await end_tasks(self._listening)
         with contextlib.suppress(ConnectorException):
             if self._worker_id is not None:
                 await self._jobs.unregister_worker(self._worker_id)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
-from teamgraph.background import call, wait
+from teamgraph.background import call, end_tasks, wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
@@ -113,9 +113,7 @@ class Worker:
                 await self._pause(left)
         finally:
             await self._hand_over_all()
-            for helper in helpers:
-                helper.cancel()
-            await asyncio.gather(*helpers, return_exceptions=True)
+            await end_tasks(*helpers)
             await queue.close()
             self._loop = self._leave_at = None
 

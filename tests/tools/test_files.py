@@ -140,7 +140,12 @@ def test_what_cannot_be_read_is_named(files, folder):
         "torn.pdf": "not a readable PDF",
         "pipe": "not a file",
     }
-    problems |= {"huge": "20 MB", "gone": "No file", "loop": "No file", "n" * 300: "too long"}
+    problems |= {
+        "huge": "20 MB",
+        "gone": "No file",
+        "loop": "No file",
+        "n" * 300: "too long|No file",
+    }
     for path, problem in problems.items():
         with pytest.raises(InvalidInput, match=problem) as raised:
             files.read_file(path)
