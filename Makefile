@@ -58,7 +58,8 @@ $(DEV)/bin/uv: | $(DEV)/bin/pip
 $(DEMO)/installed: WANTED := .
 $(WEB)/installed: WANTED := .[draw,web]
 $(DEV)/installed: WANTED := .[all,dev]
+$(DEV)/installed: FLAGS := --no-compile
 $(DEMO)/installed $(WEB)/installed $(DEV)/installed: %/installed: pyproject.toml constraints.txt | %/bin/pip
 	@echo "Installing $(WANTED) into $*. The first time takes a minute or two."
-	@$*/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable "$(WANTED)"
+	@$*/bin/python -m pip install --quiet --disable-pip-version-check $(FLAGS) --constraint constraints.txt --editable "$(WANTED)"
 	@touch $@

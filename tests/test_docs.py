@@ -1,14 +1,19 @@
 """The manual's examples run, its links lead somewhere, and the reference leaves nothing out."""
 
 import ast
+import contextlib
 import importlib
 import inspect
+import io
+import os
 import re
-import subprocess
+import runpy
 import sys
+import traceback
 from pathlib import Path
 
 import pytest
+from support.processes import Child
 from support.programs import program
 
 ROOT = Path(__file__).parent.parent
@@ -20,16 +25,20 @@ MODULES = [
 ]
 
 
+def as_main(script, folder):
+    os.chdir(folder)
+    sys.argv[:] = [script]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except BaseException:
+            raise AssertionError(traceback.format_exc()) from None
+    return printed.getvalue()
+
+
 def run(script, folder):
-    done = subprocess.run(
-        [sys.executable, script],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    """What a script prints, in a process of its own."""
+    return Child(as_main, str(script), folder).result()
 
 
 def blocks_of(page):
