@@ -1,5 +1,5 @@
 # Each target makes its own environment. All it needs is Python 3.11 or later, make and git.
-# Pass options with ARGS, as in: make demo ARGS="--model openai:gpt-5-mini"
+# Pass options with ARGS, as in: make demo ARGS="--model openai:gpt-6.1-terra"
 
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \

@@ -229,7 +229,7 @@ async def building():
     for _ in range(500):
         began = time.perf_counter()
         members = [Agent(f"m{n}", role="Looks up", tools=[lookup]) for n in range(3)]
-        assert Team("t", members, model="openai:gpt-5-mini", store=store).storage
+        assert Team("t", members, model="openai:gpt-6.1-terra", store=store).storage
         times.append(time.perf_counter() - began)
     print(f"building a team of three: {median(times) * 1e3:.2f} ms")
 

@@ -1,6 +1,6 @@
 """Broadcast: every member gets the task at once, and the lead merges their views.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel
 
 security = Agent("security", instructions="Look for ways to abuse the change.")
 speed = Agent("speed", instructions="Look for work that the change adds.")
-team = Team("review", [security, speed], mode="broadcast", model="openai:gpt-5-mini")
+team = Team("review", [security, speed], mode="broadcast", model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     scripts = {

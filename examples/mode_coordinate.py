@@ -1,6 +1,6 @@
 """Coordinate: the lead delegates to two members at once, and writes one answer.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -14,7 +14,7 @@ def forecast(city: str) -> str:
 
 weather = Agent("weather", role="Forecasts", tools=[forecast])
 guide = Agent("guide", role="Things to do")
-team = Team("day_out", [weather, guide], model="openai:gpt-5-mini")
+team = Team("day_out", [weather, guide], model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     both = [

@@ -1,6 +1,6 @@
 """Open table: whoever is @mentioned speaks next.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel
 
 design = Agent("design", role="How it looks")
 engineering = Agent("engineering", role="What it takes to build")
-team = Team("stand_up", [design, engineering], mode="open_table", model="openai:gpt-5-mini")
+team = Team("stand_up", [design, engineering], mode="open_table", model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     replies = [

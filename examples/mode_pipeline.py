@@ -1,6 +1,6 @@
 """Pipeline: members work in order, and the last result is the answer.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel
 
 writer = Agent("writer", instructions="Write a first draft.")
 editor = Agent("editor", instructions="Halve it.")
-team = Team("desk", [writer, editor], mode="pipeline", model="openai:gpt-5-mini")
+team = Team("desk", [writer, editor], mode="pipeline", model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     model = ScriptedModel(["Please be aware that we are closed on Monday.", "Closed on Monday."])

@@ -1,6 +1,6 @@
 """Route: the lead picks one member, whose answer is returned unchanged.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel, call
 
 billing = Agent("billing", role="Invoices and refunds")
 technical = Agent("technical", role="Faults and set-up")
-team = Team("helpdesk", [billing, technical], mode="route", model="openai:gpt-5-mini")
+team = Team("helpdesk", [billing, technical], mode="route", model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     scripts = {

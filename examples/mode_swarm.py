@@ -1,6 +1,6 @@
 """Swarm: handoffs move the conversation, to the user too.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel, call
 
 desk = Agent("desk", role="Greets, and finds the right colleague")
 flights = Agent("flights", role="Changes bookings")
-team = Team("airline", [desk, flights], mode="swarm", model="openai:gpt-5-mini")
+team = Team("airline", [desk, flights], mode="swarm", model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     replies = [

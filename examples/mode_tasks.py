@@ -1,6 +1,6 @@
 """Tasks: the lead plans a board, and each task starts once its dependencies are done.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-5-mini".
+The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
 """
 
 from teamgraph import Agent, Tasks, Team
@@ -8,7 +8,7 @@ from teamgraph.testing import ScriptedModel, call
 
 researcher = Agent("researcher", role="Finds facts")
 writer = Agent("writer", role="Writes from facts")
-team = Team("report", [researcher, writer], mode=Tasks(max_iterations=3), model="openai:gpt-5-mini")
+team = Team("report", [researcher, writer], mode=Tasks(max_iterations=3), model="openai:gpt-6.1-terra")
 
 if __name__ == "__main__":
     plan = [

@@ -27,7 +27,7 @@ async def refund(ctx: RunContext[sqlite3.Connection], order: int) -> str:
 
 
 billing = Agent("billing", role="Refunds", tools=[refund])
-support = Team("support", [billing], mode="route", model="openai:gpt-5-mini")
+support = Team("support", [billing], mode="route", model="openai:gpt-6.1-terra")
 
 
 def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:

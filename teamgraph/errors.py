@@ -66,6 +66,18 @@ class ModelError(TeamGraphError):
     """Whether `usage` cost no cloud tokens."""
 
 
+class RequestRefused(ModelError):
+    """The provider will not take what this request holds, so sending it again is no use."""
+
+
+class RateLimited(ModelError):
+    """The provider's rate limit outlasted the wait. `retry_after` is in seconds, if it said."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class ContextOverflow(ModelError):
     """The request was too long. `window` is the model's size in tokens, if the server said."""
 

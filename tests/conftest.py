@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 from support.model_server import ModelServer
@@ -15,7 +16,8 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _no_real_models(monkeypatch):
     """A developer's own key and endpoint must never be reached from a test."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "LANGSMITH_TRACING", "TEAMGRAPH_TOKEN"):
+    providers = [name for name in os.environ if name.endswith(("_API_KEY", "_BASE_URL"))]
+    for name in (*providers, "LANGSMITH_TRACING", "TEAMGRAPH_MODEL", "TEAMGRAPH_TOKEN"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -37,6 +37,11 @@ class Request:
     """Who asks: names from the outer team down to the agent."""
     purpose: str = "model"
     """`model`, `summary` or `reasoning`."""
+    idle_tools: Sequence[Json] = ()
+    """With a `schema`: the tools that this conversation's other requests offer.
+
+    None may be called. A provider that caches by prefix is still sent them, to keep that the same.
+    """
 
 
 @dataclass(slots=True)
@@ -63,6 +68,8 @@ class Reply:
     """Whether the model that answered costs no cloud tokens."""
     truncated: bool = False
     """Whether the reply ended at a cap on its length."""
+    model: str = ""
+    """The name of the model that answered, if that was one of several."""
 
 
 class Listener(Protocol):
@@ -80,7 +87,7 @@ class Model(ABC):
     """A source of replies. Building one needs no key or connection."""
 
     name: str
-    """For errors and records, such as `openai:gpt-5-mini`. It never holds a secret."""
+    """For errors and records, as `provider:id`. It never holds a secret."""
     local: bool = False
     context_window: int = DEFAULT_WINDOW
 

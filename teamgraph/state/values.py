@@ -1,6 +1,7 @@
 """JSON values and text, as they are stored and sent."""
 
 import hashlib
+import json
 import reprlib
 from typing import Any
 
@@ -43,8 +44,23 @@ def _storable(value: Any, depth: int) -> Any:
         return _storable(str(value), 1)
 
 
+def to_bytes(value: Any, *, sort_keys: bool = False) -> bytes:
+    """Compact JSON. Integers of any size are exact."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort_keys else None)
+    except TypeError:  # orjson stops at 64 bits
+        plain = storable(value)
+        text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys)
+        return text.encode()
+
+
 def to_json(value: Any) -> str:
-    return orjson.dumps(value).decode()
+    return to_bytes(value).decode()
+
+
+def from_json(data: str | bytes) -> Any:
+    """Integers of any size are exact. Raises `ValueError` for anything but JSON."""
+    return json.loads(data)
 
 
 def to_text(value: Any) -> str:
