@@ -18,7 +18,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.records import Record
 from teamgraph.state.transcript import Transcript
-from teamgraph.state.values import Json, digest, storable, to_json
+from teamgraph.state.values import Json, digest, from_json, storable, to_json
 
 # Every write names the fencing number, so a runner that has been replaced writes nothing.
 _MINE = "where number = ? and fence = ?"
@@ -131,10 +131,10 @@ class Journal:
             until,
         )
         records: list[Record] = []
-        with contextlib.suppress(orjson.JSONDecodeError):
+        with contextlib.suppress(ValueError):
             for seq, at, key, kind, body in rows:
                 if seq == after + len(records) + 1:
-                    records.append(Record(seq, at, key, kind, orjson.loads(body)))
+                    records.append(Record(seq, at, key, kind, from_json(body)))
         if len(records) < until - after:
             if not tx and (
                 (row := await self.store.row(self.thread.id)) is None or row.number != number
@@ -145,9 +145,10 @@ class Journal:
 
     def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
         try:
+            text = orjson.dumps(body).decode()
+        except TypeError:  # what is folded in must be what a later read will give
+            body = storable(body)
             text = to_json(body)
-        except TypeError:
-            text = to_json(body := storable(body))
         record = Record(0, at or self.now(), key, kind, body)
         self._fold(record)
         self._records.append((record, text))

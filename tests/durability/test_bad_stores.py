@@ -142,7 +142,7 @@ def made_by(path, log, script, *, is_ours=False, crashed=False):
 @pytest.mark.parametrize(
     ("script", "is_ours", "words"),
     [
-        ("pragma user_version = 2", True, "has format 2.*Upgrade teamgraph"),
+        ("pragma user_version = 99", True, "has format 99.*Upgrade teamgraph"),
         ("create table threads (id); insert into threads values (1)", False, "another program's"),
         ("pragma application_id = 7", False, "another program's"),
     ],

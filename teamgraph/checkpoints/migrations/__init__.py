@@ -4,7 +4,7 @@ from pathlib import Path
 
 from teamgraph.errors import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def scripts_after(version: int, dialect: str, store: str) -> list[str]:
