@@ -27,8 +27,11 @@ class _EmptyReply(ModelError):
 
 async def ask_for_reply(attempt: Attempt, turn: Turn, seat: AgentSeat) -> None:
     key = f"{turn.key}/{len(turn.replies) + 1}"
-    prompt = await _prompt(attempt, turn, seat, key)
     frame: Json = {}
+    if not seat.fixed_prompt:
+        await attached_files(attempt.journal)  # so that nothing is awaited before `state` is read
+        frame["writes_seen"] = len(attempt.run.state.writes)
+    prompt = await _prompt(attempt, turn, seat, key)
     if seat.remembers:
         frame["facts"] = await _recall(attempt, turn, seat)
     if seat.planner and not seat.reviewing:

@@ -14,14 +14,14 @@ from teamgraph.errors import Blocked, ModelError
 from teamgraph.models.base import Listener, Model
 from teamgraph.nodes.limits import limits_of, overrun
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.shared_state import SharedState, StateSession
 from teamgraph.prompts.telling import is_remembered
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
-from teamgraph.state.order import state_at
 from teamgraph.state.requirements import Decision, Kind
 from teamgraph.state.transcript import MODEL_KINDS
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json, Path, digest, storable
+from teamgraph.state.values import Json, Path, digest
 from teamgraph.state.work import Call, Turn
 
 if TYPE_CHECKING:
@@ -68,6 +68,8 @@ class Attempt:
         self.windows: dict[Model, int] = {}
         """Context windows that had to be guessed from refusals."""
         self.summarising = asyncio.Lock()
+        self._shared: SharedState | None = None
+        self._version = 0
         self._began = time.monotonic()
         self._places: dict[Path, asyncio.Semaphore | None] = {}
 
@@ -86,28 +88,45 @@ class Attempt:
         return self.journal.store, self.thread.id
 
     async def context(self, turn: Turn, key: str) -> RunContext:
+        """For a function that only reads. Its `state` is a copy."""
+        files = await attached_files(self.journal)
+        return self._context(turn, key, self.state_for(turn, key), files)
+
+    async def writable_context(self, turn: Turn, key: str) -> tuple[RunContext, StateSession]:
+        """For a tool or a hook. End the session with `state_changes`, or abandon it."""
+        files = await attached_files(self.journal)
+        if self._shared is None or not self._shared.is_in_use:
+            self._shared = SharedState(self.state_for(turn, key))
+        return self._context(turn, key, self._shared.live, files), StateSession(self._shared)
+
+    def _context(self, turn: Turn, key: str, state: Json, files: tuple[File, ...]) -> RunContext:
         identity = f"{self.thread.id} {self.run.id} {self.run.root.started_at} {key}"
         return RunContext(
             deps=self.deps,
-            state=state_at(self.run, turn, key),
+            state=state,
             user_id=self.user_id,
             thread_id=self.thread.id,
             run_id=self.run.id,
             call_id=digest(identity.encode()),
             path=turn.path,
-            files=await attached_files(self.journal),
+            files=files,
             scope=self.scope,
         )
 
-    def state_changes(self, turn: Turn, key: str, ctx: RunContext) -> Json:
-        """The part of a `finished` record that says what a function did to `ctx.state`."""
-        before = state_at(self.run, turn, key)
-        after = {storable(str(name)): storable(value) for name, value in ctx.state.items()}
-        changes: Json = {name: [] for name in before.keys() - after.keys()}
-        changes |= {
-            k: [v] for k, v in after.items() if k not in before or repr(before[k]) != repr(v)
-        }
-        return {"state": changes} if changes else {}
+    def state_for(self, turn: Turn, key: str) -> Json:
+        """A copy of `state` as this step finds it."""
+        return self.run.state.current()
+
+    def state_changes(self, key: str, session: StateSession) -> tuple[Json, list[str]]:
+        """The part of a `finished` record that holds a step's changes, and why any was refused."""
+        changes, problems = session.finish()
+        if not changes:
+            return {}, problems
+        return {"changes": [*map(list, changes)], "version": self._version_of(key)}, problems
+
+    def _version_of(self, key: str) -> int:
+        self._version = max(self._version, self.run.state.version) + 1
+        return self._version
 
     async def effect(
         self, turn: Turn, key: str, started: Json, work: Work, *, sync: bool = False
@@ -119,6 +138,8 @@ class Attempt:
         self.admit(turn, started, is_retry=known is not None)
         journal = self.journal
         member = "/".join(started.get("by", turn.path))  # for the SQL views
+        if self.run.state.writes:  # so that a replay can show the step the same `state`
+            started = {"writes_seen": len(self.run.state.writes)} | started
         journal.add("started", key, started | {"member": member})
         try:
             await journal.commit(sync=sync)
@@ -225,7 +246,7 @@ class Attempt:
                 progress = team.progress
                 since_start = self.journal.now() - (team.started_at or self.journal.now())
                 progress.seconds = min(time.monotonic() - self._began, since_start)
-                progress.usage, progress.state = team.usage, state_at(self.run)
+                progress.usage, progress.state = team.usage, self.run.state.current()
                 reason = await users_code("A stop condition", stop.reason(progress))
                 if reason and progress is team.progress and not (self.halt or team.stop_reason):
                     self.journal.add("stop", team.key, {"reason": reason})

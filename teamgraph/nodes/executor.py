@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import logging
 from concurrent.futures import Future
 from typing import Any
 
@@ -14,12 +15,15 @@ from teamgraph.nodes.clearance import Cleared, Refused, clear
 from teamgraph.nodes.hooks import wrapped
 from teamgraph.nodes.late import record_late
 from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.shared_state import StaleState
 from teamgraph.prompts import wording
 from teamgraph.spec.context import RunContext
 from teamgraph.state.values import Json, clip, to_text
 from teamgraph.state.work import Call, Turn
 
 MAX_RESULT_BYTES = 2**20
+_STALE_RETRIES = 100
+_log = logging.getLogger("teamgraph")
 
 
 def waiting_calls(turn: Turn, seat: AgentSeat) -> list[Call]:
@@ -68,11 +72,20 @@ async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleare
         return cleared.carried
     tool, key = cleared.tool, cleared.call.key
     hooks = [hook for part in seat.chain for hook in part.hooks.tool]
-    ctx = await attempt.context(turn, key) if hooks or tool.signature.context else None
+    ctx = session = None
+    if hooks or tool.signature.context:
+        ctx, session = await attempt.writable_context(turn, key)
     invocation = _Invocation(cleared, ctx)
 
     def with_state(output: Json) -> Json:
-        return output | attempt.state_changes(turn, key, ctx) if ctx else output
+        if session is None:
+            return output
+        changes, problems = attempt.state_changes(key, session)
+        if problems:
+            _log.warning("After the tool %s, %s", tool.name, " ".join(problems))
+            result = wording.STATE_NOT_SAVED.format(result=output["result"], why=" ".join(problems))
+            output = output | {"result": result, "failed": True}
+        return output | changes
 
     def keep_late(result: Future[Any]) -> None:
         if error := result.exception():
@@ -99,6 +112,9 @@ async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleare
         output = {"result": f"Blocked: {blocked}", "failed": True}
     except (Exception, SystemExit) as error:
         output = _failed(cleared, error)
+    finally:
+        if session:
+            session.abandon()
     if invocation.timed_out:  # whatever a hook made of that; and its thread may still write state
         return output | {"timed_out": True}
     return with_state(output)
@@ -135,6 +151,12 @@ class _Invocation:
             raise _TimedOut(wording.TIMED_OUT.format(seconds=tool.timeout)) from None
 
     async def _call(self) -> Any:
+        for _ in range(_STALE_RETRIES if self._cleared.tool.idempotent else 0):
+            with contextlib.suppress(StaleState):
+                return await self._call_once()
+        return await self._call_once()
+
+    async def _call_once(self) -> Any:
         if self._cleared.supplied is not None:
             return self._cleared.supplied
         function = self._cleared.tool.function

@@ -7,7 +7,7 @@ from typing import Any
 
 from teamgraph.background import call, is_async
 from teamgraph.errors import Blocked, TeamGraphError
-from teamgraph.nodes.attempt import Attempt, Hold, users_code
+from teamgraph.nodes.attempt import Attempt, Hold, StepFailed, users_code
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
 from teamgraph.state.values import Json, to_text
@@ -33,10 +33,17 @@ async def _through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, star
     name = getattr(hook, "__name__", type(hook).__name__)
 
     async def work() -> Json:
-        ctx = await attempt.context(turn, key)
-        replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
-        replaced = {} if replacement is None else {"text": to_text(replacement)}
-        return replaced | attempt.state_changes(turn, key, ctx)
+        ctx, session = await attempt.writable_context(turn, key)
+        try:
+            replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
+        finally:
+            session.abandon()
+        changes, problems = attempt.state_changes(key, session)
+        if problems:
+            raise StepFailed(f"After the hook {name}, {' '.join(problems)}")
+        if replacement is None:
+            return changes
+        return {"text": to_text(replacement)} | changes
 
     try:
         output = await attempt.effect(turn, key, started | {"name": name}, work)

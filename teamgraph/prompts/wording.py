@@ -36,6 +36,7 @@ TIMED_OUT = "The call timed out after {seconds:g} s. It may or may not have take
 UNKNOWN_RESULT = "The call was cut off, and may or may not have taken effect. It was not run again."
 EXPIRED = "Skipped: its approval expired before anyone gave it."
 FORBIDDEN = "The rules never allow {tool}. It did not run."
+STATE_NOT_SAVED = "{result}\n\nThe call ran, so do not repeat it, but {why}"
 EDITED = "A person edited the arguments to {arguments}. Result: "
 INVALID_ANSWER = "That does not match the schema: {problem}. Reply with only the mended JSON."
 SCHEMA = "Give your final answer as JSON only, in this schema: {schema}"

@@ -151,7 +151,7 @@ async def seat_for(journal: Journal, team: TeamSeat, order: Order) -> TeamSeat:
     thread, is_new = journal.thread, order.text is not None
     ctx = RunContext(
         deps=order.deps,
-        state=(thread.state() if is_new else dict(thread.run.state)) | (order.state or {}),
+        state=(thread.state() if is_new else thread.run.state.after(())) | (order.state or {}),
         user_id=journal.row.user_id if journal.exists else order.user_id,
         thread_id=thread.id,
         run_id=(order.run_id or "") if is_new else thread.run.id,

@@ -8,14 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
-import orjson
-
 from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File, FileSource
 from teamgraph.state.requirements import Decision
 from teamgraph.state.usage import Usage
+from teamgraph.state.user_state import checked_copy
 from teamgraph.state.values import Json, storable
 
 MAX_TASK_CHARACTERS = 10_000_000
@@ -120,12 +119,11 @@ def identifier(name: str, value: object) -> str | None:
 def _read_state(state: object) -> Json | None:
     if state is None:
         return None
-    try:
-        return dict(orjson.loads(orjson.dumps({**state})))  # type: ignore[dict-item]
-    except TypeError as error:
+    if not isinstance(state, Mapping):
         raise InvalidInput(
-            f"`state` must be a JSON object: {error}. Pass live objects as deps."
-        ) from error
+            f"`state` must be a JSON object, not {type(state).__name__}. Pass live objects as deps."
+        )
+    return {name: checked_copy(name, value) for name, value in state.items()}
 
 
 def _read_files(files: Any) -> list[File]:

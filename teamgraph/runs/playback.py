@@ -12,7 +12,9 @@ from teamgraph.nodes.turns import next_hop
 from teamgraph.prompts.inputs import input_of
 from teamgraph.runs.steps import output_of, said
 from teamgraph.runs.tape import Stretch, Tape, named
+from teamgraph.state.order import came_before
 from teamgraph.state.requirements import Decision, Kind
+from teamgraph.state.user_state import Write
 from teamgraph.state.values import Json, storable
 from teamgraph.state.work import Call, Effect, Turn
 
@@ -59,6 +61,31 @@ class Playback(Attempt):
         if recorded is None:
             tape.lacks(turn, started, storable(input_of(self.journal, turn, key, started)))
         raise Hold
+
+    def state_for(self, turn: Turn, key: str) -> Json:
+        """With the writes that the recorded step saw, however the replay's own timing falls."""
+        recorded = self._tape.thread.effects.get(key)
+        if recorded is None:
+            return self.run.state.current()
+        writes = recorded.turn.run.state.writes
+        seen = {write.key for write in writes[: recorded.input.get("writes_seen", 0)]}
+        # In format 1, and for what only a live tool wrote, a step sees all that comes before it.
+        unordered = (write.key for write in (*writes, *self.run.state.writes) if not write.version)
+        seen |= {earlier for earlier in unordered if came_before(earlier, turn, key)}
+        replayed = [write for write in self.run.state.writes if write.key in seen]
+        due = [self._tape.thread.effects[at] for at in seen if not self._is_replayed(at)]
+        awaited = [Write.of(effect.key, effect.output or {}) for effect in due]
+        return self.run.state.after([*replayed, *filter(None, awaited)])
+
+    def _is_replayed(self, key: str) -> bool:
+        effect = self.thread.effects.get(key)
+        return effect is not None and effect.output is not None
+
+    def _version_of(self, key: str) -> int:
+        recorded = self._tape.thread.effects.get(key)
+        if recorded is None or recorded.output is None:
+            return 0
+        return int(recorded.output.get("version", 0))
 
     def _comes_later(self, key: str) -> bool:
         return self._tape.started.get(key, 0) > self._stretch.end

@@ -63,7 +63,7 @@ async def _play(
         journal.claim(lease=False)
     ctx = RunContext(
         deps=deps,
-        state=dict(journal.thread.run.state),
+        state=journal.thread.run.state.after(()),
         user_id=tape.journal.row.user_id,
         thread_id=journal.thread.id,
         run_id=journal.thread.run.id,

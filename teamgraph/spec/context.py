@@ -19,7 +19,7 @@ class RunContext(Generic[Deps]):
     deps: Deps = None  # type: ignore[assignment]
     """Live objects, such as a database pool. They are never saved."""
     state: Json = field(default_factory=dict)
-    """JSON that is saved with the thread. Tools and hooks change it in place."""
+    """JSON that is saved with the thread. Tools and hooks share it, and change it in place."""
     user_id: str | None = None
     thread_id: str = ""
     run_id: str = ""

@@ -4,13 +4,8 @@ Parallel work cannot see its siblings, so no race decides what anyone is shown, 
 exactly what the run saw.
 """
 
-from typing import Any
-
-import orjson
-
 from teamgraph.state.keys import position
-from teamgraph.state.values import Json
-from teamgraph.state.work import Run, Slot, Turn
+from teamgraph.state.work import Slot, Turn
 
 
 def _awaited(turn: Turn) -> tuple[str, ...]:
@@ -40,28 +35,6 @@ def earlier_turns(turns: list[Turn], turn: Turn) -> list[Turn]:
     return sorted((t for t in before if t.started_at), key=lambda t: position(t.key))
 
 
-def note_writes(run: Run, turn: Turn, key: str, changes: Json) -> None:
-    """Keep a step's changes to `state`. Each value is `[new]`, or `[]` for a deleted key."""
-    for name, value in changes.items():
-        writes = run.writes.setdefault((turn.key, name), {})
-        # Whoever can see one of a turn's earlier replies can see the last, so only that is needed.
-        for at in sorted((at for at in writes if _precedes(at, key, ())), key=position)[:-1]:
-            del writes[at]
-        writes[key] = value
-
-
-def state_at(run: Run, turn: Turn | None = None, key: str = "") -> Json:
-    """A copy of `state` as the step at `key` sees it, or with no step, as it stands."""
-    writes: list[tuple[str, str, list[Any]]] = [
-        (at, name, value) for (_, name), made in run.writes.items() for at, value in made.items()
-    ]
-    if turn and writes:
-        awaited = _awaited(turn)
-        writes = [write for write in writes if _precedes(write[0], key, awaited)]
-    state = dict(run.state)
-    for _, name, value in sorted(writes, key=lambda write: position(write[0])):
-        if value:
-            state[name] = value[0]
-        else:
-            state.pop(name, None)
-    return dict(orjson.loads(orjson.dumps(state))) if state else {}
+def came_before(earlier: str, turn: Turn, key: str) -> bool:
+    """Whether the step at `earlier` was over before this step of the turn could begin."""
+    return _precedes(earlier, key, _awaited(turn))

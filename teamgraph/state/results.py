@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from teamgraph.errors import TeamGraphError
-from teamgraph.state.order import state_at
 from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.usage import Usage
@@ -101,7 +100,7 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
         messages=messages_of(run),
         usage=run.usage.copy(),
         duration=run.duration,
-        state=state_at(run),
+        state=run.state.current(),
         thread_id=thread_id,
         run_id=run.id,
         _output=_output_of(run.root, parse) if answer else None,

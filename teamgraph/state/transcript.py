@@ -6,14 +6,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
-
 from teamgraph.state.keys import is_inside, parent
-from teamgraph.state.order import earlier_turns, note_writes, state_at
+from teamgraph.state.order import earlier_turns
 from teamgraph.state.records import Ending, Record, Terms
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import USER, Json, Path
+from teamgraph.state.user_state import StateLog, Write
+from teamgraph.state.values import USER, Json, Path, to_bytes
 from teamgraph.state.work import (
     Ask,
     Call,
@@ -34,7 +33,7 @@ MODEL_KINDS = frozenset({"model", "summary", "reasoning"})
 def signature(started: Json) -> str:
     """Equal for calls that would do the same thing, however their arguments were spelt."""
     arguments = started.get("validated", started["arguments"])
-    return f"{started['name']}{orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()}"
+    return f"{started['name']}{to_bytes(arguments, sort_keys=True).decode()}"
 
 
 @dataclass(eq=False)
@@ -81,12 +80,12 @@ class Transcript:
         return earlier_turns(self.conversations[team.path], team)
 
     def state(self) -> Json:
-        return state_at(self.run) if self.runs else {}
+        return self.run.state.current() if self.runs else {}
 
     def _on_run(self, record: Record, body: Json) -> None:
         self._doubt_what_is_in_flight()
         run = Run(record.key, body["id"], body, resumed_at=record.at, limits=body.get("limits"))
-        run.state = self.state() | body.get("state", {})
+        run.state = StateLog(self.state() | body.get("state", {}))
         conversation = self.conversations[path := (body["team"],)]
         for task, answer in body.get("before", ()):
             told = Turn(f"{run.key}:{len(conversation)}", run, path, task, progress=Progress())
@@ -106,8 +105,7 @@ class Transcript:
         run.ending, run.has_news, run.resumed_at = None, False, record.at
         run.limits = body.get("limits", run.limits)
         if given := body.get("state"):
-            run.state |= given
-            run.writes = {at: made for at, made in run.writes.items() if at[1] not in given}
+            run.state.override(given)
 
     def _on_ended(self, record: Record, body: Json) -> None:
         self._doubt_what_is_in_flight()
@@ -226,8 +224,8 @@ class Transcript:
             effect.error = body
             return
         effect.output = body
-        if "state" in body:
-            note_writes(turn.run, turn, record.key, body["state"])
+        if write := Write.of(record.key, body):
+            turn.run.state.add(write)
         match effect.kind:
             case "model":
                 self._hear(turn, record.key, body)

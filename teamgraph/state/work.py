@@ -10,6 +10,7 @@ from typing import Any
 from teamgraph.state.records import Ending, MemberStatus, Terms
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.usage import Usage
+from teamgraph.state.user_state import StateLog
 from teamgraph.state.values import Json, Path
 
 Tally = defaultdict[Path, Counter[str]]
@@ -262,10 +263,7 @@ class Run:
     asks: dict[tuple[str, str], Ask] = field(default_factory=dict)
     """By key and kind, until a decision is spent or void."""
     stopped_at: set[str] = field(default_factory=set)
-    state: Json = field(default_factory=dict)
-    """As the run found it."""
-    writes: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
-    """Changes to `state`: by turn and name, and then by the key of the step that made each."""
+    state: StateLog = field(default_factory=StateLog)
 
     @property
     def usage(self) -> Usage:

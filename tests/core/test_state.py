@@ -1,11 +1,19 @@
-"""`state` is saved with the thread, and parallel writes merge by key."""
+"""`state` is saved with the thread, and calls that run at once share it."""
 
 import asyncio
+import copy
+import json
+import threading
+from datetime import date
+from decimal import Decimal
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.teams import PATIENCE, add_task, approve_all, delegate, echo, first, restarted
 
-from teamgraph import Hooks, InvalidInput, RunContext, tool
+from teamgraph import Hooks, InvalidInput, Limits, RunContext, RunFailed, tool
+from teamgraph.state.user_state import changes_between
 from teamgraph.testing import call
 
 
@@ -23,28 +31,143 @@ def test_state_lasts_over_pauses_runs_and_restarts(stage, sample):
     assert given == {"cart": ["pen"], "shop": 1}
 
 
-@pytest.mark.parametrize("kind", ["calls", "coordinate", "broadcast", "tasks"])
-async def test_parallel_writes_merge_in_the_order_asked(stage, kind):
-    second_is_done = asyncio.Event()
-
-    async def write(ctx: RunContext, name: str) -> str:
-        if name == "a":
-            await asyncio.wait_for(second_is_done.wait(), PATIENCE)
-            del ctx.state["old"]
-        ctx.state.update({name: True, "last": name})
-        asyncio.get_running_loop().call_later(0.02, second_is_done.set)
-        return "Written."
-
-    members = [stage.agent(n, first(call("write", name=n)), tools=[write]) for n in "ab"]
+def at_once(stage, kind, function, **options):
+    """A team that calls this tool for a, b and c at once: in one reply, or by three members."""
+    calls = [call(function.name, name=name) for name in "abc"]
+    members = [
+        stage.agent(name, first(one), tools=[function], **options)
+        for name, one in zip("abc", calls, strict=True)
+    ]
     lead = {
-        "calls": first(call("write", name="a"), call("write", name="b")),
-        "coordinate": first(delegate("a"), delegate("b")),
-        "tasks": first(add_task("1", "a"), add_task("2", "b")),
+        "calls": first(*calls),
+        "coordinate": first(*map(delegate, "abc")),
+        "tasks": first(*(add_task(name, name) for name in "abc")),
     }.get(kind, echo)
     mode = "coordinate" if kind == "calls" else kind
-    team = stage.team("team", members, lead, mode=mode, tools=[write])
-    result = await team.arun("Go", state={"old": 1, "kept": 1})
-    assert result.state == {"kept": 1, "a": True, "b": True, "last": "b"}
+    limits = Limits(parallel=3)
+    return stage.team("team", members, lead, mode=mode, tools=[function], limits=limits)
+
+
+@pytest.mark.parametrize("kind", ["calls", "coordinate", "broadcast", "tasks"])
+def test_each_of_several_changes_at_once_is_made_on_the_latest_value(stage, kind):
+    together = threading.Barrier(3, timeout=PATIENCE)
+
+    @tool
+    def shop(ctx: RunContext, name: str) -> str:
+        together.wait()
+        ctx.state.setdefault("cart", []).append(name)
+        ctx.state["prices"][name] = 1
+        ctx.state["total"] = 10
+        for _ in range(2000):
+            ctx.state["count"] += 1
+            ctx.state["stats"]["calls"] = ctx.state["stats"].get("calls", 0) + 1
+        together.wait()
+        return "Added."
+
+    team = at_once(stage, kind, shop, instructions=lambda ctx: f"Cart: {ctx.state.get('cart')}")
+    given = {"prices": {}, "count": 0, "total": 0, "stats": {}}
+    state = team.run("Go", thread_id="t", state=given).state
+    assert sorted(state["cart"]) == sorted(state["prices"]) == ["a", "b", "c"]
+    assert (state["count"], state["stats"], state["total"]) == (6000, {"calls": 6000}, 10)
+    assert restarted(team).thread("t").state == state
+    replay = team.replay("t")
+    assert replay.matches and replay.result.state == state
+
+
+def test_calls_that_only_read_state_run_at_once(stage):
+    together = threading.Barrier(3, timeout=PATIENCE)
+
+    @tool
+    def look(ctx: RunContext, name: str) -> str:
+        shop = ctx.state["shop"]
+        together.wait()
+        return shop
+
+    assert at_once(stage, "calls", look).run("Go", state={"shop": "x"}).content == "x | x | x"
+
+
+@pytest.mark.parametrize(("idempotent", "count", "errors"), [(False, 1, 2), (True, 3, 0)])
+def test_a_write_that_rests_on_a_stale_read_is_never_lost_in_silence(
+    stage, idempotent, count, errors
+):
+    @tool(idempotent=idempotent)
+    async def count_up(ctx: RunContext, name: str) -> str:
+        before = ctx.state["count"]
+        await asyncio.sleep(0.2)
+        ctx.state["count"] = before + 1
+        return "Counted."
+
+    result = at_once(stage, "calls", count_up).run("Go", state={"count": 0})
+    assert result.state == {"count": count}
+    assert result.content.count("Another call changed 'count'") == errors
+
+
+def test_a_list_that_grows_is_not_stored_again(stage, tmp_path):
+    team = stage.around(
+        "route", stage.agent("a", first(call("add", item="hat"), then="."), tools=[add])
+    )
+    team.run("Go", thread_id="t", state={"cart": ["first-item"]})
+    team.run("Go", thread_id="t")
+    export = team.thread("t").export(tmp_path / "t.json").read_text()
+    assert export.count('"first-item"') == 1
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else []
+
+
+NOT_JSON = [
+    float("inf"),
+    float("nan"),
+    date(2027, 1, 2),
+    {1: "one"},
+    {"set"},
+    (1, 2),
+    b"bytes",
+    Decimal("1.10"),
+    "\ud800",
+    nested(210),
+    object(),
+]
+
+
+@pytest.mark.parametrize("value", NOT_JSON, ids=range(len(NOT_JSON)))
+def test_a_value_that_would_not_be_read_back_as_it_is_is_refused(stage, value):
+    def pay(ctx: RunContext) -> str:
+        ctx.state["odd"].append(value)
+        ctx.state["paid"] = True
+        return "Paid."
+
+    team = stage.around("route", stage.agent("a", first(call("pay")), tools=[pay]))
+    with pytest.raises(InvalidInput, match=r"state\['odd'\].*deps"):
+        team.run("Go", state={"odd": [value]})
+
+    result = team.run("Go", thread_id="t", state={"odd": []})
+    assert "Paid." in result.content and "state['odd'] cannot be saved" in result.content
+    assert result.state == restarted(team).thread("t").state == {"odd": [], "paid": True}
+
+    hooked = team.replace(hooks=Hooks(pre=[lambda ctx, task: ctx.state.update(odd=value)]))
+    with pytest.raises(RunFailed, match=r"state\['odd'\]"):
+        hooked.run("Go")
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from([1.0, "a"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xyz"), inner),
+    max_leaves=8,
+)
+STATES = st.dictionaries(st.sampled_from("abc"), JSON)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(STATES, STATES)
+def test_the_recorded_changes_turn_any_state_into_any_other(old, new):
+    state = copy.deepcopy(old)
+    for change in changes_between(old, new):
+        change.apply(state)
+    assert {name: json.dumps(value) for name, value in state.items()} == {
+        name: json.dumps(value) for name, value in new.items()
+    }
 
 
 @pytest.mark.parametrize("mode", ["pipeline", "tasks", "coordinate"])
@@ -77,21 +200,6 @@ def test_changing_a_result_does_not_change_the_thread(stage):
     team = stage.team("team", [stage.agent("a")], "Hi.", "Hi.")
     team.run("Go", thread_id="t", state={"cart": []}).state["cart"].append("x")
     assert team.run("Go", thread_id="t").state == {"cart": []}
-
-
-def test_state_that_is_not_json_is_refused(stage):
-    with pytest.raises(InvalidInput, match="deps"):
-        stage.around("route", stage.agent("a")).run("Go", state={"pool": object()})
-
-
-def test_a_tool_that_writes_a_live_object_keeps_its_result_and_the_thread(stage):
-    def pay(ctx: RunContext) -> str:
-        ctx.state["pool"] = object()
-        return "Paid."
-
-    team = stage.around("route", stage.agent("a", first(call("pay")), tools=[pay]))
-    assert "Paid." in team.run("Go", thread_id="t").content
-    assert restarted(team).thread("t").status == "completed"
 
 
 def test_deps_are_never_saved(stage, tmp_path):

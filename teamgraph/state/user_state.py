@@ -1,0 +1,184 @@
+"""The user's `state`: which values it may hold, and the log of the changes that steps make."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from teamgraph.errors import InvalidInput
+from teamgraph.state.keys import Position, position
+from teamgraph.state.values import Json, from_json, storable, to_bytes
+
+MAX_DEPTH = 100
+
+
+def checked_copy(name: object, value: Any) -> Any:
+    """A copy of `state[name]`. Raises `InvalidInput` unless it would be read back as it is."""
+    try:
+        _check_key(name)
+        return _copy(value, MAX_DEPTH)
+    except ValueError as problem:
+        raise InvalidInput(
+            f"state[{name!r}] cannot be saved: {problem}. `state` holds only JSON. Convert the "
+            "value, or pass a live object as deps."
+        ) from None
+
+
+def _copy(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        _check_text(value)
+        return value
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"it holds {value}")
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return float(value)
+    if not isinstance(value, dict | list):
+        raise ValueError(f"it holds a value of the type {type(value).__name__}")
+    if depth == 0:
+        raise ValueError(f"it nests more than {MAX_DEPTH} deep")
+    # `list` and `dict` copy in one step, so another thread may go on changing the original.
+    if isinstance(value, list):
+        return [_copy(item, depth - 1) for item in list(value)]
+    return {_check_key(key): _copy(item, depth - 1) for key, item in dict(value).items()}
+
+
+def _check_key(key: object) -> str:
+    if not isinstance(key, str):
+        raise ValueError(f"the key {key!r} is not text")
+    _check_text(key)
+    return key
+
+
+def _check_text(text: str) -> None:
+    if not text.isascii() and storable(text) != text:
+        raise ValueError("it holds a lone surrogate")
+
+
+class Change(NamedTuple):
+    """One edit. `path` is the keys from the top of `state` down."""
+
+    action: Literal["set", "extend", "delete"]
+    path: list[str]
+    value: Any = None
+
+    def apply(self, state: Json) -> None:
+        """In a fork, what it edits may be missing, and is then made."""
+        *outer, name = self.path
+        for key in outer:
+            if not isinstance(state.get(key), dict):
+                state[key] = {}
+            state = state[key]
+        if self.action == "delete":
+            state.pop(name, None)
+        elif self.action == "extend" and isinstance(state.get(name), list):
+            state[name] += _clone(self.value)
+        else:
+            state[name] = _clone(self.value)
+
+
+def changes_between(old: Json, new: Json, path: tuple[str, ...] = ()) -> Iterator[Change]:
+    """The edits that turn `old` into `new`. A list that only grew is not stored again."""
+    for name in old:
+        if name not in new:
+            yield Change("delete", [*path, name])
+    for name, value in new.items():
+        if name not in old:
+            yield Change("set", [*path, name], value)
+        elif not _is_same(old[name], value):
+            yield from _edits(old[name], value, (*path, name))
+
+
+def _edits(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+    if isinstance(old, dict) and isinstance(new, dict) and _keeps_its_order(old, new):
+        yield from changes_between(old, new, path)
+    elif isinstance(old, list) and isinstance(new, list) and _is_same(old, new[: len(old)]):
+        yield Change("extend", list(path), new[len(old) :])
+    else:
+        yield Change("set", list(path), new)
+
+
+def _keeps_its_order(old: Json, new: Json) -> bool:
+    kept = [key for key in old if key in new]
+    return list(new)[: len(kept)] == kept
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return to_bytes(one) == to_bytes(other)  # in Python, 1 == 1.0 == True
+
+
+def _clone(value: Any) -> Any:
+    return from_json(to_bytes(value)) if isinstance(value, dict | list) else value
+
+
+@dataclass(slots=True)
+class Write:
+    """What one step did to `state`."""
+
+    key: str
+    version: int
+    """Writes apply in this order. Format 1 has only 0, so its writes apply in the order asked."""
+    changes: list[Change]
+
+    @classmethod
+    def of(cls, key: str, finished: Json) -> Write | None:
+        """The write in a `finished` record, if it has one."""
+        if "changes" in finished:
+            changes = [Change(*change) for change in finished["changes"]]
+            return cls(key, finished["version"], changes)
+        if "state" in finished:  # format 1: `[value]` for each key that was set, or `[]`
+            written = finished["state"].items()
+            changes = [Change("set" if box else "delete", [name], *box) for name, box in written]
+            return cls(key, 0, changes)
+        return None
+
+    @property
+    def order(self) -> tuple[int, Position]:
+        return self.version, position(self.key)
+
+
+@dataclass(slots=True)
+class StateLog:
+    """A run's `state`: as it was given, and each write since, in the order recorded."""
+
+    given: Json = field(default_factory=dict)
+    writes: list[Write] = field(default_factory=list)
+    version: int = 0
+    """The highest among the writes."""
+    _current: Json | None = None
+
+    def add(self, write: Write) -> None:
+        self.writes.append(write)
+        if self._current is None or write.version <= self.version:
+            self._current = None
+        else:
+            for change in write.changes:
+                change.apply(self._current)
+        self.version = max(self.version, write.version)
+
+    def override(self, given: Json) -> None:
+        """Take the values that a caller gave when the run went on."""
+        self.given = self.given | given
+        self._current = None
+        for write in self.writes:
+            write.changes = [change for change in write.changes if change.path[0] not in given]
+
+    def after(self, writes: Iterable[Write]) -> Json:
+        """A copy of `state` with just these writes."""
+        state: Json = _clone(self.given)
+        for write in sorted(writes, key=lambda write: write.order):
+            for change in write.changes:
+                change.apply(state)
+        return state
+
+    def current(self) -> Json:
+        """A copy of `state` as it stands."""
+        if not (self.given or self.writes):
+            return {}
+        if self._current is None:
+            self._current = self.after(self.writes)
+        state: Json = _clone(self._current)
+        return state
