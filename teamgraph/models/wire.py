@@ -1,24 +1,16 @@
 """Reading what servers send: JSON, and streams of server-sent events."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
-import orjson
-
-from teamgraph.state.values import storable
+from teamgraph.state.values import from_json
 
 
 def parse_json(data: bytes | str) -> Any:
     """JSON, or `None` if it is not. Half a character, as a cut token leaves, becomes U+FFFD."""
     try:
-        return orjson.loads(data)
+        return from_json(data.decode(errors="replace") if isinstance(data, bytes) else data)
     except ValueError:
-        pass
-    try:
-        text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
-        return storable(json.loads(text, parse_constant=int))  # `int` refuses NaN and Infinity
-    except (ValueError, RecursionError):
         return None
 
 

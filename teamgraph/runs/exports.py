@@ -1,13 +1,10 @@
 """A thread as one JSON file. Reading one runs no code."""
 
 import base64
-import json
 import os
 import uuid
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
@@ -16,7 +13,7 @@ from teamgraph.runs.orders import identifier
 from teamgraph.runs.steps import blobs_used
 from teamgraph.state.records import Record
 from teamgraph.state.transcript import Transcript
-from teamgraph.state.values import Json, digest
+from teamgraph.state.values import Json, digest, from_json, to_bytes
 
 FORMAT, VERSION = "teamgraph-thread", 1
 MAX_EXPORT_BYTES = 2**30
@@ -33,7 +30,7 @@ async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
         "blobs": {name: _spelt(journal.blobs[name]) for name in sorted(journal.blobs)},
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
-    data = orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    data = to_bytes(document, indent=True) + b"\n"
     target = Path(path).expanduser()
     try:
         _replace(target.resolve(), data)
@@ -64,7 +61,7 @@ def _spelt(data: bytes) -> Json:
 
 def _checksum(content: Json) -> str:
     """Of the meaning, so that a formatter or a Windows checkout does not count as an edit."""
-    return digest(orjson.dumps(_canonical(content), option=orjson.OPT_SORT_KEYS))
+    return digest(to_bytes(_canonical(content), sort_keys=True))
 
 
 def _canonical(value: Any) -> Any:
@@ -72,8 +69,10 @@ def _canonical(value: Any) -> Any:
         return {name: _canonical(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_canonical(item) for item in value]
-    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return int(value) if is_whole else value
+    if not isinstance(value, float):
+        return value
+    is_whole = value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else float(value)  # a formatter may write 0.1 with 17 digits
 
 
 def read_export(path: str | os.PathLike[str]) -> Json:
@@ -101,10 +100,10 @@ def read_export(path: str | os.PathLike[str]) -> Json:
 def _read_json(path: Path) -> Any:
     try:
         if (size := path.stat().st_size) <= MAX_EXPORT_BYTES:
-            return json.loads(path.read_bytes())
+            return from_json(path.read_bytes())
     except OSError as error:
         raise InvalidInput(f"Cannot read the export {path}: {error}") from error
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InvalidInput(f"The export {path} is cut off, or is not JSON: {error}") from error
     raise InvalidInput(f"The export {path} has {size:,} bytes, over the limit of 1 GB.")
 

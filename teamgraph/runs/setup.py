@@ -3,14 +3,12 @@
 import dataclasses
 from typing import Any
 
-import orjson
-
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.values import Json, digest, storable
+from teamgraph.state.values import Json, digest, storable, to_bytes
 
 
 def describe(part: Agent | TeamSpec) -> Json:
@@ -50,6 +48,6 @@ def _model_name(part: Definition) -> str | None:
 
 def keep_setup(journal: Journal, root: TeamSeat) -> str:
     if "setup" not in root.cache:
-        data = orjson.dumps(describe(root.spec))
+        data = to_bytes(describe(root.spec))
         root.cache["setup"] = data, digest(data)
     return journal.keep(*root.cache["setup"])

@@ -17,7 +17,7 @@ from teamgraph.state.values import USER, storable
 Instructions = str | Sequence[str] | Callable[[RunContext], Any]
 Tools = Sequence[ToolSource] | Callable[[RunContext], Sequence[Any] | Awaitable[Sequence[Any]]]
 ModelSource = Any
-"""A name such as `"openai:gpt-5-mini"`, a model from `teamgraph.models`, or a LangChain one."""
+"""A name such as `"openai:ID"`, a model from `teamgraph.models`, or a LangChain one."""
 
 MAX_NAME = 100
 
