@@ -5,7 +5,6 @@ from collections.abc import Set
 from teamgraph.models.base import Request
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.draft import Draft, DraftCall
-from teamgraph.models.failures import Failure, overflow_in
 from teamgraph.models.messages import (
     AUDIO_FORMATS,
     Attachment,
@@ -15,12 +14,12 @@ from teamgraph.models.messages import (
     schema_format,
 )
 from teamgraph.models.providers import OPENAI
-from teamgraph.models.reader import FILTERED, Reader, as_text
+from teamgraph.models.reader import Reader, as_text
+from teamgraph.models.tool_schemas import acceptable_tools
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
-BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
 
 
 class ChatReader(Reader):
@@ -35,7 +34,7 @@ class ChatReader(Reader):
         choice = body["choices"][0]
         self.check(choice)
         self._read_message(choice["message"], whole=True)
-        self._end(choice.get("finish_reason"))
+        self.draft.end(choice.get("finish_reason"))
 
     def read_event(self, event: Json) -> None:
         if event.get("usage") or "error" in event or "x_groq" in event or "choices" not in event:
@@ -52,7 +51,7 @@ class ChatReader(Reader):
                 self._read_message(delta, whole=False)
         if reason := choice.get("finish_reason"):
             self.check(choice)
-            self._end(reason)
+            self.draft.end(reason)
 
     def finish(self, body: bytes) -> None:
         super().finish(body)
@@ -68,16 +67,6 @@ class ChatReader(Reader):
         if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
             self.count(usage, "prompt_tokens", "completion_tokens")
         self.check(body)
-
-    def _end(self, reason: str | None) -> None:
-        if reason in BROKEN_OFF:
-            raise Failure(f"The server broke the reply off ({reason}).", transient=True)
-        if reason == "model_context_window_exceeded" and (overflow := overflow_in(reason)):
-            raise overflow
-        self.draft.complete = True
-        self.draft.truncated |= reason in ("length", "model_length")
-        if reason == "content_filter":
-            self.draft.refusal = self.draft.refusal or FILTERED
 
     def _read_message(self, message: Json, *, whole: bool) -> None:
         self._read_reasoning(message, whole)
@@ -184,7 +173,7 @@ class OpenAIChat(CompatibleModel):
             messages = [fill_in(m) if m["role"] == "assistant" else m for m in messages]
         body: Json = {"model": self.id, "messages": messages}
         if request.tools:
-            body["tools"] = request.tools
+            body["tools"] = acceptable_tools(request.tools)
         if request.schema:
             body["response_format"] = {
                 "type": "json_schema",

@@ -10,13 +10,11 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-import orjson
-
-from teamgraph.errors import DefinitionError, ModelError, suggest
+from teamgraph.errors import DefinitionError, ModelError, RequestRefused, suggest
 from teamgraph.models.base import Listener, Reply, Request
 from teamgraph.models.catalog import CatalogModel, check_number, check_type
 from teamgraph.models.draft import Draft
-from teamgraph.models.failures import TIMEOUT, Failure, reworded, with_retries
+from teamgraph.models.failures import TIMEOUT, reworded, with_retries
 from teamgraph.models.loading import Lazy
 from teamgraph.models.messages import MEDIA
 from teamgraph.models.prices import PriceSource
@@ -28,8 +26,10 @@ from teamgraph.models.providers import (
     provider_at,
     public_url,
 )
+from teamgraph.models.rate_limits import rate_limit_of
 from teamgraph.models.reader import Reader
 from teamgraph.models.schema_calls import SchemaReader, held_to_schema
+from teamgraph.models.wire import dump_json
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, storable
 
@@ -175,6 +175,7 @@ class CompatibleModel(CatalogModel):
                 lambda: self._negotiate(endpoint, request, listener, wasted),
                 self.max_retries,
                 self.timeout,
+                rate_limit_of(self.id, self._address(), endpoint.key, endpoint.headers),
             )
         except ModelError as cause:
             reason = endpoint.redact(str(cause)) if endpoint else cause
@@ -198,10 +199,10 @@ class CompatibleModel(CatalogModel):
         while True:
             try:
                 reply = await self._attempt(endpoint, request, listener, wasted, without)
-            except Failure as failure:
+            except RequestRefused as failure:
                 said = str(failure)
                 named = {part for part, words in OPTIONAL.items() if words.search(said)}
-                if failure.status not in (400, 422) or named <= without:
+                if named <= without:
                     raise
                 if not UNSUPPORTED.search(said):
                     raise
@@ -228,7 +229,9 @@ class CompatibleModel(CatalogModel):
         reader = self.reader(draft, bills=self.provider.name == "openrouter")
         transport = await TRANSPORT.get()
         try:
-            whole = await transport.post(endpoint, _dumps(body), reader.feed if listener else None)
+            whole = await transport.post(
+                endpoint, dump_json(body), reader.feed if listener else None
+            )
             reader.finish(whole)
             reply = draft.finish(request)
         except ModelError:
@@ -239,13 +242,6 @@ class CompatibleModel(CatalogModel):
         if draft.echo and self.echo_reasoning:
             reply.echo = {"by": [self.name, self.api]} | draft.echo
         return reply
-
-
-def _dumps(body: Json) -> bytes:
-    try:
-        return orjson.dumps(body)
-    except TypeError:
-        return orjson.dumps(storable(body))
 
 
 def _one_of(setting: str, value: str, choices: Collection[str]) -> str:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from teamgraph.errors import ModelError
+from teamgraph.errors import ContextOverflow, ModelError, RequestRefused
 from teamgraph.models.base import Listener, Reply, Request, ToolCall
+from teamgraph.models.failures import Failure
+from teamgraph.models.finish_reasons import Ending, ending_of
 from teamgraph.models.tokens import reply_tokens, request_tokens
 from teamgraph.models.wire import parse_json
 from teamgraph.state.usage import Usage
@@ -39,6 +41,7 @@ class Draft:
         self.truncated = False
         self.complete = False
         """Whether the server has said that this is all."""
+        self._failure: ModelError | None = None
         self._listener = listener
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -73,6 +76,24 @@ class Draft:
             sent, received, cached = (max(int(n or 0), 0) for n in (sent, received, cached))
             self.usage = Usage(1, sent, received, min(cached, sent))
 
+    def end(self, reason: object) -> None:
+        """Take the server's finish reason. If it is a bad one, `finish` raises."""
+        self.complete = True
+        match ending_of(reason):
+            case Ending.CUT:
+                self.truncated = True
+            case Ending.OVERFLOW:
+                self._failure = ContextOverflow(f"The reply filled the context window ({reason}).")
+            case Ending.BLOCKED:
+                problem = f"The provider's content filter stopped the reply ({reason})."
+                self._failure = RequestRefused(problem)
+            case Ending.BROKEN:
+                problem = f"The server broke the reply off ({reason})."
+                self._failure = Failure(problem, transient=True)
+            case Ending.UNKNOWN:
+                problem = f"The reply may not be whole: it ended for an unknown reason ({reason})."
+                self._failure = Failure(problem, transient=True)
+
     def withdraw(self) -> None:
         """Tell the listener to forget what it was sent."""
         if self._listener and (self._text or self._reasoning):
@@ -91,7 +112,9 @@ class Draft:
         if not usage.output_tokens and (reply.text or calls or reply.reasoning):
             usage.output_tokens, usage.estimated = reply_tokens(reply), True
         if self.refusal:
-            raise ModelError(f"The model refused: {self.refusal}")
+            raise RequestRefused(f"The model refused: {self.refusal}")
+        if self._failure:
+            raise self._failure
         return reply
 
     def _past_thinking(self, piece: str) -> str:

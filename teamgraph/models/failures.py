@@ -5,10 +5,10 @@ import random
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
-from teamgraph.errors import ContextOverflow, ModelError
+from teamgraph.errors import ContextOverflow, ModelError, RateLimited, RequestRefused
+from teamgraph.models.rate_limits import RateLimit, stated_wait
 from teamgraph.state.values import clip, storable, to_text
 
 T = TypeVar("T")
@@ -29,6 +29,26 @@ WINDOW = re.compile(
     r"|tokens > |tokens allowed \(?|limit (?:of|is) |model with )(\d[\d,]*\d)",
     re.IGNORECASE,
 )
+# More tokens than a minute's allowance: no wait would help, but a shorter request does.
+ABOVE_ALLOWANCE = re.compile(r"request too large", re.IGNORECASE)
+SPENT_QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits|funds)|billing_(hard_limit|not_active)"
+    r"|exceeded_current_quota|credit balance|spend(ing)?[_ ]limit|usage limits"
+    r"|quota_?id\W+\w*PerDay|limit: 0\b",
+    re.IGNORECASE,
+)
+# Some providers report these with a 400.
+NO_ACCESS = re.compile(
+    r"api[_ -]?key|authenticat|unauthorized|location is not supported", re.IGNORECASE
+)
+UNKNOWN_MODEL = re.compile(
+    r"model_(not_found|decommissioned)|(invalid|unknown|no such|not a valid) model"
+    r"|\bmodels?\b[ /:]*(\S+ )?(is |was |has been |does )?"
+    r"(not (found|exist)|decommissioned|deprecated|retired)",
+    re.IGNORECASE,
+)
+# The model wrote a call or JSON that the server could not read. Its next try may be better.
+BAD_REPLY = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
 HINTS = {401: "Check the API key.", 404: "Check the model's id and the base URL."}
 
 
@@ -42,6 +62,10 @@ class Failure(ModelError):
         self.transient = transient
         self.status = status
         self.wait = wait
+
+
+class UnknownModel(ModelError):
+    """The provider has no model with this id."""
 
 
 def overflow_in(message: str, details: str = "") -> ContextOverflow | None:
@@ -59,33 +83,39 @@ def failure_from(
     error = body[0] if isinstance(body, list) and body else body
     error = (error.get("error") or error) if isinstance(error, dict) else error
     fields = error if isinstance(error, dict) else {}
-    details = to_text(error)
     said = fields.get("message") or error or "no reason given"
     if isinstance(metadata := fields.get("metadata"), dict) and "raw" in metadata:
         said = f"{said}: {metadata['raw']}"  # OpenRouter keeps the real cause here
     if status is None and re.fullmatch(r"[45]\d\d", str(fields.get("code"))):
         status = int(fields["code"])
     message = f"{f'HTTP {status}' if status else 'The server failed'}: {to_text(said)}"
-    if status != 429 and (overflow := overflow_in(message, details)):
-        return overflow
     if status in HINTS:
         message = f"{message.rstrip('. ')}. {HINTS[status]}"
-    transient = status is None or status in (408, 409, 429) or status >= 500
-    hopeless = "insufficient_quota" in details or (headers or {}).get("x-should-retry") == "false"
-    wait = _retry_after(headers or {})
-    return Failure(message, transient=transient and not hopeless, status=status, wait=wait)
+    return _classified(message, to_text(error), status, headers or {})
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    from email.utils import parsedate_to_datetime
-
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
+def _classified(
+    message: str, details: str, status: int | None, headers: Mapping[str, str]
+) -> ModelError:
+    if BAD_REPLY.search(details):  # first, since the rest of it is the model's own text
+        return Failure(message, transient=True, status=status)
+    if status == 413 or ABOVE_ALLOWANCE.search(message):
+        return ContextOverflow(message)
+    if SPENT_QUOTA.search(details):
+        return Failure(message, transient=False, status=status)
+    wait = stated_wait(headers, details)
+    may_retry = headers.get("x-should-retry") != "false"
+    if may_retry and (status == 429 or (status is None and "rate_limit" in details)):
+        return RateLimited(message, retry_after=wait)
+    overflow = overflow_in(message, details)
+    if overflow:
+        return overflow
+    if status in (400, 404, 422) and UNKNOWN_MODEL.search(f"{message} {details}"):
+        return UnknownModel(message)
+    if status in (400, 415, 422) and not NO_ACCESS.search(details):
+        return RequestRefused(message)
+    transient = status is None or status in (408, 409) or status >= 500
+    return Failure(message, transient=transient and may_retry, status=status, wait=wait)
 
 
 def reworded(error: ModelError, message: str) -> ModelError:
@@ -93,24 +123,59 @@ def reworded(error: ModelError, message: str) -> ModelError:
     message = " ".join(clip(storable(message), 1000).split())
     if isinstance(error, ContextOverflow):
         return ContextOverflow(message, window=error.window)
+    if isinstance(error, RateLimited):
+        return RateLimited(message, retry_after=error.retry_after)
+    if isinstance(error, RequestRefused):
+        return RequestRefused(message)
     return ModelError(message)
 
 
-async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int, timeout: float) -> T:
-    """Repeat an attempt after transient failures. The timeout covers every attempt and wait."""
+async def with_retries(
+    attempt: Callable[[], Awaitable[T]],
+    retries: int,
+    timeout: float,
+    limit: RateLimit | None = None,
+) -> T:
+    """Repeat an attempt after transient failures. The timeout covers every attempt and wait.
+
+    An attempt that raises `RateLimited` holds back all who share `limit`. It uses up no retry,
+    but is not repeated if `retries` is 0.
+    """
+    limit = limit or RateLimit()
     deadline = time.monotonic() + timeout
-    delay = FIRST_DELAY
+    failures = 0
+    held_for = 0.0
     try:
         async with asyncio.timeout(timeout):
-            for _ in range(retries):
+            while True:
+                held_from = time.monotonic()
                 try:
-                    return await attempt()
-                except Failure as failure:
-                    wait = delay * random.uniform(0.5, 1) if failure.wait is None else failure.wait
-                    if not (failure.transient and time.monotonic() + wait < deadline):
+                    await limit.wait(deadline)
+                finally:
+                    sent_at = time.monotonic()
+                    held_for += sent_at - held_from
+                try:
+                    result = await attempt()
+                except RateLimited as refusal:
+                    limit.record_refusal(refusal, sent_at)
+                    if not retries:
                         raise
-                await asyncio.sleep(wait)
-                delay = min(delay * 2, LONGEST_DELAY)
-            return await attempt()
+                except Failure as failure:
+                    failures += 1
+                    wait = _backoff(failures) if failure.wait is None else failure.wait
+                    in_time = time.monotonic() + wait < deadline
+                    if not (failure.transient and failures <= retries and in_time):
+                        raise
+                    await asyncio.sleep(wait)
+                else:
+                    limit.record_success(sent_at)
+                    return result
     except TimeoutError:
+        if held_for > timeout / 2:  # it was the limit that used up the time
+            raise limit.error() from None
         raise ModelError(f"There was no complete reply within {timeout:g} s (timeout=).") from None
+
+
+def _backoff(failures: int) -> float:
+    longest = min(FIRST_DELAY * 2.0 ** min(failures - 1, 10), LONGEST_DELAY)
+    return longest * random.uniform(0.5, 1)

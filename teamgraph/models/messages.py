@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from teamgraph.errors import ModelError
+from teamgraph.errors import RequestRefused
 from teamgraph.models.base import Request
 from teamgraph.state.values import Json
 
@@ -73,7 +73,9 @@ def content_parts(
             continue
         name, media_type, url = part["name"], _bare(part["media_type"]), part.get("url", "")
         if not accepts(media_type, by_url=bool(url)):
-            raise ModelError(f"It cannot take {name!r} ({media_type}{', by URL' if url else ''}).")
+            raise RequestRefused(
+                f"It cannot take {name!r} ({media_type}{', by URL' if url else ''})."
+            )
         data = b"" if url else request.files[part["hash"]]
         if (kind := kind_of(media_type)) == "text":
             encoded.append({"type": text_type, "text": f"File {name}:\n{_decode(name, data)}"})
@@ -90,7 +92,9 @@ def _decode(name: str, data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        raise ModelError(f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from None
+        raise RequestRefused(
+            f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8."
+        ) from None
 
 
 def alternating(messages: Sequence[Json]) -> list[Json]:

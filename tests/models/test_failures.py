@@ -100,7 +100,7 @@ async def test_a_failed_attempt_that_was_charged_for_is_counted(server):
 )
 async def test_a_refusal_is_an_error_with_its_usage(server, api, body):
     usage = {"usage": {"prompt_tokens": 10, "input_tokens": 10}}
-    with pytest.raises(ModelError, match=r"refused: (No\.|.*content filter)") as caught:
+    with pytest.raises(ModelError, match=r"refused: No\.|content filter") as caught:
         await server.model("m", [Raw(body | usage)], api=api, max_retries=2).complete(ask())
     assert caught.value.usage.input_tokens == 10
 
@@ -108,14 +108,14 @@ async def test_a_refusal_is_an_error_with_its_usage(server, api, body):
 @pytest.mark.parametrize(
     ("response", "attempts"),
     [
-        *((error("No", status), 3) for status in (408, 429, 500, 503)),
+        *((error("No", status), 3) for status in (408, 500, 503)),
         *((error("No", status), 1) for status in (400, 401, 403, 404)),
         (error("No", 429, code="insufficient_quota"), 1),
         (error("No", 500, {"x-should-retry": "false"}), 1),
         (error("No", 429, {"Retry-After": "3600"}), 1),
         (error("No", 429, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), 1),
-        (error("No", 429, {"Retry-After": "soon"}), 3),
-        (error("No", 429, {"Retry-After": "3600", "retry-after-ms": "1"}), 3),
+        (error("No", 503, {"Retry-After": "soon"}), 3),
+        (error("No", 503, {"Retry-After": "3600", "retry-after-ms": "1"}), 3),
     ],
 )
 async def test_what_is_tried_again(server, response, attempts):
