@@ -15,6 +15,7 @@ from teamgraph.runs.changes import check_unfinished_work
 from teamgraph.runs.deciding import decide, expire, open_asks
 from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.orders import Order
+from teamgraph.runs.repeats import check_same_request
 from teamgraph.runs.setup import keep_setup
 from teamgraph.spec.context import RunContext
 from teamgraph.state.values import Json
@@ -52,6 +53,7 @@ async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "
         _check_still_queued(journal, order)
         repeated = journal.thread.requests.get(order.run_id or "")
         if repeated and order.text is not None:
+            check_same_request(journal.thread, repeated, order)
             if _was_ended_on_purpose(repeated):
                 return Admitted(repeated, team, False)
             order = dataclasses.replace(order.going_on(), state=None, limits=None)

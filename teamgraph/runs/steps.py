@@ -37,7 +37,7 @@ class Step:
     duration: float | None = field(repr=False)
     usage: Usage = field(repr=False)
     error: str | None
-    """Why it has no output, if it failed or was cut off."""
+    """Why it failed, or that it was cut off. A failed tool's `output` is what the model was told."""
     key: str = field(repr=False)
     """Its place in the tree of work. Events carry it as `step`."""
     _effect: Effect = field(repr=False)
@@ -65,8 +65,10 @@ class Step:
 
 
 def output_of(kind: str, output: Json | None) -> Any:
-    if output is None or kind != "model":
-        return output and output.get("result", output.get("text"))
+    if output is None:
+        return None
+    if kind != "model":
+        return output.get("result", output.get("text"))
     reasoning = {"reasoning": output["reasoning"]} if "reasoning" in output else {}
     return storable({"text": output.get("text", ""), "calls": output.get("calls", [])} | reasoning)
 
@@ -92,10 +94,20 @@ def steps_of(journal: Journal) -> list[Step]:
     return [_step(i, effect, journal) for i, effect in enumerate(journal.thread.effects.values())]
 
 
+def _error_of(effect: Effect, journal: Journal) -> str | None:
+    if effect.error is not None:
+        return str(effect.error["error"]) or "It failed."
+    if effect.output is None:
+        is_running = effect.turn.run is journal.thread.run and journal.row.is_leased
+        return None if is_running else "It was cut off."
+    if effect.output.get("failed"):
+        return str(effect.output["result"])
+    if effect.output.get("timed_out"):  # a hook gave the model something in place of the error
+        return "It timed out."
+    return None
+
+
 def _step(index: int, effect: Effect, journal: Journal) -> Step:
-    error = effect.error and effect.error["error"]
-    if effect.is_open and not (effect.turn.run is journal.thread.run and journal.row.is_leased):
-        error = "It was cut off."
     ended = None if effect.is_open else effect.finished_at
     return Step(
         index,
@@ -106,7 +118,7 @@ def _step(index: int, effect: Effect, journal: Journal) -> Step:
         datetime.fromtimestamp(effect.started_at, UTC),
         ended and max(ended - effect.started_at, 0),
         (effect.usage or Usage()) + Usage(),
-        error or None,
+        _error_of(effect, journal),
         effect.key,
         effect,
         journal,
@@ -172,7 +184,9 @@ def timeline(steps: Sequence[Step]) -> list[str]:
         name = step.name if step.kind in ("tool", "hook") else ""
         given = _dumped(step.input) if step.kind == "tool" else ""
         lines.append(f"{'/'.join(step.path)}: {step.kind} {name} {given}".rstrip())
-        output = said(step.output) if step.error is None else f"Error: {step.error}"
+        output = said(step.output)
+        if output is None and step.error:
+            output = f"Error: {step.error}"
         lines += (f"  {line}" for line in readable(output or ""))
     return lines
 

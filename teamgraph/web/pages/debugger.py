@@ -81,20 +81,25 @@ async def show_step(request: Request) -> Response:
 
 async def fork(request: Request) -> Response:
     thread, form = await _thread(request), await Form.of(request)
+    index = form.number("step", "The step")
     output: Any = UNCHANGED
     if form.text("how") == "edit":
         output = form.raw("text")
         if "calls" in form:
             calls = form.json("calls", "The calls") if form.text("calls") else []
             output = {"text": output, "calls": calls}
+        elif not output and await _is_hook(thread, index):
+            output = None  # it replaces nothing
     thread.seat_guests()
-    made = await asyncio.to_thread(
-        thread.thread.fork, form.number("step", "The step"), output=output
-    )
+    made = await asyncio.to_thread(thread.thread.fork, index, output=output)
     forked = dataclasses.replace(thread, row=made.row)
     await forked.save_options()
     (await forked.start(None)).leave()
     return go_to(request, link(request, *forked.address))
+
+
+async def _is_hook(thread: Conversation, index: float | None) -> bool:
+    return any(step.index == index and step.kind == "hook" for step in await _steps(thread))
 
 
 async def compare(request: Request) -> Response:
