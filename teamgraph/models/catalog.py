@@ -65,9 +65,16 @@ class CatalogModel(Model):
     def _default_window(self) -> int:
         return DEFAULT_WINDOW
 
+    def _served_window(self) -> int | None:
+        """The window that the server says it runs with. No setting can make it larger."""
+        return None
+
     @property
     def context_window(self) -> int:
         """The size in tokens. The catalog's figure counts once `prepare` or a call has run."""
+        served = self._served_window()
+        if served:
+            return min(served, self._window or served)
         if self._window:
             return self._window
         found = CATALOG.value and not self.local and _find(*self._catalog_key())
@@ -90,8 +97,9 @@ class CatalogModel(Model):
             CATALOG.start()
 
     async def _add_cost(self, usage: Usage, cache_writes: int = 0) -> None:
+        cache_writes = max(min(cache_writes, usage.input_tokens - usage.cached_tokens), 0)
         if self.price:
-            usage.cost = self.price.cost(usage)
+            usage.cost = self.price.cost(usage, cache_writes)
         elif usage.cost is None and await CATALOG.get() and (found := _find(*self._catalog_key())):
             from genai_prices import Usage as Counts
 

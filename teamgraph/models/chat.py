@@ -1,7 +1,9 @@
 """OpenAI's Chat Completions API, and the many servers that copy it."""
 
+import re
 from collections.abc import Set
 
+from teamgraph.models.api import Api
 from teamgraph.models.base import Request
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.draft import Draft, DraftCall
@@ -13,9 +15,7 @@ from teamgraph.models.messages import (
     content_parts,
     schema_format,
 )
-from teamgraph.models.providers import OPENAI
 from teamgraph.models.reader import Reader, as_text
-from teamgraph.models.tool_schemas import acceptable_tools
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json
 
@@ -144,36 +144,31 @@ def _for_deepseek(message: Json) -> Json:
 STAND_INS = {"gemini": _for_gemini, "deepseek": _for_deepseek}
 
 
-class OpenAIChat(CompatibleModel):
-    """A model behind the Chat Completions API, at OpenAI or any compatible server.
-
-    `OpenAIChat("gpt-5-mini")`, or `OpenAIChat("qwen3", base_url="http://localhost:8080/v1",
-    local=True)`. Keys and addresses that are not given are read from the environment at each
-    request. docs/models.md describes each setting.
-    """
-
-    api = "chat"
+class ChatApi(Api):
+    name = "chat"
     path = "/chat/completions"
     reader = ChatReader
+    wrong_api = re.compile(
+        r"/responses\b|responses (api|endpoint)|not accessible via the /chat", re.IGNORECASE
+    )
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        kinds = self.provider.media if self.media is None else self.media
-        if self.media is None and self._address() == OPENAI.url:
-            kinds = ("audio",) if "audio" in self.id else ("image", "pdf")
+        kinds = self.model.provider.media if self.model.media is None else self.model.media
+        if self.model.media is None and self.model.is_at_openai():
+            kinds = ("audio",) if "audio" in self.model.id else ("image", "pdf")
         linked = {"openrouter": ("image", "video", "pdf"), "ollama": ()}
         return can_send(
-            media_type, by_url, kinds, linked.get(self.provider.name, ("image", "video"))
+            media_type, by_url, kinds, linked.get(self.model.provider.name, ("image", "video"))
         )
 
-    def _body(self, request: Request, stream: bool, without: Set[str]) -> Json:
+    def body(self, request: Request, stream: bool, without: Set[str]) -> Json:
         messages = alternating(request.messages)
         if not request.plain:
             messages = [self._message(message, request, without) for message in messages]
-        if (fill_in := STAND_INS.get(self.provider.name)) and "echo" not in without:
+        if (fill_in := STAND_INS.get(self.model.provider.name)) and "echo" not in without:
             messages = [fill_in(m) if m["role"] == "assistant" else m for m in messages]
-        body: Json = {"model": self.id, "messages": messages}
-        if request.tools:
-            body["tools"] = acceptable_tools(request.tools)
+        body: Json = {"model": self.model.id, "messages": messages}
+        body |= self._tool_fields(request)
         if request.schema:
             body["response_format"] = {
                 "type": "json_schema",
@@ -183,11 +178,11 @@ class OpenAIChat(CompatibleModel):
             body["stream"] = True
             if "stream_options" not in without:
                 body["stream_options"] = {"include_usage": True}
-        if self.max_tokens:
-            renamed = "max_tokens" in without or self._address() == OPENAI.url
-            body["max_completion_tokens" if renamed else "max_tokens"] = self.max_tokens
-        if self.reasoning_effort:
-            body["reasoning_effort"] = self.reasoning_effort
+        if self.model.max_tokens:
+            renamed = "max_tokens" in without or self.model.is_at_openai()
+            body["max_completion_tokens" if renamed else "max_tokens"] = self.model.max_tokens
+        if self.model.reasoning_effort:
+            body["reasoning_effort"] = self.model.reasoning_effort
         return body
 
     def _message(self, message: Json, request: Request, without: Set[str]) -> Json:
@@ -205,6 +200,20 @@ class OpenAIChat(CompatibleModel):
             ]
         sent |= echo.get("message", {})
         return sent
+
+
+class OpenAIChat(CompatibleModel):
+    """A model behind the Chat Completions API, at OpenAI or any compatible server.
+
+    `OpenAIChat("MODEL_ID")`, or `OpenAIChat("qwen3", base_url="http://localhost:8080/v1",
+    local=True)`. Keys and addresses that are not given are read from the environment at each
+    request. docs/models.md describes each setting.
+    """
+
+    api = "chat"
+
+    def usable_apis(self, refused: Set[str]) -> list[Api]:
+        return [ChatApi(self)]
 
 
 def _file_part(file: Attachment) -> Json:

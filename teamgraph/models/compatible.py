@@ -1,8 +1,7 @@
-"""What Chat Completions and Responses share: settings, credentials, attempts and the bill."""
+"""What Chat Completions and Responses share: settings, credentials and the bill."""
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 from abc import abstractmethod
@@ -10,54 +9,40 @@ from collections.abc import Collection, Mapping, Set
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-from teamgraph.errors import DefinitionError, ModelError, RequestRefused, suggest
+from teamgraph.errors import DefinitionError, ModelError, suggest
+from teamgraph.models.api import Api
 from teamgraph.models.base import Listener, Reply, Request
 from teamgraph.models.catalog import CatalogModel, check_number, check_type
 from teamgraph.models.draft import Draft
-from teamgraph.models.failures import TIMEOUT, reworded, with_retries
-from teamgraph.models.loading import Lazy
+from teamgraph.models.exchange import Exchange, refused_parts
+from teamgraph.models.failures import TIMEOUT, UnknownModel, reworded, with_retries
+from teamgraph.models.listing import other_models
+from teamgraph.models.loading import TRANSPORT
 from teamgraph.models.messages import MEDIA
+from teamgraph.models.ollama import PORT, OllamaWindow
 from teamgraph.models.prices import PriceSource
 from teamgraph.models.providers import (
     PROVIDERS,
     Endpoint,
     checked_headers,
     endpoint_for,
+    is_openai_address,
     provider_at,
     public_url,
 )
 from teamgraph.models.rate_limits import rate_limit_of
-from teamgraph.models.reader import Reader
 from teamgraph.models.schema_calls import SchemaReader, held_to_schema
-from teamgraph.models.wire import dump_json
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, storable
 
 DEFAULTS = {"max_retries": 2, "timeout": TIMEOUT, "echo_reasoning": True, "tool_calls": "native"}
-TRANSPORT = Lazy(lambda: importlib.import_module("teamgraph.models.transport"))
-
-# Parts of a request that we can do without, and how a server names each when it turns it down.
-OPTIONAL = {
-    "stream_options": re.compile(r"stream_options|include_usage"),
-    "max_tokens": re.compile(r"max_completion_tokens"),
-    "schema": re.compile(r"response_format|json_schema|text\.format"),
-    "summary": re.compile(r"reasoning[. ]summar"),
-    "echo": re.compile(r"reasoning_(content|details)|extra_content|['\".]reasoning['\"]"),
-}
-UNSUPPORTED = re.compile(
-    r"unsupported|unknown|unrecognized|unexpected|unavailable|invalid schema"
-    r"|not (support|permitted|allowed)|must be verified",
-    re.IGNORECASE,
-)
-_turned_down: dict[tuple[str, str], frozenset[str]] = {}  # by address and model id
 
 
 class CompatibleModel(CatalogModel):
     """A model behind an OpenAI-compatible server. docs/models.md describes each setting."""
 
-    api: ClassVar[str]
-    path: ClassVar[str]
-    reader: ClassVar[type[Reader]]
+    api: ClassVar[str | None] = None
+    """The one API that this class uses, if it is bound to one."""
 
     def __init__(
         self,
@@ -103,11 +88,12 @@ class CompatibleModel(CatalogModel):
         self.extra_body: Json | None = storable(dict(extra_body)) if extra_body else None
         self._api_key = api_key
         self._headers = checked_headers(headers)
+        self._ollama = OllamaWindow(self)
         self._check()
 
     def _check(self) -> None:
         if not self.id:
-            raise DefinitionError('A model needs an id, as in "openai:gpt-5-mini".')
+            raise DefinitionError('A model needs an id, as in "openai:MODEL_ID".')
         if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(self.api_key_env)):
             raise DefinitionError("api_key_env must be a variable's name in capitals, not a key.")
         check_type("echo_reasoning", self.echo_reasoning, bool, "true or false")
@@ -123,8 +109,9 @@ class CompatibleModel(CatalogModel):
     def settings(self) -> Json:
         """This model as JSON, without `api_key`, `headers` or any credentials in `base_url`."""
         names = ("api_key_env", "temperature", "max_tokens", "reasoning_effort", "media")
+        is_usual_api = self.api == "chat" and self.provider.name != "openai"
         values = {name: getattr(self, name) for name in (*names, "extra_body", *DEFAULTS)} | {
-            "api": None if self.api == "chat" else self.api,
+            "api": None if is_usual_api else self.api,
             "base_url": self.base_url and public_url(self.base_url),
             "local": None if self.local == self.provider.local else self.local,
             "context_window": self._window,
@@ -134,29 +121,45 @@ class CompatibleModel(CatalogModel):
         return {"model": self.name} | changed
 
     @abstractmethod
-    def _body(self, request: Request, stream: bool, without: Set[str]) -> Json:
-        """The request in this API's form, without the named parts of `OPTIONAL`."""
+    def usable_apis(self, refused: Set[str]) -> list[Api]:
+        """The APIs that a request may go to, the usual one first."""
 
-    def _echo_of(self, message: Json, without: Set[str]) -> Json:
-        """What this model wants back with a message. Another model's would be refused."""
-        echo = message.get("echo") or {}
-        wanted = self.echo_reasoning and "echo" not in without
-        return echo if wanted and echo.get("by") == [self.name, self.api] else {}
+    def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
+        apis = self.usable_apis(refused_parts(self))
+        return any(api.accepts(media_type, by_url=by_url) for api in apis)
 
-    def _address(self) -> str:
+    def address(self) -> str:
         return self.base_url or self.provider.address()
 
-    def _catalog_key(self) -> tuple[str, str | None, str | None]:
-        return self.id, self.provider.catalog_name or self.provider.name, self._address()
+    def is_at_openai(self) -> bool:
+        return is_openai_address(self.address())
 
-    def _endpoint(self) -> Endpoint:
+    def endpoint(self, path: str) -> Endpoint:
         variable = self.api_key_env or f"{self.provider.name.upper()}_API_KEY"
         key = os.environ.get(variable, "") if self._api_key is None else self._api_key
-        return endpoint_for(self.provider, self._address(), self.path, key, variable, self._headers)
+        return endpoint_for(self.provider, self.address(), path, key, variable, self._headers)
+
+    def ollama(self) -> OllamaWindow | None:
+        """The server's window, if the server is Ollama."""
+        if self.provider.name == "ollama" or f":{PORT}/" in self.address():
+            return self._ollama
+        return None
+
+    def _catalog_key(self) -> tuple[str, str | None, str | None]:
+        return self.id, self.provider.catalog_name or self.provider.name, self.address()
+
+    def _served_window(self) -> int | None:
+        return self._ollama.tokens
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        if self.ollama():
+            await self._ollama.look_up()
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         if self.tool_calls == "native":
             return await self._complete(request, listener)
+        request = replace(request, idle_tools=())  # the other requests have no tools either
         if not request.tools:
             return await self._complete(held_to_schema(request), listener)
         reader = SchemaReader(listener)
@@ -165,83 +168,36 @@ class CompatibleModel(CatalogModel):
         return reply
 
     async def _complete(self, request: Request, listener: Listener | None) -> Reply:
-        endpoint = None
-        wasted = Usage()  # what the provider charged for attempts that failed
         try:
-            endpoint = self._endpoint()
-            await TRANSPORT.get()
-            self._expect_bill()
-            reply = await with_retries(
-                lambda: self._negotiate(endpoint, request, listener, wasted),
-                self.max_retries,
-                self.timeout,
-                rate_limit_of(self.id, self._address(), endpoint.key, endpoint.headers),
-            )
+            listing = self.endpoint("/models")
+        except ModelError as error:
+            raise reworded(error, f"{self.name}: {error}") from None
+        exchange = Exchange(self, request, listener)
+        limit = rate_limit_of(self.id, listing.url, listing.key, listing.headers)
+        await TRANSPORT.get()
+        self._expect_bill()
+        try:
+            reply = await with_retries(exchange.attempt, self.max_retries, self.timeout, limit)
         except ModelError as cause:
-            reason = endpoint.redact(str(cause)) if endpoint else cause
-            error = reworded(cause, f"{self.name}: {reason}")
-            if wasted.requests:
-                await self._add_cost(wasted)
-                error.usage = wasted
-            raise error from None
-        if wasted.requests:
-            reply.usage.add(wasted)
-        await self._add_cost(reply.usage)
+            reason = str(cause)
+            if isinstance(cause, UnknownModel):
+                reason = f"{reason} {await other_models(listing, self.id)}"
+            failure = reworded(cause, f"{self.name}: {listing.redact(reason)}")
+            spent = await self._bill(exchange.drafts)
+            failure.usage = spent if spent.requests else None
+            raise failure from None
+        exchange.drafts[-1].usage = reply.usage  # with estimates for what the server left out
+        reply.usage = await self._bill(exchange.drafts)
         reply.local = self.local
         return reply
 
-    async def _negotiate(
-        self, endpoint: Endpoint, request: Request, listener: Listener | None, wasted: Usage
-    ) -> Reply:
-        """Make an attempt. If an optional part is turned down, go without it from then on."""
-        server = endpoint.url, self.id
-        known = without = _turned_down.get(server, frozenset())
-        while True:
-            try:
-                reply = await self._attempt(endpoint, request, listener, wasted, without)
-            except RequestRefused as failure:
-                said = str(failure)
-                named = {part for part, words in OPTIONAL.items() if words.search(said)}
-                if named <= without:
-                    raise
-                if not UNSUPPORTED.search(said):
-                    raise
-                without |= named
-                continue
-            if without is not known:
-                _turned_down[server] = without - {"schema"}  # the next schema may do
-            return reply
-
-    async def _attempt(
-        self,
-        endpoint: Endpoint,
-        request: Request,
-        listener: Listener | None,
-        wasted: Usage,
-        without: Set[str],
-    ) -> Reply:
-        asked = replace(request, schema=None) if "schema" in without else request
-        body = self._body(asked, listener is not None, without)
-        if self.temperature is not None:
-            body["temperature"] = self.temperature
-        body |= self.extra_body or {}
-        draft = Draft(listener)
-        reader = self.reader(draft, bills=self.provider.name == "openrouter")
-        transport = await TRANSPORT.get()
-        try:
-            whole = await transport.post(
-                endpoint, dump_json(body), reader.feed if listener else None
-            )
-            reader.finish(whole)
-            reply = draft.finish(request)
-        except ModelError:
-            draft.withdraw()
+    async def _bill(self, drafts: list[Draft]) -> Usage:
+        total = Usage()
+        for draft in drafts:
             if draft.usage:
-                wasted.add(draft.usage)
-            raise
-        if draft.echo and self.echo_reasoning:
-            reply.echo = {"by": [self.name, self.api]} | draft.echo
-        return reply
+                await self._add_cost(draft.usage, draft.cache_writes)
+                total.add(draft.usage)
+        return total
 
 
 def _one_of(setting: str, value: str, choices: Collection[str]) -> str:

@@ -1,20 +1,16 @@
 """The one assembler of replies, whole or streamed, from any API."""
 
-import re
 from dataclasses import dataclass, field
 
 from teamgraph.errors import ContextOverflow, ModelError, RequestRefused
 from teamgraph.models.base import Listener, Reply, Request, ToolCall
 from teamgraph.models.failures import Failure
 from teamgraph.models.finish_reasons import Ending, ending_of
+from teamgraph.models.reasoning_tags import TagSplitter, split_at_lone_closing_tag
 from teamgraph.models.tokens import reply_tokens, request_tokens
 from teamgraph.models.wire import parse_json
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
-
-THINK_TAGS = ("<think>", "<thinking>", "<thought>")
-# Some templates open the tag in the prompt, so that only its end is in the reply.
-BARE_CLOSING_TAG = re.compile(r"^</think>|</think>$", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -31,12 +27,13 @@ class DraftCall:
 
 
 class Draft:
-    """A reply as it arrives. Think tags at the start of its text become reasoning."""
+    """A reply as it arrives. What its text first says in reasoning tags becomes reasoning."""
 
     def __init__(self, listener: Listener | None) -> None:
         self.calls: list[DraftCall] = []
         self.echo: Json = {}
         self.usage: Usage | None = None
+        self.cache_writes = 0
         self.refusal = ""
         self.truncated = False
         self.complete = False
@@ -45,21 +42,19 @@ class Draft:
         self._listener = listener
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._held = ""  # what may yet turn out to be a tag
-        self._closing_tag = ""
-        self._had_tags = False
-
-    @property
-    def has_text(self) -> bool:
-        return bool(self._text or self._held or self._closing_tag)
+        self._tags = TagSplitter(self.add_reasoning, self._add_answer)
+        self.has_text = False
+        """Whether any text has arrived, even if it was reasoning in tags."""
 
     @property
     def has_reasoning(self) -> bool:
         return bool(self._reasoning)
 
     def add_text(self, piece: str) -> None:
-        if not self._text and not (piece := self._past_thinking(piece)):
-            return
+        self.has_text = True
+        self._tags.feed(piece)
+
+    def _add_answer(self, piece: str) -> None:
         self._text.append(piece)
         if self._listener:
             self._listener.text(piece)
@@ -99,6 +94,12 @@ class Draft:
         if self._listener and (self._text or self._reasoning):
             self._listener.restart()
 
+    def start_over(self) -> None:
+        """Forget the text and the reasoning, so that they can be added again."""
+        self.withdraw()
+        self._text, self._reasoning, self.has_text = [], [], False
+        self._tags = TagSplitter(self.add_reasoning, self._add_answer)
+
     def finish(self, request: Request) -> Reply:
         """The reply, with an estimate for any figure that the server left out."""
         self._settle_text()
@@ -117,42 +118,17 @@ class Draft:
             raise self._failure
         return reply
 
-    def _past_thinking(self, piece: str) -> str:
-        """The part of this piece that is the answer, while none of the answer has been seen."""
-        text, self._held = self._held + piece, ""
-        while True:
-            if tag := self._closing_tag:
-                thought, closed, text = text.partition(tag)
-                if not closed:
-                    start = thought.rfind("<")
-                    if start >= 0 and tag.startswith(thought[start:]):
-                        thought, self._held = thought[:start], thought[start:]
-                    self.add_reasoning(thought)
-                    return ""
-                self.add_reasoning(thought)
-                self._closing_tag, self._had_tags = "", True
-            bare = text.lstrip()
-            if tag := next((tag for tag in THINK_TAGS if bare.startswith(tag)), ""):
-                self._closing_tag, text = f"</{tag[1:]}", bare[len(tag) :]
-            elif any(tag.startswith(bare) for tag in THINK_TAGS):
-                self._held = text
-                return ""
-            else:
-                return bare if self._had_tags else text
-
     def _settle_text(self) -> None:
-        if self._closing_tag:
-            self.add_reasoning(self._held)
-        elif held := self._held.strip():
-            self._text.append(held)
-            if self._listener:
-                self._listener.text(held)
-        text = "".join(self._text)
-        if self._reasoning or "</think>" not in text or not (end := BARE_CLOSING_TAG.search(text)):
-            return
-        thought = text[: end.start()]
-        if "<think>" not in thought and thought.count("```") % 2 == 0:  # else it is only quoted
-            self.withdraw()
-            self._text, self._held = [], ""
-            self.add_reasoning(thought)
-            self.add_text(text[end.end() :].lstrip())
+        """Correct what could only be told from the whole text."""
+        self._tags.close()
+        unclosed = self._tags.unclosed_answer()
+        if unclosed and not (self.truncated or self.calls):
+            self.start_over()
+            self._add_answer(unclosed)
+        elif not self._reasoning:
+            parts = split_at_lone_closing_tag("".join(self._text), bool(self.calls))
+            if parts:
+                self.start_over()
+                self.add_reasoning(parts[0])
+                self.add_text(parts[1])
+                self._tags.close()

@@ -44,9 +44,14 @@ NO_ACCESS = re.compile(
 UNKNOWN_MODEL = re.compile(
     r"model_(not_found|decommissioned)|(invalid|unknown|no such|not a valid) model"
     r"|\bmodels?\b[ /:]*(\S+ )?(is |was |has been |does )?"
-    r"(not (found|exist)|decommissioned|deprecated|retired)",
+    r"(not (found|exist)|decommissioned|deprecated|retired|no longer available)"
+    r"|no endpoints found for",
     re.IGNORECASE,
 )
+# A stream reports these after its status has been sent.
+REFUSAL_CODE = re.compile(r"invalid_(prompt|image)|content_(filter|policy)|failed_to_download")
+# OpenRouter gives these other statuses than 400.
+UNWANTED_CONTENT = re.compile(r"that support \w+ input|input was flagged", re.IGNORECASE)
 # The model wrote a call or JSON that the server could not read. Its next try may be better.
 BAD_REPLY = re.compile(r"tool_use_failed|json_validate_failed|output_parse_failed")
 HINTS = {401: "Check the API key.", 404: "Check the model's id and the base URL."}
@@ -62,6 +67,10 @@ class Failure(ModelError):
         self.transient = transient
         self.status = status
         self.wait = wait
+
+
+class BadReply(Failure):
+    """The server could not read what its own model wrote."""
 
 
 class UnknownModel(ModelError):
@@ -98,7 +107,7 @@ def _classified(
     message: str, details: str, status: int | None, headers: Mapping[str, str]
 ) -> ModelError:
     if BAD_REPLY.search(details):  # first, since the rest of it is the model's own text
-        return Failure(message, transient=True, status=status)
+        return BadReply(message, transient=True, status=status)
     if status == 413 or ABOVE_ALLOWANCE.search(message):
         return ContextOverflow(message)
     if SPENT_QUOTA.search(details):
@@ -112,7 +121,11 @@ def _classified(
         return overflow
     if status in (400, 404, 422) and UNKNOWN_MODEL.search(f"{message} {details}"):
         return UnknownModel(message)
+    if status is None and REFUSAL_CODE.search(details):
+        return RequestRefused(message)
     if status in (400, 415, 422) and not NO_ACCESS.search(details):
+        return RequestRefused(message)
+    if status in (403, 404) and UNWANTED_CONTENT.search(message):
         return RequestRefused(message)
     transient = status is None or status in (408, 409) or status >= 500
     return Failure(message, transient=transient and may_retry, status=status, wait=wait)

@@ -24,7 +24,8 @@ _REASONS = {
     ),
     Ending.CUT: (
         "length model_length max_length max_tokens max_output_tokens max_completion_tokens"
-        " max_len token_limit limit continuation pause_turn repetition"
+        " max_len token_limit limit continuation pause_turn repetition max_messages"
+        " reasoning_deadline_exceeded"
     ),
     Ending.OVERFLOW: "model_context_window_exceeded context_length_exceeded error_limit",
     Ending.BLOCKED: (

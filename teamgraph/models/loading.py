@@ -1,6 +1,7 @@
 """Slow imports, made on a thread so that the event loop goes on."""
 
 import asyncio
+import importlib
 import os
 import threading
 from collections.abc import Callable
@@ -38,3 +39,6 @@ class Lazy(Generic[T]):
 
     async def get(self) -> T:
         return await asyncio.wrap_future(self.start()) if self.value is None else self.value
+
+
+TRANSPORT = Lazy(lambda: importlib.import_module("teamgraph.models.transport"))

@@ -11,18 +11,25 @@ from teamgraph.state.usage import Usage
 
 
 class Price(NamedTuple):
-    """US dollars for a million tokens. Cached input costs as much as other input unless given."""
+    """US dollars for a million tokens.
+
+    Unless they are given, input that is read from a cache costs as much as other input, and input
+    that is written to one costs a quarter more, as it does at OpenAI and Anthropic.
+    """
 
     input: float
     output: float
     cached: float | None = None
+    cache_write: float | None = None
 
-    def cost(self, usage: Usage) -> float:
-        """What this usage costs, in US dollars."""
+    def cost(self, usage: Usage, cache_writes: int = 0) -> float:
+        """What this usage costs, if `cache_writes` of its input tokens were written to a cache."""
         cached = self.input if self.cached is None else self.cached
+        written = self.input * 1.25 if self.cache_write is None else self.cache_write
         return (
-            (usage.input_tokens - usage.cached_tokens) * self.input
+            (usage.input_tokens - usage.cached_tokens - cache_writes) * self.input
             + usage.cached_tokens * cached
+            + cache_writes * written
             + usage.output_tokens * self.output
         ) / 1e6
 
@@ -36,7 +43,8 @@ def as_price(value: PriceSource | None) -> Price | None:
         return None
     try:
         price = Price(**value) if isinstance(value, Mapping) else Price(*value)
-        if all(0 <= rate < math.inf for rate in (price.input, price.output, price.cached or 0)):
+        rates = price.input, price.output, price.cached or 0, price.cache_write or 0
+        if all(0 <= rate < math.inf for rate in rates):
             return price
     except TypeError:
         pass

@@ -89,6 +89,12 @@ def provider_at(base_url: str | None) -> Provider:
     return _BY_HOST.get(split_url(base_url).hostname, OPENAI) if base_url else OPENAI
 
 
+def is_openai_address(address: str) -> bool:
+    """Whether this is OpenAI's own API, or that of one of its regions."""
+    host = address.partition("://")[2].partition("/")[0].lower().removesuffix(":443")
+    return f".{host}".endswith(f".{urlsplit(OPENAI.url).netloc}")
+
+
 def split_url(url: str) -> SplitResult:
     try:
         parts = urlsplit(url.strip())
@@ -127,7 +133,10 @@ def endpoint_for(
     key_variable: str,
     headers: tuple[tuple[str, str], ...],
 ) -> Endpoint:
-    """The endpoint of one API. Only a provider's own cloud insists on a key."""
+    """The endpoint of one path, such as `/models`, or `/../api/ps` for one beside `/v1`.
+
+    Only a provider's own cloud insists on a key.
+    """
     try:
         parts = split_url(address)
     except DefinitionError as error:
@@ -146,4 +155,6 @@ def endpoint_for(
         keep_out_of_logs(address)
     # Providers' own tools take a bare host. For "openai", it could be any server's root.
     root = parts.path.rstrip("/") or ("" if provider is OPENAI else usual.path)
+    if path.startswith("/../"):
+        root, path = root.removesuffix("/v1"), path.removeprefix("/..")
     return Endpoint(parts._replace(path=root + path).geturl(), key, headers, provider is OPENAI)

@@ -67,7 +67,9 @@ class Reader(ABC):
 
     def count(self, usage: Json, sent: str, received: str) -> None:
         """Take usage, given this API's names for the two counts."""
-        cached = (usage.get(f"{sent}_details") or {}).get("cached_tokens")
+        details = usage.get(f"{sent}_details") or {}
+        cached = details.get("cached_tokens")
+        self.draft.cache_writes = int(details.get("cache_write_tokens") or 0)
         output = usage.get(received) or 0
         if usage.get(sent):  # Gemini and xAI count reasoning in the total alone
             output = max(output, (usage.get("total_tokens") or 0) - usage[sent])

@@ -3,18 +3,29 @@
 import difflib
 import inspect
 from collections.abc import Mapping
+from contextlib import nullcontext
 
-from teamgraph.errors import ContextOverflow, DefinitionError, ModelError, suggest
+from teamgraph.errors import (
+    ContextOverflow,
+    DefinitionError,
+    ModelError,
+    RateLimited,
+    RequestRefused,
+    suggest,
+)
 from teamgraph.models.base import Listener, Model, Reply, Request
 from teamgraph.models.chat import OpenAIChat
 from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.either_api import EitherApiModel
 from teamgraph.models.langchain import INTEGRATIONS, LangChainModel, is_chat_model
 from teamgraph.models.providers import PROVIDERS
+from teamgraph.models.rate_limits import without_waiting
 from teamgraph.models.responses import OpenAIResponses
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 
 APIS: dict[str, type[CompatibleModel]] = {"chat": OpenAIChat, "responses": OpenAIResponses}
+API_PREFIXES = {f"openai-{api}": api for api in APIS}
 
 
 def resolve_model(value: object) -> Model:
@@ -41,7 +52,7 @@ def resolve_model(value: object) -> Model:
         return Fallback(first, *getattr(value, "fallbacks", ()))
     what = f"The class {value.__name__}" if isinstance(value, type) else type(value).__name__
     raise DefinitionError(
-        f'{what} is not a model. Give a name such as "openai:gpt-5-mini", '
+        f'{what} is not a model. Give a name such as "openai:MODEL_ID", '
         "an object from teamgraph.models, or a LangChain chat model."
     )
 
@@ -51,22 +62,30 @@ def _named(name: str, settings: Json) -> Model:
     provider = provider.strip().lower()
     if not colon:
         raise DefinitionError(
-            f'The model {name!r} needs its provider, as in "openai:{name or "gpt-5-mini"}".'
+            f'The model {name!r} needs its provider, as in "openai:{name or "MODEL_ID"}".'
         )
     if provider in INTEGRATIONS:
         _check_settings(name, settings, LangChainModel)
         return LangChainModel(f"{provider}:{id.strip()}", **settings)
+    if provider in API_PREFIXES:
+        chosen = API_PREFIXES[provider]
+        if settings.setdefault("api", chosen) != chosen:
+            raise DefinitionError(f"{name} names its API, so api cannot be {settings['api']!r}.")
+        provider = "openai"
     if provider not in PROVIDERS:
-        names = [*PROVIDERS, *INTEGRATIONS]
+        names = [*PROVIDERS, *API_PREFIXES, *INTEGRATIONS]
         near = difflib.get_close_matches(provider, names)
         other = "" if near else f' If that is all its id, write "ollama:{name}" or the like.'
         raise DefinitionError(
             f"The model {name!r} has an unknown provider. {suggest(provider, names)}{other}"
         )
-    if str(api := settings.pop("api", "chat")) not in APIS:
+    api = settings.pop("api", None)
+    if api is not None and str(api) not in APIS:
         raise DefinitionError(f"api cannot be {api!r}. {suggest(str(api), APIS)}")
     _check_settings(name, settings, CompatibleModel)
-    return APIS[api](id, provider=provider, **settings)
+    if api is None and provider == "openai":
+        return EitherApiModel(id, provider=provider, **settings)
+    return APIS[api or "chat"](id, provider=provider, **settings)
 
 
 def _check_settings(name: str, settings: Json, kind: type) -> None:
@@ -80,7 +99,7 @@ class Fallback(Model):
     """Models in order: when one fails, after its own retries, the next gets the request.
 
     Histories are fitted to the smallest window, and a file must suit them all, so that any of
-    them can take over at any step.
+    them can take over at any step. Only the last one waits for a rate limit.
     """
 
     def __init__(self, *models: object) -> None:
@@ -102,23 +121,21 @@ class Fallback(Model):
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         errors: list[ModelError] = []
         spent = Usage()
-        for model in self.models:
+        for position, model in enumerate(self.models, 1):
             if errors and listener:
                 listener.restart()
+            is_last = position == len(self.models)
             try:
-                reply = await model.complete(request, listener)
+                with nullcontext() if is_last else without_waiting():
+                    reply = await model.complete(request, listener)
             except ModelError as error:
                 errors.append(error)
                 spent.add(error.usage or Usage())
             else:
                 reply.usage.add(spent)
+                reply.model = reply.model or model.name
                 return reply
-        # If any of them found the request too long, a shorter one may yet succeed.
-        overflow = next((error for error in errors if isinstance(error, ContextOverflow)), None)
-        message = f"Every model failed. {' | '.join(map(str, errors))}"
-        failure = (
-            ContextOverflow(message, window=overflow.window) if overflow else ModelError(message)
-        )
+        failure = _combined(errors)
         failure.usage = spent if spent.requests else None
         raise failure from errors[-1]
 
@@ -134,3 +151,18 @@ class Fallback(Model):
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
         return all(model.accepts(media_type, by_url=by_url) for model in self.models)
+
+
+def _combined(errors: list[ModelError]) -> ModelError:
+    """One error, of the kind that says what could still succeed with one of the models."""
+    message = f"Every model failed. {' | '.join(map(str, errors))}"
+    for error in errors:
+        if isinstance(error, ContextOverflow):
+            return ContextOverflow(message, window=error.window)
+    if any(isinstance(error, RequestRefused) for error in errors):
+        return RequestRefused(message)
+    limits = [error for error in errors if isinstance(error, RateLimited)]
+    if len(limits) < len(errors):
+        return ModelError(message)
+    waits = [limit.retry_after for limit in limits if limit.retry_after is not None]
+    return RateLimited(message, retry_after=min(waits, default=None))

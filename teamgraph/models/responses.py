@@ -1,7 +1,9 @@
 """OpenAI's Responses API, used without state: the provider is asked to store nothing."""
 
+import re
 from collections.abc import Iterator, Set
 
+from teamgraph.models.api import Api
 from teamgraph.models.base import Request
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.draft import Draft, DraftCall
@@ -13,19 +15,31 @@ from teamgraph.models.messages import (
     content_parts,
     schema_format,
 )
-from teamgraph.models.reader import FILTERED, Reader, as_text
+from teamgraph.models.reader import Reader, as_text
 from teamgraph.state.values import Json
 
 FILE_KINDS = ("image", "pdf")
+LEAST_OUTPUT_TOKENS = 16  # OpenAI refuses a lower cap
 
 
 class ResponsesReader(Reader):
     def __init__(self, draft: Draft, *, bills: bool) -> None:
         super().__init__(draft, bills=bills)
         self._items: list[Json] = []
+        self._in_commentary = False
+        self._streamed_commentary = False
 
     def read_event(self, event: Json) -> bool:
         match event.get("type"):
+            case "response.output_item.added":
+                self._in_commentary = _is_commentary(event.get("item") or {})
+                if self._in_commentary:
+                    self._streamed_commentary = True
+                    self._start_paragraph()
+            case "response.reasoning_summary_part.added":
+                self._start_paragraph()
+            case "response.output_text.delta" if self._in_commentary:
+                self.draft.add_reasoning(as_text(event["delta"]))
             case "response.output_text.delta":
                 if text := as_text(event["delta"]):
                     self.draft.add_text(text)
@@ -46,9 +60,14 @@ class ResponsesReader(Reader):
         self.check(body)
         if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
             raise Failure(f"The response's status is {status!r}.", transient=True)
+        items = body["output"] or self._items
+        if any(map(_is_commentary, items)) and not self._streamed_commentary:
+            self.draft.start_over()  # the stream gave the phase too late
         streamed_text, streamed_reasoning = self.draft.has_text, self.draft.has_reasoning
-        for item in body["output"] or self._items:
+        for item in items:
             match item["type"]:
+                case "message" if _is_commentary(item):
+                    self._read_commentary(item, streamed_reasoning)
                 case "message":
                     self._read_message(item, streamed_text)
                 case "reasoning":
@@ -56,10 +75,24 @@ class ResponsesReader(Reader):
                 case "function_call":
                     id, name = as_text(item.get("call_id")), as_text(item["name"])
                     self.draft.calls.append(DraftCall(id, name, [as_text(item.get("arguments"))]))
-        if (body.get("incomplete_details") or {}).get("reason") == "content_filter":
-            self.draft.refusal = self.draft.refusal or FILTERED
-        self.draft.truncated = status == "incomplete"
-        self.draft.complete = True
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        self.draft.end(reason)
+        self.draft.truncated |= status == "incomplete"
+
+    def _start_paragraph(self) -> None:
+        if self.draft.has_reasoning:
+            self.draft.add_reasoning("\n\n")
+
+    def _read_commentary(self, item: Json, streamed: bool) -> None:
+        """What a model says about its work on the way is shown with its reasoning."""
+        text = "".join(as_text(part.get("text")) for part in item.get("content") or ())
+        if not text:
+            return
+        if not streamed:
+            self._start_paragraph()
+            self.draft.add_reasoning(text)
+        kept = {"type": "message", "role": "assistant", "content": text, "phase": "commentary"}
+        self.draft.echo.setdefault("items", []).append(kept)
 
     def _read_message(self, item: Json, streamed: bool) -> None:
         if item.get("phase"):
@@ -72,7 +105,9 @@ class ResponsesReader(Reader):
     def _read_reasoning(self, item: Json, streamed: bool) -> None:
         if not streamed:
             parts = item.get("summary") or item.get("content") or ()
-            self.draft.add_reasoning("\n\n".join(part["text"] for part in parts))
+            for part in parts:
+                self._start_paragraph()
+                self.draft.add_reasoning(part["text"])
         if item.get("encrypted_content") or item.get("content"):  # else it names stored state
             kept = {
                 key: value for key, value in item.items() if key != "status" and value is not None
@@ -80,33 +115,40 @@ class ResponsesReader(Reader):
             self.draft.echo.setdefault("items", []).append(kept)
 
 
-class OpenAIResponses(CompatibleModel):
-    """A model behind the Responses API. It takes the settings of `OpenAIChat`."""
-
-    api = "responses"
+class ResponsesApi(Api):
+    name = "responses"
     path = "/responses"
     reader = ResponsesReader
+    wrong_api = re.compile(
+        r"not supported (with|in|by) (the responses api|/?v1/responses)|use /v1/chat/completions",
+        re.IGNORECASE,
+    )
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        kinds = set(self.provider.media if self.media is None else self.media)
+        kinds = set(self.model.provider.media if self.model.media is None else self.model.media)
         return can_send(media_type, by_url, kinds.intersection(FILE_KINDS), FILE_KINDS)
 
-    def _body(self, request: Request, stream: bool, without: Set[str]) -> Json:
+    def body(self, request: Request, stream: bool, without: Set[str]) -> Json:
         messages = alternating(request.messages)
         items = [item for message in messages for item in self._items(message, request, without)]
-        body: Json = {"model": self.id, "input": items, "store": False}
-        if request.tools:
+        body: Json = {"model": self.model.id, "input": items, "store": False}
+        body |= self._tool_fields(request)
+        if "tools" in body:
             # Unless told otherwise, this API makes every optional argument required.
             head = {"type": "function", "strict": False}
-            body["tools"] = [head | tool["function"] for tool in request.tools]
+            body["tools"] = [head | tool["function"] for tool in body["tools"]]
+        at_openai = self.model.is_at_openai()
+        if self.model.echo_reasoning and not at_openai and "include" not in without:
+            body["include"] = ["reasoning.encrypted_content"]  # OpenAI sends it unasked
         if request.schema:
             body["text"] = {"format": {"type": "json_schema"} | schema_format(request.schema)}
         if stream:
             body["stream"] = True
-        if self.max_tokens:
-            body["max_output_tokens"] = self.max_tokens
-        if self.reasoning_effort:
-            body["reasoning"] = {"effort": self.reasoning_effort}
+        if self.model.max_tokens:
+            least = LEAST_OUTPUT_TOKENS if at_openai else 1
+            body["max_output_tokens"] = max(self.model.max_tokens, least)
+        if self.model.reasoning_effort:
+            body["reasoning"] = {"effort": self.model.reasoning_effort}
             if "summary" not in without:  # OpenAI shows no reasoning unless it is asked to
                 body["reasoning"]["summary"] = "auto"
         return body
@@ -123,12 +165,35 @@ class OpenAIResponses(CompatibleModel):
             yield {"role": role, "content": content}
             return
         echo = self._echo_of(message, without)
-        yield from echo.get("items", ())
+        yield from map(_without_stored_id, echo.get("items", ()))
         if content:
             phase = {"phase": echo["phase"]} if "phase" in echo else {}
             yield {"type": "message", "role": role, "content": content} | phase
         for call in message.get("tool_calls", ()):
             yield {"type": "function_call", "call_id": call["id"]} | call["function"]
+
+
+class OpenAIResponses(CompatibleModel):
+    """A model behind the Responses API. It takes the settings of `OpenAIChat`."""
+
+    api = "responses"
+
+    def usable_apis(self, refused: Set[str]) -> list[Api]:
+        return [ResponsesApi(self)]
+
+
+def _without_stored_id(item: Json) -> Json:
+    """An id makes OpenAI look for the stored item and its neighbours, and we store none.
+
+    Encrypted reasoning is whole without it. Servers that give plain reasoning insist on theirs.
+    """
+    if not item.get("encrypted_content"):
+        return item
+    return {key: value for key, value in item.items() if key != "id"}
+
+
+def _is_commentary(item: Json) -> bool:
+    return item.get("phase") == "commentary"
 
 
 def _file_part(file: Attachment) -> Json:

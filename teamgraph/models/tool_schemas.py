@@ -9,10 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
-
-from teamgraph.models.wire import dump_json
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.values import Json, from_json, to_bytes, to_json
 
 COMBINATIONS = ("allOf", "anyOf", "oneOf")
 REFUSED_AT_TOP = (*COMBINATIONS, "$ref", "enum", "const", "not", "if", "then", "else")
@@ -31,12 +28,12 @@ def acceptable_tools(tools: Sequence[Json]) -> list[Json]:
 
     The results are shared between requests, so they must not be changed.
     """
-    return [_acceptable_tool(dump_json(tool)) for tool in tools]
+    return [_acceptable_tool(to_bytes(tool)) for tool in tools]
 
 
 @functools.lru_cache(maxsize=2048)
 def _acceptable_tool(definition: bytes) -> Json:
-    tool: Json = orjson.loads(definition)
+    tool: Json = from_json(definition)
     function = tool["function"]
     function["parameters"] = acceptable_schema(function.get("parameters") or {})
     return tool

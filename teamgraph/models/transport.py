@@ -1,14 +1,14 @@
 """Requests through the openai SDK, with one pool of connections for each event loop.
 
-Importing this module is slow, so `compatible.py` does it on a thread.
+Importing this module is slow, so `loading.TRANSPORT` does it on a thread.
 """
 
 import asyncio
 import atexit
 import functools
 import os
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -37,7 +37,7 @@ class _Http(openai.DefaultAioHttpClient):
         return httpx2.Request(
             method,
             _parse_url(url),
-            content=parts["content"],
+            content=parts.get("content"),
             headers=parts["headers"],
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
@@ -126,7 +126,7 @@ def _close_pools() -> None:
 async def post(endpoint: Endpoint, body: bytes, feed: Callable[[bytes], bool] | None) -> bytes:
     """Send JSON and return the response, or stream it to `feed` until that returns true."""
     client = await _client_for(endpoint)
-    try:
+    with _as_model_errors(endpoint):
         response = await client.post(
             endpoint.url,
             cast_to=httpx2.Response,
@@ -141,6 +141,19 @@ async def post(endpoint: Endpoint, body: bytes, feed: Callable[[bytes], bool] | 
                 if feed(chunk):
                     break
         return b""
+
+
+async def get(endpoint: Endpoint) -> bytes:
+    client = await _client_for(endpoint)
+    with _as_model_errors(endpoint):
+        response = await client.get(endpoint.url, cast_to=httpx2.Response, options=client.options)
+        return response.content
+
+
+@contextmanager
+def _as_model_errors(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
     except openai.APIStatusError as error:
         headers: Mapping[str, str] = error.response.headers
         raise failure_from(error.body, error.status_code, headers) from None

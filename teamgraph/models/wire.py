@@ -1,4 +1,4 @@
-"""What goes to and from servers: JSON, and streams of server-sent events."""
+"""Reading what servers send: JSON, and streams of server-sent events."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,14 +12,6 @@ def parse_json(data: bytes | str) -> Any:
         return from_json(data.decode(errors="replace") if isinstance(data, bytes) else data)
     except ValueError:
         return None
-
-
-def dump_json(value: object) -> bytes:
-    """JSON for the wire. Half a character becomes U+FFFD."""
-    try:
-        return orjson.dumps(value)
-    except TypeError:
-        return orjson.dumps(storable(value))
 
 
 class EventStream:
