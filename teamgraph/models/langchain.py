@@ -9,22 +9,36 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from teamgraph import background
-from teamgraph.errors import ContextOverflow, DefinitionError, ModelError
+from teamgraph.errors import (
+    DefinitionError,
+    ModelError,
+    RequestRefused,
+    TeamGraphError,
+    import_extra,
+)
 from teamgraph.models.base import DEFAULT_WINDOW, Listener, Reply, Request
 from teamgraph.models.catalog import CatalogModel, check_number
-from teamgraph.models.draft import Draft
-from teamgraph.models.failures import TIMEOUT, overflow_in, reworded, with_retries
-from teamgraph.models.langchain_messages import from_langchain, read_content, to_langchain
+from teamgraph.models.claude import (
+    AnthropicCall,
+    ClaudeCall,
+    call_type_for,
+    with_default_max_tokens,
+)
+from teamgraph.models.claude_client import available_models
+from teamgraph.models.failures import TIMEOUT, Failure, UnknownModel, reworded, with_retries
+from teamgraph.models.langchain_calls import CannotBindTools, ChatCall, Extra
+from teamgraph.models.langchain_errors import error_from
+from teamgraph.models.langchain_wrappers import unwrapped
 from teamgraph.models.messages import MEDIA, can_send
 from teamgraph.models.prices import PriceSource
+from teamgraph.models.rate_limits import rate_limit_of
 from teamgraph.models.redaction import SECRET_NAME, redact
 from teamgraph.models.schema_calls import SchemaReader, held_to_schema
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Json
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage
-    from langchain_core.runnables import Runnable
 
 # LangChain's name for a provider: the package that holds it, and its name in the catalog.
 INTEGRATIONS = {
@@ -48,35 +62,36 @@ INTEGRATIONS = {
     "perplexity": ("langchain-perplexity", "perplexity"),
     "upstage": ("langchain-upstage", "upstage"),
 }
-# Native output closes every object, so a `dict` field could only come back empty.
-OPEN_OBJECT = re.compile(r'"additionalProperties":(true|\{)')
+# What some chat model objects call their provider, and that provider's name above.
+OBJECT_PROVIDERS = {
+    "amazon_bedrock": "bedrock",
+    "anthropic-bedrock": "bedrock",
+    "anthropic-mantle": "bedrock",
+}
+# The `max_retries` with which an integration makes one attempt. Some count the first as well.
+ONE_ATTEMPT = {
+    "azure_openai": 0,
+    "bedrock": 0,
+    "bedrock_converse": 0,
+    "google_anthropic_vertex": 0,
+    "google_genai": 1,
+    "google_vertexai": 0,
+    "mistralai": 1,
+}
+RETRIES = 2
+ADDRESS_FIELD = re.compile(r"url|endpoint|region|location|api_base")
 
 
 def is_chat_model(value: object) -> TypeGuard[BaseChatModel]:
     """Whether this is a LangChain chat model, perhaps with arguments, config or retries on it."""
     module = sys.modules.get("langchain_core.language_models.chat_models")
-    return module is not None and isinstance(_unwrapped(value), module.BaseChatModel)
-
-
-def _unwrapped(chat: Any) -> Any:
-    """The model inside `bind`, `with_config` and `with_retry`."""
-    from langchain_core.runnables.base import RunnableBindingBase
-
-    return _unwrapped(chat.bound) if isinstance(chat, RunnableBindingBase) else chat
-
-
-def _with_tools(chat: Any, tools: list[Json]) -> Any:
-    """`bind_tools`, but inside those wrappers: called on one, it would drop what that one adds."""
-    if chat is _unwrapped(chat):
-        return chat.bind_tools(tools)
-    kwargs = {name: value for name, value in chat.kwargs.items() if name != "tools"}
-    return chat.model_copy(update={"bound": _with_tools(chat.bound, tools), "kwargs": kwargs})
+    return module is not None and isinstance(unwrapped(value), module.BaseChatModel)
 
 
 def _secrets_of(chat: Any) -> Iterator[str]:
     from pydantic import SecretStr
 
-    fields = vars(_unwrapped(chat))
+    fields = vars(unwrapped(chat))
     for name, value in (fields | dict(fields.get("default_headers") or {})).items():
         if isinstance(value, SecretStr):
             yield value.get_secret_value()
@@ -84,12 +99,19 @@ def _secrets_of(chat: Any) -> Iterator[str]:
             yield value.rpartition(" ")[2]
 
 
+def _addresses_of(chat: Any) -> list[str]:
+    fields = vars(unwrapped(chat)).items()
+    return [
+        value for name, value in fields if isinstance(value, str) and ADDRESS_FIELD.search(name)
+    ]
+
+
 class LangChainModel(CatalogModel):
-    """A LangChain chat model, or the name of one, such as `"anthropic:claude-sonnet-4-6"`.
+    """A LangChain chat model, or the name of one, such as `"anthropic:claude-sonnet-5-6"`.
 
     `model=` takes either as it is; this class is for giving it a price, a window or a deadline.
-    `temperature` and `max_tokens` go to a model that is built from a name. Retries are the
-    integration's own.
+    `temperature` and `max_tokens` go to a model that is built from a name. `max_retries` is a
+    chat model's own unless it is given, and 0 also means that no rate limit is waited out.
     """
 
     def __init__(
@@ -100,12 +122,17 @@ class LangChainModel(CatalogModel):
         context_window: int | None = None,
         price: PriceSource | None = None,
         timeout: float = TIMEOUT,
+        max_retries: int | None = None,
         temperature: float | None = None,
         max_tokens: int | None = None,
     ) -> None:
         super().__init__(local, context_window, price)
         check_number("timeout", timeout, float, least=0.001)
         self.timeout = timeout
+        if max_retries is not None:
+            check_number("max_retries", max_retries, int, least=0)
+        self._max_retries = max_retries
+        self._refused: set[Extra] = set()
         options = {"temperature": temperature, "max_tokens": max_tokens}
         self._options: Json = {name: value for name, value in options.items() if value is not None}
         self._named = isinstance(model, str)
@@ -116,9 +143,9 @@ class LangChainModel(CatalogModel):
                 raise DefinitionError(f'The model {model!r} must be named as "provider:id".')
         elif is_chat_model(model) and not self._options:
             self._chat = model
-            described = _unwrapped(model)._get_ls_params()  # every integration gives this one
+            described = unwrapped(model)._get_ls_params()  # every integration gives this one
             self._provider = described.get("ls_provider") or "langchain"
-            self.id = described.get("ls_model_name") or type(_unwrapped(model)).__name__
+            self.id = described.get("ls_model_name") or type(unwrapped(model)).__name__
         else:
             raise DefinitionError("Give a LangChain chat model that has its settings, or a name.")
         self.name = f"{self._provider}:{self.id}"
@@ -132,120 +159,146 @@ class LangChainModel(CatalogModel):
             "price": self._given_price(),
             "timeout": None if self.timeout == TIMEOUT else self.timeout,
         }
-        return {"model": self.name} | {k: v for k, v in given.items() if v} | self._options
+        settings = {"model": self.name} | {k: v for k, v in given.items() if v} | self._options
+        if self._max_retries is not None:
+            settings["max_retries"] = self._max_retries
+        return settings
 
     @property
     def _profile(self) -> Json:
-        return dict(_unwrapped(self._chat).profile or {}) if self._chat else {}
+        return dict(unwrapped(self._chat).profile or {}) if self._chat else {}
 
     def _catalog_key(self) -> tuple[str, str | None, str | None]:
-        return self.id, INTEGRATIONS.get(self._provider, ("", self._provider))[1], None
+        provider = OBJECT_PROVIDERS.get(self._provider, self._provider)
+        return self.id, INTEGRATIONS.get(provider, ("", provider))[1], None
 
     def _default_window(self) -> int:
         return int(self._profile.get("max_input_tokens") or DEFAULT_WINDOW)
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        kinds = [kind for kind in MEDIA if self._profile.get(f"{kind}_inputs", True)]
+        media = ("image", "pdf") if self._provider == "anthropic" else MEDIA
+        kinds = [kind for kind in media if self._profile.get(f"{kind}_inputs", True)]
         return can_send(media_type, by_url, kinds, MEDIA)
 
+    @property
+    def _call_type(self) -> type[ChatCall]:
+        return call_type_for(self._chat, self.id)
+
+    @property
+    def _integration_retries(self) -> bool:
+        """Whether the integration has already tried again when it reports an outage."""
+        told_not_to = self._named and self._provider in ONE_ATTEMPT
+        return not (told_not_to or self._call_type is AnthropicCall)
+
+    @property
+    def _retries(self) -> int:
+        if self._max_retries is not None:
+            return self._max_retries
+        own = getattr(unwrapped(self._chat), "max_retries", None)
+        return own if isinstance(own, int) and not self._named else RETRIES
+
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        chat = self._chat = self._chat or await background.call(self._build)
-        self._expect_bill()
+        wasted = Usage()
         try:
-            bound = _with_tools(chat, list(request.tools)) if request.tools else chat
-        except NotImplementedError:
-            return await self._complete_unbound(chat, request, listener)
-        except Exception as error:
-            raise self._failure(error) from None
-        return await self._complete(bound, request, listener)
-
-    def _build(self) -> BaseChatModel:
-        try:
-            from langchain.chat_models import init_chat_model
-
-            chat = init_chat_model(self.id, model_provider=self._provider, **self._options)
-        except ImportError as error:
-            package = INTEGRATIONS.get(self._provider, (f"langchain-{self._provider}",))[0]
-            raise ModelError(
-                f"{self.name}: This model comes from LangChain. "
-                f"Run: pip install langchain {package}"
-            ) from error
-        except Exception as error:
-            raise self._failure(error) from None
-        return chat
-
-    async def _complete_unbound(
-        self, chat: BaseChatModel, request: Request, listener: Listener | None
-    ) -> Reply:
-        """Do without `bind_tools`: describe the tools in the prompt, unless none is needed."""
-        if [tool["function"]["name"] for tool in request.tools] == ["report"]:
-            return await self._complete(chat, request, listener)
-        reader = SchemaReader(listener)
-        described = replace(held_to_schema(request), schema=None)
-        reply = await self._complete(chat, described, reader if listener else None)
-        reader.finish(reply)
-        return reply
-
-    async def _complete(
-        self, chat: Runnable[Any, Any], request: Request, listener: Listener | None
-    ) -> Reply:
-        draft = Draft(listener)
-        try:
-            message = await with_retries(
-                lambda: self._ask(chat, request, draft, listener is not None), 0, self.timeout
+            self._chat = self._chat or await background.call(self._build)
+            self._expect_bill()
+            reply = await with_retries(
+                lambda: self._negotiate(request, listener, wasted),
+                self._retries,
+                self.timeout,
+                rate_limit_of(self.name, *_addresses_of(self._chat), *_secrets_of(self._chat)),
             )
-            cache_writes = from_langchain(message, draft)
-            reply = draft.finish(request)
-        except AssertionError:
-            raise
-        except Exception as cause:
-            draft.withdraw()
-            error = self._failure(cause)
-            if draft.usage:
-                await self._add_cost(draft.usage)
-                error.usage = draft.usage
+        except ModelError as cause:
+            error = await self._explained(cause)
+            error.usage = wasted if wasted.requests else None
             raise error from None
-        await self._add_cost(reply.usage, cache_writes)
-        reply.echo = {"by": [self.name, "langchain"]} | draft.echo if draft.echo else None
+        reply.usage.add(wasted)
         reply.local = self.local
         return reply
 
-    async def _ask(
-        self, chat: Runnable[Any, Any], request: Request, draft: Draft, stream: bool
-    ) -> AIMessage:
-        from langchain_core.language_models import GenericFakeChatModel
-        from langchain_core.messages import AIMessage, AIMessageChunk
-        from langchain_core.messages.ai import add_ai_message_chunks
+    def _build(self) -> BaseChatModel:
+        try:
+            chat = self._construct()
+        except ImportError:
+            package = INTEGRATIONS.get(self._provider, (f"langchain-{self._provider}",))[0]
+            problem = f"This model comes from LangChain. Run: pip install langchain {package}"
+            raise ModelError(problem) from None
+        except TeamGraphError as error:
+            raise ModelError(str(error)) from None
+        except Exception as error:
+            raise error_from(error) from None
+        if (
+            issubclass(call_type_for(chat, self.id), ClaudeCall)
+            and "max_tokens" not in self._options
+        ):
+            chat = with_default_max_tokens(chat)
+        return chat
 
-        messages, model = to_langchain(request, self), _unwrapped(chat)
-        is_wrapped = chat is not model  # `with_structured_output` would drop what a wrapper adds
-        if (schema := self._native_schema(request)) and not is_wrapped:
-            held = model.with_structured_output(schema, method="json_schema", include_raw=True)
-            message = (await held.ainvoke(messages))["raw"]
-            read_content(message, draft)
-        elif stream and not isinstance(model, GenericFakeChatModel):  # its stream loses tool calls
-            chunks = []
-            async for chunk in chat.astream(messages):
-                read_content(chunk, draft)
-                chunks.append(chunk)
-            streamed = isinstance(chunks[0], AIMessageChunk)
-            message = add_ai_message_chunks(*chunks) if streamed else chunks[0]
-        else:
-            read_content(message := await chat.ainvoke(messages), draft)
-        return message if isinstance(message, AIMessage) else AIMessage(message.content)
+    def _construct(self) -> BaseChatModel:
+        if self._provider == "anthropic":
+            integration = import_extra("langchain_anthropic", "anthropic")
+            claude: BaseChatModel = integration.ChatAnthropic(model=self.id, **self._options)
+            return claude
+        from langchain.chat_models import init_chat_model
 
-    def _native_schema(self, request: Request) -> Json | None:
-        if not (request.schema and self._profile.get("structured_output")):
-            return None
-        schema: Json = {"title": request.schema["name"]} | request.schema["schema"]
-        return None if OPEN_OBJECT.search(to_json(schema)) else schema
+        options = dict(self._options)
+        if self._provider in ONE_ATTEMPT:
+            options["max_retries"] = ONE_ATTEMPT[self._provider]
+        chat: BaseChatModel = init_chat_model(self.id, model_provider=self._provider, **options)
+        return chat
 
-    def _failure(self, cause: Exception) -> ModelError:
-        from langchain_core.exceptions import ContextOverflowError
+    async def _negotiate(self, request: Request, listener: Listener | None, wasted: Usage) -> Reply:
+        """Send a request, and again without each extra that the provider refuses."""
+        without = set(self._refused)
+        while True:
+            call = self._call_type(self, request, listener, without)
+            try:
+                reply = await self._attempt(call, wasted)
+            except CannotBindTools:
+                return await self._describe_tools(request, listener, wasted)
+            except (RequestRefused, Failure) as error:
+                refused = call.extras_refused_by(error)
+                if not refused:
+                    raise
+                without |= refused
+            else:
+                self._refused |= without & {Extra.CACHING}  # the others depend on the request
+                return reply
 
-        said = str(cause) if isinstance(cause, ModelError) else f"{type(cause).__name__}: {cause}"
-        said = redact(said, _secrets_of(self._chat) if self._chat else ())
-        error = overflow_in(said) or ModelError(said)
-        if isinstance(cause, ContextOverflowError) and not isinstance(error, ContextOverflow):
-            error = ContextOverflow(said)
-        return reworded(error, f"{self.name}: {said}")
+    async def _describe_tools(
+        self, request: Request, listener: Listener | None, wasted: Usage
+    ) -> Reply:
+        """Do without `bind_tools`: describe the tools in the prompt, unless none is needed."""
+        if [tool["function"]["name"] for tool in request.tools] == ["report"]:
+            return await self._negotiate(replace(request, tools=()), listener, wasted)
+        reader = SchemaReader(listener)
+        described = replace(held_to_schema(request), schema=None)
+        reply = await self._negotiate(described, reader if listener else None, wasted)
+        reader.finish(reply)
+        return reply
+
+    async def _attempt(self, call: ChatCall, wasted: Usage) -> Reply:
+        try:
+            reply = await call.send(self._chat)
+        except (AssertionError, CannotBindTools):
+            raise
+        except Exception as cause:
+            call.draft.withdraw()
+            if call.draft.usage:
+                await self._add_cost(call.draft.usage, call.cache_writes)
+                wasted.add(call.draft.usage)
+            error = error_from(cause)
+            if isinstance(error, Failure) and error is not cause and self._integration_retries:
+                error.transient = False
+            raise error from None
+        await self._add_cost(reply.usage, call.cache_writes)
+        return reply
+
+    async def _explained(self, cause: ModelError) -> ModelError:
+        said = str(cause)
+        if isinstance(cause, UnknownModel) and self._call_type is AnthropicCall:
+            known = await available_models(self._chat)
+            if known:
+                said = f"{said} It has: {', '.join(known[:10])}."
+        secrets = _secrets_of(self._chat) if self._chat else ()
+        return reworded(cause, f"{self.name}: {redact(said, secrets)}")

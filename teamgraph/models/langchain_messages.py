@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.models.base import Model, Request
 from teamgraph.models.draft import Draft, DraftCall
 from teamgraph.models.messages import Attachment, alternating, content_parts
-from teamgraph.models.reader import FILTERED, as_text
+from teamgraph.models.reader import as_text
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json, storable
 
@@ -19,8 +20,13 @@ CALL_BLOCKS = {"tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", 
 CALL_FIELDS = {"tool_calls", "function_call", "refusal", "parsed"}
 
 
+def author_of(model: Model) -> list[str]:
+    """The `by` of this model's echoes. It takes back no others."""
+    return [model.name, "langchain"]
+
+
 def to_langchain(request: Request, model: Model) -> list[BaseMessage]:
-    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 
     converted: list[BaseMessage] = []
     for message in alternating(request.messages):
@@ -35,11 +41,29 @@ def to_langchain(request: Request, model: Model) -> list[BaseMessage]:
             case "tool":
                 converted.append(ToolMessage(content, tool_call_id=message["tool_call_id"]))
             case _:
-                echo = message.get("echo") or {}
-                kept = echo["fields"] if echo.get("by") == [model.name, "langchain"] else {}
-                calls = [_call(call) for call in message.get("tool_calls", ())]
-                converted.append(AIMessage(**{"content": content, "tool_calls": calls} | kept))
+                converted.append(_assistant_message(message, model))
     return converted
+
+
+def _assistant_message(message: Json, model: Model) -> AIMessage:
+    from langchain_core.messages import AIMessage
+
+    text = message.get("content") or ""
+    calls = [_call(call) for call in message.get("tool_calls", ())]
+    fields: Json = {"content": text if text.strip() else "", "tool_calls": calls}
+    echo = message.get("echo") or {}
+    if echo.get("by") == author_of(model):
+        fields |= echo["fields"]
+    if isinstance(fields["content"], list):
+        blocks = fields["content"] = list(fields["content"])
+        if text.strip() and not any(block.get("type") == "text" for block in blocks):
+            blocks.append({"type": "text", "text": text})
+        for (position, kind), call in zip(echo.get("calls_at", ()), calls, strict=False):
+            arguments = {"input" if kind == "tool_use" else "args": call["args"]}
+            blocks.insert(
+                position, {"type": kind, "id": call["id"], "name": call["name"]} | arguments
+            )
+    return AIMessage(**fields)
 
 
 def _call(call: Json) -> Json:
@@ -63,16 +87,28 @@ def read_content(message: AIMessage, draft: Draft) -> None:
             draft.add_text(block["text"])
 
 
+def finish_reason_in(pieces: Sequence[BaseMessage]) -> object:
+    """The last one given. Adding chunks up would join those that repeat into one word."""
+    for piece in reversed(pieces):
+        metadata = piece.response_metadata
+        reasons = [metadata.get(field) for field in STOP_FIELDS]
+        reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
+        for reason in reasons:
+            if reason:
+                return reason
+    return None
+
+
 def from_langchain(message: AIMessage, draft: Draft) -> int:
     """Add all of a message but its content. Returns how many tokens were written to a cache."""
     usage: Json = dict(message.usage_metadata or {})
     details = usage.get("input_token_details") or {}
     draft.count(usage.get("input_tokens"), usage.get("output_tokens"), details.get("cache_read"))
 
-    stops = {str(message.response_metadata.get(field)).lower() for field in STOP_FIELDS}
-    draft.truncated = bool(stops & {"length", "max_tokens"})
-    filtered = FILTERED if stops & {"refusal", "content_filter", "safety"} else ""
-    draft.refusal = message.additional_kwargs.get("refusal") or filtered
+    feedback = message.response_metadata.get("prompt_feedback") or {}  # Google's
+    if feedback.get("block_reason") and not (message.content or message.tool_calls):
+        draft.refusal = f"the provider blocked the prompt ({feedback['block_reason']})."
+    draft.refusal = message.additional_kwargs.get("refusal") or draft.refusal
 
     # A stream's raw arguments are used, because LangChain completes JSON that was cut off.
     raw = getattr(message, "tool_call_chunks", None)
@@ -84,15 +120,32 @@ def from_langchain(message: AIMessage, draft: Draft) -> int:
 
     if fields := _to_send_back(message):
         draft.echo["fields"] = storable(fields)
+        if calls_at := _calls_between_blocks(message):
+            draft.echo["calls_at"] = calls_at
     by_lifetime = (count or 0 for name, count in details.items() if name.startswith("ephemeral_"))
     return int(details.get("cache_creation") or sum(by_lifetime))
+
+
+def _blocks_of(message: AIMessage) -> list[Json]:
+    if isinstance(message.content, str):
+        return []
+    # A stream may give its text as bare strings, between blocks of other kinds.
+    blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in message.content)
+    return [block for block in blocks if block != {"type": "text", "text": ""}]
+
+
+def _calls_between_blocks(message: AIMessage) -> list[list[Any]]:
+    """The position and type of each call, if signed reasoning follows one and so depends on it."""
+    kinds = [block.get("type") for block in _blocks_of(message)]
+    calls = [[at, kind] for at, kind in enumerate(kinds) if kind in ("tool_use", "tool_call")]
+    all_come_last = not calls or calls[0][0] == len(kinds) - len(calls)
+    return [] if all_come_last or set(kinds) <= {"text", *CALL_BLOCKS} else calls
 
 
 def _to_send_back(message: AIMessage) -> Json:
     """Signed reasoning and the like. Calls are left out, since a person may edit them."""
     fields: Json = {}
-    blocks = [block for block in message.content if isinstance(block, dict)]
-    blocks = [block for block in blocks if block.get("type") not in CALL_BLOCKS]
+    blocks = [block for block in _blocks_of(message) if block.get("type") not in CALL_BLOCKS]
     if any(block.keys() - {"type", "text", "index"} for block in blocks):
         fields["content"] = blocks
     extra = message.additional_kwargs
