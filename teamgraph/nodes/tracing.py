@@ -17,6 +17,28 @@ if TYPE_CHECKING:
     from teamgraph.nodes.attempt import Attempt
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# The conventions' name for each provider that we, or LangChain's objects, call something else.
+PROVIDER_NAMES = {
+    "amazon_bedrock": "aws.bedrock",
+    "anthropic-bedrock": "aws.bedrock",
+    "anthropic-mantle": "aws.bedrock",
+    "anthropic_bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "azure_openai": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock_converse": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google_anthropic_vertex": "gcp.vertex_ai",
+    "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
+    "ibm": "ibm.watsonx.ai",
+    "mistral": "mistral_ai",
+    "mistralai": "mistral_ai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "xai": "x_ai",
+}
 
 
 def trace(attempt: Attempt) -> None:
@@ -55,6 +77,10 @@ class Tracer:
             self._start_step(effects[record.key])
         elif record.kind == "finished" and (span := self._spans.get(record.key)):
             span.set_attributes(self._results(effects[record.key], body))
+            if "model" in body:  # the one of a fallback list that answered
+                answered = _model_attributes(body["model"])
+                span.set_attributes(answered)
+                span.update_name(f"chat {answered['gen_ai.request.model']}")
             self._end(record.key, failed="error" in body or body.get("failed", False))
         elif record.kind == "outcome" and record.key != self._attempt.run.key:
             self._end(record.key, failed=body["status"] == "failed")
@@ -103,9 +129,9 @@ class Tracer:
         name, operation = effect.input["name"], effect.kind
         attributes: Json = {}
         if effect.kind in MODEL_KINDS:
-            provider, _, name = name.partition(":") if ":" in name else ("unknown", "", name)
-            operation = "chat"
-            attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": name}
+            first_choice = name.partition(" or ")[0]
+            attributes = _model_attributes(first_choice)
+            operation, name = "chat", attributes["gen_ai.request.model"]
         elif effect.kind == "tool":
             operation, call = "execute_tool", self._attempt.thread.calls[effect.key]
             attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}
@@ -133,6 +159,14 @@ class Tracer:
             reply = {"role": "assistant", "parts": parts, "finish_reason": reason}
             results["gen_ai.output.messages"] = to_json([reply])
         return results
+
+
+def _model_attributes(name: str) -> Json:
+    provider, colon, model = name.partition(":")
+    if not colon:
+        provider, model = "unknown", name
+    provider = PROVIDER_NAMES.get(provider, provider)
+    return {"gen_ai.provider.name": provider, "gen_ai.request.model": model}
 
 
 def _as_parts(message: Json) -> Json:
