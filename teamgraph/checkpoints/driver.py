@@ -53,6 +53,15 @@ class Driver(ABC):
     def transaction(self) -> AbstractAsyncContextManager[Queries]:
         """A transaction that writes. Inside it, await nothing but its own `rows`."""
 
+    async def flush(self) -> None:  # noqa: B027
+        """Try to bring a store's main file up to date, so that a copy of it alone is not stale.
+
+        It never waits for others, and never raises.
+        """
+
+    async def purge(self) -> None:  # noqa: B027
+        """Take what has been deleted off the disk, where that is up to us and not to a server."""
+
     def recheck(self) -> None:  # noqa: B027
         """Make sure, before the next use, that the database is still the one that was opened."""
 

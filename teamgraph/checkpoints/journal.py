@@ -239,6 +239,8 @@ class Journal:
             if "fence" in columns:
                 self._fence = columns["fence"] if columns["status"] == "running" else None
             self._committed(count, blobs)
+            if columns.get("status") not in (None, "running", "queued"):
+                await self.store.run_ended()
 
     def set(self, **columns: Any) -> None:
         """Change the row. Only inside `locked`."""

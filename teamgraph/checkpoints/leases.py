@@ -34,6 +34,11 @@ class LeaseKeeper:
         self._lock = threading.Lock()
         self._keeping_in: int | None = None  # a process id, since a fork inherits no threads
 
+    @property
+    def count(self) -> int:
+        """How many threads this process is running."""
+        return len(self._held)
+
     def keep(self, number: int, fence: int, on_cancel: Callable[[int], None]) -> None:
         """Renew a thread's lease until `drop`. `on_cancel` is called on the caller's loop."""
         with self._lock:

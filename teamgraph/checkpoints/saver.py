@@ -118,10 +118,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
         await self._commit(self._encode_writes(_Address.of(config), writes, task_id, task_path))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._commit(sql.forget_statements(str(thread_id)))
+        await self.aprune([thread_id], strategy="delete")
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
         await self._commit(s for run_id in run_ids for s in sql.forget_run(str(run_id)))
+        await self._db.purge()
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await self._commit(sql.copy_thread(str(source_thread_id), str(target_thread_id)))
@@ -133,11 +134,12 @@ class Checkpointer(BaseCheckpointSaver[int]):
             )
         for thread_id in map(str, thread_ids):
             if strategy == "delete":
-                await self.adelete_thread(thread_id)
+                await self._commit(sql.forget_statements(thread_id))
                 continue
             for (namespace,) in await self._db.rows(sql.GET_NAMESPACES, thread_id):
                 oldest = await self._oldest_needed(_Address(thread_id, namespace, ""))
                 await self._commit(sql.forget_before(*oldest))
+        await self._db.purge()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return wait(self.aget_tuple(config))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import random
 import sqlite3
@@ -10,18 +11,22 @@ import threading
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
+from teamgraph.checkpoints.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"team")
 LOCK_TIMEOUT = 10.0
+PURGE_TIMEOUT = 2.0
+REWRITTEN_UP_TO = 64 * 2**20
+"""Bytes. To rewrite a larger store after each delete would hold up the runs for too long."""
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program is holding it. End that program's transaction.",
@@ -35,6 +40,8 @@ _ADVICE = {
 _drivers: weakref.WeakSet[SqliteDriver] = weakref.WeakSet()
 _forking = ExitStack()
 
+logger = logging.getLogger("teamgraph")
+
 
 class SqliteDriver(Driver):
     """One connection to a file, or to memory when there is no path."""
@@ -47,13 +54,16 @@ class SqliteDriver(Driver):
         self.path = None if path is None else Path(path).expanduser().absolute()
         self.name = str(self.path or "in memory")
         self._connection: sqlite3.Connection | None = None
+        self._file_locks = Locks()
+        self._has_deleted_text = False
         self._inode = 0
         self._checked = True
         self._lock = threading.RLock()  # never held across a real suspension
         _drivers.add(self)
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
-        return await self._when_free(lambda db: db.execute(sql, values).fetchall())
+        writes = not sql.startswith("select")
+        return await self._when_free(lambda db: db.execute(sql, values).fetchall(), writes=writes)
 
     async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
         def commit(db: sqlite3.Connection) -> list[Row]:
@@ -70,7 +80,10 @@ class SqliteDriver(Driver):
                 if sync:
                     db.execute("pragma synchronous = normal")
 
-        return await self._when_free(commit)
+        rows = await self._when_free(commit)
+        if sync:
+            await self.flush()
+        return rows
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:
@@ -86,28 +99,72 @@ class SqliteDriver(Driver):
         except sqlite3.Error as error:
             raise self._failure(error) from error
         finally:
+            self._file_locks.end()
             self._lock.release()
+
+    async def flush(self) -> None:
+        if self.path:
+            with suppress(StoreError):  # the log still has it all
+                await self._when_free(self._checkpoint, timeout=0)
+
+    async def purge(self) -> None:
+        if not self.path:
+            return
+        self._has_deleted_text = True
+        try:
+            await self._when_free(_rewrite_if_small, timeout=PURGE_TIMEOUT)
+            await self._when_free(self._checkpoint, timeout=PURGE_TIMEOUT)
+        except StoreError as error:
+            logger.warning("What was deleted stays on the disk until a later run ends. %s", error)
 
     def recheck(self) -> None:
         self._checked = False
 
     def close(self) -> None:
         with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection = None
+            connection, self._connection = self._connection, None
+            locks, self._file_locks = self._file_locks, Locks()
+            if connection is not None:
+                with locks.closing():
+                    connection.close()
 
-    async def _when_free(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _checkpoint(self, db: sqlite3.Connection) -> None:
+        """Move the log into the database file. Raises `Busy` if others keep some of it back."""
+        mode = "truncate" if self._has_deleted_text else "passive"
+        [(blocked, pages, moved)] = db.execute(f"pragma wal_checkpoint({mode})")
+        if blocked or moved < pages:
+            raise Busy
+        self._has_deleted_text = False
+
+    async def _when_free(
+        self,
+        work: Callable[[sqlite3.Connection], T],
+        *,
+        writes: bool = True,
+        timeout: float | None = None,
+    ) -> T:
+        patience = LOCK_TIMEOUT if timeout is None else timeout
         deadline = None
         while True:
             try:
                 with self._lock:
-                    return work(self._connected())
+                    return self._under_file_locks(work, writes)
             except (sqlite3.Error, OSError) as error:
-                deadline = deadline or time.monotonic() + LOCK_TIMEOUT
-                if _code(error) not in _BUSY or time.monotonic() > deadline:
+                deadline = deadline or time.monotonic() + patience
+                if _code(error) not in _BUSY or time.monotonic() >= deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(random.uniform(0.001, 0.01))
+
+    def _under_file_locks(self, work: Callable[[sqlite3.Connection], T], writes: bool) -> T:
+        db = self._connected()
+        if db.in_transaction:
+            return work(db)
+        self._file_locks.begin(writes=writes)
+        try:
+            return work(db)
+        finally:
+            if not db.in_transaction:  # else `transaction` has begun one, and ends it
+                self._file_locks.end()
 
     def _connected(self) -> sqlite3.Connection:
         if (
@@ -133,26 +190,38 @@ class SqliteDriver(Driver):
     def _connect(self) -> sqlite3.Connection:
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._look_without_touching(self.path)
         connection = sqlite3.connect(
             self.path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False
         )
+        locks = Locks()
         try:
-            outdated = self._missing_scripts(connection)  # refuses before anything is written
-            if self.path and connection.execute("pragma journal_mode").fetchone() != ("wal",):
-                from sqlite_utils import (
-                    Database,
-                )  # slow to import, and needed once in a file's life
-
-                Database(connection, recursive_triggers=False, execute_plugins=False).enable_wal()
-            connection.execute("pragma synchronous = normal")
-            connection.execute("pragma fullfsync = on")  # macOS's plain fsync stops at the cache
-            if outdated:
-                self._migrate(connection)
+            locks = locks_for(self.path)
+            with locks.opening():
+                self._set_up(connection, locks)
         except BaseException:
-            connection.close()
+            with locks.closing():
+                connection.close()
             raise
+        self._file_locks = locks
         return connection
+
+    def _set_up(self, db: sqlite3.Connection, locks: Locks) -> None:
+        if self.path:
+            self._look_without_touching(self.path)
+        outdated = self._missing_scripts(db)  # refuses before anything is written
+        if self.path and db.execute("pragma journal_mode").fetchone() != ("wal",):
+            from sqlite_utils import Database  # slow to import, and needed once in a file's life
+
+            with locks.changing_mode():
+                Database(db, recursive_triggers=False, execute_plugins=False).enable_wal()
+            db.execute("pragma schema_version").fetchall()  # a read makes the -shm file
+        db.execute("pragma synchronous = normal")
+        db.execute("pragma fullfsync = on")  # macOS's plain fsync stops at the cache
+        db.execute("pragma secure_delete = on")
+        if outdated:
+            locks.begin(writes=True)
+            self._migrate(db)
+            locks.end()
 
     def _look_without_touching(self, path: Path) -> None:
         """A connection that can write folds a leftover log into the file, whoever's that is."""
@@ -182,7 +251,16 @@ class SqliteDriver(Driver):
             db.execute(f"pragma user_version = {FORMAT_VERSION}")
 
 
+def _rewrite_if_small(db: sqlite3.Connection) -> None:
+    """`secure_delete` zeroes a row, but not the copies that SQLite left when it moved that row."""
+    [(size,)] = db.execute("select page_count * page_size from pragma_page_count, pragma_page_size")
+    if size <= REWRITTEN_UP_TO:
+        db.execute("vacuum")
+
+
 def _code(error: Exception) -> int:
+    if isinstance(error, Busy):
+        return sqlite3.SQLITE_BUSY
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

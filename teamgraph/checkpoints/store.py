@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ UNNAMED_IN_MEMORY = 1000
 """How many ended threads that were given no id `store=None` keeps."""
 _FOLDS_KEPT = 32
 _STORES_KEPT = 8
+_FLUSH_EVERY = 1.0
 
 
 class Store:
@@ -38,6 +40,7 @@ class Store:
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
         self._folds: OrderedDict[str, tuple[ThreadRow, Transcript]] = OrderedDict()
+        self._flushed_at = 0.0
         weakref.finalize(self, db.close)
 
     @classmethod
@@ -93,8 +96,14 @@ class Store:
         rows = (ThreadRow(*row) for row in found)
         return [row for row in rows if not leased or row.true_status == status][:limit]
 
+    async def run_ended(self) -> None:
+        """Flush the store. Among many runs that is done once a second, and by the last of them."""
+        if self.leases.count <= 1 or time.monotonic() - self._flushed_at > _FLUSH_EVERY:
+            self._flushed_at = time.monotonic()
+            await self.db.flush()
+
     async def erase(self, tx: Queries, row: ThreadRow) -> None:
-        """Delete a locked thread, and each blob that no other thread uses."""
+        """Delete a locked thread, and each blob that no other thread uses. Then call `db.purge`."""
         await tx.rows(
             "delete from blobs where hash in (select hash from thread_blobs where thread = ?)"
             " and not exists (select 1 from thread_blobs other"
@@ -137,5 +146,8 @@ class Store:
                 for row in rows:
                     await self.erase(tx, ThreadRow(*row))
             if not rows:
-                return erased
+                break
             erased, after = erased + len(rows), rows[-1][0]
+        if erased:
+            await self.db.purge()
+        return erased

@@ -19,8 +19,10 @@ from teamgraph.state.values import to_json
 PLACE_BITS = 20
 """A passage's id is its document's id, shifted by this many bits, plus its place."""
 _SLICE = 100  # passages to a commit, so that no run waits long for the database
+_MERGED_PAGES = 200
+_MERGE = "insert into knowledge_search (knowledge_search, rank) values ('merge', ?)"
 
-# The only SQL that differs. Lists of ids travel as one JSON value.
+# The queries that differ. Lists of ids travel as one JSON value.
 _IDS = {
     "sqlite": "(select value from json_each(?))",
     "postgres": "(select json_array_elements_text(?::json)::bigint)",
@@ -108,7 +110,8 @@ class Documents:
             "update knowledge_documents as d set digest = null"
             " where not exists (select 1 from knowledge_files f where f.digest = d.digest)"
         )
-        for (id,) in self._rows("select id from knowledge_documents where digest is null"):
+        unused = self._rows("select id from knowledge_documents where digest is null")
+        for (id,) in unused:
             while self._rows(
                 "delete from knowledge_passages where id in (select id from knowledge_passages"
                 " where id >= ? and id < ? limit ?) returning id",
@@ -116,6 +119,24 @@ class Documents:
             ):
                 pass
             self._rows("delete from knowledge_documents where id = ?", id)
+        if unused and self.dialect == "sqlite":
+            self._merge_index()
+        if unused or urls:
+            wait(self._db.purge())
+
+    def _merge_index(self) -> None:
+        """FTS5 keeps a deleted passage's words until all of its index has been merged into one."""
+        pages = -_MERGED_PAGES  # below zero, it starts such a merge
+        while wait(self._merge(pages)):
+            pages = _MERGED_PAGES
+
+    async def _merge(self, pages: int) -> bool:
+        """Merge a slice of the index. False if there was nothing left to merge."""
+        async with self._db.transaction() as tx:
+            [(before,)] = await tx.rows("select total_changes()")
+            await tx.rows(_MERGE, pages)
+            [(after,)] = await tx.rows("select total_changes()")
+        return bool(after - before > 1)
 
     def terms(self, ids: Sequence[int]) -> list[str]:
         """The indexed text of these passages."""

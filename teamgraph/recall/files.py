@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from teamgraph.recall.readers import MAX_BYTES, READERS
+from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import storable
 from teamgraph.tools.text import Unreadable
 
@@ -73,7 +74,8 @@ def _expand(given: Path) -> Iterator[tuple[str, Exception | None]]:
     if _is_pattern(given):
         root = _fixed_part(given)
         matches = glob.glob(str(given.relative_to(root)), root_dir=root, recursive=True)
-        files = [str(root / match) for match in sorted(matches) if not (root / match).is_dir()]
+        paths = [str(root / match) for match in sorted(matches)]
+        files = [path for path in paths if not os.path.isdir(path) and not is_store_file(path)]
         yield from ((file, _outside(file, root)) for file in files)
         if not files:
             yield str(given), Unreadable("no file matches it")
@@ -111,6 +113,8 @@ def _stamp(path: str) -> str:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise Unreadable("it is not a regular file")
+    if is_store_file(path):
+        raise Unreadable(REFUSAL)
     if not status.st_size:
         raise Unreadable("it is empty")
     if status.st_size > MAX_BYTES:

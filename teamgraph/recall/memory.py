@@ -89,7 +89,10 @@ class _Scope:
             " and id not in (select id from memories where user_key = ?)"
         )
         statements = [(facts, (self.user, *self._owners, *values)), (shares, (self.user,) * 2)]
-        return bool(await self.db.batch(statements))
+        deleted = await self.db.batch(statements)
+        if deleted:
+            await self.db.purge()
+        return bool(deleted)
 
     async def share(self, id: str) -> None:
         await self.db.rows(

@@ -243,6 +243,7 @@ class Thread:
                     )
                 if row:
                     await self.store.erase(tx, row)
+            await self.store.db.purge()
             await resources.release((self.store, self.id), paused=False)
 
         wait(erase())

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from teamgraph.errors import InvalidInput
+from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json, digest, storable
 
 MAX_FILE_BYTES = 50 * 2**20
@@ -53,6 +54,8 @@ class File:
             return cls(name=urlsplit(source).path.rpartition("/")[2] or "file", url=source)
         try:
             path = pathlib.Path(source).expanduser()
+            if is_store_file(path):
+                raise InvalidInput(f"Cannot attach {str(path)!r}: {REFUSAL}.")
             _check_size(str(path), path.stat().st_size)
             return cls(path.read_bytes(), path.name)
         except (OSError, TypeError) as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from teamgraph.errors import InvalidInput
 from teamgraph.spec.tool import Tool, tool
+from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.tools.text import Start, part_of, pdf_text, plain_text, reading
 from teamgraph.tools.toolkit import Toolkit
 
@@ -97,6 +98,8 @@ class Files(Toolkit):
                 f"{path!r} is out of reach. Give a path inside the folder, such as "
                 "'notes/plan.md', with no name that starts with a dot."
             )
+        if is_store_file(self._root / path):
+            raise InvalidInput(f"{path!r} is out of reach: {REFUSAL}.")
         try:
             with reading(path):
                 yield Path(os.path.realpath(self._root / path))
@@ -120,7 +123,7 @@ class Files(Toolkit):
         folders = [top] if top.is_dir() else []
         for folder in folders:
             for path in filter(self._reaches, sorted(folder.iterdir())):
-                if path.is_file():
+                if path.is_file() and not is_store_file(path):
                     yield f"{self._shown(path)} ({path.stat().st_size})"
                 elif path.is_dir():
                     yield f"{self._shown(path)}/"
