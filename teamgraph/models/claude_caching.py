@@ -10,14 +10,26 @@ if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
 CACHE_CONTROL = {"type": "ephemeral"}
+HOUR_SURCHARGE = 2 - 1.25
+"""Writing for an hour costs twice the price of input, and for five minutes a quarter more."""
 NO_TEXT = "(empty)"
 """The API refuses a text block that is blank."""
 
 
 def user_controls_caching(chat: Any) -> bool:
     """Whether the user has set `cache_control`, if only to `None`."""
+    return "cache_control" in _given_fields(chat)
+
+
+def caches_for_an_hour(chat: Any) -> bool:
+    """Whether the user has asked for that. A stream's usage does not say."""
+    control = _given_fields(chat).get("cache_control") or {}
+    return control.get("ttl") == "1h"
+
+
+def _given_fields(chat: Any) -> dict[str, Any]:
     given = given_arguments(chat)
-    return "cache_control" in given or "cache_control" in (given.get("extra_body") or {})
+    return given | dict(given.get("extra_body") or {})
 
 
 def write_as_blocks(messages: list[BaseMessage]) -> None:

@@ -24,11 +24,13 @@ from teamgraph.models.claude import (
     call_type_for,
     with_default_max_tokens,
 )
+from teamgraph.models.claude_caching import HOUR_SURCHARGE, caches_for_an_hour
 from teamgraph.models.claude_client import available_models
 from teamgraph.models.failures import TIMEOUT, Failure, UnknownModel, reworded, with_retries
 from teamgraph.models.langchain_calls import CannotBindTools, ChatCall, Extra
 from teamgraph.models.langchain_errors import error_from
 from teamgraph.models.langchain_wrappers import unwrapped
+from teamgraph.models.listing import name_some
 from teamgraph.models.messages import MEDIA, can_send
 from teamgraph.models.prices import PriceSource
 from teamgraph.models.rate_limits import rate_limit_of
@@ -285,20 +287,28 @@ class LangChainModel(CatalogModel):
         except Exception as cause:
             call.draft.withdraw()
             if call.draft.usage:
-                await self._add_cost(call.draft.usage, call.cache_writes)
+                await self._bill(call.draft.usage, call.cache_writes)
                 wasted.add(call.draft.usage)
             error = error_from(cause)
             if isinstance(error, Failure) and error is not cause and self._integration_retries:
                 error.transient = False
             raise error from None
-        await self._add_cost(reply.usage, call.cache_writes)
+        await self._bill(reply.usage, call.cache_writes)
         return reply
+
+    async def _bill(self, usage: Usage, cache_writes: int) -> None:
+        await self._add_cost(usage, cache_writes)
+        has_own_rate = self.price is not None and self.price.cache_write is not None
+        if cache_writes and caches_for_an_hour(self._chat) and not has_own_rate:
+            as_plain_input = Usage(input_tokens=usage.input_tokens)
+            await self._add_cost(as_plain_input)
+            if usage.cost and as_plain_input.cost:
+                rate = as_plain_input.cost / usage.input_tokens
+                usage.cost += cache_writes * rate * HOUR_SURCHARGE
 
     async def _explained(self, cause: ModelError) -> ModelError:
         said = str(cause)
         if isinstance(cause, UnknownModel) and self._call_type is AnthropicCall:
-            known = await available_models(self._chat)
-            if known:
-                said = f"{said} It has: {', '.join(known[:10])}."
+            said = f"{said} {name_some(await available_models(self._chat), self.id)}"
         secrets = _secrets_of(self._chat) if self._chat else ()
         return reworded(cause, f"{self.name}: {redact(said, secrets)}")

@@ -77,7 +77,7 @@ class Tracer:
             self._start_step(effects[record.key])
         elif record.kind == "finished" and (span := self._spans.get(record.key)):
             span.set_attributes(self._results(effects[record.key], body))
-            if "model" in body:  # the one of a fallback list that answered
+            if body.get("model"):  # the one of a fallback list that answered
                 answered = _model_attributes(body["model"])
                 span.set_attributes(answered)
                 span.update_name(f"chat {answered['gen_ai.request.model']}")

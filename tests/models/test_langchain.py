@@ -171,6 +171,27 @@ async def test_a_rate_limit_is_waited_out_but_an_outage_is_left_to_the_integrati
     assert 600 < caught.value.retry_after <= 900
 
 
+async def test_claudes_thinking_through_any_integration_is_dropped_after_a_change():
+    sent = []
+
+    class Gateway(GenericFakeChatModel):
+        model: str = "anthropic/claude-sonnet-5-6"
+
+        def _generate(self, messages, *args, **kwargs):
+            assert "cache_control" not in kwargs
+            sent.append("signed" in repr(messages))
+            return super()._generate(messages)
+
+    replies = [AIMessage("Hi", additional_kwargs={"thinking_blocks": ["signed"]}), "Yes", "No"]
+    model = resolve_model(Gateway(messages=iter(replies)))
+    request = after(ask(), await model.complete(ask()))
+    await model.complete(request)
+    request.messages[0] = {"role": "system", "content": "Be thorough."}
+    await model.complete(request)
+
+    assert sent == [False, True, False]
+
+
 def test_max_retries_is_saved():
     settings = {"model": "cohere:m", "max_retries": 0}
     assert resolve_model(settings).settings() == settings
