@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as conventions
 from support.teams import approve_all, first
 
-from teamgraph import ModelError, RunFailed
-from teamgraph.testing import call
+from teamgraph import Agent, ModelError, RunFailed, Team
+from teamgraph.testing import ScriptedModel, call
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -77,6 +77,54 @@ def test_names_follow_the_conventions_and_text_is_sent_only_on_request(
         assert sum(s.attributes[f"gen_ai.usage.{name}"] for s in chats) == getattr(
             stage.server.usage, name
         )
+
+
+def named(name, *replies):
+    model = ScriptedModel(replies)
+    model.name = name
+    return model
+
+
+def chat_span_of(spans, model):
+    Team("t", [Agent("a")], mode="pipeline", model=model).run("Go")
+    [span] = [span for span in spans() if span.name.startswith("chat")]
+    return (
+        span.name,
+        span.attributes["gen_ai.provider.name"],
+        span.attributes["gen_ai.request.model"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("prefix", "provider"),
+    [
+        ("openai-chat", "OPENAI"),
+        ("openai-responses", "OPENAI"),
+        ("anthropic", "ANTHROPIC"),
+        ("gemini", "GCP_GEMINI"),
+        ("google_genai", "GCP_GEMINI"),
+        ("google_vertexai", "GCP_VERTEX_AI"),
+        ("xai", "X_AI"),
+        ("bedrock_converse", "AWS_BEDROCK"),
+        ("amazon_bedrock", "AWS_BEDROCK"),
+        ("mistralai", "MISTRAL_AI"),
+        ("azure_openai", "AZURE_AI_OPENAI"),
+        ("azure_ai", "AZURE_AI_INFERENCE"),
+        ("ibm", "IBM_WATSONX_AI"),
+    ],
+)
+def test_providers_have_the_names_of_the_conventions(spans, prefix, provider):
+    expected = conventions.GenAiProviderNameValues[provider].value
+    assert chat_span_of(spans, named(f"{prefix}:m:1", "Hi")) == ("chat m:1", expected, "m:1")
+
+
+@pytest.mark.parametrize(
+    ("first_reply", "expected"),
+    [("Hi", ("chat a", "x_ai", "a"))],
+)
+def test_a_fallback_list_is_named_after_the_model_that_answered(spans, first_reply, expected):
+    models = [named("xai:a", first_reply), named("gemini:b", "Hi")]
+    assert chat_span_of(spans, models) == expected
 
 
 def test_captured_messages_are_what_was_sent(stage, spans, monkeypatch):

@@ -46,7 +46,7 @@ def test_instructions_may_change_for_every_request(stage):
     numbers = itertools.count()
     member = stage.agent(
         "a",
-        first(call("look"), then="Seen."),
+        *[call("look"), "Seen."] * 3,
         tools=[stage.tool("look")],
         instructions=lambda context: f"It is minute {next(numbers)}.",
     )
