@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal
 
+from teamgraph.spec.mentions import mentions as mentions
 from teamgraph.state.work import Outcome
 
 HandoffMap = Mapping[str, Sequence[str]]
@@ -111,16 +112,3 @@ class Mode(ABC):
 
 def everyone_to_everyone(names: Sequence[str], *also: str) -> HandoffMap:
     return {name: [*(other for other in names if other != name), *also] for name in names}
-
-
-def mentions(text: str, names: Iterable[str], *, at_start: bool = False) -> list[str]:
-    """The names that follow an `@` in the text, in order, each once."""
-    if "@" not in text:
-        return []
-    ordered = sorted(names, key=len, reverse=True)
-    spellings = ("[ _-]".join(map(re.escape, re.split("[ _-]", name))) for name in ordered)
-    choices = "|".join(f"({spelling})" for spelling in spellings)
-    # ASCII boundaries, because Chinese and Japanese put no space around a name.
-    pattern = re.compile(rf"(?<![A-Za-z0-9_.])@(?:{choices})(?!-?[A-Za-z0-9_])", re.IGNORECASE)
-    found = [pattern.match(text.lstrip())] if at_start else pattern.finditer(text)
-    return list(dict.fromkeys(ordered[m.lastindex - 1] for m in found if m and m.lastindex))
