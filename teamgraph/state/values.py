@@ -9,6 +9,8 @@ from typing import Any, NoReturn, Self
 
 import orjson
 
+from teamgraph.state.unpacking import unpacked
+
 Json = dict[str, Any]
 Path = tuple[str, ...]
 """Names from the outer team down."""
@@ -158,8 +160,8 @@ def _refuse_number(text: str) -> NoReturn:
 
 
 def to_text(value: Any) -> str:
-    """What a model is shown for a value: text as it is, and anything else as JSON."""
-    plain = storable(value)
+    """What a model is shown for a value: text as it is, and all the data of the rest as JSON."""
+    plain = storable(unpacked(value))
     return plain if isinstance(plain, str) else to_json(plain)
 
 
