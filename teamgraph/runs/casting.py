@@ -48,9 +48,15 @@ def _varies(part: Any) -> bool:
 async def _resolved(part: Any, ctx: RunContext) -> Any:
     if not part.is_dynamic:
         return part
-    changes: Json = {}
-    if part.given["rules"] and _varies(part):
-        changes["rules"] = part.rules.unchecked()
+    if not (part.given["rules"] and _varies(part)):
+        return await _with_listed_parts(part, ctx, {})
+    resolved = await _with_listed_parts(part, ctx, {"rules": part.rules.unchecked()})
+    tools = resolved.tools if isinstance(resolved, Agent) else resolved.all_tools()
+    part.rules.check_names_for_run(part.name, tools)
+    return resolved
+
+
+async def _with_listed_parts(part: Any, ctx: RunContext, changes: Json) -> Any:
     if isinstance(part, Agent):
         sources = part.given["tools"]
         listed = await call(sources, ctx) if is_factory(sources) else sources

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NoReturn, Self
 
 from teamgraph.errors import DefinitionError, refuse_unknown
+from teamgraph.spec.annotations import written_signature
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.rules import Rules
@@ -114,7 +114,7 @@ def is_factory(value: object) -> bool:
 def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]:
     """The tools that are known now, and whether more will be known once a run starts."""
     if is_factory(tools):
-        parameters = inspect.signature(tools).parameters.values()  # type: ignore[arg-type]
+        parameters = written_signature(tools).parameters.values()  # type: ignore[arg-type]
         needed = [p for p in parameters if p.default is p.empty]
         typed = [str(p.annotation) for p in needed if p.annotation is not p.empty]
         if (

@@ -3,30 +3,21 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import orjson
-
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.state.values import Json
-
-
-def _validator(schema: Json) -> Any:
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
-    kind = validators.validator_for(schema, Draft202012Validator)
-    return kind(schema, registry=Registry())  # an empty registry fetches no reference
+from teamgraph.state.values import Json, from_json, to_bytes
 
 
 def check_schema(schema: Json) -> None:
     """Refuse one that no answer could be checked against, before a model is paid for an answer."""
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import SchemaError
     from referencing.exceptions import Unresolvable
 
+    from teamgraph.spec.json_validation import check_keywords, find_error
+
     try:
-        Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
-        (validator := _validator(schema)).check_schema(schema)
+        check_keywords(schema)
         for reference in _references_in(schema):
-            validator.evolve(schema=reference).is_valid(None)
+            find_error(schema, None, reference)
     except SchemaError as error:
         where = f" (at {'.'.join(map(str, error.absolute_path))})" if error.absolute_path else ""
         raise DefinitionError(f"This is not a JSON Schema: {error.message:.200}{where}.") from error
@@ -53,11 +44,15 @@ def schema_checker(schema: Json) -> Callable[[Any], Any]:
     """A function that returns a copy of a valid value, and raises `InvalidInput` for any other."""
 
     def check(value: Any) -> Any:
-        from jsonschema.exceptions import best_match
+        from teamgraph.spec.json_validation import find_error
 
-        if error := best_match(_validator(schema).iter_errors(value)):
+        try:
+            error = find_error(schema, value)
+        except RecursionError:
+            raise InvalidInput("The value nests too deep to be checked.") from None
+        if error:
             raise InvalidInput(f"{error.json_path}: {error.message}")
-        return orjson.loads(orjson.dumps(value))
+        return from_json(to_bytes(value))
 
     return check
 

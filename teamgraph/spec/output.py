@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.spec.json_schemas import check_schema, compact, schema_checker
-from teamgraph.spec.signatures import validated
+from teamgraph.spec.type_validation import TypeValidator, pattern_problem, read_json
 from teamgraph.state.values import Json, to_json
 
-_FENCE = re.compile(r"```(?:json)?\s*(.*)```", re.DOTALL | re.IGNORECASE)
 _known: weakref.WeakValueDictionary[str, OutputSchema] = weakref.WeakValueDictionary()
 
 
@@ -37,7 +34,7 @@ class OutputSchema:
         try:
             schema = _from_type(kind)
         except Exception as error:
-            reason = str(error).splitlines()[0]
+            reason = pattern_problem(error) or str(error).splitlines()[0]
             raise DefinitionError(f"{kind!r} cannot be an output schema: {reason}") from error
         _known[to_json(schema.definition)] = schema
         return schema
@@ -64,9 +61,18 @@ class OutputSchema:
         try:
             return self._validate(text)
         except InvalidInput:
-            if fenced := _FENCE.search(text):
-                return self._validate(fenced[1])
-            raise
+            fenced = _inside_fence(text)
+            if fenced is None:
+                raise
+        return self._validate(fenced)
+
+
+def _inside_fence(text: str) -> str | None:
+    """What lies between the first and the last three backticks."""
+    inside, closing, _ = text.partition("```")[2].rpartition("```")
+    if not closing:
+        return None
+    return inside[4:] if inside[:4].lower() == "json" else inside
 
 
 def parse_output(definition: Json, text: str) -> Any:
@@ -79,22 +85,17 @@ def parse_output(definition: Json, text: str) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _from_type(kind: Any) -> OutputSchema:
-    from pydantic import TypeAdapter
-
     if isinstance(kind, str):
         raise TypeError("give the type itself.")
-    adapter = TypeAdapter(kind)
-    definition = {"name": _name(kind), "schema": compact(adapter.json_schema())}
+    validator = TypeValidator(kind)
+    definition = {"name": _name(kind), "schema": compact(validator.adapter.json_schema())}
     definition["module"] = getattr(kind, "__module__", "")
-    return OutputSchema(definition, functools.partial(validated, adapter.validate_json))
+    return OutputSchema(definition, validator.from_text)
 
 
 def _from_definition(definition: Json) -> OutputSchema:
     def validate(text: str) -> Any:
-        try:
-            return schema_checker(definition["schema"])(orjson.loads(text))
-        except orjson.JSONDecodeError as error:
-            raise InvalidInput(f"Invalid JSON: {error}") from error
+        return schema_checker(definition["schema"])(read_json(text))
 
     return OutputSchema(definition, validate)
 

@@ -1,5 +1,7 @@
 """Which tools must ask first, and which never run."""
 
+import functools
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +14,7 @@ ALWAYS_ASK = frozenset({"payment", "password", "send", "delete"})
 CATEGORIES = ALWAYS_ASK | {"new_site", "submit_form"}
 RECALL_TOOLS = frozenset({"remember", "forget", "search_knowledge"})
 _USUAL_WAIT = timedelta(minutes=30)
+_log = logging.getLogger("teamgraph")
 
 
 class _ToolName(str):
@@ -61,14 +64,57 @@ class Rules:
         """Refuse a rule that matches nothing: a misspelt one would silently guard nothing."""
         if not (self.ask or self.never):
             return
-        known = {name for tool in tools for name in (tool.name, tool.category) if name}
-        known |= CATEGORIES | RECALL_TOOLS
-        for name in (*self.ask, *self.never):
-            if name not in known and not isinstance(name, _ToolName):
-                raise DefinitionError(
-                    f"A rule of {owner!r} names {name!r}, which is none of its tools or "
-                    f"categories. {suggest(name, known)}"
-                )
+        known = _names_of(tools) | CATEGORIES | RECALL_TOOLS
+        for name in self._unmatched(known):
+            raise DefinitionError(
+                f"A rule of {owner!r} names {name!r}, which is none of its tools or "
+                f"categories. {suggest(name, known)}"
+            )
+
+    def check_names_for_run(self, owner: str, tools: Iterable[Tool]) -> None:
+        """For tools that differ from run to run: refuse a slip, and warn of other absent names."""
+        listed = _names_of(tools)
+        for name in self._unmatched(listed | CATEGORIES | RECALL_TOOLS):
+            covered = self.never if name in self.never else (*self.ask, *self.never)
+            for other in sorted(listed.difference(covered)):
+                if _is_slip(name, other):
+                    raise DefinitionError(
+                        f"A rule of {owner!r} names {name!r}, which is none of this run's tools "
+                        f"or categories. Did you mean {other!r}? If {name!r} is a tool of other "
+                        "runs, give the rule the tool itself."
+                    )
+            _warn_once(owner, name)
+
+    def _unmatched(self, known: set[str]) -> list[str]:
+        written = (name for name in (*self.ask, *self.never) if not isinstance(name, _ToolName))
+        return [name for name in written if name not in known]
+
+
+def _names_of(tools: Iterable[Tool]) -> set[str]:
+    return {name for tool in tools for name in (tool.name, tool.category) if name}
+
+
+def _is_slip(written: str, name: str) -> bool:
+    """Whether two names differ only in case, in separators, and by one letter or one swap."""
+    first, second = ("".join(filter(str.isalnum, text.casefold())) for text in (written, name))
+    for _ in range(2):  # drop what they share at the start, and then at the end
+        while first and first[0] == second[:1]:
+            first, second = first[1:], second[1:]
+        first, second = first[::-1], second[::-1]
+    if any(map(str.isdigit, first + second)):  # `search_v1` and `search_v2` are two tools
+        return False
+    is_swap = len(first) == 2 and first == second[::-1]
+    return is_swap or max(len(first), len(second)) <= 1
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_once(owner: str, name: str) -> None:
+    _log.warning(
+        "A rule of %r names %r, which is none of this run's tools or categories, so it guards "
+        "nothing here. If it is a tool of other runs, give the rule the tool itself.",
+        owner,
+        name,
+    )
 
 
 def approval_wait(rules: Iterable[Rules]) -> timedelta | None:
@@ -80,6 +126,8 @@ def approval_wait(rules: Iterable[Rules]) -> timedelta | None:
 def _name_of(entry: object) -> str:
     if isinstance(entry, str):
         return entry
+    if isinstance(getattr(entry, "rules", None), Rules):
+        raise DefinitionError(f"A rule names a tool or a category. List the tools of {entry!r}.")
     if name := getattr(entry, "name", None) or getattr(entry, "__name__", None):
         return _ToolName(name)
     raise DefinitionError(f"A rule names a tool or a category, not {entry!r}.")

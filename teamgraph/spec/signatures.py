@@ -5,13 +5,20 @@ import inspect
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-import orjson
-
-from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.spec.context import RunContext
-from teamgraph.spec.json_schemas import compact
+from teamgraph.errors import DefinitionError
+from teamgraph.spec.annotations import (
+    is_context,
+    note_on,
+    schema_generator,
+    with_type,
+    written_signature,
+)
+from teamgraph.spec.arguments import lenient
+from teamgraph.spec.docstrings import read_docstring
+from teamgraph.spec.json_schemas import compact, schema_checker
+from teamgraph.spec.type_validation import TypeValidator, pattern_problem
 from teamgraph.state.values import Json
 
 
@@ -24,13 +31,17 @@ class Signature:
     context: tuple[str, ...] = ()
     """The parameters that take the `RunContext`."""
 
+    @classmethod
+    def from_schema(cls, description: str, schema: Json, context: tuple[str, ...] = ()) -> Self:
+        return cls(description, schema, lenient(schema_checker(schema), schema), context)
+
 
 def signature_of(function: Callable[..., Any], name: str, *, method: bool = False) -> Signature:
     """Read a function. `method` leaves out its first parameter, which is not bound yet."""
     try:
         fixed = function.keywords if isinstance(function, functools.partial) else {}
-        parameters = list(inspect.signature(function, eval_str=True).parameters.values())[method:]
-        shown = tuple(p for p in parameters if p.name not in fixed)
+        parameters = list(written_signature(function).parameters.values())[method:]
+        shown = tuple(with_type(p, function) for p in parameters if p.name not in fixed)
         source = function.func if isinstance(function, functools.partial) else function
         try:
             # The text is part of the key because 1 == True, and Literal[1, 2] == Literal[2, 1].
@@ -51,11 +62,9 @@ def _read_once(parameters: tuple[inspect.Parameter, ...], docstring: str, _: str
 
 
 def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signature:
-    import docstring_parser
     from pydantic import Field
 
-    doc = docstring_parser.parse(docstring)
-    context = tuple(p.name for p in parameters if _is_context(p.annotation))
+    context = tuple(p.name for p in parameters if is_context(p.annotation))
     fields: dict[str, Any] = {}
     names: dict[str, str] = {}
     for parameter in parameters:
@@ -69,52 +78,47 @@ def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signatur
         names[field := f"field_{len(names)}"] = parameter.name
         fields[field] = typing.Annotated[kind, Field(alias=parameter.name)], default
     try:
-        model, schema = _model_of(fields)
+        validator, schema = _validator_of(fields)
     except Exception as error:
         culprit = next((name for field, name in names.items() if not _usable(fields[field])), None)
+        problem = pattern_problem(error)
+        if problem:
+            raise ValueError(f"for {culprit!r}, {problem}") from error
         raise ValueError(f"JSON cannot hold its parameter {culprit!r}.") from error
     schema.pop("additionalProperties")
-    for described in doc.params:
-        if described.description and described.arg_name in schema["properties"]:
-            schema["properties"][described.arg_name].setdefault(
-                "description", described.description
-            )
+    description = _describe(parameters, docstring, schema["properties"])
 
     def parse(arguments: Json) -> Json:
-        parsed = validated(model.model_validate_json, orjson.dumps(arguments))
+        parsed = validator.from_value(arguments)
         return {name: getattr(parsed, field) for field, name in names.items()}
 
-    return Signature((doc.description or "").strip(), schema, parse, context)
+    return Signature(description, schema, lenient(parse, schema), context)
 
 
-def _model_of(fields: Json) -> tuple[Any, Json]:
+def _describe(parameters: tuple[inspect.Parameter, ...], docstring: str, properties: Json) -> str:
+    """Give each property its description, and return the tool's."""
+    doc = read_docstring(docstring)
+    paragraphs = [doc.summary, doc.sections]
+    for parameter in parameters:
+        if parameter.name not in properties:
+            continue
+        for text in (doc.parameters.get(parameter.name), note_on(parameter.annotation)):
+            # Recordings hold a property's first description, so a second one goes to the tool's.
+            if text and text not in properties[parameter.name].setdefault("description", text):
+                paragraphs.append(f"{parameter.name}: {text}")
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _validator_of(fields: Json) -> tuple[TypeValidator, Json]:
     from pydantic import ConfigDict, create_model
 
     model = create_model("arguments", __config__=ConfigDict(extra="forbid"), **fields)
-    return model, compact(model.model_json_schema())
+    schema = model.model_json_schema(schema_generator=schema_generator())
+    return TypeValidator(model), compact(schema)
 
 
 def _usable(field: Any) -> bool:
     try:
-        return bool(_model_of({"only": field}))
+        return bool(_validator_of({"only": field}))
     except Exception:
         return False
-
-
-def _is_context(annotation: Any) -> bool:
-    options = (annotation, *typing.get_args(annotation))
-    return any((typing.get_origin(option) or option) is RunContext for option in options)
-
-
-def validated(validate: Callable[[Any], Any], value: Any) -> Any:
-    """Call a pydantic validator, and word its complaints so that a model can act on them."""
-    try:
-        return validate(value)
-    except ValueError as error:
-        from pydantic import ValidationError
-
-        if not isinstance(error, ValidationError):
-            raise
-        problems = [(".".join(map(str, e["loc"])), e["msg"]) for e in error.errors()[:10]]
-        message = "; ".join(f"{where}: {what}" if where else what for where, what in problems)
-        raise InvalidInput(message) from error

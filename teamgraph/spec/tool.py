@@ -5,18 +5,18 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, overload
 
 from teamgraph.background import is_async
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
+from teamgraph.spec import langchain_tools
+from teamgraph.spec.annotations import written_signature
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.json_schemas import compact, schema_checker
-from teamgraph.spec.signatures import Signature, signature_of, validated
+from teamgraph.spec.signatures import Signature, signature_of
 from teamgraph.state.values import Json, storable
 
 Approval = bool | Callable[[RunContext, Json], bool | Awaitable[bool]]
@@ -25,6 +25,14 @@ ToolSource = Any
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _VALID_CATEGORY = re.compile(r"[a-z0-9_-]+")  # "Payment" would look guarded, and not be
+_FOREIGN_GUARDS = (  # as the agents, tools and toolkits of other frameworks name them
+    "needs_approval",
+    "requires_approval",
+    "requires_confirmation",
+    "requires_confirmation_tools",
+    "input_guardrails",
+    "output_guardrails",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +78,7 @@ class Tool:
         cls, name: str, description: str, schema: Json, function: Callable[..., Any], **guards: Any
     ) -> Tool:
         """A tool whose JSON Schema is given. `function` takes the arguments as keywords."""
-        return cls(name, function, Signature(description, schema, schema_checker(schema)), **guards)
+        return cls(name, function, Signature.from_schema(description, schema), **guards)
 
     @property
     def description(self) -> str:
@@ -150,8 +158,11 @@ def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[Too
 def _as_tool(source: ToolSource, name: str | None) -> Tool:
     if isinstance(source, Tool):
         return dataclasses.replace(source, name=name) if name else source
-    if _is_langchain_tool(source):
-        return _from_langchain(source, name or source.name)
+    _refuse_own_guards(source)
+    if langchain_tools.is_langchain_tool(source):
+        _refuse_hidden_tool(langchain_tools.function_of(source))
+        return Tool(name or source.name, *langchain_tools.adapt(source))
+    _refuse_hidden_tool(source)
     if not callable(source):
         raise DefinitionError(
             f"{source!r} is not a tool. Give a function, a LangChain tool, or an object whose "
@@ -167,27 +178,45 @@ def _as_tool(source: ToolSource, name: str | None) -> Tool:
 def _is_unbound(function: Callable[..., Any]) -> bool:
     if not inspect.isfunction(function):
         return False
-    return next(iter(inspect.signature(function).parameters), None) == "self"
+    return next(iter(written_signature(function).parameters), None) == "self"
 
 
-def _is_langchain_tool(source: object) -> bool:
-    module = sys.modules.get("langchain_core.tools.base")  # not loaded, so not one of its tools
-    return module is not None and isinstance(source, module.BaseTool)
+def _refuse_own_guards(source: object) -> None:
+    """Only an object's tools are taken from it, so whatever guards them there would be lost."""
+    if inspect.isroutine(source) or isinstance(source, Tool | list | tuple):
+        return
+    from teamgraph.spec.definition import Definition
+    from teamgraph.spec.hooks import Hooks
+    from teamgraph.spec.rules import Rules
+
+    if isinstance(source, Definition):
+        raise DefinitionError(
+            f"{source!r} is not a tool. Put it in a team's `members`, where its instructions, "
+            "rules and hooks apply."
+        )
+    guards = [
+        name for name in ("rules", "hooks") if isinstance(getattr(source, name, 0), Rules | Hooks)
+    ]
+    guards += [name for name in _FOREIGN_GUARDS if getattr(source, name, None)]
+    if guards:
+        raise DefinitionError(
+            f"The `{guards[0]}` of this {type(source).__name__} would guard nothing here. List its "
+            "functions, and guard them with @tool(approval=True) or the agent's `rules`."
+        )
 
 
-def _from_langchain(source: Any, name: str) -> Tool:
-    async def invoke(**arguments: Any) -> Any:
-        return await source.ainvoke(arguments)
-
-    def parse(arguments: Json) -> Json:
-        validated(model.model_validate, arguments)
-        return arguments
-
-    if isinstance(model := source.tool_call_schema, dict):
-        return Tool.from_schema(name, source.description, model, invoke)
-    schema = compact(model.model_json_schema())
-    schema.pop("description", None)
-    return Tool(name, invoke, Signature(source.description, schema, parse))
+def _refuse_hidden_tool(function: Any) -> None:
+    """A wrapper calls the function inside a tool directly, past the tool's guards."""
+    inner = inspect.unwrap(function)
+    if isinstance(inner, partial):
+        _refuse_hidden_tool(inner.func)
+    elif isinstance(inner, Tool) and (
+        inner.approval or inner.category or inner.user_input or inner.external or inner.timeout
+    ):
+        raise DefinitionError(
+            f"The tool {inner.name!r} is wrapped in another function, which would skip its guards. "
+            "Wrap the plain function, and apply @tool last."
+        )
 
 
 def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable[[], Any]]]:
@@ -197,6 +226,7 @@ def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable
     for source in sources:
         if inspect.isclass(source) and (hasattr(source, "tools") or hasattr(source, "get_tools")):
             raise DefinitionError(f"{source.__name__} is a class. Write {source.__name__}().")
+        _refuse_own_guards(source)
         listing = getattr(source, "tools", None)
         listing = getattr(source, "get_tools", None) if listing is None else listing
         if listing is None and isinstance(source, list | tuple):

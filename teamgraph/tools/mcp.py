@@ -15,7 +15,7 @@ from teamgraph.background import call
 from teamgraph.errors import DefinitionError, TeamGraphError, import_extra, suggest
 from teamgraph.spec.json_schemas import compact
 from teamgraph.spec.tool import Approval, Tool, tool
-from teamgraph.state.values import Json, digest, to_json
+from teamgraph.state.values import Json, digest, from_json, to_json
 from teamgraph.tools.mcp_connection import Connection
 from teamgraph.tools.mcp_servers import CommandServer, HttpServer, Server
 
@@ -157,6 +157,27 @@ def _text(result: mcp_types.CallToolResult) -> str:
             about = (getattr(content, "mime_type", None) or block.type, getattr(content, "uri", ""))
             text = f"[Not shown: {' '.join(map(str, about)).strip()}]"
         parts.append(text)
-    if result.structured_content is not None and not any(b.type == "text" for b in result.content):
-        parts.append(to_json(result.structured_content))
+    data = result.structured_content
+    texts = [block.text for block in result.content if block.type == "text"]
+    if data is not None and not _already_said(data, texts):
+        parts.append(to_json(data))
     return "\n".join(parts)
+
+
+def _already_said(data: Any, texts: list[str]) -> bool:
+    if any(_spells(text, data) for text in texts):
+        return True
+    if not (texts and isinstance(data, dict) and data.keys() == {"result"}):
+        return False
+    # The Python SDK wraps what is not an object, and gives a list one text for each item.
+    value = data["result"]
+    if isinstance(value, list) and len(value) == len(texts) and all(map(_spells, texts, value)):
+        return True
+    return any(_spells(text, value) for text in texts)
+
+
+def _spells(text: str, value: Any) -> bool:
+    try:
+        return bool(text == value or from_json(text) == value)
+    except ValueError:
+        return False

@@ -7,7 +7,7 @@ import sys
 
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 server = MCPServer("shop", log_level="ERROR")
 refunds = []
@@ -55,6 +55,16 @@ async def meet() -> int:
     """Returns only once two calls are here at the same time."""
     await meeting.wait()
     return os.getpid()
+
+
+@server.tool(annotations=READS)
+def stock(text: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=text)], structured_content={"hats": 3})
+
+
+@server.tool(annotations=READS)
+def echo(numbers: list[int], more: int = 7) -> list[int]:
+    return [*numbers, more]
 
 
 @server.tool()

@@ -92,6 +92,8 @@ async def test_tools_are_listed_and_called(shop):
         "pid",
         "refund_count",
         "meet",
+        "stock",
+        "echo",
     ]
     with pytest.raises(TeamGraphError, match="no such order"):
         await tools["refund"](order=-1)
@@ -271,3 +273,16 @@ print(asyncio.run(tools["pid"]()))
 def test_mistakes_are_named(server, options, problem):
     with pytest.raises(DefinitionError, match=problem):
         MCPTools(server, **options)
+
+
+def test_a_result_gives_its_text_and_its_data_once_each(stdio):
+    calls = [call("stock", text="One item."), call("stock", text='{ "hats": 3 }')]
+    team, model = team_with(stdio, calls)
+    team.run("Go")
+    assert results(model) == ['One item.\n{"hats":3}', '{ "hats": 3 }']
+
+
+def test_arguments_reach_the_server_as_the_model_meant_them(shop):
+    team, model = team_with(shop, call("echo", numbers="[4, 5]", more=None))
+    team.run("Go")
+    assert results(model) == ["4\n5\n7"]
