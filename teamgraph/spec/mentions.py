@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_MARKUP = re.compile(r"[`\\*_~&\[\t]|    ")
+_MARKUP_CHARACTER = re.compile(r"[`\\*_~&\[]")
+_MARKUP = re.compile(_MARKUP_CHARACTER.pattern + r"|\t|    ")
 _NOT_TEXT = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
@@ -18,6 +19,8 @@ def mentions(text: str, names: Iterable[str], *, at_start: bool = False) -> list
     choices = "|".join(f"({spelling})" for spelling in spellings)
     # ASCII boundaries, because Chinese and Japanese put no space around a name.
     pattern = re.compile(rf"(?<![A-Za-z0-9_.])@(?:{choices})(?!-?[A-Za-z0-9_])", re.IGNORECASE)
+    for name in filter(_MARKUP.search, ordered):  # a name such as `__end__` is no emphasis
+        text = text.replace(f"@{name}", "@" + _MARKUP_CHARACTER.sub(r"\\\g<0>", name))
     found = [pattern.match(_shown(text.lstrip()))] if at_start else pattern.finditer(_shown(text))
     return list(dict.fromkeys(ordered[m.lastindex - 1] for m in found if m and m.lastindex))
 
