@@ -8,6 +8,7 @@ from teamgraph.cli.options import Options, read_value
 from teamgraph.cli.output import note
 from teamgraph.errors import InvalidInput
 from teamgraph.state.requirements import Decision, Requirement
+from teamgraph.state.secrets import MASK
 from teamgraph.state.values import Json, to_text
 from teamgraph.views.terminal_text import json_text, one_line, requirement_text
 
@@ -60,7 +61,7 @@ def _answer(requirement: Requirement) -> Any:
     values = {}
     for name, schema in requirement.fields.items():
         about = f" ({schema['description']})" if "description" in schema else ""
-        if typed := _text(f"{name}{about}", hidden=schema.get("format") == "password"):
+        if typed := _text(f"{name}{about}", hidden=name in requirement.secret_fields):
             values[name] = read_value(typed, is_text=takes_text(schema))
     return values or None
 
@@ -69,7 +70,8 @@ def _edited(arguments: Json) -> Json:
     edited = dict(arguments)
     for name, value in arguments.items():
         shown = one_line(value if isinstance(value, str) else json_text(value), 60)
-        if (typed := _text(f"  {name} [{shown}]")) and typed != to_text(value):
+        typed = _text(f"  {name} [{shown}]", hidden=value == MASK)
+        if typed and typed != to_text(value):
             edited[name] = read_value(typed, is_text=isinstance(value, str))
     return edited
 

@@ -1,20 +1,24 @@
 """Whether a tool call may run, and with what. This is where promises about approval are kept."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 from teamgraph.background import call as call_function
 from teamgraph.errors import InvalidInput, suggest
+from teamgraph.nodes import late, user_input
 from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.late import LateCall
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.prompts import wording
-from teamgraph.spec.json_schemas import schema_checker, standing_alone
 from teamgraph.spec.rules import ALWAYS_ASK, approval_wait
 from teamgraph.spec.tool import Tool
 from teamgraph.state.requirements import Decision, Kind
+from teamgraph.state.secrets import MASK
 from teamgraph.state.transcript import signature
-from teamgraph.state.values import Json, storable, to_json, to_text
-from teamgraph.state.work import Call, Turn
+from teamgraph.state.values import Json, clip, storable, to_json, to_text
+from teamgraph.state.work import Ask, Call, Turn
+
+_MOST_QUOTED_BYTES = 2000
 
 
 class Refused(Exception):
@@ -26,52 +30,58 @@ class Cleared:
     call: Call
     tool: Tool
     arguments: Json
-    keywords: Json
+    """As they are stored, with a mask for each secret."""
+    keywords: Json = field(repr=False)
+    secrets: user_input.Secrets | None
+    """`None` if this process does not have them, and then there are no `keywords`."""
     guarded: bool = False
     supplied: str | None = None
     """Its result, if a person or the caller gave that."""
     carried: Json | None = None
     """Its `finished` record in the thread that this one forked."""
+    late: LateCall | None = None
+    """The same call, begun earlier in this process, whose result it takes."""
+
+    @property
+    def lacks_secrets(self) -> bool:
+        return self.secrets is None
 
     @property
     def started(self) -> Json:
         """The body of its `started` record."""
         started: Json = {"kind": "tool", "name": self.tool.name, "arguments": self.arguments}
-        if repr(self.keywords) != repr(self.arguments):
-            started["validated"] = storable(self.keywords)
+        if (validated := self._validated()) is not None:
+            started["validated"] = validated
         return started | {"carried": True} if self.carried else started
+
+    def _validated(self) -> Json | None:
+        """The arguments as the function gets them, if that is not as they were given."""
+        if self.secrets is None:
+            effect = self.call.effect
+            is_same = effect and effect.input["arguments"] == self.arguments
+            return effect.input.get("validated") if effect and is_same else None
+        keywords = self.keywords | dict.fromkeys(self.secrets, MASK)
+        return None if repr(keywords) == repr(self.arguments) else storable(keywords)
+
+    @property
+    def signature(self) -> str:
+        return signature(self.started)
 
     @property
     def preface(self) -> str:
         """Tells the model if what ran is not what it asked for."""
-        hidden = self.tool.user_input
-        asked, ran = (
-            {name: value for name, value in arguments.items() if name not in hidden}
-            for arguments in (self.call.arguments or {}, self.arguments)
-        )
+        asked = user_input.without(self.call.arguments or {}, self.tool.user_input)
+        ran = user_input.without(self.arguments, self.tool.user_input)
         return "" if asked == ran else wording.EDITED.format(arguments=to_json(ran))
 
 
 async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cleared:
     """Raises `Refused` if the call must not run, and `Hold` while it waits for a person."""
-    tool = usable_tool(seat, call)
-    gate = _Gate(attempt, turn, seat, call, tool)
-    if call.effect and call.effect.is_open:  # it began, and was cut off
-        cleared = gate.cleared(call.effect.input["arguments"], guarded=True)
-        if tool.external:
-            return gate.run_by_caller(cleared)
-        return cleared if tool.idempotent else gate.despite_doubt(cleared)
-    cleared = gate.cleared(gate.with_user_input())
-    thread = attempt.thread
-    same_call = signature(cleared.started) if thread.in_doubt or thread.carried else ""
-    if not (tool.idempotent or tool.external) and same_call in thread.in_doubt:
-        return gate.despite_doubt(cleared)
-    if await gate.needs_approval(cleared):
-        cleared = gate.approved(cleared)
-    if tool.external:
-        return gate.run_by_caller(cleared)
-    if not cleared.guarded and (results := thread.carried.get(same_call)):
-        cleared.carried = results[0]
+    gate = _Gate(attempt, turn, seat, call, usable_tool(seat, call))
+    cleared = gate.clear_again() if gate.was_cut_off else await gate.clear_new()
+    has_result = cleared.supplied is not None or cleared.carried or cleared.late
+    if cleared.lacks_secrets and not has_result:
+        gate.ask_for_secrets(cleared)
     return cleared
 
 
@@ -86,16 +96,6 @@ def usable_tool(seat: AgentSeat, call: Call) -> Tool:
     return tool
 
 
-def user_values(tool: Tool, answer: Any) -> Json:
-    """A person's answer as arguments. One field may be answered with its bare value."""
-    fields = tool.user_input
-    if len(fields) == 1 and not (isinstance(answer, dict) and answer.keys() == {*fields}):
-        return {fields[0]: answer}
-    if not isinstance(answer, dict) or not answer.keys() <= {*fields}:
-        raise InvalidInput(f"Answer with an object of {', '.join(fields)}, not {answer!r}.")
-    return answer
-
-
 @dataclass(slots=True)
 class _Gate:
     attempt: Attempt
@@ -104,15 +104,54 @@ class _Gate:
     call: Call
     tool: Tool
 
-    def cleared(self, arguments: Json, *, guarded: bool = False) -> Cleared:
+    @property
+    def was_cut_off(self) -> bool:
+        return self.call.effect is not None and self.call.effect.is_open
+
+    def clear_again(self) -> Cleared:
+        """For a call that began, and was cut off."""
+        assert self.call.effect
+        cleared = self._cleared(self.call.effect.input["arguments"], guarded=True)
+        if self.tool.external:
+            return self._run_by_caller(cleared)
+        if self.tool.idempotent:
+            cleared.late = self._late_call(cleared)
+            return cleared
+        return self._despite_doubt(cleared)
+
+    async def clear_new(self) -> Cleared:
+        cleared = self._cleared(self._with_user_input())
+        if self._is_in_doubt(cleared):
+            return self._despite_doubt(cleared)
+        if await self._needs_approval(cleared) or self._may_repeat_original(cleared):
+            cleared = self._approved(cleared)
+        if self.tool.external:
+            return self._run_by_caller(cleared)
+        if not cleared.guarded:
+            cleared.carried = self._original_result(cleared)
+        if self.tool.idempotent and not cleared.carried:
+            earlier = self._late_call(cleared)
+            if earlier and earlier.result.done():  # it may be stale, and a new one costs nothing
+                late.forget(earlier)
+            else:
+                cleared.late = earlier
+        return cleared
+
+    def _cleared(self, arguments: Json, *, guarded: bool = False) -> Cleared:
+        names = user_input.masked_fields(self.tool, arguments)
+        secrets = user_input.held_secrets(self.attempt.journal, self.call.key, names)
+        if secrets is None:
+            return Cleared(self.call, self.tool, arguments, {}, None, guarded)
         try:
-            keywords = self.tool.signature.parse(arguments)
+            keywords = user_input.parse_arguments(self.tool, arguments, secrets)
         except Exception as error:  # a user's validator may raise anything
             raise Refused(f"Error: invalid arguments. {error}") from error
-        return Cleared(self.call, self.tool, arguments, keywords, guarded)
+        return Cleared(self.call, self.tool, arguments, keywords, secrets, guarded)
 
-    def ask(self, kind: Kind, message: str, about: Cleared | Json, **details: Any) -> Decision:
-        arguments = about.arguments if isinstance(about, Cleared) else about
+    def _asked(self, kind: Kind) -> Ask | None:
+        return self.attempt.run.asks.get((self.call.key, kind))
+
+    def _ask(self, kind: Kind, message: str, arguments: Json, **details: Any) -> Decision:
         decision = self.attempt.decision(
             self.turn,
             self.call.key,
@@ -125,38 +164,64 @@ class _Gate:
         if decision.action == "expire":
             raise Refused(wording.EXPIRED)
         if decision.action == "reject":
-            refusal = (
-                wording.UNKNOWN_RESULT if kind == "uncertain" else "A person rejected this call."
-            )
+            refusal = "A person rejected this call."
+            if self._asked("uncertain") or (self.was_cut_off and kind == "input"):
+                refusal = wording.UNKNOWN_RESULT
             raise Refused(f"{refusal} {to_text(decision.value or '')}".strip())
         return decision
 
-    def with_user_input(self) -> Json:
+    def _with_user_input(self) -> Json:
         tool, arguments = self.tool, self.call.arguments or {}
         if not tool.user_input:
             return arguments
-        arguments = {name: v for name, v in arguments.items() if name not in tool.user_input}
         try:  # nobody should be asked to complete a call that cannot run
-            schema_checker(tool.parameters | {"additionalProperties": False})(arguments)
+            user_input.check_model_arguments(tool, arguments)
         except InvalidInput as error:
             raise Refused(f"Error: invalid arguments. {error}") from error
-        whole = tool.signature.schema
-        fields = {
-            name: standing_alone(whole["properties"][name], whole) for name in tool.user_input
-        }
-        answer = self.ask(
-            "input", f"{tool.name} needs {', '.join(fields)}.", arguments, fields=fields
-        )
-        return arguments | user_values(tool, answer.value)
+        arguments = user_input.without(arguments, tool.user_input)
+        if asked := self._asked("input"):  # if it was asked again, it holds the other answers
+            arguments = asked.requirement.arguments
+        message = f"{tool.name} needs {', '.join(tool.user_input)}."
+        answer = self._ask("input", message, arguments, fields=user_input.fields_of(tool))
+        return arguments | user_input.user_values(tool.user_input, answer.value)
 
-    async def needs_approval(self, cleared: Cleared) -> bool:
+    def ask_for_secrets(self, cleared: Cleared) -> NoReturn:
+        """Ask again for those that this process does not have. All other decisions stand."""
+        tool, asked = self.tool, self._asked("input")
+        if asked and asked.decision and asked.decision.action == "answer":
+            del self.attempt.run.asks[self.call.key, "input"]  # the new requirement replaces it
+        names = user_input.masked_fields(tool, cleared.arguments)
+        fields = user_input.fields_of(tool, secret=names)
+        message = f"{tool.name} needs {', '.join(names)} again.\nA secret is never stored."
+        if self.was_cut_off:
+            message += " The call was cut off before, and may have taken effect."
+        arguments = user_input.without(cleared.arguments, names)
+        self._ask("input", message, arguments, fields={name: fields[name] for name in names})
+        raise InvalidInput(  # only a replay gets here, with the mask as its answer
+            f"{tool.name} needs a secret, which a replay does not have, so it cannot be `live`. "
+            "Fork the thread to run it again."
+        )
+
+    def _is_in_doubt(self, cleared: Cleared) -> bool:
+        in_doubt = self.attempt.thread.in_doubt
+        if not in_doubt or self.tool.idempotent or self.tool.external:
+            return False
+        if cleared.lacks_secrets and self._asked("uncertain"):  # its signature is not known
+            return True
+        return cleared.signature in in_doubt
+
+    async def _needs_approval(self, cleared: Cleared) -> bool:
         tool = self.tool
-        if (self.call.key, "approval") in self.attempt.run.asks or tool.category in ALWAYS_ASK:
+        if self._asked("approval") or tool.category in ALWAYS_ASK:
             return True
         if any(part.rules.asks(tool) for part in self.seat.chain):
             return True
         if not callable(tool.approval):
             return bool(tool.approval)
+        if cleared.lacks_secrets:
+            if self._asked("external"):  # the function has already let it through
+                return False
+            self.ask_for_secrets(cleared)
         await self.attempt.journal.commit()
         ctx = await self.attempt.context(self.turn, self.call.key)
         try:
@@ -164,27 +229,67 @@ class _Gate:
         except Exception:
             return True  # a guard that breaks must not let the call through
 
-    def approved(self, cleared: Cleared) -> Cleared:
+    def _original_result(self, cleared: Cleared) -> Json | None:
+        """In a forked run: what the same call gave in the original thread."""
+        inherited = self.attempt.thread.inherited.get(self.attempt.run.key)
+        results = inherited.results.get(cleared.signature) if inherited else None
+        return results[0] if results else None
+
+    def _original_calls(self) -> list[Json]:
+        """In a forked run: what the original thread called this tool with, after the cut."""
+        inherited = self.attempt.thread.inherited.get(self.attempt.run.key)
+        if inherited is None or not inherited.live.isdisjoint([self.tool.name, *self.turn.path]):
+            return []
+        calls = inherited.arguments_of(self.tool.name)
+        return [user_input.without(arguments, self.tool.user_input) for arguments in calls]
+
+    def _may_repeat_original(self, cleared: Cleared) -> bool:
+        if self.tool.idempotent or self.tool.external or not self._original_calls():
+            return False
+        if self._original_result(cleared):
+            return False
+        if cleared.lacks_secrets:  # with them, it may prove to be the same call
+            self.ask_for_secrets(cleared)
+        return True
+
+    def _approved(self, cleared: Cleared) -> Cleared:
         wait = approval_wait(part.rules for part in self.seat.chain)
         expires_at = None if wait is None else self.attempt.journal.now() + wait.total_seconds()
         message = f"{self.seat.spec.name} wants to run {self.tool.name}."
-        return self._as_decided(
-            self.ask("approval", message, cleared, expires_at=expires_at), cleared
-        )
+        if calls := self._original_calls():
+            quoted = clip(", and with ".join(map(to_json, calls)), _MOST_QUOTED_BYTES)
+            message += f"\nThe original thread already called {self.tool.name}, with {quoted}."
+        decision = self._ask("approval", message, cleared.arguments, expires_at=expires_at)
+        return self._as_decided(decision, cleared)
 
-    def run_by_caller(self, cleared: Cleared) -> Cleared:
+    def _run_by_caller(self, cleared: Cleared) -> Cleared:
         message = f"{self.seat.spec.name} needs the result of {self.tool.name}."
-        cleared.supplied = to_text(self.ask("external", message, cleared).value)
+        cleared.supplied = to_text(self._ask("external", message, cleared.arguments).value)
         return cleared
 
-    def despite_doubt(self, cleared: Cleared) -> Cleared:
-        message = f"{self.tool.name} was cut off, and may have taken effect. Run it again?"
-        decision = self.ask("uncertain", message, cleared)
+    def _late_call(self, cleared: Cleared) -> LateCall | None:
+        if not late.are_any():
+            return None
+        return late.claim(self.attempt.journal, self.call.key, cleared.signature)
+
+    def _despite_doubt(self, cleared: Cleared) -> Cleared:
+        asked = self._asked("uncertain")
+        is_decided = asked is not None and asked.decision is not None
+        if not is_decided and (earlier := self._late_call(cleared)):
+            cleared.late, cleared.guarded = earlier, True
+            return cleared
+        message = (
+            f"{self.tool.name} was cut off, and may have taken effect or still be running. "
+            "Run it again?"
+        )
+        decision = self._ask("uncertain", message, cleared.arguments)
         if decision.action == "answer":
             cleared.supplied = to_text(decision.value)
             return cleared
-        return self._as_decided(decision, cleared)
+        cleared = self._as_decided(decision, cleared)
+        cleared.late = self._late_call(cleared)
+        return cleared
 
     def _as_decided(self, decision: Decision, cleared: Cleared) -> Cleared:
         edited = decision.value
-        return self.cleared(cleared.arguments if edited is None else edited, guarded=True)
+        return self._cleared(cleared.arguments if edited is None else edited, guarded=True)

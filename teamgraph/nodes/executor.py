@@ -3,26 +3,27 @@
 import asyncio
 import contextlib
 import functools
-import inspect
 import logging
 from concurrent.futures import Future
 from typing import Any
 
-from teamgraph.background import in_thread, is_async, is_cancelling, wait
-from teamgraph.errors import Blocked, TeamGraphError
+from teamgraph.background import is_cancelling
+from teamgraph.errors import Blocked
 from teamgraph.nodes.attempt import Attempt, Hold
 from teamgraph.nodes.clearance import Cleared, Refused, clear
 from teamgraph.nodes.hooks import wrapped
-from teamgraph.nodes.late import record_late
+from teamgraph.nodes.invocation import Invocation, TimedOut
+from teamgraph.nodes.late import LateCall, keep
 from teamgraph.nodes.seats import AgentSeat
-from teamgraph.nodes.shared_state import StaleState
+from teamgraph.nodes.shared_state import StateSession
+from teamgraph.nodes.user_input import forget_secrets, texts_of
 from teamgraph.prompts import wording
 from teamgraph.spec.context import RunContext
+from teamgraph.state.secrets import masked
 from teamgraph.state.values import Json, clip, to_text
 from teamgraph.state.work import Call, Turn
 
 MAX_RESULT_BYTES = 2**20
-_STALE_RETRIES = 100
 _log = logging.getLogger("teamgraph")
 
 
@@ -62,118 +63,103 @@ async def _all(calls: list[Any]) -> None:
 
 
 async def run_call(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> None:
-    work = functools.partial(_result, attempt, turn, seat, cleared)
+    work = _Execution(attempt, turn, seat, cleared).result
     with contextlib.suppress(Hold):
         await attempt.effect(turn, cleared.call.key, cleared.started, work, sync=cleared.guarded)
+        if cleared.secrets:
+            forget_secrets(attempt.journal, cleared.call.key)
 
 
-async def _result(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> Json:
-    if cleared.carried:
-        return cleared.carried
-    tool, key = cleared.tool, cleared.call.key
-    hooks = [hook for part in seat.chain for hook in part.hooks.tool]
-    ctx = session = None
-    if hooks or tool.signature.context:
-        ctx, session = await attempt.writable_context(turn, key)
-    invocation = _Invocation(cleared, ctx)
+class _Execution:
+    """From a cleared call, through its hooks, to the body of its `finished` record."""
 
-    def with_state(output: Json) -> Json:
+    def __init__(self, attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> None:
+        self._attempt, self._turn = attempt, turn
+        self._cleared, self._call = cleared, cleared.call
+        self._hooks = [hook for part in seat.chain for hook in part.hooks.tool]
+        self._secrets = texts_of(cleared.secrets or {})
+        if cleared.late:
+            self._secrets |= cleared.late.secrets
+
+    async def result(self) -> Json:
+        cleared = self._cleared
+        if cleared.carried:
+            return cleared.carried
+        ctx = session = None
+        if self._hooks or cleared.tool.signature.context:
+            ctx, session = await self._attempt.writable_context(self._turn, self._call.key)
+        invocation = Invocation(cleared, ctx)
+        try:
+            output = await self._output(invocation, ctx)
+        except asyncio.CancelledError:
+            self._keep_late(invocation, session, can_record=not self._hooks)
+            raise
+        finally:
+            if session:
+                session.abandon()
+        if invocation.timed_out:  # whatever a hook made of that; and its thread may write state
+            if not cleared.tool.idempotent:  # one that is may hang, so its next try starts anew
+                self._keep_late(invocation, session, can_record=False)
+            return output | {"timed_out": True}
+        if invocation.taken_over:
+            output = self._with_state(output, invocation.taken_over.session) | {"late": True}
+        return self._with_state(output, session)
+
+    async def _output(self, invocation: Invocation, ctx: RunContext | None) -> Json:
+        name, arguments = self._cleared.tool.name, self._cleared.arguments
+        try:
+            if ctx and self._hooks:
+                value = await wrapped(self._hooks, ctx, name, arguments, invocation.run)
+            else:
+                value = await invocation.run()
+            return self._succeeded(value)
+        except asyncio.CancelledError as error:
+            if is_cancelling():
+                raise
+            return self._failed(error)  # it awaited something that was cancelled
+        except Blocked as blocked:
+            reason = masked(str(blocked), self._secrets)
+            self._attempt.end("stopped", reason, blocked="tool", content="")
+            return {"result": f"Blocked: {reason}", "failed": True}
+        except (Exception, SystemExit) as error:
+            return self._failed(error)
+
+    def _keep_late(
+        self, invocation: Invocation, session: StateSession | None, *, can_record: bool
+    ) -> None:
+        """A sync tool's thread cannot be stopped, so its result will still come."""
+        result = invocation.in_thread
+        if result is None:
+            return
+        if invocation.taken_over:
+            session = invocation.taken_over.session
+        call = LateCall(self._call.key, self._cleared.signature, result, session, self._secrets)
+        if can_record:
+            call.to_record = functools.partial(self._late_output, result, session)
+        keep(self._attempt.journal, call)
+
+    def _late_output(self, result: Future[Any], session: StateSession | None) -> Json:
+        error = result.exception()
+        output = self._failed(error) if error else self._succeeded(result.result())
+        return self._with_state(output, session)
+
+    def _with_state(self, output: Json, session: StateSession | None) -> Json:
         if session is None:
             return output
-        changes, problems = attempt.state_changes(key, session)
+        write, problems = self._attempt.state_changes(self._call.key, session)
         if problems:
-            _log.warning("After the tool %s, %s", tool.name, " ".join(problems))
-            result = wording.STATE_NOT_SAVED.format(result=output["result"], why=" ".join(problems))
+            why = masked(" ".join(problems), self._secrets)
+            _log.warning("After the tool %s, %s", self._call.name, why)
+            result = wording.STATE_NOT_SAVED.format(result=output["result"], why=why)
             output = output | {"result": result, "failed": True}
-        return output | changes
+        if write:
+            write["changes"] = output.get("changes", []) + write["changes"]
+        return output | write
 
-    def keep_late(result: Future[Any]) -> None:
-        if error := result.exception():
-            wait(record_late(attempt.journal, key, with_state(_failed(cleared, error))))
-        elif not inspect.isawaitable(value := result.result()):
-            wait(record_late(attempt.journal, key, with_state(_succeeded(cleared, value))))
+    def _succeeded(self, value: Any) -> Json:
+        text = masked(to_text(value), self._secrets)
+        return {"result": self._cleared.preface + clip(text, MAX_RESULT_BYTES)}
 
-    try:
-        if ctx and hooks:
-            value = await wrapped(hooks, ctx, tool.name, cleared.arguments, invocation.run)
-        else:
-            value = await invocation.run()
-        output = _succeeded(cleared, value)
-    except asyncio.CancelledError as error:
-        if not is_cancelling():
-            return with_state(_failed(cleared, error))  # it awaited something that was cancelled
-        if (
-            invocation.in_thread and not hooks
-        ):  # a thread cannot be stopped, so its result will come
-            in_thread(keep_late, invocation.in_thread)
-        raise
-    except Blocked as blocked:
-        attempt.end("stopped", str(blocked), blocked="tool", content="")
-        output = {"result": f"Blocked: {blocked}", "failed": True}
-    except (Exception, SystemExit) as error:
-        output = _failed(cleared, error)
-    finally:
-        if session:
-            session.abandon()
-    if invocation.timed_out:  # whatever a hook made of that; and its thread may still write state
-        return output | {"timed_out": True}
-    return with_state(output)
-
-
-class _TimedOut(TimeoutError):
-    pass
-
-
-class _Invocation:
-    """The call of the tool's own function, which hooks reach through `proceed`."""
-
-    def __init__(self, cleared: Cleared, ctx: RunContext | None) -> None:
-        self._cleared = cleared
-        self._keywords = cleared.keywords | dict.fromkeys(cleared.tool.signature.context, ctx)
-        self._has_run = False
-        self.timed_out = False
-        self.in_thread: Future[Any] | None = None
-
-    async def run(self) -> Any:
-        tool = self._cleared.tool
-        if self._has_run and (self._cleared.guarded or self.timed_out) and not tool.idempotent:
-            raise TeamGraphError(f"{tool.name} has already run, and needs a decision to run again.")
-        self._has_run = True
-        if tool.timeout is None:
-            return await self._call()
-        try:
-            async with asyncio.timeout(tool.timeout) as deadline:
-                return await self._call()
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            self.timed_out = True
-            raise _TimedOut(wording.TIMED_OUT.format(seconds=tool.timeout)) from None
-
-    async def _call(self) -> Any:
-        for _ in range(_STALE_RETRIES if self._cleared.tool.idempotent else 0):
-            with contextlib.suppress(StaleState):
-                return await self._call_once()
-        return await self._call_once()
-
-    async def _call_once(self) -> Any:
-        if self._cleared.supplied is not None:
-            return self._cleared.supplied
-        function = self._cleared.tool.function
-        if is_async(function):
-            return await function(**self._keywords)
-        self.in_thread = in_thread(function, **self._keywords)
-        value = await asyncio.wrap_future(self.in_thread)
-        if inspect.isawaitable(value):
-            self.in_thread = None
-            return await value
-        return value
-
-
-def _succeeded(cleared: Cleared, value: Any) -> Json:
-    return {"result": cleared.preface + clip(to_text(value), MAX_RESULT_BYTES)}
-
-
-def _failed(cleared: Cleared, error: BaseException) -> Json:
-    kind = "" if isinstance(error, _TimedOut) else f"{type(error).__name__}: "
-    return _succeeded(cleared, f"Error: {kind}{error}") | {"failed": True}
+    def _failed(self, error: BaseException) -> Json:
+        kind = "" if isinstance(error, TimedOut) else f"{type(error).__name__}: "
+        return self._succeeded(f"Error: {kind}{error}") | {"failed": True}

@@ -1,32 +1,133 @@
-"""The result of a sync tool that outlived the cancel of its run."""
+"""Calls to sync tools that outlive a cancel or a timeout, since a thread cannot be stopped.
+
+A repeat of such a call waits for it and takes its result, so the tool never runs twice at once.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
 
+from teamgraph.background import loop_named
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import TeamGraphError
+from teamgraph.nodes.shared_state import StateSession
+from teamgraph.state.transcript import Transcript
 from teamgraph.state.values import Json
 
-_PATIENCE = 10.0
-_LOOK_EVERY = 0.05
+_KEPT_SECONDS = 3600
+"""How long a result that could not be recorded waits for a repeat of its call."""
+_FIRST_LOOK, _SLOWEST_LOOK = 0.02, 1.0
+
+_late: dict[LateCall, Hashable] = {}
+"""Each with the thread that it belongs to."""
+_lock = threading.Lock()
+_watching: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_late.clear)  # threads do not survive a fork
 
 
-async def record_late(runner: Journal, key: str, output: Json) -> None:
-    """Keep the result, unless the thread has gone on without it or the runner was replaced."""
-    journal = Journal(runner.store, runner.thread.id)
-    with contextlib.suppress(TeamGraphError, TimeoutError):
-        async with asyncio.timeout(_PATIENCE):
-            while runner.is_writer or not await _tried(journal, runner, key, output):
-                await asyncio.sleep(_LOOK_EVERY)
+@dataclass(eq=False, slots=True)
+class LateCall:
+    key: str
+    """Of the latest call that waited for it."""
+    signature: str
+    result: Future[Any] = field(repr=False)
+    session: StateSession | None
+    secrets: frozenset[str] = field(repr=False)
+    to_record: Callable[[], Json] | None = None
+    """Makes its `finished` record. `None` if it has one, or if hooks must see the result first."""
 
 
-async def _tried(journal: Journal, runner: Journal, key: str, output: Json) -> bool:
-    async with journal.locked():
-        if journal.row.is_leased:
-            return False
-        thread = journal.thread
-        call = thread.calls.get(key) if journal.row.number == runner.row.number else None
-        effect = call.effect if call and call.result is None else None
-        if effect and effect.is_open and effect.turn.run is thread.run and not effect.turn.outcome:
-            journal.add("finished", key, output | {"late": True})
-        return True
+def keep(runner: Journal, late: LateCall) -> None:
+    """Remember a call until its result is recorded or taken."""
+    with _lock:
+        _late[late] = _thread_of(runner)
+    loop = loop_named("teamgraph-late")
+
+    def watch() -> None:
+        task = loop.create_task(_watch(runner, late))
+        _watching.add(task)
+        task.add_done_callback(_watching.discard)
+
+    context = contextvars.Context()
+    late.result.add_done_callback(lambda _: loop.call_soon_threadsafe(watch, context=context))
+
+
+def forget(late: LateCall) -> bool:
+    """False if it was already forgotten."""
+    with _lock:
+        return _late.pop(late, None) is not None
+
+
+def are_any() -> bool:
+    return bool(_late)
+
+
+def claim(journal: Journal, key: str, signature: str) -> LateCall | None:
+    """The late call that this one repeats. No other call can then claim it."""
+    with _lock:
+        ours = [late for late, thread in _late.items() if thread == _thread_of(journal)]
+        same = [late for late in ours if late.signature == signature]
+        own = [late for late in same if late.key == key]
+        free = [late for late in same if not _is_waiting(journal.thread, late.key)]
+        late = next(iter(own + free), None)
+        if late and late.key != key:
+            late.key, late.to_record = key, None
+        return late
+
+
+def _thread_of(journal: Journal) -> Hashable:
+    return journal.store, journal.row.number, journal.row.created_at
+
+
+def _is_waiting(thread: Transcript, key: str) -> bool:
+    """Whether the model that made this call still waits for its result."""
+    call = thread.calls.get(key)
+    if call is None or call.result is not None:
+        return False
+    turn = thread.turns[key.rpartition("/")[0]]
+    return turn.run is thread.run and turn.outcome is None
+
+
+async def _watch(runner: Journal, late: LateCall) -> None:
+    with contextlib.suppress(TeamGraphError):
+        await _record(runner, late)
+    if late in _late:
+        asyncio.get_running_loop().call_later(_KEPT_SECONDS, forget, late)
+
+
+async def _record(runner: Journal, late: LateCall) -> None:
+    """Record the result once nothing runs the thread, unless the thread has gone on without it."""
+    if not late.result.exception() and inspect.isawaitable(late.result.result()):
+        return  # its work has not begun
+    journal, pause = Journal(runner.store, runner.thread.id), _FIRST_LOOK
+    while late.to_record and late in _late:
+        async with journal.locked():
+            row = journal.row
+            if _thread_of(journal) != _thread_of(runner):
+                return
+            is_hosted = row.status == "running" and row.owner is None
+            if not (row.is_leased or is_hosted):
+                _add_result(journal, late)
+                return
+            if not _is_waiting(journal.thread, late.key):
+                return
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, _SLOWEST_LOOK)
+
+
+def _add_result(journal: Journal, late: LateCall) -> None:
+    effect = journal.thread.effects.get(late.key)
+    is_wanted = effect and effect.is_open and _is_waiting(journal.thread, late.key)
+    if is_wanted and late.to_record and forget(late):
+        journal.add("finished", late.key, late.to_record() | {"late": True})

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
 from teamgraph.nodes.attempt import attached_files
 from teamgraph.nodes.seats import TeamSeat
@@ -183,7 +184,8 @@ async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -
             raise _Again
         if is_running and not order.decisions:
             raise _Again
-        decide(journal, root, order.decisions)
+        is_elsewhere = is_running and row.owner != this_process()
+        decide(journal, root, order.decisions, runs_here=claim == "lease" and not is_elsewhere)
         if is_running:  # its runner will find the decisions before it lets go
             return Admitted(journal.thread.run, root, False)
         expire(journal)

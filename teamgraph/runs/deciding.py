@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, StaleDecision, suggest
-from teamgraph.nodes.clearance import user_values
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.user_input import Secrets, hold_secrets
+from teamgraph.runs.answers import stored_arguments
 from teamgraph.spec.definition import find_name, first_clash
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json, to_text
@@ -32,7 +33,10 @@ def expire(journal: Journal) -> None:
             journal.add("decision", ask.key, {"id": ask.requirement.id, "action": "expire"})
 
 
-def decide(journal: Journal, root: TeamSeat, decisions: Sequence[Decision]) -> None:
+def decide(
+    journal: Journal, root: TeamSeat, decisions: Sequence[Decision], *, runs_here: bool
+) -> None:
+    """`runs_here` says that this process will run the calls, so that a secret can reach them."""
     if twice := first_clash(decision.id for decision in decisions):
         raise InvalidInput(f"The requirement {twice[0]!r} is decided twice.")
     waiting = {ask.requirement.id: ask for ask in open_asks(journal)}
@@ -41,8 +45,18 @@ def decide(journal: Journal, root: TeamSeat, decisions: Sequence[Decision]) -> N
         if (ask := waiting.get(decision.id)) is None:
             raise StaleDecision(_why_stale(journal, decision.id), thread_id=journal.thread.id)
         ask.requirement.check(decision)
-        records.append((ask.key, _completed(root, ask.requirement, decision)))
-    for key, body in records:
+        body, secrets = _completed(root, ask.requirement, decision)
+        if secrets and not runs_here:
+            raise InvalidInput(
+                f"The value of {', '.join(secrets)} is secret, and would have to be stored to "
+                f"reach {ask.requirement.tool}. Give it to the process that runs the thread, "
+                "with resume(), or let the tool take it from `deps`.",
+                thread_id=journal.thread.id,
+            )
+        records.append((ask.key, body, secrets))
+    for key, body, secrets in records:
+        if secrets:
+            hold_secrets(journal, body["id"], secrets)
         journal.add("decision", key, body)
 
 
@@ -59,12 +73,27 @@ def _why_stale(journal: Journal, requirement_id: str) -> str:
     return f"The thread {thread.id!r} has no open requirement {requirement_id!r}. Open now: {ids}."
 
 
-def _completed(root: TeamSeat, requirement: Requirement, decision: Decision) -> Json:
-    """The decision as it is stored, once its value is known to be usable."""
+def _completed(
+    root: TeamSeat, requirement: Requirement, decision: Decision
+) -> tuple[Json, Secrets]:
+    """The decision as it is stored, once its value is known to be usable, and its secrets."""
     action, value = decision.action, decision.value
+    is_input = action == "answer" and requirement.kind == "input" and requirement.tool is not None
+    is_edit = action == "approve" and value is not None
+    if is_input or is_edit:
+        seat = root.find(requirement.path)
+        tool = seat.tools.get(requirement.tool or "") if isinstance(seat, AgentSeat) else None
+        value, secrets = stored_arguments(tool, requirement, decision)
+        withheld = {"withheld": list(secrets)} if secrets else {}
+        return decision | {"value": value} | withheld, secrets
+    if decision.wrapped:
+        raise InvalidInput(
+            "This value is stored and shown to a model, so it cannot be a secret. A tool can take "
+            "one from its `user_input`, or from `deps`."
+        )
     if action == "extend":
         figures = requirement.arguments
-        return decision | {"value": value or {figures["measure"]: figures["extension"]}}
+        return decision | {"value": value or {figures["measure"]: figures["extension"]}}, {}
     if action == "answer" and requirement.tool is None:
         if value is None or not to_text(value).strip():
             raise InvalidInput("The answer is empty.")
@@ -76,14 +105,4 @@ def _completed(root: TeamSeat, requirement: Requirement, decision: Decision) -> 
         ):
             to = str(decision["to"])
             raise InvalidInput(f"{to!r} is not in {team.spec.name!r}. {suggest(to, team.seats)}")
-    seat = root.find(requirement.path)
-    if isinstance(seat, AgentSeat) and (tool := seat.tools.get(requirement.tool or "")):
-        if action == "answer" and requirement.kind == "input":
-            value = requirement.arguments | user_values(tool, value)
-        elif action != "approve" or value is None:
-            return decision
-        try:
-            tool.signature.parse(value)
-        except InvalidInput as error:
-            raise InvalidInput(f"These are not valid arguments for {tool.name}: {error}") from error
-    return decision
+    return dict(decision), {}

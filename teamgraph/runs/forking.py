@@ -2,6 +2,7 @@
 
 import dataclasses
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -90,35 +91,56 @@ def _without_unfinished(records: list[Record]) -> list[Record]:
 def _known_calls(
     parent: Transcript, child: Transcript, records: list[Record], live: frozenset[str]
 ) -> Json:
-    """The results that the fork takes in place of doing the same thing again.
+    """What the forked run must know, so as not to do the same thing again.
 
-    They are the parent's, and those that it had yet to take from its own parent. `names` keeps
-    the tool and the callers of each, for the `live` of a later fork.
+    These are the parent's calls, and those that it knew of from its own parent. `names` keeps the
+    tool and the callers of each, for the `live` of a later fork.
     """
-    forks = [record.body["names"] for record in records if record.kind == "forked"]
-    names = {call: set(by) for call, by in forks[-1].items()} if forks else {}
+    names = _names_by_call(parent, records)
     before: dict[str, list[Json]] = {}
-    after: dict[str, list[Json]] = {}
+    after: dict[str, list[Json]] = defaultdict(list)
     in_doubt = set(parent.in_doubt)
-    for effect in parent.effects.values():
-        if effect.kind != "tool":
-            continue
+    called = []
+    for effect in _tool_steps(parent):
         call = signature(effect.input)
-        names.setdefault(call, set()).update([effect.input["name"], *effect.path])
+        is_before_cut = effect.key in child.effects and not child.effects[effect.key].is_open
+        if not (is_before_cut or effect.error):
+            called.append(call)
         if effect.is_open or (effect.output or {}).get("timed_out"):
             in_doubt.add(call)
         elif effect.output and effect.key in child.effects:
             before[call] = [effect.output]
         elif effect.output:
-            after.setdefault(call, []).append(effect.output)
-    taken = [call for call in names if live.isdisjoint(names[call])]
-    later = {call: after.get(call, []) + parent.carried.get(call, []) for call in taken}
-    carried = {call: results for call in taken if (results := later[call] or before.get(call))}
+            after[call].append(effect.output)
+    for run_key, inherited in parent.inherited.items():
+        if int(run_key) >= int(child.run.key):
+            called += inherited.called
+            for call, results in inherited.results.items():
+                after[call] += results
+    taken = {call: sorted(by) for call, by in names.items() if live.isdisjoint(by)}
+    known = before | after
     return {
-        "carried": carried,
-        "in_doubt": [call for call in taken if call in in_doubt and call not in carried],
-        "names": {call: sorted(names[call]) for call in taken},
+        "carried": {call: known[call] for call in taken if call in known},
+        "in_doubt": [call for call in taken if call in in_doubt and call not in known],
+        "called": list(dict.fromkeys(called)),
+        "live": sorted(live),
+        "names": taken,
     }
+
+
+def _tool_steps(thread: Transcript) -> list[Effect]:
+    return [effect for effect in thread.effects.values() if effect.kind == "tool"]
+
+
+def _names_by_call(thread: Transcript, records: list[Record]) -> dict[str, set[str]]:
+    names: dict[str, set[str]] = defaultdict(set)
+    for record in records:
+        if record.kind == "forked":
+            for call, known in record.body["names"].items():
+                names[call].update(known)
+    for effect in _tool_steps(thread):
+        names[signature(effect.input)].update([effect.input["name"], *effect.path])
+    return names
 
 
 def _stand_in(thread: Transcript, step: Effect, output: Any) -> Json:

@@ -25,6 +25,7 @@ from teamgraph.runs.deciding import expire
 from teamgraph.runs.ending import go_on, let_go, result_or_raise
 from teamgraph.runs.orders import Order
 from teamgraph.spec.team import TeamSpec
+from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Json
 from teamgraph.state.work import Run
 from teamgraph.tools import resources
@@ -42,6 +43,17 @@ def compile_team(store: Store, team: TeamSeat, checkpointer: Checkpointer, deps:
     graph = message_graph(shape_of(team)).copy({"checkpointer": checkpointer})
     host = GraphHost(store, team, deps)
     return graph.with_config(configurable={HOST: host}, recursion_limit=SUPERSTEPS)
+
+
+def _for_interrupt(requirement: Requirement) -> Json:
+    """LangGraph saves a resume value before we can refuse it, so say beforehand not to give one."""
+    described = requirement.to_dict()
+    if secret := requirement.secret_fields:
+        described["message"] += (
+            f"\nDo not resume with {', '.join(secret)}: LangGraph stores resume values, so a "
+            "secret is refused. Let the tool take it from `deps`."
+        )
+    return described
 
 
 class GraphHost:
@@ -98,7 +110,7 @@ class GraphHost:
         refusal: TeamGraphError | None = None
         while True:
             try:
-                value = interrupt([requirement.to_dict() for requirement in run.requirements])
+                value = interrupt([_for_interrupt(asked) for asked in run.requirements])
             except GraphInterrupt:
                 if refusal is None:
                     raise

@@ -45,6 +45,7 @@ def _difference_from_answer(thread: Transcript, order: Order) -> str | None:
     answer = next(decision for decision in decisions if decision.get("run_id") == order.run_id)
     if order.files:
         return "an answer that had no files"
-    if order.text != answer.value:
+    is_known = "withheld" not in answer  # a secret leaves nothing to compare
+    if is_known and order.text != answer.value:
         return "another answer"
     return None

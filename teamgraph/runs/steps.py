@@ -37,7 +37,7 @@ class Step:
     duration: float | None = field(repr=False)
     usage: Usage = field(repr=False)
     error: str | None
-    """Why it failed, or that it was cut off. A failed tool's `output` is what the model was told."""
+    """Why it failed, or that it was cut off. A failed tool's `output` is what the model got."""
     key: str = field(repr=False)
     """Its place in the tree of work. Events carry it as `step`."""
     _effect: Effect = field(repr=False)

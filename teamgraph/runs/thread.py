@@ -193,8 +193,9 @@ class Thread:
         Args:
             index: The step's place in `steps()`.
             output: Stands in for that step's result. For a model: text, calls, or both.
-            live: Tools, or agents, whose calls really run again. Any other plain call that this
-                thread also made takes its recorded result.
+            live: Tools, or agents, whose calls really run again. In the forked run, any other
+                plain call that this thread also made takes its recorded result, and a call with
+                other arguments to a tool that it used after the cut asks first.
         """
         journal = self.read()
         names = forking.live_names(live, self.team, journal.thread)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.state.secrets import MASK, is_secret_field, unwrapped
 from teamgraph.state.values import Json, Path, storable
 
 Kind = Literal["approval", "input", "external", "limit", "uncertain"]
@@ -25,13 +26,28 @@ _FIELDS = ("id", "action", "value", "by", "to")
 class Decision(dict[str, Any]):
     """Plain JSON: `{"id", "action", "value", "by"}`, and `"to"` for an answer aimed at a member."""
 
+    is_secret = False
+    """Whether its value may hold a secret, which `repr` then leaves out."""
+    wrapped: frozenset[str] = frozenset()
+    """The texts in its value that were given as secret objects, such as a `SecretStr`."""
+
+    def __repr__(self) -> str:
+        return repr({**self, "value": MASK}) if self.is_secret else super().__repr__()
+
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Decision:
         refuse_unknown(given, _FIELDS, InvalidInput, "A decision has no field")
         for name in ("id", "action"):
             if not isinstance(given.get(name), str):
                 raise InvalidInput(f"A decision needs {name!r}, as text.")
-        return cls(storable({k: v for k, v in given.items() if v is not None}))
+        value, wrapped = unwrapped(given.get("value"))
+        fields = {**given, "value": value}
+        decision = cls(storable({k: v for k, v in fields.items() if v is not None}))
+        decision.wrapped, decision.is_secret = frozenset(wrapped), bool(wrapped)
+        if isinstance(given, Decision):
+            decision.wrapped |= given.wrapped
+            decision.is_secret |= given.is_secret
+        return decision
 
     @property
     def id(self) -> str:
@@ -54,12 +70,12 @@ class Requirement:
     kind: Kind
     path: Path
     message: str
-    """What is asked, in words: a member's own question, if it has one."""
+    """What is asked, in words: a member's own question, or for a call, a line and any notes."""
     tool: str | None = None
     arguments: Json = field(default_factory=dict)
     """A call's arguments. For a limit: its `measure`, `limit`, `spent` and `per`."""
     fields: Json = field(default_factory=dict)
-    """For a tool's `user_input`: the JSON Schema of each value that is wanted."""
+    """For a tool's `user_input`: the JSON Schema of each value. A secret has `"secret": true`."""
     expires_at: datetime | None = None
 
     @classmethod
@@ -71,6 +87,12 @@ class Requirement:
     @property
     def member(self) -> str:
         return self.path[-1]
+
+    @property
+    def secret_fields(self) -> list[str]:
+        """The fields whose values are never stored or shown."""
+        fields = self.fields.items()
+        return [name for name, of in fields if of.get("secret") or is_secret_field(name, of)]
 
     def approve(self, arguments: Json | None = None, *, by: str | None = None) -> Decision:
         """Run the call, with these arguments in place of the model's if they are given."""
@@ -100,6 +122,8 @@ class Requirement:
     def _decide(self, action: str, value: Any, **more: str | None) -> Decision:
         decision = Decision.read({"id": self.id, "action": action, "value": value, **more})
         self.check(decision)
+        if "value" in decision and (self.secret_fields or MASK in self.arguments.values()):
+            decision.is_secret = True
         return decision
 
     def check(self, decision: Decision) -> None:
@@ -111,7 +135,8 @@ class Requirement:
                 f"{' or '.join(map(repr, ACTIONS[self.kind]))}, not {action!r}."
             )
         if action in ("approve", "extend") and not isinstance(value, dict | None):
-            raise InvalidInput(f"The value of {action!r} is an object or nothing, not {value!r}.")
+            given = type(value).__name__  # the value itself may be a secret
+            raise InvalidInput(f"The value of {action!r} is an object or nothing, not {given}.")
         amounts = value if value and action == "extend" else {}
         refuse_unknown(amounts, MEASURES, InvalidInput, "There is no limit")
         for measure, amount in amounts.items():

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from teamgraph.state.inherited import Inherited
 from teamgraph.state.keys import is_inside, parent
 from teamgraph.state.order import earlier_turns
 from teamgraph.state.records import Ending, Record, Terms
@@ -57,8 +58,8 @@ class Transcript:
     decided: dict[str, Ask] = field(default_factory=dict)
     """By requirement id."""
     guests: dict[str, Json] = field(default_factory=dict)
-    carried: dict[str, list[Json]] = field(default_factory=dict)
-    """In a fork: the parent's results, by signature."""
+    inherited: dict[str, Inherited] = field(default_factory=dict)
+    """By the key of each run that was forked."""
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=lambda: defaultdict(Counter))
     extended: Tally = field(default_factory=lambda: defaultdict(Counter))
@@ -206,9 +207,8 @@ class Transcript:
         if body["kind"] == "tool":
             self.calls[record.key].effect = effect
             self._in_flight[record.key] = effect
-            results = body.get("carried") and self.carried[signature(body)]
-            if results and len(results) > 1:  # the last one stands for any further repeat
-                results.pop(0)
+            if body.get("carried") and turn.run.key in self.inherited:
+                self.inherited[turn.run.key].take(signature(body))
             if turn.run.asks:
                 turn.run.asks.pop((record.key, "approval"), None)
                 if turn.run.asks.pop((record.key, "uncertain"), None):
@@ -301,6 +301,7 @@ class Transcript:
 
     def _on_requirement(self, record: Record, body: Json) -> None:
         ask = self._asked[body["id"]] = Ask(record.key, Requirement.from_record(body))
+        self.run.asks.pop((record.key, body["kind"]), None)  # one that is asked again goes last
         self.run.asks[record.key, body["kind"]] = ask
 
     def _on_decision(self, record: Record, body: Json) -> None:
@@ -332,7 +333,8 @@ class Transcript:
 
     def _on_forked(self, record: Record, body: Json) -> None:
         self._doubt_what_is_in_flight()
-        self.carried = {name: list(results) for name, results in body["carried"].items()}
+        made = {signature(e.input) for e in self.effects.values() if e.kind == "tool"}
+        self.inherited[self.run.key] = Inherited.read(body, made)
         self.in_doubt.update(body["in_doubt"])
         self.usage = Usage()
         for turn in self.turns.values():

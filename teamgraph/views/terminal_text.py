@@ -66,12 +66,15 @@ def requirement_text(requirement: Requirement) -> str:
         is_question = requirement.kind == "input"
         return f"{member} asks: {requirement.message}" if is_question else requirement.message
     call = call_text(requirement.tool, requirement.arguments)
-    return {
+    asked = {
         "approval": f"{member} wants to run {call}",
         "input": f"{member} needs {', '.join(requirement.fields)} for {call}",
         "external": f"{member} needs the result of {call}",
-        "uncertain": f"{member} was cut off in {call}, which may have taken effect",
+        "uncertain": f"{member} was cut off in {call}, which may have taken effect or still be "
+        "running",
     }[requirement.kind]
+    notes = requirement.message.split("\n")[1:]
+    return ". ".join([asked, *notes])
 
 
 def ending_text(result: RunResult) -> str:

@@ -65,7 +65,7 @@ def test_a_chosen_id_is_never_shortened(cli):
 @pytest.mark.parametrize(
     ("tool", "typed", "said"),
     [
-        ("unlock", "1234", "Unlocked with 1234."),
+        ("unlock", "1234", "Unlocked with **********."),
         ("ship", '{"city": "Leeds", "floor": 2}', "Shipped to Leeds, floor 2."),
         ("locate", "On the M1.", "On the M1."),
     ],

@@ -1,6 +1,8 @@
 """Forks: cut anywhere, edit a step, and never repeat an effect unasked."""
 
+import contextlib
 import itertools
+import sqlite3
 from collections import Counter
 
 import pytest
@@ -9,6 +11,7 @@ from support.teams import MODES, first
 
 from teamgraph import File, Hooks, InvalidInput, Limits, StaleDecision
 from teamgraph.testing import assert_replays, call
+from teamgraph.views.terminal_text import requirement_text
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -128,11 +131,79 @@ def test_an_edited_result_stands_in_and_the_tool_does_not_run(stage, shop, refun
         {"calls": [{"name": "look_up", "arguments": {"item": "18"}}]},
     ],
 )
-def test_an_edited_reply_may_make_a_new_call_which_really_runs(stage, shop, refunded, output):
+def test_an_edited_reply_may_make_a_new_call_which_asks_and_then_runs(
+    stage, shop, refunded, output
+):
     fork = refunded.fork(1, output=output)
-    shop.run(None, thread_id=fork.id)
+    (asked,) = shop.run(None, thread_id=fork.id).requirements
+    assert (asked.kind, asked.arguments, stage.ran[2:]) == ("approval", {"item": "18"}, [])
+    assert 'already called look_up, with {"item":"17"}' in asked.message
+    assert 'already called look_up, with {"item":"17"}' in requirement_text(asked)
+    shop.resume(fork.id, asked.approve())
     assert stage.ran[2:] == ["look_up:18"] and stage.results("clerk") == ["look_up 18 done"]
     assert_replays(shop, fork)
+
+
+def paying(stage, **guards):
+    """A team that pays for the item that its task names, and its thread that paid for `a`."""
+
+    def reply(request):
+        last = request.messages[-1]
+        return last["content"] if last["role"] == "tool" else call("pay", item=last["content"])
+
+    numbers = itertools.count(1)
+    tools = [stage.tool("pay", lambda: next(numbers), **guards), stage.tool("other")]
+    team = stage.team("team", [stage.agent("clerk", reply, tools=tools)], mode="swarm")
+    return team, team.thread(team.run("a").thread_id)
+
+
+@pytest.mark.parametrize(
+    ("guards", "live"), [({"idempotent": True}, ()), ({}, "pay"), ({}, "clerk")], ids=str
+)
+def test_other_arguments_do_not_ask_if_the_tool_is_idempotent_or_live(stage, guards, live):
+    team, parent = paying(stage, **guards)
+    fork = parent.fork(0, output=call("pay", item="b"), live=live)
+    assert team.run(None, thread_id=fork.id).content == "2"
+
+
+def test_a_tool_that_the_parent_did_not_call_after_the_cut_runs_unasked(stage):
+    team, parent = paying(stage)
+    for index, made in (0, call("other")), (2, call("pay", item="b")):
+        assert team.run(None, thread_id=parent.fork(index, output=made).id).status == "completed"
+    assert stage.ran == ["pay:a", "other", "pay:b"]
+
+
+def test_a_fork_of_a_fork_asks_about_a_call_that_only_the_first_thread_made(stage):
+    team, parent = paying(stage)
+    child = parent.fork(0, output="Nothing to pay.")
+    team.run(None, thread_id=child.id)
+    team.run("c", thread_id=child.id)
+    grandchild = child.fork(0, output=call("pay", item="b"))
+    (asked,) = team.run(None, thread_id=grandchild.id).requirements
+    assert '{"item":"a"}' in asked.message and '{"item":"c"}' in asked.message
+    assert "rejected" in team.resume(grandchild.id, asked.reject()).content
+    assert team.run(None, thread_id=child.fork(0, output=call("pay", item="a")).id).content == "1"
+    assert stage.ran == ["pay:a", "pay:c"]
+
+
+def test_later_runs_of_a_fork_run_their_tools(stage):
+    team, parent = paying(stage)
+    fork = parent.fork(0)
+    answers = [team.run(task, thread_id=fork.id).content for task in (None, "a", "b")]
+    assert answers == ["1", "2", "3"]
+    assert_replays(team, fork)
+
+
+def test_a_fork_of_format_1_asks_too(stage):
+    team, parent = paying(stage)
+    fork = parent.fork(0, output=call("pay", item="b"))
+    with contextlib.closing(sqlite3.connect(stage.store)) as db, db:
+        db.execute(
+            "update journal set body = json_remove(body, '$.called', '$.live')"
+            " where kind = 'forked'"
+        )
+    (asked,) = team.run(None, thread_id=fork.id).requirements
+    assert '{"item":"a"}' in asked.message and stage.ran == ["pay:a"]
 
 
 def test_an_edited_reply_cannot_skip_an_approval(stage, shop, refunded):

@@ -106,11 +106,12 @@ def cancelled_in_a_sync_tool(team, log):
 
 
 @pytest.mark.parametrize("is_asked_about", [False, True])
-def test_the_late_result_of_a_cancelled_sync_tool_is_kept(any_store, log, is_asked_about):
+def test_the_late_result_of_a_cancelled_sync_tool_is_kept(spawn, any_store, log, is_asked_about):
     team = desk(any_store, log, ["first"], sync=True)
     thread = cancelled_in_a_sync_tool(team, log)
     if is_asked_about:
-        assert team.run(None, thread_id="t").requirements[0].kind == "uncertain"
+        (asked,) = spawn(run_desk, any_store, log, (), None).result().requirements
+        assert asked.kind == "uncertain" and "still be running" in asked.message
     log.add("go")
     until(lambda: thread.steps()[1].output)
     assert not thread.requirements
@@ -119,11 +120,21 @@ def test_the_late_result_of_a_cancelled_sync_tool_is_kept(any_store, log, is_ask
     assert team.replay(thread).matches
 
 
-@pytest.mark.parametrize("how", ["reject", "new task"])
-def test_a_late_result_does_not_rewrite_what_the_model_was_told(tmp_path, log, how):
-    team = desk(tmp_path / "store.db", log, ["first"], sync=True)
+def test_approving_a_call_that_still_runs_here_waits_for_it(spawn, any_store, log):
+    team = desk(any_store, log, ["first"], sync=True)
     thread = cancelled_in_a_sync_tool(team, log)
-    (asked,) = team.run(None if how == "reject" else "Again.", thread_id="t").requirements
+    (asked,) = spawn(run_desk, any_store, log, (), None).result().requirements
+    resumed = in_thread(team.resume, "t", asked.approve())
+    until(lambda: [event.type for event in thread.events()].count("tool_started") == 2)
+    log.add("go")
+    assert resumed.result().content == ANSWER and log.lines.count("first") == 1
+
+
+@pytest.mark.parametrize("task", [None, "Again."])
+def test_a_late_result_does_not_rewrite_what_the_model_was_told(spawn, tmp_path, log, task):
+    team = desk(store := tmp_path / "store.db", log, ["first"], sync=True)
+    thread = cancelled_in_a_sync_tool(team, log)
+    (asked,) = spawn(run_desk, store, log, (), task).result().requirements
     assert team.resume("t", asked.reject()).status == "completed"
     steps = [step.to_dict() for step in thread.steps()]
     log.add("go")

@@ -3,14 +3,13 @@
 import contextlib
 from typing import Any
 
-import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.nodes.limits import limits_of
 from teamgraph.runs.deciding import open_asks
 from teamgraph.state.requirements import Requirement
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, from_json
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.thread import back_to
@@ -85,6 +84,6 @@ def _field(form: Form, name: str, schema: Json) -> Any:
     """Text that is not JSON is passed on as text, for the tool's own types to take or refuse."""
     text = form.raw(f"field.{name}")
     if "string" not in {choice.get("type") for choice in schema.get("anyOf", [schema])}:
-        with contextlib.suppress(orjson.JSONDecodeError):
-            return orjson.loads(text)
+        with contextlib.suppress(ValueError):
+            return from_json(text)
     return text
