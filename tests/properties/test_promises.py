@@ -60,6 +60,9 @@ class Person:
             if len(requirement.path) == 1:
                 self.extra[result.run_id, measure] += amount
             return requirement.extend(**{measure: amount})
+        if requirement.tool == "look":  # it is asked about only in a fork
+            assert "original thread" in requirement.message and self.thread_id != "t"
+            return requirement.approve()
         arguments = {"amount": -random.randint(1, 10**9)} if random.random() < 0.3 else None
         self.approved.append((arguments or requirement.arguments)["amount"])
         return requirement.approve(arguments)
