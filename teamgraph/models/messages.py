@@ -78,7 +78,7 @@ def content_parts(
             )
         data = b"" if url else request.files[part["hash"]]
         if (kind := kind_of(media_type)) == "text":
-            encoded.append({"type": text_type, "text": f"File {name}:\n{_decode(name, data)}"})
+            encoded.append({"type": text_type, "text": f"File {name}:\n{decode_text(name, data)}"})
         else:
             encoded.append(
                 encode(Attachment(kind, name, media_type, base64.b64encode(data).decode(), url))
@@ -88,7 +88,7 @@ def content_parts(
     return encoded
 
 
-def _decode(name: str, data: bytes) -> str:
+def decode_text(name: str, data: bytes) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:

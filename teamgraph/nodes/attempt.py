@@ -15,6 +15,7 @@ from teamgraph.models.base import Listener, Model
 from teamgraph.nodes.limits import limits_of, overrun
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.nodes.shared_state import SharedState, StateSession
+from teamgraph.prompts.frame import Frame
 from teamgraph.prompts.telling import is_remembered
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
@@ -22,7 +23,7 @@ from teamgraph.state.requirements import Decision, Kind
 from teamgraph.state.transcript import MODEL_KINDS
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, digest
-from teamgraph.state.work import Call, Turn
+from teamgraph.state.work import Call, Effect, Said, Turn
 
 if TYPE_CHECKING:
     from teamgraph.nodes.tracing import Tracer
@@ -68,6 +69,8 @@ class Attempt:
         self.windows: dict[Model, int] = {}
         """Context windows that had to be guessed from refusals."""
         self.summarising = asyncio.Lock()
+        self.cut_summaries: set[str] = set()
+        """Keys of the summaries that were given up."""
         self._shared: SharedState | None = None
         self._version = 0
         self._began = time.monotonic()
@@ -255,8 +258,16 @@ class Attempt:
                 if reason:
                     raise Hold
 
-    def recorded_frame(self, turn: Turn, key: str) -> Json | None:
+    def recorded_frame(self, turn: Turn, key: str) -> Frame | None:
         """How a step's history was cut to fit, if that is already settled."""
+        return None
+
+    def recorded_screening(self, turn: Turn) -> list[Effect] | None:
+        """The steps in which pre-hooks passed a turn's context, if they are already settled."""
+        return None
+
+    def recorded_reply(self, key: str) -> Said | None:
+        """A reply as it was judged before, if that is already settled."""
         return None
 
     async def settle_from_record(self, turn: Turn, call: Call) -> bool:
@@ -284,9 +295,9 @@ async def users_code(what: str, work: Awaitable[Any]) -> Any:
 
 
 async def attached_files(journal: Journal) -> tuple[File, ...]:
-    runs = journal.thread.runs  # what a pre-hook did not pass stays with its own run
-    passed = [run for run in runs if run is runs[-1] or is_remembered(run.root)]
-    references = [file for run in passed for file in run.terms.get("files", ())]
+    thread = journal.thread  # what a pre-hook did not pass stays with its own run
+    passed = [run for run in thread.runs_with_files if run is thread.run or is_remembered(run.root)]
+    references = [file for run in passed for file in run.root.files]
     await journal.load(file["hash"] for file in references if "hash" in file)
     return tuple(
         File(journal.blobs.get(f.get("hash", "")), f["name"], f["media_type"], f.get("url"))

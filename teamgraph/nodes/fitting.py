@@ -1,159 +1,175 @@
-"""Fitting a request to its model's window, with running summaries."""
+"""Fitting a request to its model's context window, and its history to the run's token budget."""
 
-from collections.abc import Awaitable, Callable
+import logging
+from collections.abc import Iterable, Mapping
 
 from teamgraph.errors import ModelError
-from teamgraph.models.base import Model, Request
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.prompts import wording
-from teamgraph.prompts.rendering import (
-    BYTES_A_TOKEN,
-    Passage,
-    Prompt,
-    clipped,
-    faces_user,
-    render,
-    room_in,
-    summary_at,
-)
-from teamgraph.prompts.summaries import passage_of, summarised, summary_messages, text_of
-from teamgraph.state.values import Json, to_json
+from teamgraph.models.base import Model
+from teamgraph.models.messages import kind_of
+from teamgraph.nodes.attempt import Attempt, attached_files
+from teamgraph.nodes.limits import limits_of
+from teamgraph.nodes.summarising import Send, Summariser
+from teamgraph.prompts.conversation import Writer
+from teamgraph.prompts.frame import Frame
+from teamgraph.prompts.inputs import render
+from teamgraph.prompts.passages import Passage, room_in
+from teamgraph.prompts.system import Prompt
+from teamgraph.state.values import Json
 from teamgraph.state.work import Turn
 
-Send = Callable[[Turn, str, Json, Request], Awaitable[object]]
-SMALLER_THAN_A_SUMMARY = 3000
-"""Older turns of no more bytes than this go with a handoff as they are, which saves a step."""
-_SUMMARISE = Prompt(wording.SUMMARISE)
+MOST_BYTES_A_TOKEN = 4.5
+"""Plain English comes near this. Text that would not fit even so is refused unsent."""
+_MEDIA_SIZE = 5000
+"""What an image or the like counts for, in bytes of text. Providers charge by other measures."""
+_MOST_MEDIA_BYTES = 12 * 2**20
+"""Earlier files give way past this: as base64, the least that providers take is 20 MB."""
+_LEAST_HISTORY = 20_000
 _LEAST_CLIP = 80
+_log = logging.getLogger("teamgraph")
+
+
+def text_size(files: Iterable[Json], blobs: Mapping[str, bytes]) -> int:
+    """How much of a window these files take, in bytes of text."""
+    return sum(
+        _size(f, blobs) if kind_of(f["media_type"]) == "text" else _MEDIA_SIZE for f in files
+    )
+
+
+def media_size(files: Iterable[Json], blobs: Mapping[str, bytes]) -> int:
+    """The bytes of those that are not text."""
+    return sum(_size(file, blobs) for file in files if kind_of(file["media_type"]) != "text")
+
+
+def _size(file: Json, blobs: Mapping[str, bytes]) -> int:
+    return len(blobs.get(file.get("hash", ""), b""))
+
+
+def too_long(what: str, size: int, model: Model, window: int) -> str:
+    return (
+        f"{what} about {size // 4:,} tokens, and {model.name} takes {window:,}. Shorten it, use a "
+        "model with a larger window, or give long documents as knowledge=."
+    )
 
 
 class Fitter:
-    """Completes the frame of one step with the summaries that stand in for parts of its prompt.
+    """Completes a step's frame so that its request fits.
 
-    There are three such cuts: the team's `history`, the `slice` of the thread that goes with a
-    handoff, and the agent's `own` earlier steps.
+    What gives way, in order: files of earlier messages, the team's older turns, the agent's own
+    older replies, and the middles of long texts. The task and its own files never do.
     """
 
-    def __init__(self, attempt: Attempt, turn: Turn, model: Model, window: int, send: Send) -> None:
-        self._attempt, self._thread, self._turn = attempt, attempt.thread, turn
-        self._model, self._send = model, send
-        self._window, self._room = window, room_in(window)
+    def __init__(
+        self, attempt: Attempt, turn: Turn, model: Model, frame: Frame, send: Send
+    ) -> None:
+        self._attempt, self._turn, self._model, self._frame = attempt, turn, model, frame
+        self._blobs = attempt.journal.blobs
+        self._summariser = Summariser(attempt, turn, model, frame, send)
+        self._room = room_in(frame.window)
+        # Most text is less dense than `room_in` allows for, and a provider says if it is not. A
+        # local server may cut it without a word.
+        self._limit = self._room if model.local else self._room * 4 // 3
 
-    async def fit(self, key: str, frame: Json, prompt: Prompt) -> Passage:
-        turn, thread = self._turn, self._thread
+    async def fit(self, prompt: Prompt) -> Passage:
+        frame, summariser = self._frame, self._summariser
+        if not self._turn.replies:
+            await summariser.shorten_slice()
+        request = self._render(prompt)
+        if request.files:
+            await attached_files(self._attempt.journal)
+            request = self._without_excess_files(request, prompt)
+        if frame.holds_conversation and (room := self._room_for_history(request)):
+            await summariser.condense("history", room, spare_last=True)
+            request = self._render(prompt)
+            if self._size(request) > self._limit:
+                await summariser.condense("history", room, spare_last=False)
+                request = self._render(prompt)
+        if self._size(request) > self._room:
+            await summariser.condense("own", self._room, spare_last=True)
+            request = self._render(prompt)
+        return self._clipped(prompt) if self._size(request) > self._limit else request
 
-        def rendered() -> Passage:
-            return render(thread, turn, frame, prompt, len(turn.replies))
-
-        if recorded := self._attempt.recorded_frame(turn, key):
-            frame |= recorded
-            return rendered()
-        frame["window"] = self._window
-        await self._cut_slice(frame)
-        cuts = ["history", "own"] if faces_user(turn) else ["own"]
-        for cut in cuts:
-            self._take_latest(frame, cut)
-        request = rendered()
-        for cut in cuts:
-            if request.size > self._room:
-                await self._condense(frame, cut)
-                request = rendered()
-        return self._clip(frame, request, prompt) if request.size > self._room else request
-
-    def _scope(self, cut: str) -> str:
-        """Who shares a summary."""
-        return {"history": to_json(self._turn.path), "own": self._turn.key}.get(cut, cut)
-
-    def _take_latest(self, frame: Json, cut: str) -> None:
-        if self._thread.summaries and (made := self._thread.summaries.get(self._scope(cut))):
-            items = summarised(self._thread, self._turn, cut)
-            for summary in reversed(made):
-                count = summary.input["covers"]
-                if count <= len(items) and items[count - 1].key == summary.input["last"]:
-                    frame[cut] = summary.key
-                    return
-
-    def _covered(self, frame: Json, cut: str) -> int:
-        return summary_at(self._thread, frame.get(cut), self._window)[1]
-
-    def _sizes(self, frame: Json, cut: str, until: int) -> list[int]:
-        """Of each item that no summary covers yet, as a summary's request would hold it."""
-        items, span = (
-            summarised(self._thread, self._turn, cut),
-            range(self._covered(frame, cut), until),
-        )
-        return [
-            len(to_json(text_of(self._turn, cut, items, i, self._window)).encode()) for i in span
-        ]
-
-    async def _cut_slice(self, frame: Json) -> None:
+    def _render(self, prompt: Prompt) -> Passage:
         turn = self._turn
-        assert turn.team
-        handed = next((t for t in turn.upward() if t.team and not faces_user(t)), None)
-        history = self._attempt.team_seat((handed or turn).team or turn).spec.history
-        frame["turns"] = history.turns
-        if not (handed or turn.team.team) or not (past := turn.run.earlier):
-            return
-        frame["from"] = older = max(past - history.turns, 0)
-        if not (history.summary and older):
-            return
-        async with self._attempt.summarising:  # parallel members share one summary
-            self._take_latest(frame, "slice")
-            sizes = self._sizes(frame, "slice", older)
-            if sum(sizes) > min(SMALLER_THAN_A_SUMMARY, self._room // 10):
-                await self._summarise(frame, "slice", sizes)
-            frame["from"] = min(older, self._covered(frame, "slice"))
+        return render(self._attempt.thread, turn, self._frame, prompt, len(turn.replies))
 
-    async def _condense(self, frame: Json, cut: str) -> None:
-        """Summarise all but the newest items, which may fill a quarter of the room."""
-        turn = self._turn
-        items = summarised(self._thread, turn, cut)
-        until, kept = len(items), 0
-        while until > self._covered(frame, cut):
-            kept += passage_of(turn, items, until - 1).size
-            is_last_reply = cut == "own" and until == len(items)
-            if kept > self._room // 4 and not is_last_reply:
+    def _size(self, request: Passage) -> int:
+        return request.size + text_size(request.files, self._blobs)
+
+    def _without_excess_files(self, request: Passage, prompt: Prompt) -> Passage:
+        """Name the files of earlier messages in place of showing them, the oldest first."""
+        frame = self._frame
+        for run in self._attempt.thread.runs_with_files:
+            if run is self._turn.run or self._files_suit(request):
                 break
-            until -= 1
-        if sum(sizes := self._sizes(frame, cut, until)) > self._room // 20:  # else it saves nothing
-            await self._summarise(frame, cut, sizes)
+            if int(run.key) >= frame.files_from:
+                frame.files_from = int(run.key) + 1
+                request = self._render(prompt)
+                names = ", ".join(file["name"] for file in run.root.files)
+                _log.warning("%s is no longer shown %s.", self._turn.member, names)
+        return request
 
-    async def _summarise(self, frame: Json, cut: str, sizes: list[int]) -> None:
-        """Bring the summary forward over items of these sizes, in as many steps as that needs."""
-        turn, journal = self._turn, self._attempt.journal
-        owner = turn.run.root if cut == "slice" else turn
-        waiting, covers = sizes[::-1], self._covered(frame, cut)
-        while waiting:
-            size = 0
-            while waiting and (not size or size + waiting[-1] < self._room * 2 // 3):
-                size, covers = size + waiting.pop(), covers + 1
-            started = {
-                "kind": "summary",
-                "name": self._model.name,
-                "by": turn.path,
-                "prompt": journal.keep(_SUMMARISE.data, _SUMMARISE.hash),
-                "window": self._window,
-                "cut": cut,
-                "scope": self._scope(cut),
-                "after": frame.get(cut),
-                "covers": covers,
-                "last": summarised(self._thread, turn, cut)[covers - 1].key,
-            }
-            messages = summary_messages(self._thread, owner, started, _SUMMARISE)
-            key = f"{owner.key}/summary.{cut}.{covers}"
-            await self._send(
-                owner, key, started, Request(messages, path=turn.path, purpose="summary")
-            )
-            frame[cut] = key
+    def _files_suit(self, request: Passage) -> bool:
+        files, accepts = request.files, self._model.accepts
+        room = self._limit - min(request.size, self._room // 4)
+        return (
+            text_size(files, self._blobs) <= room
+            and media_size(files, self._blobs) <= _MOST_MEDIA_BYTES
+            and all(accepts(file["media_type"], by_url="url" in file) for file in files)
+        )
 
-    def _clip(self, frame: Json, request: Passage, prompt: Prompt) -> Passage:
-        size = self._room
-        while (shorter := clipped(request, size, prompt)).size > self._room and size > _LEAST_CLIP:
-            size = size * 3 // 4
-        if shorter.size > self._window * (BYTES_A_TOKEN + 1):  # too long by any estimate
-            raise ModelError(
-                f"The instructions and tools of {self._turn.member!r} leave no room in the "
-                f"{self._window} tokens of {self._model.name}."
+    def _room_for_history(self, request: Passage) -> int | None:
+        """The room that the history has outgrown, if it has."""
+        allowance = self._allowance()
+        if self._size(request) > self._room:
+            return min(self._room, allowance)
+        if request.size <= allowance or self._turn.replies:
+            return None
+        history = Writer(self._attempt.thread, self._turn, self._frame).history()
+        return allowance if history.passage.size > allowance else None
+
+    def _allowance(self) -> int:
+        """Each step pays for the history again, so it may take an eighth of the token limit."""
+        attempt, path = self._attempt, self._turn.path
+        budgets = (limits_of(attempt.run, attempt.root, path[:n]) for n in range(1, len(path)))
+        tokens = [limits.tokens for limits in budgets if limits and limits.tokens is not None]
+        if self._model.local or not tokens:
+            return self._room
+        return max(min(tokens) * 4 // 8, _LEAST_HISTORY)
+
+    def _clipped(self, prompt: Prompt) -> Passage:
+        """The last resort: long texts lose their middle, and then the oldest turns go."""
+        frame, turn = self._frame, self._turn
+        assert turn.team
+        kept = prompt.size + len(turn.task.encode()) + text_size(turn.run.root.files, self._blobs)
+        most = int(frame.window * MOST_BYTES_A_TOKEN)
+        if kept > most:
+            raise self._no_room(prompt, kept)
+        limit = max(self._limit, kept + self._room // 20)
+        request = self._render(prompt)
+        if self._size(request) <= limit:
+            return request
+        frame.clip = self._room
+        earlier = len(self._attempt.thread.before(turn.team)) if frame.holds_conversation else 0
+        while self._size(request := self._render(prompt)) > limit:
+            if frame.clip > _LEAST_CLIP:
+                frame.clip = frame.clip * 3 // 4
+            elif frame.skip < earlier:
+                frame.skip += (earlier - frame.skip + 1) // 2
+            else:
+                break
+        _log.warning(
+            "A request of %s was cut to fit the %d tokens of %s. The model is told where.",
+            turn.member,
+            frame.window,
+            self._model.name,
+        )
+        return request
+
+    def _no_room(self, prompt: Prompt, size: int) -> ModelError:
+        member, window = self._turn.member, self._frame.window
+        if prompt.size * 2 > size:
+            return ModelError(
+                f"The instructions and tools of {member!r} leave no room in the {window} tokens "
+                f"of {self._model.name}."
             )
-        frame["clip"] = size
-        return shorter
+        return ModelError(too_long(f"The task of {member!r} is", size, self._model, window))

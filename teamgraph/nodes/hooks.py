@@ -8,6 +8,7 @@ from typing import Any
 from teamgraph.background import call, is_async
 from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed, users_code
+from teamgraph.prompts import wording
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
 from teamgraph.state.values import Json, to_text
@@ -24,18 +25,25 @@ async def through_hooks(
     first = about.get("message", 0) * len(hooks)
     for index, hook in enumerate(hooks, first):
         started = {"kind": "hook", "when": when, "text": text, **about}
-        text = await _through_hook(attempt, turn, f"{turn.key}/{when}.{index}", hook, started)
+        text = await through_hook(attempt, turn, f"{turn.key}/{when}.{index}", hook, started)
     return text
 
 
-async def _through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, started: Json) -> str:
-    when, text = started["when"], started["text"]
-    name = getattr(hook, "__name__", type(hook).__name__)
+def hook_name(hook: Hook) -> str:
+    return getattr(hook, "__name__", type(hook).__name__)
+
+
+async def through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, started: Json) -> str:
+    when, text, name = started["when"], started["text"], hook_name(hook)
 
     async def work() -> Json:
         ctx, session = await attempt.writable_context(turn, key)
         try:
             replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
+        except Blocked:
+            if not started.get("earlier"):
+                raise
+            replacement = wording.WITHHELD  # or one old message would block every later one
         finally:
             session.abandon()
         changes, problems = attempt.state_changes(key, session)

@@ -9,9 +9,10 @@ from typing import Any
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.errors import DefinitionError
 from teamgraph.models.base import Model
+from teamgraph.models.default import default_model
 from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import wording
-from teamgraph.prompts.rendering import Prompt
+from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import first_clash, instructions_text
 from teamgraph.spec.limits import Limits
@@ -29,6 +30,7 @@ class TeamSeat:
     ) -> None:
         self.spec = spec
         self.recall = recall
+        self.outermost: TeamSeat = outer.outermost if outer else self
         self.path: Path = (*(outer.path if outer else ()), spec.name)
         self.chain: tuple[TeamSpec, ...] = (*(outer.chain if outer else ()), spec)
         """The teams from the outermost down to this one."""
@@ -45,6 +47,10 @@ class TeamSeat:
             for part in spec.parts
         }
         self.cache: dict[str, Any] = {}
+
+    @cached_property
+    def default_model(self) -> Model:
+        return resolve_model(default_model())
 
     @cached_property
     def reviewer(self) -> AgentSeat:
@@ -103,10 +109,10 @@ class AgentSeat:
     @property
     def model(self) -> Model:
         if self._model is None:
-            raise DefinitionError(
-                f"{self.spec.name!r} has no model. Give it one, or its team, as in "
-                "model='openai:gpt-5-mini'."
-            )
+            try:
+                self._model = self.team.outermost.default_model
+            except DefinitionError as error:
+                raise DefinitionError(f"{self.spec.name!r} has no model. {error}") from None
         return self._model
 
     @property
@@ -131,8 +137,10 @@ class AgentSeat:
         """The definitions of the tools that the team itself answers."""
         members = self.member_targets
         definitions = []
-        if self.control in ("delegate", "route"):
+        if self.control == "delegate":
             definitions = [wording.delegate_tool(members)]
+        elif self.control == "route":
+            definitions = [wording.route_tool(members)]
         elif self.control == "plan":
             definitions = wording.board_tools(members)
         if self.control == "handoff":
@@ -146,6 +154,11 @@ class AgentSeat:
     @property
     def remembers(self) -> bool:
         return any(part.memory for part in self.chain)
+
+    @cached_property
+    def screens_context(self) -> bool:
+        """Whether it, or a nested team around it, has pre-hooks."""
+        return not self.reviewing and any(part.hooks.pre for part in self.chain[1:])
 
     @property
     def knowledge(self) -> list[Any]:
@@ -191,28 +204,32 @@ class AgentSeat:
         shared = None if self.team.lead else self.team.spec.given["instructions"]
         return [part for part in (shared, self.spec.instructions) if part]
 
-    def prompt_with(self, instructions: Sequence[Any]) -> Prompt:
+    def prompt_with(self, instructions: list[str]) -> Prompt:
         team, agent = self.team.spec, self.spec
-        if self.is_lead and not team.mode.models_choose:
-            job = "" if self.reviewing else wording.LEADS[team.mode.lead_tools]
-            identity = f"You lead {team.name}. {job}"
-        else:
-            identity = f"You are {agent.name}."
-        roles = {part.name: part.role for part in team.parts if part.name in self.targets}
-        lines = [
-            f"{identity} {agent.role or (team.role if self.is_lead else '')}".strip(),
-            wording.TABLE
-            if team.mode.reads_mentions and self.targets and not self.reviewing
-            else "",
-            wording.roster(roles),
-            *map(instructions_text, instructions),
-        ]
+        has_schema = agent.output and not self.reviewing
+        profile = Profile(
+            name=agent.name,
+            team=team.name,
+            role=agent.role or (team.role if self.is_lead else ""),
+            job=self._job(),
+            at_table=bool(team.mode.reads_mentions and self.targets and not self.reviewing),
+            members_see_thread=team.history.turns > 0,
+            roles={part.name: part.role for part in team.parts if part.name in self.targets},
+            instructions=instructions,
+            schema=agent.output.definition["schema"] if agent.output and has_schema else None,
+        )
         tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
-        return Prompt("\n".join(filter(None, lines)), tools)
+        return Prompt(profile.system_prompt(), tools, profile=profile)
+
+    def _job(self) -> str | None:
+        mode = self.team.spec.mode
+        if not self.is_lead or mode.models_choose:
+            return None
+        return "review" if self.reviewing else mode.lead_tools or "merge"
 
     @cached_property
     def fixed_prompt(self) -> Prompt | None:
         """The prompt, unless some instruction is a function."""
-        return (
-            None if any(map(callable, self.instructions)) else self.prompt_with(self.instructions)
-        )
+        if any(map(callable, self.instructions)):
+            return None
+        return self.prompt_with([instructions_text(part) for part in self.instructions])

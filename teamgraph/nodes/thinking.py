@@ -10,8 +10,9 @@ from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.controls import answer, member_argument, text_argument
 from teamgraph.nodes.directing import would_answer
 from teamgraph.nodes.executor import use_tools, waiting_calls
+from teamgraph.nodes.judging import goes_in_circles, is_plain_pass, written_call
 from teamgraph.nodes.seats import AgentSeat
-from teamgraph.nodes.turns import begin, finish, next_hop, open_turn, run_schema
+from teamgraph.nodes.turns import begin, finish, next_hop, next_reply_key, open_turn, run_schema
 from teamgraph.prompts import wording
 from teamgraph.spec.definition import find_name
 from teamgraph.spec.output import OutputSchema
@@ -25,6 +26,12 @@ REPAIRS = 2
 async def think(attempt: Attempt, turn: Turn) -> None:
     seat = attempt.seat(turn)
     if not turn.replies or turn.replies[-1].is_complete:
+        if goes_in_circles(turn) and not attempt.recorded_reply(next_reply_key(turn)):
+            stopped = await finish(
+                attempt, turn, "", status="partial", error=wording.WENT_IN_CIRCLES
+            )
+            attempt.journal.add("outcome", turn.key, stopped)
+            return
         if seat.spec.hooks.pre or seat.remembers:
             await attempt.check_stops(turn)
             await begin(attempt, turn, seat)
@@ -48,7 +55,7 @@ async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) 
     schema = None if seat.reviewing else seat.spec.output
     if "schema" in turn.run.terms and would_answer(attempt, turn, reply.text):
         schema = run_schema(turn)
-    if objection := _objection(seat, schema, reply.text):
+    if objection := _objection(attempt, seat, schema, reply):
         attempt.journal.add("objection", turn.key, {"text": objection})
         if sum(bool(said.objection) for said in turn.replies) % (REPAIRS + 1) == 0:
             raise ModelError(f"{seat.model.name} gave no usable answer. It was told: {objection}")
@@ -61,14 +68,21 @@ async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) 
     attempt.journal.add("outcome", turn.key, await finish(attempt, turn, reply.text, **ending))
 
 
-def _objection(seat: AgentSeat, schema: OutputSchema | None, text: str) -> str | None:
-    if seat.reviewing and seat.control and not wording.PASSES.match(text):
+def _objection(
+    attempt: Attempt, seat: AgentSeat, schema: OutputSchema | None, reply: Said
+) -> str | None:
+    if schema:
+        try:
+            schema.parse(reply.text)
+        except InvalidInput as problem:
+            return wording.INVALID_ANSWER.format(problem=problem)
+        return None
+    if recorded := attempt.recorded_reply(reply.key):  # our own rules may have changed since
+        return recorded.objection
+    if seat.reviewing and seat.control and not is_plain_pass(reply.text):
         return wording.PASS_OR_SEND_BACK
-    try:
-        if schema:
-            schema.parse(text)
-    except InvalidInput as problem:
-        return wording.INVALID_ANSWER.format(problem=problem)
+    if tool := written_call(reply.text, [*seat.tools, *seat.controls]):
+        return wording.CALL_IT.format(tool=tool)
     return None
 
 

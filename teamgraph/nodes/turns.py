@@ -3,7 +3,7 @@
 import logging
 from typing import Any, Unpack
 
-from teamgraph.errors import InvalidInput
+from teamgraph.errors import InvalidInput, RateLimited
 from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
@@ -36,6 +36,10 @@ def open_turn(
 def next_hop(turn: Turn) -> str:
     assert turn.slot
     return f"{turn.slot.key}/{len(turn.slot.turns)}"
+
+
+def next_reply_key(turn: Turn) -> str:
+    return f"{turn.key}/{len(turn.replies) + 1}"
 
 
 async def begin(attempt: Attempt, turn: Turn, seat: AgentSeat | TeamSeat) -> None:
@@ -98,7 +102,8 @@ def fail(attempt: Attempt, turn: Turn, error: Exception) -> None:
     """A failure is an outcome if a lead will read it. Otherwise the run fails, to be retried."""
     if attempt.goes_past_failure(turn):
         return
-    if not turn.is_read:
+    can_be_put_back = isinstance(error, RateLimited) and attempt.journal.row.tries is not None
+    if can_be_put_back or not turn.is_read:
         cause = error.__cause__ if isinstance(error, StepFailed) else error
         attempt.end("failed", f"{'/'.join(turn.path)} failed: {error}", cause)
         raise Hold

@@ -1,11 +1,19 @@
-"""Others' work as attributed text. No agent sees another's prompt or raw tool calls."""
+"""Others' work as attributed text. No agent sees another's prompt or raw tool calls.
+
+Old steps' inputs are shown again with these same words, so a change to them needs a new layout.
+"""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 
+from teamgraph.state.order import came_before
 from teamgraph.state.values import USER, clip, to_json
 from teamgraph.state.work import Call, Outcome, Run, Slot, Turn
+
+Screen = Callable[[str, Turn], str]
+"""From a text, and the turn that it comes from, to what the reader may see of it."""
 
 _ARGUMENT_BYTES = 500
 
@@ -24,78 +32,36 @@ def _report(slot: Slot) -> str:
         return f"[{label}, {outcome.member}, {outcome.status}] {_text(outcome)}"
     if outcome.status == "finished" and len(slot.turns) == 1:
         return outcome.content
-    return _attributed(outcome)
+    return f"{_label(outcome)} {_text(outcome)}"
 
 
 def _text(outcome: Outcome) -> str:
     return "\n".join(filter(None, [outcome.content, outcome.error]))
 
 
-def _attributed(outcome: Outcome) -> str:
-    status = "" if outcome.status == "finished" else f", {outcome.status}"
-    return f"[{outcome.member}{status}] {_text(outcome)}"
+def _label(outcome: Outcome) -> str:
+    if outcome.status == "finished":
+        return f"[{outcome.member}]"
+    return f"[{outcome.member}, {outcome.status}]"
 
 
-def _calls_made(turn: Turn) -> Iterator[tuple[str, Call]]:
+def _calls_made(turn: Turn) -> Iterator[Call]:
     for reply in turn.replies:
-        for call in reply.calls:
-            if call.slots or not call.is_control:
-                shown = clip(to_json(call.arguments), _ARGUMENT_BYTES)
-                yield f"{call.name} {shown}", call
-
-
-def prompted(turn: Turn) -> list[str]:
-    """What the user said to set a waiting assignment going again, if that opened this turn."""
-    reopened = turn.slot and turn is not turn.slot.turns[0] and turn.terms.get("task")
-    return [f"[{USER}] {reopened}"] if reopened else []
-
-
-def told(turn: Turn) -> Iterator[str]:
-    """A finished turn, for whoever comes next. One that passed its work on shows its working."""
-    assert turn.outcome
-    if "then" in turn.ending:
-        for described, call in _calls_made(turn):
-            yield f"[{turn.member} used {described}] {result_of_call(call)}"
-        aside = turn.replies[-1].text if turn.replies and turn.replies[-1].calls else ""
-        if aside and aside != turn.outcome.content and not turn.ending.get("hooked"):
-            yield f"[{turn.member}] {aside}"
-    if to := turn.ending.get("to"):
-        yield f"[{turn.member} to {to}] {turn.outcome.content}"
-    else:
-        yield _attributed(turn.outcome)
-
-
-def cut_off(team: Turn) -> str:
-    """What became of a team's turn that never ended."""
-    lines = ["[This was cut off before it was answered.]"]
-    for turn in team.downward():
-        for described, call in _calls_made(turn):
-            if call.slots:
-                continue  # that work is told in its own turn
-            if call.result is not None:
-                lines.append(f"[{turn.member} used {described}] {call.result}")
-            elif call.effect and call.effect.is_open:
-                lines.append(f"[{turn.member} began {described}] Cut off: its effect is unknown.")
-            else:
-                lines.append(f"[{turn.member} asked for {described}] Not run.")
-        if turn.outcome and not turn.ending.get("hidden"):
-            lines.append(_attributed(turn.outcome))
-    return "\n".join(lines)
+        yield from (call for call in reply.calls if call.slots or not call.is_control)
 
 
 def is_remembered(team: Turn) -> bool:
     """A task that a pre-hook did not pass must not reach a model by way of the history."""
-    blocked = (team.run.ending or {}).get("blocked") == "pre"
-    passed = bool(team.run.root.slots or team.run.root.outcome)
-    return passed and (team.outcome is not None or (bool(team.slots) and not blocked))
+    root = team.run.root
+    if not (root.slots or root.outcome):
+        return False
+    was_blocked = (team.run.ending or {}).get("blocked") == "pre"
+    return team.outcome is not None or (bool(team.slots) and not was_blocked)
 
 
-def task_as_given(team: Turn, reader: str) -> str:
-    """A team's task, or what this member's own pre-hooks made of it."""
-    for turn in (slot.turns[0] for slot in team.slots if "task" not in slot.terms):
-        if turn.member == reader and (turn.rewritten or turn.unvetted):
-            return "[Withheld.]" if turn.unvetted else turn.task
-    return team.task
+def faces_user(turn: Turn) -> bool:
+    """Whether the user, or the team's own mode, gave the agent this turn, and not another agent."""
+    return turn.terms.get("sender", USER) == USER or bool(turn.terms.get("lead"))
 
 
 def _asker(team: Turn) -> str:
@@ -105,87 +71,227 @@ def _asker(team: Turn) -> str:
     return str(team.terms.get("sender", USER))
 
 
-def _exchange_lines(team: Turn) -> dict[str, str]:
-    """One earlier turn of a team, in short: each thing that was said, and its attributed line."""
-    if not is_remembered(team):
-        return {}
-    files = "".join(f" (attached: {file['name']})" for file in team.files)
-    lines = {f"asked {team.task}": f"[{_asker(team)}] {team.task}{files}"}
-    for slot in team.slots:
-        for question, answer in itertools.pairwise(slot.turns):
-            if question.outcome and answer.terms.get("sender") == USER:
-                lines[answer.key] = f"{_attributed(question.outcome)}\n[{USER}] {answer.task}"
-    if team.outcome is None:
-        return lines | {"cut off": cut_off(team)}
-    said = _text(team.outcome)
-    return lines | {f"said {said}": f"[{team.ending.get('speaker', team.member)}] {said}"}
-
-
-def exchange(team: Turn) -> str:
-    return "\n".join(_exchange_lines(team).values())
-
-
-def exchanges(outer: Sequence[Turn], inner: Sequence[Turn], *, inner_known: bool) -> list[str]:
-    """Turns of the thread and of a nested team, in order, with nothing said twice.
-
-    With `inner_known`, the reader already has the nested team's turns as its own history.
-    """
-    inside: dict[Run, dict[str, str]] = defaultdict(dict)
-    for team in inner:
-        inside[team.run] |= _exchange_lines(team)
-    told = []
-    for team in outer:
-        lines = _exchange_lines(team)
-        nested = inside.pop(team.run, {}) if team is team.run.root else {}
-        if inner_known:
-            lines = {said: line for said, line in lines.items() if said not in nested}
-        else:
-            lines = dict(itertools.islice(lines.items(), 1)) | nested | lines
-        told.append((int(team.run.key), "\n".join(lines.values())))
-    if not inner_known:
-        told += ((int(run.key), "\n".join(lines.values())) for run, lines in inside.items())
-    return [text for _, text in sorted(told, key=lambda pair: pair[0]) if text]
-
-
 def newest_within(texts: Sequence[str], size: int) -> list[str]:
     """The latest texts that fit in `size` bytes. The very latest is cut down if it must be."""
     kept: list[str] = []
     for text in reversed(texts):
-        needed = len(text.encode()) + 2
-        if needed > size:
-            return [
-                *(["[Earlier messages left out.]"] if kept else [clip(text, size)]),
-                *kept[::-1],
-            ]
-        size -= needed
+        size_left = size - len(text.encode()) - 2
+        if size_left < 0:
+            kept.append("[Earlier messages left out.]" if kept else clip(text, size))
+            break
+        size = size_left
         kept.append(text)
     return kept[::-1]
 
 
-def brief(turn: Turn, *, with_request: bool, size: int) -> str:
-    """A turn's assignment: the request, the results that it needs, its task, and who passed it on.
+def _unscreened(text: str, source: Turn) -> str:
+    return text
 
-    What others said on the way is kept within `size` bytes.
-    """
-    team, slot = turn.team, turn.slot
-    if team is None or slot is None:
-        return turn.task
-    hops = slot.turns[: slot.turns.index(turn)]
-    before = team.slots[: team.slots.index(slot)] if slot.terms.get("sees_all") else ()
-    talk = [t for s in before for t in s.turns if not t.terms.get("review")] + hops
-    said = [line for t in talk for line in (*prompted(t), *told(t))] + prompted(turn)
-    results = [_attributed(need.outcome) for need in slot.needs if need.outcome and not before]
-    # The last line is the very work that was passed on, so is never what gives way.
-    said, last = newest_within(said[:-1], size), said[-1:]
-    if turn.rewritten:
-        return "\n\n".join([*results, *said, *([] if hops else last), turn.task])
-    request = brief(team, with_request=with_request, size=size)
-    task = "" if hops and slot.terms.get("review") else slot.terms.get("task", "")
-    if task and (task == request or not with_request):
-        request, task = task, ""
-    if not (results or said or task or last):
-        return request
-    label = "" if request.startswith("Request: ") else "Request: "
-    return "\n\n".join(
-        [label + request, *results, *([f"Task: {task}"] if task else []), *said, *last]
-    )
+
+@dataclass(frozen=True, slots=True)
+class Reteller:
+    """Tells one reader what others did."""
+
+    screen: Screen = _unscreened
+    omit: Collection[str] = ()
+    """Keys of the runs whose words are left out."""
+
+    def result(self, turn: Turn) -> str:
+        assert turn.outcome
+        return f"{_label(turn.outcome)} {self.screen(_text(turn.outcome), turn)}"
+
+    def _call(self, turn: Turn, call: Call) -> str:
+        arguments = self.screen(to_json(call.arguments), turn)
+        return f"{call.name} {clip(arguments, _ARGUMENT_BYTES)}"
+
+    def _used(self, turn: Turn, call: Call) -> str:
+        result = self.screen(result_of_call(call), turn)
+        return f"[{turn.member} used {self._call(turn, call)}] {result}"
+
+    def user_reply(self, turn: Turn) -> list[str]:
+        """What the user said to set a waiting assignment going again, if that opened this turn."""
+        assert turn.slot and turn.team
+        if turn is turn.slot.turns[0] or "task" not in turn.terms:
+            return []
+        return [f"[{USER}] {self.screen(turn.terms['task'], turn.run.root)}"]
+
+    def ended_turn(self, turn: Turn) -> Iterator[str]:
+        """For whoever comes next. A turn that passed its work on shows its working."""
+        assert turn.outcome
+        if "then" in turn.ending:
+            yield from (self._used(turn, call) for call in _calls_made(turn))
+            aside = turn.replies[-1].text if turn.replies and turn.replies[-1].calls else ""
+            if aside and aside != turn.outcome.content and not turn.ending.get("hooked"):
+                yield f"[{turn.member}] {self.screen(aside, turn)}"
+        if to := turn.ending.get("to"):
+            yield f"[{turn.member} to {to}] {self.screen(turn.outcome.content, turn)}"
+        else:
+            yield self.result(turn)
+
+    def cut_off(self, team: Turn, *, known: Collection[Call] = ()) -> str:
+        """What became of a team's turn that never ended, without the calls that are `known`."""
+        lines = ["[This was cut off before it was answered.]"]
+        for turn in team.downward():
+            for call in _calls_made(turn):
+                if not (call.slots or call in known):  # work that was passed on has its own turn
+                    lines.append(self._unfinished(turn, call))
+            if turn.outcome and not turn.ending.get("hidden"):
+                lines.append(self.result(turn))
+        return "\n".join(lines)
+
+    def _unfinished(self, turn: Turn, call: Call) -> str:
+        if call.result is not None:
+            return self._used(turn, call)
+        if call.effect and call.effect.is_open:
+            return f"[{turn.member} began {self._call(turn, call)}] Cut off: its effect is unknown."
+        return f"[{turn.member} asked for {self._call(turn, call)}] Not run."
+
+    def omitted(self, team: Turn) -> str:
+        calls = (call for turn in team.downward() for call in _calls_made(turn) if call.effect)
+        tools = ", ".join(dict.fromkeys(call.name for call in calls))
+        ran = f" These tools had already run for it: {tools}." if tools else ""
+        return f"[A message failed here, and is left out because the model refuses it.{ran}]"
+
+    def task_as_given(self, team: Turn, reader: str) -> str:
+        """A team's task, or what this member's own pre-hooks made of it."""
+        for turn in (slot.turns[0] for slot in team.slots if "task" not in slot.terms):
+            if turn.member == reader and (turn.rewritten or turn.unvetted):
+                return "[Withheld.]" if turn.unvetted else turn.task
+        return self.screen(team.task, team)
+
+    def _exchange_lines(self, team: Turn) -> dict[str, str]:
+        """One earlier turn of a team, in short: each thing that was said, and its line."""
+        if not is_remembered(team):
+            return {}
+        if team.run.key in self.omit:
+            return {"omitted": self.omitted(team)}
+        files = "".join(f" (attached: {file['name']})" for file in team.files)
+        lines = {f"asked {team.task}": f"[{_asker(team)}] {self.screen(team.task, team)}{files}"}
+        for slot in team.slots:
+            for question, answer in itertools.pairwise(slot.turns):
+                if question.outcome and answer.terms.get("sender") == USER:
+                    answered = self.screen(answer.task, team.run.root)
+                    lines[answer.key] = f"{self.result(question)}\n[{USER}] {answered}"
+        if team.outcome is None:
+            return lines | {"cut off": self.cut_off(team)}
+        said, speaker = _text(team.outcome), team.ending.get("speaker", team.member)
+        return lines | {f"said {said}": f"[{speaker}] {self.screen(said, team)}"}
+
+    def exchange(self, team: Turn) -> str:
+        return "\n".join(self._exchange_lines(team).values())
+
+    def exchanges(
+        self,
+        outer: Sequence[Turn],
+        inner: Sequence[Turn],
+        *,
+        inner_known: bool,
+        asked: Collection[Run] = (),
+    ) -> list[str]:
+        """Turns of the thread and of a nested team, in order, with nothing said twice.
+
+        With `inner_known`, the reader already has the nested team's turns as its own history.
+        It has also had the request of each run in `asked`.
+        """
+        inside: dict[Run, dict[str, str]] = defaultdict(dict)
+        for team in inner:
+            inside[team.run] |= self._exchange_lines(team)
+        by_run: list[tuple[Run, dict[str, str]]] = []
+        for team in outer:
+            lines = self._exchange_lines(team)
+            nested = inside.pop(team.run, {}) if team is team.run.root else {}
+            if team.run in asked and team is team.run.root:
+                lines.pop(f"asked {team.task}", None)
+            if inner_known:
+                lines = {said: line for said, line in lines.items() if said not in nested}
+            else:
+                question = dict(itertools.islice(lines.items(), 1))
+                lines = question | nested | lines
+            by_run.append((team.run, lines))
+        if not inner_known:
+            by_run += inside.items()
+        by_run.sort(key=lambda pair: int(pair[0].key))
+        return ["\n".join(lines.values()) for _, lines in by_run if lines]
+
+    def assignment(self, turn: Turn, *, with_request: bool, size: int) -> str:
+        """The request, the results that a turn needs, its task, and what was said on the way.
+
+        What was said is kept within `size` bytes.
+        """
+        team, slot = turn.team, turn.slot
+        if team is None or slot is None:
+            return self.screen(turn.task, turn)
+        is_first = turn is slot.turns[0]
+        results, said, last = self._context(turn, size)
+        if self._replaces_request(turn):
+            own_task = self.screen(turn.task, turn)
+            return "\n\n".join([*results, *said, *(last if is_first else []), own_task])
+        request = self.assignment(team, with_request=with_request, size=size)
+        task = "" if slot.terms.get("review") and not is_first else self._slot_task(turn)
+        if task and (task == request or not with_request):
+            request, task = task, ""
+        if not (results or said or task or last):
+            return request
+        if not request.startswith("Request: "):
+            request = f"Request: {request}"
+        return "\n\n".join([request, *results, *([f"Task: {task}"] if task else []), *said, *last])
+
+    def news(self, turn: Turn, since: Turn, *, size: int) -> str:
+        """A turn's assignment, without what its agent already knew in its turn `since`."""
+        assert turn.slot
+        is_first = turn is turn.slot.turns[0]
+        results, said, last = self._context(turn, size, since)
+        task = self._slot_task(turn) if is_first else ""
+        parts = [
+            *self._question(since),
+            *results,
+            *said,
+            *last,
+            *([f"Task: {task}"] if task else []),
+        ]
+        return "\n\n".join(parts) or "It is your turn again."
+
+    def _question(self, turn: Turn) -> list[str]:
+        """What the user was asked, which post-hooks may have changed."""
+        if turn.outcome is None or turn.ending.get("then") != USER:
+            return []
+        return [f"[{turn.member} to {USER}] {turn.outcome.content}"]
+
+    def _replaces_request(self, turn: Turn) -> bool:
+        """Whether what pre-hooks made of a turn's task is shown in place of the request."""
+        assert turn.slot
+        is_the_request = turn is turn.slot.turns[0] and "task" not in turn.terms
+        return turn.rewritten and (is_the_request or self.screen is _unscreened)
+
+    def _slot_task(self, turn: Turn) -> str:
+        assert turn.slot and turn.team
+        task = turn.slot.terms.get("task", "")
+        if task and turn.rewritten and turn is turn.slot.turns[0]:
+            return self.screen(turn.task, turn)
+        return task if turn.slot.terms.get("review") else self.screen(task, turn.team)
+
+    def _context(
+        self, turn: Turn, size: int, since: Turn | None = None
+    ) -> tuple[list[str], list[str], list[str]]:
+        """The results that a turn needs, what was said before it, and the last thing said.
+
+        The last is the very work that was passed on, so is never what gives way to `size`.
+        """
+        team, slot = turn.team, turn.slot
+        assert team and slot
+        overheard = team.slots[: team.slots.index(slot)] if slot.terms.get("sees_all") else []
+        talk = [t for other in overheard for t in other.turns if not t.terms.get("review")]
+        talk += slot.turns[: slot.turns.index(turn)]
+        needed = [] if overheard else [need.turns[-1] for need in slot.needs if need.outcome]
+        if since:
+            talk = [other for other in talk if comes_after(other, since)]
+            needed = [other for other in needed if other is not since]
+            needed = [] if since.slot is slot else needed
+        said = [line for t in talk for line in (*self.user_reply(t), *self.ended_turn(t))]
+        said += self.user_reply(turn)
+        return [*map(self.result, needed)], newest_within(said[:-1], size), said[-1:]
+
+
+def comes_after(turn: Turn, other: Turn) -> bool:
+    """Whether a turn is new to an agent whose last turn was `other`."""
+    return turn is not other and not came_before(turn.key, other, other.key)

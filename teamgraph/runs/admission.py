@@ -11,6 +11,7 @@ from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
 from teamgraph.nodes.attempt import attached_files
 from teamgraph.nodes.seats import TeamSeat
+from teamgraph.runs.attachments import check_sendable
 from teamgraph.runs.casting import cast, guests_of, needs_casting
 from teamgraph.runs.changes import check_unfinished_work
 from teamgraph.runs.deciding import decide, expire, open_asks
@@ -173,7 +174,7 @@ async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -
         root.check_models(order.limits)
     if order.text is None:
         await check_unfinished_work(journal, root)
-    _check_files(root, order)
+    await check_sendable(root, order)
     seen = (journal.seq, journal.thread)
     create = None if journal.exists else _new_row(team, order)
     async with journal.locked(create):
@@ -208,18 +209,6 @@ def _new_row(team: TeamSeat, order: Order) -> Json:
     title = " ".join((order.text or "")[:200].replace("\0", "").split())
     columns = {"team": team.spec.name, "user_id": order.user_id, "title": title}
     return columns | {"named": int(order.named), "origin": order.origin}
-
-
-def _check_files(root: TeamSeat, order: Order) -> None:
-    for file in order.files:
-        for seat in root.agents():
-            for model in filter(None, (seat.model, seat.planner)):
-                if not model.accepts(file.media_type, by_url=not file.data):
-                    how = "" if file.data else " by URL"
-                    raise InvalidInput(
-                        f"{model.name}, the model of {seat.spec.name!r}, cannot take "
-                        f"{file.name!r} ({file.media_type}){how}."
-                    )
 
 
 def _start_run(journal: Journal, root: TeamSeat, order: Order) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged
 from teamgraph.nodes.seats import AgentSeat, TeamSeat
-from teamgraph.prompts.rendering import Prompt
+from teamgraph.prompts.system import Prompt
 from teamgraph.state.values import USER
 from teamgraph.state.work import Turn
 
@@ -60,16 +60,16 @@ def _tool_changed(turn: Turn, seat: AgentSeat, prompt: Prompt) -> str | None:
             continue
         if (tool := seat.tools.get(call.name)) is None:
             return f"the tool {call.name!r} of {turn.member!r}, which is gone"
-        if _unworded(tool.parameters) != _unworded(offered[call.name]):
+        if without_descriptions(tool.parameters) != without_descriptions(offered[call.name]):
             return f"the tool {call.name!r} of {turn.member!r}, which now has another schema"
     return None
 
 
-def _unworded(schema: Any) -> Any:
+def without_descriptions(schema: Any) -> Any:
     if isinstance(schema, dict):
         return {
-            k: _unworded(v)
+            k: without_descriptions(v)
             for k, v in schema.items()
             if not (k == "description" and isinstance(v, str))
         }
-    return [_unworded(item) for item in schema] if isinstance(schema, list) else schema
+    return [without_descriptions(item) for item in schema] if isinstance(schema, list) else schema

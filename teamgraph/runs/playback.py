@@ -8,18 +8,18 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, InvalidInput, ModelError
 from teamgraph.nodes.attempt import Attempt, Hold, Work
 from teamgraph.nodes.seats import TeamSeat
-from teamgraph.nodes.turns import next_hop
+from teamgraph.nodes.turns import next_hop, next_reply_key
+from teamgraph.prompts.frame import LAYOUT, Frame
 from teamgraph.prompts.inputs import input_of
+from teamgraph.prompts.system import Prompt
+from teamgraph.runs.comparing import is_same_prompt
 from teamgraph.runs.steps import output_of, said
 from teamgraph.runs.tape import Stretch, Tape, named
 from teamgraph.state.order import came_before
 from teamgraph.state.requirements import Decision, Kind
 from teamgraph.state.user_state import Write
 from teamgraph.state.values import Json, storable
-from teamgraph.state.work import Call, Effect, Turn
-
-_SUMMARY_CUTS = ("history", "slice", "own")
-_CUTS = ("window", "from", "turns", "clip", *_SUMMARY_CUTS)
+from teamgraph.state.work import Call, Effect, Said, Turn
 
 
 class Playback(Attempt):
@@ -107,11 +107,23 @@ class Playback(Attempt):
         if was != now:
             tape.differs(key, "Another step is made here.", was, now)
             raise Hold
-        if tape.strict:
-            expected = input_of(tape.journal, recorded.turn, key, recorded.input)
-            actual = input_of(self.journal, turn, key, started)
-            if expected != actual and storable(expected) != storable(actual):
-                tape.differs(key, f"{now} has another input.", storable(expected), storable(actual))
+        if not tape.strict:
+            return
+        expected = storable(input_of(tape.journal, recorded.turn, key, recorded.input))
+        actual = storable(input_of(self.journal, turn, key, started))
+        if recorded.kind in ("model", "reasoning"):
+            are_same_messages = expected["messages"][1:] == actual["messages"][1:]
+            is_same = are_same_messages and self._has_same_prompt(turn, recorded, started)
+        else:
+            is_same = expected == actual
+        if not is_same:
+            tape.differs(key, f"{now} has another input.", expected, actual)
+
+    def _has_same_prompt(self, turn: Turn, recorded: Effect, started: Json) -> bool:
+        old = Prompt.read(self._tape.journal.blobs[recorded.input["prompt"]])
+        new = Prompt.read(self.journal.blobs[started["prompt"]])
+        run_schema = turn.run.terms["schema"]["schema"] if started.get("typed") else None
+        return is_same_prompt(old, new, self.seat(turn), run_schema)
 
     def _adopt(self, effect: Effect, started: Json | None = None) -> None:
         self.journal.add("started", effect.key, (started or effect.input) | {"carried": False})
@@ -151,21 +163,40 @@ class Playback(Attempt):
             reason = f"{name} cannot be called as it was: {error}"
             self._tape.differs(effect.key, reason, arguments, None)
 
-    def recorded_frame(self, turn: Turn, key: str) -> Json | None:
+    def recorded_frame(self, turn: Turn, key: str) -> Frame | None:
         tape = self._tape
         if tape.is_live(turn.path):
             return None
         recorded = tape.thread.effects.get(key)
         if recorded is None or recorded.turn.path[1:] != turn.path[1:]:
-            return {"window": self.seat(turn).model.context_window, "turns": 1}
-        frame = {cut: recorded.input[cut] for cut in _CUTS if cut in recorded.input}
-        for cut in frame.keys() & _SUMMARY_CUTS:
-            for summary in tape.thread.summaries[tape.thread.effects[frame[cut]].input["scope"]]:
-                if summary.key not in self.thread.effects and summary.turn.key in self.thread.turns:
-                    self._adopt(summary)
-            if frame[cut] not in self.thread.effects:
-                del frame[cut]
+            return Frame(layout=LAYOUT, window=self.seat(turn).model.context_window, turns=1)
+        frame = Frame.of(recorded.input)
+        frame.instructions = None
+        frame.history, frame.slice, frame.own = map(
+            self._adopt_summary, (frame.history, frame.slice, frame.own)
+        )
         return frame
+
+    def _adopt_summary(self, key: str | None) -> str | None:
+        """Take a summary from the recording, with those that it builds on."""
+        if key is None:
+            return None
+        recording = self._tape.thread
+        for summary in recording.summaries[recording.effects[key].input["scope"]]:
+            if summary.key not in self.thread.effects and summary.turn.key in self.thread.turns:
+                self._adopt(summary)
+        return key if key in self.thread.effects else None
+
+    def recorded_screening(self, turn: Turn) -> list[Effect] | None:
+        if self._tape.is_live(turn.path):
+            return None
+        return self._tape.screenings.get(turn.key, [])
+
+    def recorded_reply(self, key: str) -> Said | None:
+        effect = self._tape.thread.effects.get(key)
+        if effect is None or self._tape.is_live(effect.path):
+            return None
+        return next((reply for reply in effect.turn.replies if reply.key == key), None)
 
     def decision(self, turn: Turn, key: str, kind: Kind, message: str, **details: Any) -> Decision:
         if kind in ("approval", "uncertain"):
@@ -213,7 +244,7 @@ class Playback(Attempt):
 
     def goes_past_failure(self, turn: Turn) -> bool:
         """A failure that was retried with `run(None)` is no failure in the recording."""
-        following = f"{turn.key}/{len(turn.replies) + 1}"
+        following = next_reply_key(turn)
         if self._comes_later(following):
             self.held.add(turn.key)
             return True

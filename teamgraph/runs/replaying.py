@@ -15,6 +15,7 @@ from teamgraph.runs.tape import Divergence, Stretch, Tape
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.output import parse_output
 from teamgraph.state.results import RunResult, result_of
+from teamgraph.state.values import Json
 from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
@@ -34,12 +35,23 @@ class Replay:
         return self.divergence is None
 
 
+class _ScratchJournal(Journal):
+    """The replay's own journal, in memory."""
+
+    def __init__(self, tape: Tape) -> None:
+        super().__init__(Store.at(None), tape.thread.id)
+        self._tape = tape
+
+    def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
+        super().add(kind, key, self._tape.in_recorded_words(self.thread, kind, key, body), at=at)
+
+
 async def replay(
     recording: Journal, team: TeamSeat, live: frozenset[str], strict: bool, deps: Any
 ) -> Replay:
     await recording.load()
     tape = Tape(recording, await recording.read(0, recording.seq), live, strict)
-    journal = Journal(Store.at(None), recording.thread.id)
+    journal = _ScratchJournal(tape)
     journal.blobs |= recording.blobs
     result = None
     for recorded in recording.thread.runs:

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.prompts import wording
 from teamgraph.runs.steps import Step, difference, escaped, readable, steps_of
 from teamgraph.state.records import Record
+from teamgraph.state.transcript import Transcript
 from teamgraph.state.values import Json, Path
-from teamgraph.state.work import Turn
+from teamgraph.state.work import Effect, Turn
 
 _MOST_LINES = 80
 
@@ -60,6 +62,10 @@ class Tape:
         self.steps_in: dict[str, list[Step]] = defaultdict(list)
         for key, step in self.steps.items():
             self.steps_in[key.partition("/")[0]].append(step)
+        self.screenings: dict[str, list[Effect]] = defaultdict(list)
+        for effect in self.thread.effects.values():
+            if effect.input.get("when") == "context":
+                self.screenings[effect.turn.key].append(effect)
         self.stretches = _stretches(records)
         self.started = {record.key: record.seq for record in records if record.kind == "started"}
         self.ended = {
@@ -80,6 +86,23 @@ class Tape:
         recorded = next(turns[outer.key] for outer in turn.upward() if outer.key in turns)
         outcome = recorded.outcome
         return outcome is None or outcome.status == "skipped" or bool(recorded.stop_reason)
+
+    def in_recorded_words(self, today: Transcript, kind: str, key: str, body: Json) -> Json:
+        """A record of today's, with the words that teamgraph itself gave it in the recording."""
+        turn, call = self.thread.turns.get(key), self.thread.calls.get(key)
+        if kind == "answered" and call and call.result is not None:
+            if call.failed == body.get("failed", False):
+                return body | {"result": call.result}
+        elif kind == "objection" and turn:
+            replies = turn.replies[len(today.turns[key].replies) - 1 :]
+            if replies and replies[0].objection:
+                return body | {"text": replies[0].objection}
+        elif kind == "outcome" and turn and turn.outcome and turn.outcome.error:
+            if turn.outcome.status == body["status"]:
+                return body | {"error": turn.outcome.error}
+        elif kind == "turn" and turn and body.get("task") in (wording.REVIEW, wording.GO_ON):
+            return body | {"task": turn.terms.get("task", body["task"])}
+        return body
 
     def failure_of(self, turn: Turn) -> str | None:
         """Why this turn failed in the recording, if a lead was told that it did."""

@@ -96,11 +96,6 @@ class TeamSpec(Definition):
             )
         if lead is None or made:
             lead = lead.replace(**made) if lead else Agent("lead", **made)
-        if lead.model is None and self.model is None:
-            raise DefinitionError(
-                f"The lead of {self.name!r} has no model. Give the team one, as in "
-                "model='openai:gpt-5-mini'."
-            )
         return lead
 
     def _read_members(self) -> tuple[Agent | TeamSpec, ...]:

@@ -14,7 +14,13 @@ Position = tuple[tuple[int, int], ...]
 """For each part of a key: its place in a sequence, and its place among things asked at once."""
 
 _FAR = 10**12
-_HOOKS = {"earlier": -2 * _FAR, "pre": -_FAR, "post": _FAR, "heard": 2 * _FAR}
+_HOOKS = {
+    "earlier": -2 * _FAR,
+    "pre": -_FAR,
+    "context": -_FAR // 2,
+    "post": _FAR,
+    "heard": 2 * _FAR,
+}
 """Hooks run one after another, before or after all of a turn's numbered work."""
 
 

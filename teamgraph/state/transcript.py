@@ -13,7 +13,7 @@ from teamgraph.state.records import Ending, Record, Terms
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import StateLog, Write
-from teamgraph.state.values import USER, Json, Path, to_bytes
+from teamgraph.state.values import USER, Json, Path, digest, to_bytes
 from teamgraph.state.work import (
     Ask,
     Call,
@@ -43,6 +43,9 @@ class Transcript:
 
     id: str
     runs: list[Run] = field(default_factory=list)
+    runs_with_files: list[Run] = field(default_factory=list)
+    last_replies: dict[Path, Said] = field(default_factory=dict)
+    """By agent."""
     requests: dict[str, Run] = field(default_factory=dict)
     """By each `run_id` that started a run, or answered its question."""
     turns: dict[str, Turn] = field(default_factory=dict)
@@ -64,7 +67,7 @@ class Transcript:
     spent: Tally = field(default_factory=lambda: defaultdict(Counter))
     extended: Tally = field(default_factory=lambda: defaultdict(Counter))
     rendered: dict[tuple[Path, str], Any] = field(default_factory=dict)
-    """Kept by `prompts.rendering`: each reader's history, as it was last shown."""
+    """Kept by `prompts.conversation`: each reader's history, as it was last shown."""
     _asked: dict[str, Ask] = field(default_factory=dict)
     _in_flight: dict[str, Effect] = field(default_factory=dict)
 
@@ -98,6 +101,8 @@ class Transcript:
         conversation.append(run.root)
         self.turns[run.key] = run.root
         self.runs.append(run)
+        if files:
+            self.runs_with_files.append(run)
         self.requests[run.id] = run
 
     def _on_continued(self, record: Record, body: Json) -> None:
@@ -236,6 +241,10 @@ class Transcript:
             case "hook" if effect.input["when"] == "pre":
                 turn.task, turn.unvetted = body.get("text", turn.task), False
                 turn.rewritten |= "text" in body
+                forms = (digest(text.encode()) for text in (effect.input["text"], turn.task))
+                turn.screened = dict.fromkeys([*turn.screened, *forms], turn.task)
+            case "hook" if effect.input["when"] == "context" and effect.input["last"]:
+                turn.screened[effect.input["of"]] = str(body.get("text", effect.input["text"]))
             case "hook" if "text" in body and effect.input["when"] == "earlier":
                 self._reword(turn, effect.input["message"], body["text"])
 
@@ -258,6 +267,7 @@ class Transcript:
             self.call_ids.add(call.id)
         text = body.get("text", "")
         turn.replies.append(Said(key, text, calls, body.get("echo"), body.get("truncated", False)))
+        self.last_replies[turn.path] = turn.replies[-1]
 
     def _take_result(self, effect: Effect, body: Json) -> None:
         call = self.calls[effect.key]

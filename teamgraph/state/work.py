@@ -137,7 +137,6 @@ class Said:
     truncated: bool = False
     objection: str | None = None
     """Why this text was not taken as the result."""
-    rendered: Any = None
 
     @property
     def is_complete(self) -> bool:
@@ -178,11 +177,13 @@ class Turn:
     """Whether a hook has replaced its task."""
     unvetted: bool = False
     """Whether a pre-hook was given its task, and has not passed it."""
+    screened: dict[str, str] = field(default_factory=dict)
+    """What pre-hooks made of each text that it is shown, by the hash of the original."""
     outcome: Outcome | None = None
     ending: Ending = field(default_factory=Ending)
     usage: Usage = field(default_factory=Usage)
     rendered: dict[str, Any] = field(default_factory=dict)
-    """Kept by `prompts.rendering`: an agent's messages so far, or a team's turn for each reader."""
+    """Kept by `prompts.conversation`: an agent's messages so far."""
 
     replies: list[Said] = field(default_factory=list)
     board: Json = field(default_factory=dict)

@@ -7,13 +7,15 @@ from itertools import takewhile
 from teamgraph.models.base import DEFAULT_WINDOW, TEAM_TOOLS, Request, ToolCall
 from teamgraph.models.prices import PriceSource
 from teamgraph.prompts import wording
+from teamgraph.prompts.conversation import FIRST_INSTRUCTIONS, NEW_INSTRUCTIONS, SCHEMA_NOTE
+from teamgraph.prompts.passages import text_of
 from teamgraph.state.values import Json, to_json
 from teamgraph.testing.samples import sample
 from teamgraph.testing.script import Line, call
 from teamgraph.testing.scripted import ScriptedModel
 
 TASK = "Do your part."
-SCHEMA_FOLLOWS = wording.SCHEMA.partition("{")[0]
+OWN_SCHEMA = wording.SCHEMA.partition("{")[0]
 TRAIL = re.compile(r"\(seen by (.+?);\)")
 
 
@@ -39,7 +41,7 @@ class AutoModel(ScriptedModel):
 async def _reply(request: Request) -> Line:
     if request.schema:
         return to_json(sample(request.schema["schema"]))
-    turn = takewhile(lambda message: message["role"] != "user", reversed(request.messages))
+    turn = takewhile(lambda message: not _opens_a_turn(message), reversed(request.messages))
     used = {made["function"]["name"] for message in turn for made in message.get("tool_calls", ())}
     offered = {t["function"]["name"]: t["function"].get("parameters", {}) for t in request.tools}
     unused = {name: schema for name, schema in offered.items() if name not in used}
@@ -64,10 +66,18 @@ async def _reply(request: Request) -> Line:
             if member != "user" and member not in seen:
                 trail = " ".join(f"(seen by {name};)" for name in seen)
                 return call("handoff", to=member, message=f"{TASK} {trail}")
-    _, wants_json, schema = str(request.messages[0]["content"]).rpartition(SCHEMA_FOLLOWS)
-    if wants_json:
-        return to_json(sample(json.JSONDecoder().raw_decode(schema)[0]))
+    task = next(filter(_opens_a_turn, reversed(request.messages)))
+    for message, heading in (task, SCHEMA_NOTE), (request.messages[0], OWN_SCHEMA):
+        _, wants_json, schema = text_of(message["content"]).rpartition(heading)
+        if wants_json:
+            return to_json(sample(json.JSONDecoder().raw_decode(schema)[0]))
     return f"Done by {speaker}."
+
+
+def _opens_a_turn(message: Json) -> bool:
+    if message["role"] != "user":
+        return False
+    return not text_of(message["content"]).startswith((NEW_INSTRUCTIONS, FIRST_INSTRUCTIONS))
 
 
 def _choices(schema: Json, field: str) -> list[str]:

@@ -46,12 +46,12 @@ def pay(ctx: RunContext):
     return ctx.state.get("k")
 
 
-def test_a_sibling_call_sees_the_last_replys_state_and_does_not_put_it_back():
+def test_a_call_that_waited_for_approval_sees_what_its_sibling_wrote():
     team = solo(
         [call("put", value="old"), [call("put", value="new"), call("pay")], "Done."], put, pay
     )
     result = team.resume("1", team.run("Go", thread_id="1").requirements[0].approve())
-    assert (team.thread("1").steps()[-2].output, result.state) == ("old", {"k": "new"})
+    assert (team.thread("1").steps()[-2].output, result.state) == ("new", {"k": "new"})
 
 
 def test_a_retried_request_leaves_state_and_requirements_alone():

@@ -178,3 +178,13 @@ def test_a_replaced_team_can_be_replaced_again():
 def test_replace_changes_the_mode():
     changed = team().replace(mode=Pipeline(), model=ScriptedModel(["Billed.", "Written."]))
     assert changed.run("Go").content == "Written."
+
+
+def test_an_agent_with_no_model_takes_the_default_unless_a_team_around_it_has_one(monkeypatch):
+    with pytest.raises(DefinitionError, match=r"TEAMGRAPH_MODEL.*OPENAI_API_KEY"):
+        Team("t", [Agent("a")])
+    monkeypatch.setenv("TEAMGRAPH_MODEL", "ollama:small")
+    inner = Team("inner", [Agent("a")])
+    assert {seat.model.name for seat in inner.seats.agents()} == {"ollama:small"}
+    outer = Team("outer", [inner], model="ollama:large")
+    assert {seat.model.name for seat in outer.seats.agents()} == {"ollama:large"}

@@ -31,7 +31,11 @@ def test_hooks_of_teams_and_agents_run_once_in_order_across_a_pause(stage, sampl
             log.append(f"{name} {call.name} {call.arguments['item']}")
             return f"{name}({await proceed()})"
 
-        return Hooks(pre=[lambda ctx, task: log.append(f"{name} pre")], post=[post], tool=[wrap])
+        def pre(ctx, text):
+            if text == "Go" if name == "team" else text in ("Do your part", "Over to you"):
+                log.append(f"{name} pre")
+
+        return Hooks(pre=[pre], post=[post], tool=[wrap])
 
     pay = stage.tool("pay", "Paid.", approval=True)
     worker = stage.agent("a", first(call("pay", item="9")), tools=[pay], hooks=hooks("a"))
@@ -211,3 +215,35 @@ def test_tool_hooks_wrap_an_external_result(stage):
     team = stage.around("route", worker, hooks=hooks)
     (wanted,) = team.run("Go", thread_id="t").requirements
     assert team.resume("t", wanted.answer("A SECRET")).content == "A ***"
+
+
+def hide_cards(ctx, text):
+    return text.replace("4111", "[card]")
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["an agent's", "a nested team's"])
+def test_pre_hooks_guard_all_that_comes_with_a_task(stage, setting, nested):
+    hooks = Hooks(pre=[hide_cards])
+    guarded = stage.agent("a", lambda _: "Done.", hooks=None if nested else hooks)
+    if nested:
+        guarded = stage.team("guarded", [guarded], mode="pipeline", hooks=hooks)
+    team = setting.around(guarded)
+    for number in range(6):
+        assert setting.run(team, f"Card {number} is 4111. " + "word " * 400).status == "completed"
+    assert "Card 5 is [card]" in stage.told("a") and "Card 4 is [card]" in stage.told("a")
+    assert "4111" not in str([request.messages for request in stage.requests("a")])
+    assert team.replay("t").matches
+
+
+def test_an_old_message_that_a_hook_blocks_is_withheld_and_blocks_no_later_one(stage):
+    def no_lottery(ctx, text):
+        if "lottery" in text:
+            raise Blocked("Off topic.")
+
+    b = stage.agent("b", lambda _: "From b.", hooks=Hooks(pre=[no_lottery]))
+    a = stage.agent("a", "From a.", handoff("b"), handoff("b"))
+    team = stage.team("team", [a, b], mode="swarm")
+    team.run("About the lottery", thread_id="t")
+    assert team.run("Something else", thread_id="t").content == "From b."
+    assert "lottery" not in stage.told("b") and "[Withheld.]" in stage.told("b")
+    assert team.run("@a The lottery again", thread_id="t").stop_reason == "Off topic."

@@ -1,6 +1,7 @@
 """One budget covers every member and nested team."""
 
 import asyncio
+import itertools
 
 import pytest
 from support.teams import MODES, PATIENCE, add_task, costing, delegate, echo, first, handoff
@@ -11,7 +12,7 @@ from teamgraph.testing import call
 
 def looper(stage, name="a", line=None, **settings):
     model = stage.model(name, lambda _: line or call("look"), **settings)
-    return stage.agent(name, model=model, tools=[stage.tool("look")])
+    return stage.agent(name, model=model, tools=[stage.tool("look", itertools.count().__next__)])
 
 
 def measure_of(result):

@@ -10,7 +10,16 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.teams import PATIENCE, add_task, approve_all, delegate, echo, first, restarted
+from support.teams import (
+    PATIENCE,
+    add_task,
+    approve_all,
+    delegate,
+    echo,
+    first,
+    restarted,
+    results_in,
+)
 
 from teamgraph import Hooks, InvalidInput, Limits, RunContext, RunFailed, tool
 from teamgraph.state.user_state import changes_between
@@ -31,11 +40,15 @@ def test_state_lasts_over_pauses_runs_and_restarts(stage, sample):
     assert given == {"cart": ["pen"], "shop": 1}
 
 
+def once(one):
+    return lambda request: "Done." if results_in(request) else one
+
+
 def at_once(stage, kind, function, **options):
     """A team that calls this tool for a, b and c at once: in one reply, or by three members."""
     calls = [call(function.name, name=name) for name in "abc"]
     members = [
-        stage.agent(name, first(one), tools=[function], **options)
+        stage.agent(name, once(one), tools=[function], **options)
         for name, one in zip("abc", calls, strict=True)
     ]
     lead = {
@@ -135,7 +148,7 @@ NOT_JSON = [
 def test_a_value_that_would_not_be_read_back_as_it_is_is_refused(stage, value):
     def pay(ctx: RunContext) -> str:
         ctx.state["odd"].append(value)
-        ctx.state["paid"] = True
+        ctx.state["paid"] = 2**70
         return "Paid."
 
     team = stage.around("route", stage.agent("a", first(call("pay")), tools=[pay]))
@@ -144,7 +157,7 @@ def test_a_value_that_would_not_be_read_back_as_it_is_is_refused(stage, value):
 
     result = team.run("Go", thread_id="t", state={"odd": []})
     assert "Paid." in result.content and "state['odd'] cannot be saved" in result.content
-    assert result.state == restarted(team).thread("t").state == {"odd": [], "paid": True}
+    assert result.state == restarted(team).thread("t").state == {"odd": [], "paid": 2**70}
 
     hooked = team.replace(hooks=Hooks(pre=[lambda ctx, task: ctx.state.update(odd=value)]))
     with pytest.raises(RunFailed, match=r"state\['odd'\]"):

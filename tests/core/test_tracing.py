@@ -120,7 +120,7 @@ def test_providers_have_the_names_of_the_conventions(spans, prefix, provider):
 
 @pytest.mark.parametrize(
     ("first_reply", "expected"),
-    [("Hi", ("chat a", "x_ai", "a"))],
+    [("Hi", ("chat a", "x_ai", "a")), (ModelError("down"), ("chat b", "gcp.gemini", "b"))],
 )
 def test_a_fallback_list_is_named_after_the_model_that_answered(spans, first_reply, expected):
     models = [named("xai:a", first_reply), named("gemini:b", "Hi")]

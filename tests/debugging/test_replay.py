@@ -7,6 +7,7 @@ from support.teams import approve_all, delegate, first, handoff, report
 
 from teamgraph import (
     Blocked,
+    Coordinate,
     File,
     Hooks,
     InvalidInput,
@@ -17,6 +18,7 @@ from teamgraph import (
     RunFailed,
     Stop,
 )
+from teamgraph.prompts import wording
 from teamgraph.testing import ScriptedModel, assert_replays, call
 
 
@@ -307,7 +309,7 @@ def test_memory_is_replayed_as_it_was_and_left_alone(stage):
         team.run(task, thread_id="t", user_id="u")
     (fact,) = (memories := team.memories(user_id="u")).list()
     memories.delete(fact.id)
-    assert "Likes tea." in team.thread("t").steps()[-1].input["messages"][0]["content"]
+    assert "Likes tea." in team.thread("t").steps()[-1].input["messages"][-3]["content"]
     assert_replays(team, "t")
     assert memories.list() == []
 
@@ -317,3 +319,17 @@ def test_members_chosen_from_the_files_are_chosen_again(stage):
     team = stage.team("team", lambda ctx: [members[ctx.files[0].name]], mode="pipeline")
     team.run("Look.", thread_id="t", files=[File(b"\x89PNG\r\n\x1a\n", "a.png")])
     assert_replays(team, "t")
+
+
+def test_a_change_to_our_own_wording_is_no_divergence(stage, monkeypatch):
+    def build():
+        worker = stage.agent("a", "look()", call("look"), "A.", tools=[stage.tool("look")])
+        lead = [delegate("nobody"), delegate("a"), "Done.", "Good, but...", "OK"]
+        return stage.team("team", [worker], *lead, mode=Coordinate(review=True))
+
+    build().run("Go", thread_id="t")
+    for name in ("MEMBER", "MEMBERS_SEE", "REVIEW", "PASS_OR_SEND_BACK", "CALL_IT"):
+        monkeypatch.setattr(wording, name, f"Other words. {getattr(wording, name)}")
+    monkeypatch.setitem(wording.REPORT_TOOL["function"], "description", "Other words.")
+    assert_replays(build(), "t")
+    assert not build().replace(instructions="Other words.").replay("t").matches

@@ -1,0 +1,180 @@
+"""Runs of chat messages, and how they are joined, measured and cut."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from teamgraph.prompts.telling import result_of_call
+from teamgraph.state.transcript import Transcript
+from teamgraph.state.values import USER, Json, clip, to_bytes, to_json
+from teamgraph.state.work import Call, Said, Turn
+
+BYTES_A_TOKEN = 3
+"""On the safe side for English, code and Chinese alike. What is left over is the reply's room."""
+NEW_MESSAGE = f"\n\n[{USER}] "
+"""What joins a new task to the words of others that come before it."""
+_REPEATING = (
+    "\n\nYou have repeated this same call three times running, with the same result. "
+    "Try something else, or finish."
+)
+
+
+def room_in(window: int) -> int:
+    """How many bytes are sure to fit in a request."""
+    return window * BYTES_A_TOKEN * 9 // 10
+
+
+@dataclass(slots=True)
+class Passage:
+    """Messages that stay together, such as a reply's calls and their results."""
+
+    messages: list[Json] = field(default_factory=list)
+    size: int = 0
+    """In bytes, without the contents of files."""
+    plain: bool = True
+    """Whether no message has files or an echo, so that they can be sent as they are."""
+    files: tuple[Json, ...] = ()
+
+    @classmethod
+    def of(cls, messages: list[Json]) -> Passage:
+        parts = [part for message in messages for part in _parts_of(message.get("content"))]
+        files = tuple(part for part in parts if part["type"] == "file")
+        has_echo = any("echo" in message for message in messages)
+        return cls(messages, len(to_bytes(messages)), not (files or has_echo), files)
+
+    @classmethod
+    def from_user(cls, text: str, files: Sequence[Json] = ()) -> Passage:
+        return cls.of([_user_message(text, files)])
+
+    def copy(self) -> Passage:
+        return Passage(list(self.messages), self.size, self.plain, self.files)
+
+    def extend(self, other: Passage, joint: str = "\n\n") -> None:
+        """Append, joining neighbouring user messages: many templates need roles to alternate."""
+        messages, added = self.messages, other.messages
+        if messages and added and messages[-1]["role"] == added[0]["role"] == "user":
+            old, new = messages[-1]["content"], added[0]["content"]
+            text = joint.join([text_of(old), text_of(new)])
+            messages[-1] = _user_message(text, [*_files_of(old), *_files_of(new)])
+            added = added[1:]
+        messages += added
+        self.size += other.size
+        self.plain &= other.plain
+        self.files += other.files
+
+    def as_text(self) -> str:
+        return "\n".join(map(_as_line, self.messages))
+
+
+def _as_line(message: Json) -> str:
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    calls = [function["name"] + function["arguments"] for function in functions]
+    said = " ".join([text_of(message.get("content", "")), *calls])
+    return f"{message['role']}: {said.strip()}"
+
+
+def _user_message(text: str, files: Sequence[Json] = ()) -> Json:
+    if not files:
+        return {"role": "user", "content": text}
+    words = [{"type": "text", "text": text}] if text else []
+    return {"role": "user", "content": [*words, *files]}
+
+
+def _parts_of(content: Any) -> list[Json]:
+    return content if isinstance(content, list) else []
+
+
+def _files_of(content: Any) -> list[Json]:
+    return [part for part in _parts_of(content) if part["type"] == "file"]
+
+
+def text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text", "") for part in content)
+
+
+def assistant_message(text: str, echo: Json | None = None) -> Json:
+    message: Json = {"role": "assistant"}
+    if text:
+        message["content"] = text
+    if echo:
+        message["echo"] = echo
+    return message
+
+
+def reply_passage(turn: Turn, index: int) -> Passage:
+    """A complete reply of the agent's own, with its calls' results or the objection to it."""
+    reply = turn.replies[index]
+    message = assistant_message(reply.text, reply.echo)
+    if not reply.calls:
+        return Passage.of([message, _user_message(reply.objection or "")])
+    message["tool_calls"] = [_as_tool_call(call) for call in reply.calls]
+    two_before = turn.replies[index - 2 : index] if index >= 2 else []
+    return Passage.of([message, *(_as_result(call, two_before) for call in reply.calls)])
+
+
+def _as_tool_call(call: Call) -> Json:
+    function = {"name": call.name, "arguments": to_json(call.arguments or {})}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _as_result(call: Call, two_before: list[Said]) -> Json:
+    result = result_of_call(call)
+    if two_before and all(repeats(call, reply) for reply in two_before):
+        result += _REPEATING
+    return {"role": "tool", "tool_call_id": call.id, "content": result}
+
+
+def repeats(call: Call, earlier: Said) -> bool:
+    """Whether an earlier reply made this same call, and got the same result."""
+    return any(
+        (other.name, other.arguments) == (call.name, call.arguments)
+        and result_of_call(other) == result_of_call(call)
+        for other in earlier.calls
+    )
+
+
+def summary_at(thread: Transcript, key: str | None, window: int) -> tuple[str, int]:
+    """A summary's text, and how many turns or replies it stands for."""
+    if key is None:
+        return "", 0
+    effect = thread.effects[key]
+    assert effect.output
+    return clip(effect.output["text"], window * BYTES_A_TOKEN // 8), effect.input["covers"]
+
+
+def clipped(passage: Passage, size: int, *, keep: str = "") -> Passage:
+    """Each text, and each call's arguments, cut to `size` bytes with a note.
+
+    The last occurrence of `keep` in a user message stays whole.
+    """
+    messages = []
+    for message in reversed(passage.messages):
+        text = text_of(message.get("content", ""))
+        if len(keep.encode()) * 2 > size and message["role"] == "user" and keep in text:
+            before, _, after = text.rpartition(keep)
+            text, keep = clip(before, size) + keep + clip(after, size), ""
+        else:
+            text = clip(text, size)
+        messages.append(_with_text(message, text, size))
+    return Passage.of(messages[::-1])
+
+
+def _with_text(message: Json, text: str, size: int) -> Json:
+    if message["role"] == "user":
+        return _user_message(text, _files_of(message["content"]))
+    message = message | {"content": text} if text else dict(message)
+    if "tool_calls" in message:
+        message["tool_calls"] = [_clipped_call(call, size) for call in message["tool_calls"]]
+    return message
+
+
+def _clipped_call(call: Json, size: int) -> Json:
+    arguments = call["function"]["arguments"]
+    short = clip(arguments, size)
+    if short == arguments:
+        return call
+    return call | {"function": call["function"] | {"arguments": to_json({"cut": short})}}
