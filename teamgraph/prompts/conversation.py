@@ -207,7 +207,7 @@ class Writer:
         if last.is_complete:
             return
         self._add_notes(conversation, turn, frame_of(self._thread, last))
-        if result := _spoken_result(turn):
+        if result := _spoken_result(turn, is_over=turn.team is not self._team):
             echo = last.echo if result == last.text else None
             conversation.passage.extend(Passage.of([assistant_message(result, echo)]))
 
@@ -296,18 +296,17 @@ class Writer:
 
 def _gave_the_answer(turn: Turn) -> bool:
     assert turn.team
-    return turn.team.ending.get("of") == turn.key and bool(_spoken_result(turn))
+    return turn.team.ending.get("of") == turn.key and bool(_spoken_result(turn, is_over=True))
 
 
-def _spoken_result(turn: Turn) -> str:
-    """The plain reply with which a turn ended, as post-hooks left it."""
-    assert turn.team
-    last = turn.replies[-1]
+def _spoken_result(turn: Turn, *, is_over: bool) -> str:
+    """The plain reply with which a turn ended. Once its team's turn is over, as hooks left it."""
+    team, last = turn.team, turn.replies[-1]
+    assert team
     if last.calls or last.is_complete or turn.outcome is None:
         return ""
-    team = turn.team
-    if team.outcome and team.ending.get("of") == turn.key:
-        return team.outcome.content
-    if team.outcome is None and turn.ending.get("hidden") and team.run.ending:
+    if is_over and team.outcome is None and turn.ending.get("hidden"):
         return ""  # post-hooks never passed it
+    if is_over and team.outcome and team.ending.get("of") == turn.key:
+        return team.outcome.content
     return turn.outcome.content

@@ -223,9 +223,8 @@ class Reteller:
             return self.screen(turn.task, turn)
         is_first = turn is slot.turns[0]
         results, said, last = self._context(turn, size)
-        if self._replaces_request(turn):
-            own_task = self.screen(turn.task, turn)
-            return "\n\n".join([*results, *said, *(last if is_first else []), own_task])
+        if turn.rewritten and self.screen is _unscreened:  # the request has passed no hook
+            return "\n\n".join([*results, *said, *(last if is_first else []), turn.task])
         request = self.assignment(team, with_request=with_request, size=size)
         task = "" if slot.terms.get("review") and not is_first else self._slot_task(turn)
         if task and (task == request or not with_request):
@@ -256,12 +255,6 @@ class Reteller:
         if turn.outcome is None or turn.ending.get("then") != USER:
             return []
         return [f"[{turn.member} to {USER}] {turn.outcome.content}"]
-
-    def _replaces_request(self, turn: Turn) -> bool:
-        """Whether what pre-hooks made of a turn's task is shown in place of the request."""
-        assert turn.slot
-        is_the_request = turn is turn.slot.turns[0] and "task" not in turn.terms
-        return turn.rewritten and (is_the_request or self.screen is _unscreened)
 
     def _slot_task(self, turn: Turn) -> str:
         assert turn.slot and turn.team

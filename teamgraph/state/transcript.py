@@ -239,7 +239,7 @@ class Transcript:
             case "summary":
                 self.summaries[effect.input["scope"]].append(effect)
             case "hook" if effect.input["when"] == "pre":
-                turn.task, turn.unvetted = body.get("text", turn.task), False
+                turn.task, turn.unvetted = str(body.get("text", turn.task)), False
                 turn.rewritten |= "text" in body
                 forms = (digest(text.encode()) for text in (effect.input["text"], turn.task))
                 turn.screened = dict.fromkeys([*turn.screened, *forms], turn.task)
