@@ -8,7 +8,9 @@ from teamgraph.testing import ScriptedModel, call
 
 researcher = Agent("researcher", role="Finds facts")
 writer = Agent("writer", role="Writes from facts")
-team = Team("report", [researcher, writer], mode=Tasks(max_iterations=3), model="openai:gpt-6.1-terra")
+team = Team(
+    "report", [researcher, writer], mode=Tasks(max_iterations=3), model="openai:gpt-6.1-terra"
+)
 
 if __name__ == "__main__":
     plan = [

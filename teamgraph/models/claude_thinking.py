@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from teamgraph.state.values import Json, storable
+from teamgraph.state.values import Json, to_bytes
 
 
 class ThinkingHistory:
@@ -44,4 +44,4 @@ def _canonical(value: object) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except TypeError:  # a lone surrogate, or a huge number
-        return _canonical(storable(value))
+        return to_bytes(value, sort_keys=True)

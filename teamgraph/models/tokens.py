@@ -3,7 +3,7 @@
 import orjson
 
 from teamgraph.models.base import Reply, Request
-from teamgraph.state.values import storable
+from teamgraph.state.values import to_bytes
 
 BYTES_PER_TOKEN = 4
 
@@ -23,4 +23,4 @@ def _tokens(value: object) -> int:
     try:
         return len(orjson.dumps(value, default=str)) // BYTES_PER_TOKEN
     except TypeError:  # a lone surrogate, or a huge number
-        return _tokens(storable(value))
+        return len(to_bytes(value)) // BYTES_PER_TOKEN

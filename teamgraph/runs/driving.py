@@ -48,7 +48,7 @@ class LoopHost:
     async def approval(self, state: Json, config: RunnableConfig) -> None:
         attempt = self._attempt
         if attempt.held:  # it has just come to rest; a resumed attempt has tried nothing yet
-            interrupt([requirement.to_dict() for requirement in attempt.run.requirements])
+            interrupt([requirement.id for requirement in attempt.run.requirements])
         await go_on(attempt)
 
     def abandon(self, state: Json) -> None:

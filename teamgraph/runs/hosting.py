@@ -1,6 +1,7 @@
 """A team's graph in a user's own LangGraph program, with their checkpointer or none."""
 
 import dataclasses
+import json
 from collections import OrderedDict
 from typing import Any
 
@@ -26,7 +27,7 @@ from teamgraph.runs.ending import go_on, let_go, result_or_raise
 from teamgraph.runs.orders import Order
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Requirement
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, to_json
 from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
@@ -110,7 +111,7 @@ class GraphHost:
         refusal: TeamGraphError | None = None
         while True:
             try:
-                value = interrupt([_for_interrupt(asked) for asked in run.requirements])
+                value = interrupt(_for_checkpoint([*map(_for_interrupt, run.requirements)]))
             except GraphInterrupt:
                 if refusal is None:
                     raise
@@ -201,3 +202,12 @@ class GraphHost:
             journal, self._team, deps=None, user_id=None
         )
         return attempt
+
+
+def _for_checkpoint(value: Any) -> Any:
+    """LangGraph's checkpoints stop at 64 bits, so a longer integer is shown as text."""
+
+    def integer(text: str) -> int | str:
+        return int(text) if -(2**63) <= int(text) < 2**64 else text
+
+    return json.loads(to_json(value), parse_int=integer)

@@ -9,6 +9,7 @@ from teamgraph.errors import Blocked, InvalidInput, ModelError
 from teamgraph.nodes.attempt import Attempt, Hold, Work
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.turns import next_hop, next_reply_key
+from teamgraph.nodes.user_input import check_stored_arguments
 from teamgraph.prompts.frame import LAYOUT, Frame
 from teamgraph.prompts.inputs import input_of
 from teamgraph.prompts.system import Prompt
@@ -158,7 +159,7 @@ class Playback(Attempt):
         try:
             if (tool := self.seat(turn).tools.get(name)) is None:
                 raise InvalidInput(f"{turn.member} no longer has it.")
-            tool.signature.parse(arguments)
+            check_stored_arguments(tool, arguments)
         except Exception as error:  # a user's validator may raise anything
             reason = f"{name} cannot be called as it was: {error}"
             self._tape.differs(effect.key, reason, arguments, None)

@@ -53,13 +53,21 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
                 f"injects only InjectedToolCallId. {_USE_CONTEXT}"
             )
 
-    async def invoke(**arguments: Any) -> Any:
+    def input_of(arguments: Json) -> Json:
         given = {k: v for k, v in arguments.items() if k not in (*injected, _CONTEXT)}
         if call_ids:
             call_id = arguments[_CONTEXT].call_id
             given = {"type": "tool_call", "name": source.name, "id": call_id, "args": given}
-        return _content(await source.ainvoke(given))
+        return given
 
+    async def call_async(**arguments: Any) -> Any:
+        return _content(await source.ainvoke(input_of(arguments)))
+
+    def call_sync(**arguments: Any) -> Any:
+        return _content(source.invoke(input_of(arguments)))
+
+    # A sync tool runs on a thread of ours, so that a run can wait for it after a cancel.
+    invoke = call_async if _is_async(source) else call_sync
     context = (_CONTEXT,) if call_ids else ()
     model = source.tool_call_schema
     if isinstance(model, dict):
@@ -68,6 +76,15 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
     schema.pop("description", None)
     parse = lenient(TypeValidator(model).checked, schema)
     return invoke, Signature(source.description, schema, parse, context)
+
+
+def _is_async(source: Any) -> bool:
+    from langchain_core.tools import BaseTool
+
+    if hasattr(source, "coroutine"):
+        return source.coroutine is not None
+    kind = type(source)
+    return kind._arun is not BaseTool._arun or kind.ainvoke is not BaseTool.ainvoke
 
 
 def _is_required(source: Any, name: str, written: inspect.Signature) -> bool:

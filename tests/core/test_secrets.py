@@ -101,6 +101,7 @@ def test_each_kind_of_secret_arrives_and_is_kept_nowhere(
     result = team.print_response(approval.approve(), thread_id="t")
     assert got == [WORD] and f"refused '{MASK}'" in result.content
     assert_nowhere(team, tmp_path, decision, pprint.pformat(decision), capsys.readouterr())
+    assert_replays(team, team.thread("t"))
 
 
 def signature_with(name, kind):

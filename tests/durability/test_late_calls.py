@@ -1,6 +1,7 @@
 """A sync tool that outlives a cancel or a timeout is waited for, and never runs twice at once."""
 
 import pytest
+from langchain_core.tools import StructuredTool
 from support.processes import until
 from support.teams import PATIENCE, echo, first
 
@@ -56,6 +57,18 @@ def test_going_on_waits_for_the_call_and_takes_its_result(stage, task, idempoten
     assert stage.ran == ["pay"]
     assert_replays(team, team.thread("t"))
     assert team.run("Once more.", thread_id="t").state == {"paid": [1, 1]}
+
+
+def test_going_on_waits_for_a_sync_langchain_tool(stage):
+    gate = stage.gate()
+    pay = StructuredTool.from_function(
+        stage.tool("pay", gate.hold).function, name="pay", description="Pay."
+    )
+    team = stage.team("team", [stage.agent("a", first(call("pay")), tools=[pay])], mode="swarm")
+    cancel(team, started(team, "Go.", gate, calls=1))
+    running = started(team, None, gate, calls=2)
+    gate.open()
+    assert running.result(PATIENCE).content == "ok" and stage.ran == ["pay"]
 
 
 def test_a_result_that_came_meanwhile_still_passes_the_hooks(stage):

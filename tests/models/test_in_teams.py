@@ -89,7 +89,9 @@ def test_a_fallback_learns_a_window_from_an_overflow(server):
     down = server.model("down", lambda _: OSError("Down"))
     team = Team("team", [Agent("a")], mode="pipeline", model=[down, small])
 
-    assert team.run("word " * 2000).content == "Short"
+    for _ in range(4):
+        assert team.run("word " * 150, thread_id="t").content == "Short"
+    assert team.seats.model.context_window == 500
 
 
 def test_langchain_fakes_as_lead_and_member():

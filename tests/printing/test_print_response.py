@@ -121,7 +121,7 @@ def test_a_pipe_gets_plain_lines(capsys):
         "billing ✓ finished",
         "It is **on its way**.",
     ]
-    assert ending.startswith(f"Completed (4 model calls, {result.usage.total_tokens} tokens")
+    assert ending.startswith(f"Completed (4 model calls, {result.usage.total_tokens:,} tokens")
     assert result.thread_id in ending
 
 

@@ -283,6 +283,6 @@ def test_a_result_gives_its_text_and_its_data_once_each(stdio):
 
 
 def test_arguments_reach_the_server_as_the_model_meant_them(shop):
-    team, model = team_with(shop, call("echo", numbers="[4, 5]", more=None))
+    team, model = team_with(shop, call("echo", numbers="[4, 9400111899223197428490]", more=None))
     team.run("Go")
-    assert results(model) == ["4\n5\n7"]
+    assert results(model) == ["4\n9400111899223197428490\n7"]

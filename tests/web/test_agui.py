@@ -122,3 +122,13 @@ def test_every_mode_nested_keeps_to_the_protocol(run, serve):
         told = run(web, "Go", team=mode)
         assert told["messages"][-1]["content"] == told["events"][-1]["result"]
         assert any("parentSubagentRunId" in e for e in of_type(told, "SUBAGENT_STARTED"))
+
+
+def test_a_request_that_came_with_earlier_messages_can_be_repeated(web, shop):
+    said = ("user", "Hi"), ("assistant", "Hello"), ("user", "say again")
+    messages = [{"id": text, "role": role, "content": text} for role, text in said]
+    body = {"threadId": "t", "runId": "r", "messages": messages, "tools": [], "context": []}
+    for _ in range(2):
+        reply = web.post("/api/teams/shop/ag-ui", json=body | {"state": {}, "forwardedProps": {}})
+        assert "RUN_FINISHED" in reply.text
+    assert len(shop.team.thread("t").messages) == 2

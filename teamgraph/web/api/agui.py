@@ -31,7 +31,9 @@ async def run_agent(request: Request) -> Response:
         with blaming("resume"):
             job = await thread.decide(await _decisions(thread, given.resume), state=state)
     else:
-        task = _task(given, is_new=thread is None)
+        # A retry of the request that began the thread must give the same task again.
+        is_first = thread is None or (await thread.read()).thread.runs[0].id == given.run_id
+        task = _task(given, is_new=is_first)
         with blaming("messages"):
             job = await visitor.start(
                 listed, task, given.thread_id, run_id=given.run_id, state=state

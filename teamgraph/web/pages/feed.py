@@ -7,22 +7,11 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.narration import STRIDE
-from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import USER, Json
 from teamgraph.web.drafts import Drafts
 
 _WHILE = {"paused": "waiting", "queued": "waiting", "interrupted": "interrupted"}
 """What unfinished work reads, by its thread's status."""
-
-
-def secret_fields(requirement: Requirement) -> set[str]:
-    """Those that are typed unseen."""
-    return {
-        name
-        for name, schema in requirement.fields.items()
-        if "password" in name.lower()
-        or any(kind.get("format") == "password" for kind in schema.get("anyOf", [schema]))
-    }
 
 
 @dataclass(eq=False, slots=True)
@@ -162,7 +151,7 @@ class Feed:
 
     def _on_requirement(self, event: events.Required) -> None:
         requirement = event.requirement
-        self._secrets |= {(requirement.tool, name) for name in secret_fields(requirement)}
+        self._secrets |= {(requirement.tool, name) for name in requirement.secret_fields}
         detail = {"requirement": requirement, "decision": None}
         self._asks[requirement.id] = self._add(event, "asked", status="open", detail=detail)
 

@@ -4,12 +4,12 @@ import math
 import mimetypes
 from typing import Any, Self
 
-import orjson
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
 
 from teamgraph.runs.orders import MAX_FILES
 from teamgraph.state.files import File
+from teamgraph.state.values import from_json
 from teamgraph.web.guard import MAX_BODY
 from teamgraph.web.problems import Problem
 
@@ -60,8 +60,8 @@ class Form:
 
     def json(self, name: str, label: str) -> Any:
         try:
-            return orjson.loads(self.text(name))
-        except orjson.JSONDecodeError as error:
+            return from_json(self.text(name))
+        except ValueError as error:
             raise Problem(400, f"{label} must be JSON: {error}.", field=name) from None
 
     def files(self) -> list[File]:

@@ -19,7 +19,7 @@ from teamgraph.state.work import Run
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.drafts import Draft
 from teamgraph.web.pages import panel
-from teamgraph.web.pages.feed import Feed, secret_fields
+from teamgraph.web.pages.feed import Feed
 from teamgraph.web.rendering import render
 from teamgraph.web.site import thread_at
 from teamgraph.web.streams import event_stream, frame, last_event_id, seq_in
@@ -69,7 +69,7 @@ class LiveView:
         if stamp != self._stamp:
             seats, self._stamp = self.thread.seats(), stamp
             facts = {"status": status, "run": journal.thread.run, "seats": seats}
-            masking = {"masked": self.feed.masked, "secret_fields": secret_fields}
+            masking = {"masked": self.feed.masked}
             self._regions = {
                 "state": self._render("state", **facts),
                 "cards": self._render("cards", requirements=requirements, **masking, **facts),

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.errors import ThreadBusy, ThreadPaused
-from teamgraph.spec.mode import mentions
+from teamgraph.spec.mentions import after_mention, mentions
 from teamgraph.state.values import to_json
 from teamgraph.web.addresses import full_link, link
 from teamgraph.web.options import ThreadOptions
@@ -29,7 +29,7 @@ def addressed(text: str, teams: list[Listed]) -> tuple[Listed | None, str]:
     """The team that the text starts by mentioning, if it does, and the rest of the text."""
     by_name = {listed.name: listed for listed in teams}
     for name in mentions(text, by_name, at_start=True):
-        return by_name[name], text.lstrip()[len(name) + 1 :].lstrip(" \n,:")
+        return by_name[name], after_mention(text, name)
     return None, text
 
 
