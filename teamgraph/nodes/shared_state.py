@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from teamgraph.errors import InvalidInput, TeamGraphError
 from teamgraph.state.user_state import Change, changes_between, checked_copy
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, storable
 
 _ABSENT = object()
 _WAIT_FOR_A_WRITE = 0.05
@@ -100,7 +100,8 @@ class StateSession:
             if name in leaving:
                 continue
             try:
-                after[name] = checked_copy(name, value)
+                copy = checked_copy(name, value)
+                after[storable(name)] = copy
             except InvalidInput as problem:
                 problems.append(str(problem))
                 dict.pop(live, name)

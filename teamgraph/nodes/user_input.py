@@ -8,7 +8,8 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.json_schemas import schema_checker, standing_alone
+from teamgraph.spec.json_schemas import standing_alone
+from teamgraph.spec.signatures import Signature
 from teamgraph.spec.tool import Tool
 from teamgraph.state.secrets import MASK, is_secret_field, masked
 from teamgraph.state.values import Json
@@ -109,7 +110,7 @@ def user_values(fields: Sequence[str], answer: Any) -> Json:
 
 def check_model_arguments(tool: Tool, arguments: Json) -> None:
     """Check all but what a person fills in."""
-    check = schema_checker(tool.parameters | {"additionalProperties": False})
+    check = Signature.from_schema("", tool.parameters | {"additionalProperties": False}).parse
     check(without(arguments, tool.user_input))
 
 

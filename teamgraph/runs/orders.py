@@ -123,7 +123,13 @@ def _read_state(state: object) -> Json | None:
         raise InvalidInput(
             f"`state` must be a JSON object, not {type(state).__name__}. Pass live objects as deps."
         )
-    return {name: checked_copy(name, value) for name, value in state.items()}
+    try:
+        copy = {name: checked_copy(name, value) for name, value in state.items()}
+    except InvalidInput as error:
+        raise InvalidInput(f"`state` must be a JSON object. {error}") from None
+    if storable(copy) != state:
+        raise InvalidInput("`state` must be a JSON object, and its text has lone surrogates.")
+    return copy
 
 
 def _read_files(files: Any) -> list[File]:

@@ -15,7 +15,10 @@ MAX_DEPTH = 100
 
 
 def checked_copy(name: object, value: Any) -> Any:
-    """A copy of `state[name]`. Raises `InvalidInput` unless it would be read back as it is."""
+    """A copy of `state[name]`. Raises `InvalidInput` unless it would be read back as it is.
+
+    As in any text that is stored, a lone surrogate becomes U+FFFD.
+    """
     try:
         _check_key(name)
         return _copy(value, MAX_DEPTH)
@@ -28,8 +31,7 @@ def checked_copy(name: object, value: Any) -> Any:
 
 def _copy(value: Any, depth: int) -> Any:
     if isinstance(value, str):
-        _check_text(value)
-        return value
+        return storable(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"it holds {value}")
     if value is None or isinstance(value, int):
@@ -49,13 +51,7 @@ def _copy(value: Any, depth: int) -> Any:
 def _check_key(key: object) -> str:
     if not isinstance(key, str):
         raise ValueError(f"the key {key!r} is not text")
-    _check_text(key)
-    return key
-
-
-def _check_text(text: str) -> None:
-    if not text.isascii() and storable(text) != text:
-        raise ValueError("it holds a lone surrogate")
+    return str(storable(key))
 
 
 class Change(NamedTuple):

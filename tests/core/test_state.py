@@ -138,7 +138,6 @@ NOT_JSON = [
     (1, 2),
     b"bytes",
     Decimal("1.10"),
-    "\ud800",
     nested(210),
     object(),
 ]
