@@ -21,7 +21,7 @@ from psycopg import sql
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.feed import Feed, News
 from teamgraph.checkpoints.postgres import PostgresDriver
-from teamgraph.checkpoints.postgres_pool import Connection, Pool
+from teamgraph.checkpoints.postgres_pool import SCHEMA, Connection, Pool, server_pid
 from teamgraph.errors import StoreError
 from teamgraph.state import events
 
@@ -85,6 +85,8 @@ class PostgresFeed(Feed):
         while True:
             try:
                 with contextlib.closing(Pool(self._address).take()) as connection:
+                    if not self._address.can_listen(connection):
+                        return  # and is not started again: followers read the journal
                     self._converse(_Line(connection))
             except (psycopg.Error, StoreError):
                 time.sleep(0.5)  # meanwhile, followers read the journal
@@ -157,7 +159,8 @@ class _Line:
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        [(self._prefix,)] = connection.execute("select channel from teamgraph_format")
+        [(self._prefix,)] = connection.execute(f"select channel from {SCHEMA}.teamgraph_format")
+        self._pid = server_pid(connection)
         self._listening: set[int] = set()
         self._parts: list[str] = []
 
@@ -190,7 +193,7 @@ class _Line:
     def received(self) -> Iterator[tuple[int, Any]]:
         """What other processes have sent."""
         for notification in list(self.connection.notifies(timeout=0)):
-            if notification.pid != self.connection.info.backend_pid:
+            if notification.pid != self._pid:
                 to_come, _, part = notification.payload.partition(" ")
                 self._parts.append(part)
                 if to_come == "0":

@@ -17,7 +17,7 @@ from psycopg.pq import TransactionStatus
 
 from teamgraph.background import in_thread
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
-from teamgraph.checkpoints.postgres_pool import Address, Connection, Pool
+from teamgraph.checkpoints.postgres_pool import Address, Connection, Pool, local_settings
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
@@ -88,11 +88,11 @@ class PostgresDriver(Driver):
             return self._pool
 
     def _commit(self, statements: Sequence[Statement], retries: int) -> list[Row]:
-        pool = self._current_pool()
+        pool, settings = self._current_pool(), _settings()
         while True:
             connection = pool.take()
             try:
-                return _execute(connection, statements)
+                return _execute(connection, [*settings, *statements], len(settings))
             except psycopg.Error:
                 if not (retries and connection.broken):
                     raise
@@ -119,7 +119,7 @@ class _Transaction:
 
     def __init__(self, finish: Callable[..., Awaitable[Any]], connection: Connection) -> None:
         self._finish, self._connection = finish, connection
-        self._unsent: list[Statement] = [("begin", ())]
+        self._unsent: list[Statement] = [("begin", ()), *_settings()]
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
         statements, self._unsent = [*self._unsent, (sql, values)], []
@@ -130,7 +130,11 @@ class _Transaction:
         self._unsent += statements
 
 
-def _execute(connection: Connection, statements: Sequence[Statement], wanted: int = 0) -> list[Row]:
+def _settings() -> list[Statement]:
+    return [(sql, ()) for sql in local_settings()]
+
+
+def _execute(connection: Connection, statements: Sequence[Statement], wanted: int) -> list[Row]:
     """Send statements as one message, and return the rows of one of them.
 
     The server reads the whole message, and then runs it as a transaction. In pipeline mode, a

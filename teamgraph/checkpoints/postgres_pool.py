@@ -5,6 +5,8 @@ import re
 import selectors
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -39,15 +41,36 @@ _DEFAULTS: dict[str, Any] = {
     "tcp_user_timeout": 25_000,
     "fallback_application_name": "teamgraph",
 }
-_SESSION = """
-set search_path = {schema};
-set default_transaction_isolation = 'read committed';
-set idle_in_transaction_session_timeout = '{idle}s';
-set lock_timeout = '{busy}s';
-set jit = off;
-select set_config('synchronous_commit', 'on', false)
-where current_setting('synchronous_commit') = 'off'
-"""
+
+
+def local_settings() -> list[str]:
+    """The statements that each transaction starts with.
+
+    No setting may outlast one: a pooler can lend the server's connection to anyone afterwards.
+    """
+    return [
+        "set transaction isolation level read committed",
+        f"set local search_path = {SCHEMA}",
+        f"set local idle_in_transaction_session_timeout = '{IDLE_TIMEOUT}s'",
+        f"set local lock_timeout = '{_BUSY_TIMEOUT}s'",
+        "set local jit = off",
+        "select set_config('synchronous_commit', 'on', true)"
+        " where current_setting('synchronous_commit') = 'off'",
+    ]
+
+
+@contextmanager
+def transaction(connection: Connection) -> Iterator[None]:
+    """A transaction with our settings."""
+    with connection.transaction():
+        connection.execute(";".join(local_settings()))
+        yield
+
+
+def server_pid(connection: Connection) -> int:
+    """The id of the server's process. A pooler makes up the one in `connection.info`."""
+    [(pid,)] = connection.execute("select pg_backend_pid()")
+    return int(pid)
 
 
 class _FlagDumper(IntDumper):
@@ -71,7 +94,13 @@ class Address:
     """A parsed URL. Its `name`, and any error about it, leave out the password."""
 
     def __init__(self, url: str) -> None:
-        url, self.pool_size = _without_pool_size(url)
+        url, size = _without("pool_size", url, str(SIZE))
+        if not re.fullmatch("[0-9]{1,4}", size) or int(size) < 2:
+            raise StoreError("The pool_size in the store's URL must be a number from 2 to 9999.")
+        self.pool_size = int(size)
+        url, self._pool_mode = _without("pool_mode", url, "transaction")
+        if self._pool_mode not in ("session", "transaction"):
+            raise StoreError("The pool_mode in the store's URL must be session or transaction.")
         try:
             self.parameters: dict[str, Any] = conninfo_to_dict(url)
             flaw = self._flaw()
@@ -93,6 +122,13 @@ class Address:
         """The keywords for `psycopg.connect`."""
         return {**_DEFAULTS, **self.parameters, "client_encoding": "utf8"}
 
+    def can_listen(self, connection: Connection) -> bool:
+        """Not through a pooler in transaction mode, whose other clients would get the news.
+
+        A pooler does not tell its mode, so that one is assumed unless the URL says otherwise.
+        """
+        return self._pool_mode == "session" or server_pid(connection) == connection.info.backend_pid
+
     def _parts(self) -> list[str]:
         return [self.parameters.get(key, "") for key in ("user", "host", "port", "dbname")]
 
@@ -105,13 +141,12 @@ class Address:
         return None if re.fullmatch("[0-9,]*", port) else "its port is not a number"
 
 
-def _without_pool_size(url: str) -> tuple[str, int]:
-    """The setting is ours, and libpq would refuse it."""
-    if not (found := re.search("(?<=[?&])pool_size=([^&@]*)(?:&|$)", url)):
-        return url, SIZE
-    if not re.fullmatch("[0-9]{1,4}", found[1]) or int(found[1]) < 2:
-        raise StoreError("The pool_size in the store's URL must be a number from 2 to 9999.")
-    return (url[: found.start()] + url[found.end() :]).rstrip("?&"), int(found[1])
+def _without(setting: str, url: str, default: str) -> tuple[str, str]:
+    """The rest of the URL, and the value of a setting of ours, which libpq would refuse."""
+    found = re.search(f"(?<=[?&]){setting}=([^&@]*)(?:&|$)", url)
+    if not found:
+        return url, default
+    return (url[: found.start()] + url[found.end() :]).rstrip("?&"), found[1]
 
 
 class Pool:
@@ -194,9 +229,9 @@ def _open(address: Address) -> Connection:
         cursor_factory=psycopg.ClientCursor,
     )
     try:
-        connection.execute(_SESSION.format(schema=SCHEMA, idle=IDLE_TIMEOUT, busy=_BUSY_TIMEOUT))
-        if _missing_scripts(connection, address.name):
-            _migrate(connection, address.name)
+        with transaction(connection):
+            if _missing_scripts(connection, address.name):
+                _migrate(connection, address.name)
     except BaseException:
         connection.close()
         raise
@@ -221,12 +256,11 @@ def _missing_scripts(connection: Connection, name: str) -> list[str]:
 
 
 def _migrate(connection: Connection, name: str) -> None:
-    with connection.transaction():
-        connection.execute(f"select pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        scripts = _missing_scripts(connection, name)  # another process may have got here first
-        # `if not exists` would ask for a right that the owner of a ready-made schema can lack.
-        if not connection.execute("select from pg_namespace where nspname = %s", [SCHEMA]).rowcount:
-            connection.execute(f"create schema {SCHEMA}")
-        for script in scripts:
-            connection.execute(script)
-        connection.execute(f"update teamgraph_format set version = {FORMAT_VERSION}")
+    connection.execute(f"select pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    scripts = _missing_scripts(connection, name)  # another process may have got here first
+    # `if not exists` would ask for a right that the owner of a ready-made schema can lack.
+    if not connection.execute("select from pg_namespace where nspname = %s", [SCHEMA]).rowcount:
+        connection.execute(f"create schema {SCHEMA}")
+    for script in scripts:
+        connection.execute(script)
+    connection.execute(f"update teamgraph_format set version = {FORMAT_VERSION}")

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import hashlib
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from teamgraph.background import end_tasks
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.postgres import PostgresDriver
-from teamgraph.checkpoints.postgres_pool import SCHEMA, Pool
+from teamgraph.checkpoints.postgres_pool import Connection, Pool, local_settings, transaction
 from teamgraph.errors import StoreError
 from teamgraph.workers.jobs import Job
 
@@ -45,8 +45,9 @@ class PostgresQueue:
         self._db = db
         self._connector = PsycopgConnector(
             # Its check would double the round trips, and a failed call is tried again anyway.
-            pool_factory=lambda check, **settings: AsyncConnectionPool(**settings),
-            kwargs=db.address.settings,
+            pool_factory=lambda check, **settings: _Connections(**settings),
+            # A prepared statement would stay behind on a pooler's connection.
+            kwargs=db.address.settings | {"prepare_threshold": None},
             configure=_configure,
             min_size=0,
             max_size=1,
@@ -62,10 +63,17 @@ class PostgresQueue:
     async def open(self, on_job: Callable[[], None]) -> None:
         await self._db.rows("select 1")  # our own driver says best why a database is out of reach
         with self._reporting():
-            await asyncio.to_thread(_install, Pool(self._db.address))
+            can_listen = await asyncio.to_thread(self._set_up)
             await self._connector.open_async()
             await self._jobs.prune_stalled_workers(_FORGOTTEN_AFTER)
-        self._listening = asyncio.create_task(self._listen(on_job))
+        if can_listen:
+            self._listening = asyncio.create_task(self._listen(on_job))
+
+    def _set_up(self) -> bool:
+        """Install the queue, and say whether it can be listened to."""
+        with contextlib.closing(Pool(self._db.address).take()) as connection:
+            _install(connection)
+            return self._db.address.can_listen(connection)
 
     async def fetch(self, teams: Collection[str]) -> Job | None:
         queues = [hashlib.md5(team.encode(), usedforsecurity=False).hexdigest() for team in teams]
@@ -129,17 +137,24 @@ class PostgresQueue:
             raise StoreError(f"Cannot use the queue in {self._db.name}: {cause}.") from None
 
 
+class _Connections(AsyncConnectionPool[Any]):
+    """Each use of a connection is one transaction, with our settings."""
+
+    @contextlib.asynccontextmanager
+    async def connection(self, timeout: float | None = None) -> AsyncIterator[Any]:
+        async with super().connection(timeout) as connection:  # it commits at the end
+            await connection.execute(";".join(["begin", *local_settings()]))
+            yield connection
+
+
 async def _configure(connection: psycopg.AsyncConnection[Any]) -> None:
-    await connection.set_autocommit(True)  # or a frozen worker could hold a job's lock for ever
-    await connection.execute(
-        f"set search_path = {SCHEMA}; set default_transaction_isolation = 'read committed'"
-    )
+    await connection.set_autocommit(True)  # so that `begin` travels with the settings
 
 
-def _install(pool: Pool) -> None:
+def _install(connection: Connection) -> None:
     """Make Procrastinate's tables beside ours, or apply the migrations of a newer release."""
     migrations = sorted(Path(SchemaManager.get_migrations_path()).glob("*.sql"))
-    with contextlib.closing(pool.take()) as connection, connection.transaction():
+    with transaction(connection):
         connection.execute(f"select pg_advisory_xact_lock({_INSTALL_LOCK})")
         [(applied,)] = connection.execute(
             "select obj_description(to_regclass('procrastinate_jobs'), 'pg_class')"
