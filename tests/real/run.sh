@@ -1,21 +1,27 @@
 #!/bin/sh
-# Tests against llama.cpp's real server. The first run fetches it, and a 270 MB model, into .cache/.
+# Tests against real llama.cpp and Ollama servers. The first run fetches them, and a 270 MB
+# model, into .cache/.
 set -eu
 cd "$(dirname "$0")/../.."
 cache=$PWD/.cache/real
 mkdir -p "$cache"
 
-LLAMA_SERVER=${LLAMA_SERVER:-$cache/llama/bin/llama-server}
-if [ ! -x "$LLAMA_SERVER" ]; then
+# Usage: install PACKAGE FOLDER VARIABLE
+install() {
     if ! command -v micromamba >/dev/null; then
-        echo "These tests get llama.cpp from conda-forge with micromamba, which is not installed." >&2
+        echo "These tests get $1 from conda-forge with micromamba, which is not installed." >&2
         echo "Install it (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)," >&2
-        echo "or set LLAMA_SERVER to the path of your own llama-server." >&2
+        echo "or set $3 to the path of your own program." >&2
         exit 1
     fi
-    [ "$(uname)" = Linux ] && build='llama.cpp=*=cpu*' || build=llama.cpp
-    micromamba create --yes --quiet --prefix "$cache/llama" --channel conda-forge "$build"
-fi
+    [ "$(uname)" = Linux ] && build="$1=*=cpu*" || build=$1
+    micromamba create --yes --quiet --prefix "$cache/$2" --channel conda-forge "$build"
+}
+
+LLAMA_SERVER=${LLAMA_SERVER:-$cache/llama/bin/llama-server}
+[ -x "$LLAMA_SERVER" ] || install llama.cpp llama LLAMA_SERVER
+OLLAMA=${OLLAMA:-$cache/ollama/bin/ollama}
+[ -x "$OLLAMA" ] || install ollama ollama OLLAMA
 
 SMALL_MODEL=$cache/small.gguf
 if [ ! -f "$SMALL_MODEL" ]; then
@@ -26,5 +32,5 @@ if [ ! -f "$SMALL_MODEL" ]; then
     rm -rf "$cache/convert"
 fi
 
-export LLAMA_SERVER SMALL_MODEL
-exec python -m pytest tests/real/on_llama_cpp.py "$@"
+export LLAMA_SERVER OLLAMA SMALL_MODEL
+exec nice python -m pytest tests/real/on_llama_cpp.py tests/real/on_ollama.py "$@"

@@ -1,4 +1,4 @@
-"""Write SmolLM2-135M-Instruct as a GGUF file for llama.cpp's server. Usage: small_model.py OUT
+"""Write SmolLM2-135M-Instruct as a GGUF file for llama.cpp and Ollama. Usage: small_model.py OUT
 
 The model is far too small to work well in a team. That is its use: behind a real
 OpenAI-compatible server it gives real streams, usage figures, errors and bad answers.
