@@ -13,6 +13,7 @@ import pytest
 from teamgraph import Agent, Team
 from teamgraph.errors import ContextOverflow
 from teamgraph.models import OpenAIChat, OpenAIResponses, Request
+from teamgraph.testing import ScriptedModel
 
 WINDOW = 1024
 both_apis = pytest.mark.parametrize("api", [OpenAIChat, OpenAIResponses])
@@ -109,11 +110,13 @@ async def test_a_real_overflow_states_the_window(llama, api):
     assert caught.value.window == WINDOW
 
 
-def test_a_team_recovers_from_a_real_overflow(llama):
-    model = llama.model()
-    team = Team("desk", [Agent("reader")], mode="pipeline", model=model)
+def test_a_team_recovers_from_a_real_overflow(llama, tmp_path):
+    scripted, model = ScriptedModel(lambda request: "Noted."), llama.model()
+    team = Team("desk", [Agent("reader")], mode="pipeline", model=scripted, store=tmp_path / "db")
+    for _ in range(8):
+        team.run("The sea is wide. " * 30, thread_id="t")
 
-    result = team.run("The sea is wide. " * 1000 + "What is the capital of France?")
+    result = team.replace(model=model).run("What is the capital of France?", thread_id="t")
 
     assert (result.status, model.context_window) == ("completed", WINDOW)
     assert result.content
