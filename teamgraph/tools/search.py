@@ -1,20 +1,22 @@
 """A tool that searches the web through the provider of your choice."""
 
 import asyncio
+import functools
 import html
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import orjson
 from pydantic import Field
 
 from teamgraph.background import call
-from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, suggest
+from teamgraph.errors import DefinitionError, InvalidInput, RateLimited, TeamGraphError, suggest
 from teamgraph.models.redaction import keep_out_of_logs, redact
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.state.values import Json, clip
+from teamgraph.state.values import Json, clip, from_json
+from teamgraph.tools.pacing import Pacer
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting
 
 Results = Sequence[Mapping[str, str]]
@@ -85,7 +87,7 @@ class WebSearch(Toolkit):
     Args:
         provider: `brave`, `tavily`, `searxng`, or your own function of `(query, count)` that
             returns dicts with `title`, `url` and `snippet`. Left out, it is the first of those
-            three whose environment variable is set.
+            three whose environment variable is set. A function may raise `RateLimited` to wait.
         api_key: Replaces `BRAVE_API_KEY` or `TAVILY_API_KEY`.
         url: Replaces the provider's base address, or `SEARXNG_URL`.
     """
@@ -104,14 +106,18 @@ class WebSearch(Toolkit):
         self.provider = provider
         self.url = url
         self._api_key = api_key
+        self._pacer = Pacer()
 
     @tool(idempotent=True)
     async def web_search(self, query: str, count: Annotated[int, Field(ge=1, le=20)] = 5) -> str:
         """Search the web."""
         if not query.strip():
             raise InvalidInput("The query is empty.")
-        search = self.provider if callable(self.provider) else self._search
-        results: Results = await call(search, query, count)
+        if callable(self.provider):
+            own_search = functools.partial(call, self.provider, query, count)
+            results: Results = await self._pacer.call(own_search)
+        else:
+            results = await self._search(query, count)
         return "\n\n".join(map(_shown, results[:count])) or "Nothing was found."
 
     async def _search(self, query: str, count: int) -> Results:
@@ -125,19 +131,26 @@ class WebSearch(Toolkit):
         url = (self.url or provider.url or needed).rstrip("/")
         if "@" in url:
             keep_out_of_logs(url)
+        request = provider.request(url, needed, query, count)
+        reply = await _pacer_for(url, needed).call(lambda: _ask(name, request, needed))
         try:
-            reply = await _ask(name, provider.request(url, needed, query, count), needed)
             return [
                 {
                     "title": _line(hit.get("title")),
                     "url": hit["url"],
                     "snippet": _line(hit.get(provider.snippet)),
                 }
-                for hit in provider.hits(orjson.loads(reply))
+                for hit in provider.hits(from_json(reply))
                 if hit.get("url")
             ]
-        except (orjson.JSONDecodeError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise TeamGraphError(f"The reply from {name} does not hold search results.") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _pacer_for(url: str, key: str) -> Pacer:
+    """A limit is on an account, which several tools may share."""
+    return Pacer()
 
 
 def _provider_that_is_set() -> str:
@@ -169,7 +182,21 @@ async def _ask(name: str, request: Json, secret: str) -> bytes:
     said = redact(body.decode(errors="replace"), [secret])[:300]
     if name == "searxng" and response.status_code == 403:
         said = "Add `json` to `search.formats` in its settings.yml."
-    raise TeamGraphError(f"{name} answered {response.status_code}. {said}")
+    message = f"{name} answered {response.status_code}. {said}"
+    if response.status_code == 429:
+        raise RateLimited(message, retry_after=_retry_after(response.headers))
+    raise TeamGraphError(message)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Brave lists figures for the second and for the month. A limit of 0 means no limit."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        names = ("x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset")
+        windows = zip(*(map(float, headers[name].split(",")) for name in names), strict=True)
+        return float(max(reset for limit, left, reset in windows if limit and not left))
+    return None
 
 
 def _shown(hit: Mapping[str, str]) -> str:

@@ -1,10 +1,12 @@
+import asyncio
 import json
+import threading
 import traceback
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from teamgraph.errors import DefinitionError, TeamGraphError
+from teamgraph.errors import DefinitionError, RateLimited, TeamGraphError
 from teamgraph.tools import WebSearch, web_search
 
 KEY = "key-0123456789"
@@ -92,3 +94,59 @@ async def test_mistakes_are_named(site):
         WebSearch(api_key=KEY)
     with pytest.raises(TeamGraphError, match="needs BRAVE_API_KEY"):
         await WebSearch("brave", url=site.url).web_search("tea")
+
+
+@pytest.fixture
+def brisk(monkeypatch):
+    monkeypatch.setattr("teamgraph.tools.pacing.GAP", 0.06)
+
+
+def limit_headers(limit, remaining, reset):
+    figures = {"Limit": limit, "Remaining": remaining, "Reset": reset}
+    return {f"X_RateLimit_{name}": value for name, value in figures.items()}
+
+
+@pytest.mark.parametrize(
+    ("provider", "path", "headers"),
+    [
+        ("brave", "/res/v1/web/search", limit_headers("1, 2000", "0, 1985", "0.05, 1419704")),
+        ("brave", "/res/v1/web/search", limit_headers("50, 0", "0, 0", "0.05, 1419704")),
+        ("tavily", "/search", {"Retry_After": "0.05"}),
+        ("searxng", "/search", {}),
+    ],
+)
+async def test_parallel_searches_take_turns_under_a_rate_limit(
+    site, brisk, provider, path, headers
+):
+    hits, allowed = {"results": [HIT]}, threading.Lock()
+
+    def one_at_a_time(handler):
+        if allowed.acquire(blocking=False):
+            threading.Timer(0.05, allowed.release).start()
+            handler.reply(json.dumps(hits | {"web": hits}))
+        else:
+            handler.reply("Too many.", 429, **headers)
+
+    site.pages[path] = one_at_a_time
+    tools = [WebSearch(provider, api_key=KEY, url=site.url).web_search for _ in range(12)]
+    assert all("Tea" in found for found in await asyncio.gather(*(t("tea") for t in tools)))
+
+
+async def test_a_quota_that_is_used_up_is_not_waited_for(site):
+    headers = limit_headers("1, 2000", "1, 0", "1, 1419704")
+    site.page("/res/v1/web/search", "Quota exceeded.", 429, **headers)
+    with pytest.raises(TeamGraphError, match=r"429\. Quota"):
+        await WebSearch("brave", api_key=KEY, url=site.url).web_search("tea")
+    assert len(site.requests) == 1
+
+
+async def test_a_function_may_ask_to_wait_but_not_for_ever(brisk):
+    queries = []
+
+    def refusing(query, count):
+        queries.append(query)
+        raise RateLimited("Too many.", retry_after=0.01)
+
+    with pytest.raises(TeamGraphError, match="Too many") as raised:
+        await WebSearch(refusing).web_search("tea")
+    assert len(queries) == 7 and not isinstance(raised.value, RateLimited)
