@@ -1,6 +1,7 @@
 """Logged-in IMAP and SMTP connections. A password crosses a network only inside verified TLS."""
 
 import imaplib
+import re
 import smtplib
 import ssl
 from collections.abc import Iterator
@@ -16,6 +17,11 @@ from teamgraph.tools.toolkit import reason
 _SECONDS = 30
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _PORTS = {"imaps": 993, "imap": 143, "smtps": 465, "smtp": 587}
+_MICROSOFT = re.compile(
+    r"\b(outlook|office365|office|hotmail|live)\.com\b|basic ?auth(entication is disabled|blocked)",
+    re.IGNORECASE,
+)
+_GOOGLE = re.compile(r"\b(gmail|googlemail)\.com\b|application-specific password", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ def imap_connection(address: str, login: Login) -> Iterator[Any]:
     host, port, tls = _endpoint(address, "imap", default_port=993)
     context = ssl.create_default_context()
     with (
-        _worded(f"The IMAP server {host}:{port}", login),
+        _worded(f"The IMAP server {host}:{port}", login, imapclient.exceptions.LoginError),
         imapclient.IMAPClient(host, port, ssl=tls, ssl_context=context, timeout=_SECONDS) as imap,
     ):
         if not tls and _starts_tls(host, offered=imap.has_capability("STARTTLS")):
@@ -49,7 +55,7 @@ def smtp_connection(address: str, login: Login) -> Iterator[smtplib.SMTP]:
     host, port, tls = _endpoint(address, "smtp", default_port=587)
     context = ssl.create_default_context()
     with (
-        _worded(f"The SMTP server {host}:{port}", login),
+        _worded(f"The SMTP server {host}:{port}", login, smtplib.SMTPAuthenticationError),
         closing(
             smtplib.SMTP_SSL(host, port, timeout=_SECONDS, context=context)
             if tls
@@ -86,8 +92,23 @@ def _starts_tls(host: str, *, offered: bool) -> bool:
     return offered
 
 
+def _login_advice(signs: str) -> str:
+    """Some providers refuse even the right password, and their own words do not say so."""
+    if _MICROSOFT.search(signs):
+        return (
+            "Outlook and Microsoft 365 take no password over IMAP, not even an app password. "
+            "They need OAuth, which Mailbox does not do: use an MCP server for that account."
+        )
+    if _GOOGLE.search(signs):
+        return (
+            "Gmail takes only an app password. Turn on 2-Step Verification, and make one at "
+            "https://myaccount.google.com/apppasswords."
+        )
+    return "Check the user and the password. Many providers want an app password."
+
+
 @contextmanager
-def _worded(server: str, login: Login) -> Iterator[None]:
+def _worded(server: str, login: Login, refused_login: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UnicodeEncodeError:  # its message would show part of the password
@@ -95,4 +116,6 @@ def _worded(server: str, login: Login) -> Iterator[None]:
     except (OSError, imaplib.IMAP4.error) as error:
         # No cause is kept: some of these errors carry the command that was being sent.
         said = redact(reason(error), [login.password], shortest=1)
+        if isinstance(error, refused_login):
+            said = f"{said.rstrip('.')}. {_login_advice(f'{server} {login.user} {said}')}"
         raise TeamGraphError(f"{server} failed: {said}") from None

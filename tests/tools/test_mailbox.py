@@ -309,6 +309,21 @@ def test_a_password_is_in_no_error_repr_or_log(account, caplog, wrong):
         assert wrong not in said
 
 
+@pytest.mark.parametrize(
+    ("user", "advice"),
+    [
+        ("me@hotmail.com", "Outlook and Microsoft 365 take no password"),
+        ("me@gmail.com", "Gmail takes only an app password"),
+        ("me@olive.com", "Check the user and the password"),
+    ],
+)
+def test_a_refused_login_says_what_the_provider_wants(account, user, advice):
+    box = Mailbox(user=user, password="wrong")
+    for use in box.list_mail, lambda: box.send_mail(["a@example.com"], "Hi", "Hello"):
+        with pytest.raises(TeamGraphError, match=advice):
+            use()
+
+
 def test_missing_settings_are_named():
     with pytest.raises(TeamGraphError, match="needs IMAP_HOST, MAIL_PASSWORD"):
         Mailbox(user="a@example.com").list_mail()
