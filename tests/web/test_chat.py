@@ -3,7 +3,9 @@
 import openai
 import pytest
 from pydantic import BaseModel
-from support.web import TOKEN, until
+from support.web import TOKEN, Shop, until
+
+from teamgraph import Hooks
 
 
 @pytest.fixture
@@ -82,3 +84,50 @@ def test_closing_a_stream_stops_its_run(client, shop):
     until(lambda: thread.read().row.cancel)
     shop.gate.is_open = True
     assert thread.wait(20).status == "cancelled"
+
+
+HISTORY = "\n### Chat History:\n<chat_history>\nUSER: refund\n</chat_history>\nsay A title"
+BACKGROUND_TASKS = [
+    f"### Task:\nName this chat.{HISTORY}",
+    "### Task:\nYou are an autocompletion system.\n<chat_history>\n</chat_history>\nsay A title",
+    "### Task:\nSummarize the conversation history\n### Messages Being Compacted:\nsay A title",
+    "Your task is to reflect the speaker's likely facial expression\nMessage: ```\nsay A title",
+    "You have been provided with a set of responses from\nResponses from models:\nsay A title",
+    "Review the completed conversation turn\nExisting memories:\nsay A title",
+]
+
+
+@pytest.mark.parametrize("prompt", BACKGROUND_TASKS)
+def test_open_webuis_own_requests_get_one_model_call_and_no_thread(client, shop, prompt):
+    reply = client.chat.completions.create(**asking(prompt))
+    assert reply.choices[0].message.content == "A title" and reply.usage.total_tokens
+    with client.chat.completions.stream(**asking(prompt)) as stream:
+        assert stream.get_final_completion().choices[0].message.content == "A title"
+    assert [request.tools for request in shop.model.requests] == [(), ()]
+    assert shop.team.threads() == []
+
+
+def test_a_background_task_is_known_by_its_system_prompt_or_a_header(client, shop):
+    choosing = "Available Tools: []\n\nYour task is to choose and return the correct tool(s)"
+    messages = [{"role": "system", "content": choosing}, *asking("say none")["messages"]]
+    client.chat.completions.create(model="shop", messages=messages)
+    client.chat.completions.create(**asking("say hi"), extra_headers={"X-Background-Task": "tags"})
+    assert shop.team.threads() == []
+    client.chat.completions.create(**asking("say hi"), extra_headers={"X-Background-Task": ""})
+    assert len(shop.team.threads()) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"### Task:\nRespond to the user query using this.{HISTORY}", "### Task:\nsay A title"],
+)
+def test_a_users_message_that_looks_like_one_still_reaches_the_team(client, shop, text):
+    client.chat.completions.create(**asking(text))
+    assert len(shop.team.threads()) == 1
+
+
+def test_a_background_task_does_not_get_round_a_teams_hooks(serve):
+    shop = Shop(hooks=Hooks(pre=lambda ctx, task: "redacted"))
+    response = serve(shop.team).post("/v1/chat/completions", json=asking(BACKGROUND_TASKS[0]))
+    assert response.status_code == 400 and "another model for titles" in response.text
+    assert (shop.model.requests, shop.team.threads()) == ([], [])

@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, where the model is a team. Each request is a new thread."""
 
 import time
+import uuid
 from collections.abc import AsyncGenerator
 from typing import Annotated, Any, Literal
 
@@ -12,8 +13,11 @@ from teamgraph.errors import TeamGraphError
 from teamgraph.spec.json_schemas import check_schema
 from teamgraph.state import events
 from teamgraph.state.results import RunResult
+from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_json
+from teamgraph.team import Team
 from teamgraph.web.addresses import full_link
+from teamgraph.web.api import background_tasks
 from teamgraph.web.api.bodies import ChatMessage, blaming, read_body
 from teamgraph.web.api.runs import as_task
 from teamgraph.web.problems import described
@@ -46,6 +50,10 @@ class ChatRequest(BaseModel):
     n: Literal[1] | None = 1
 
     @property
+    def wants_usage(self) -> bool:
+        return bool(self.stream_options and self.stream_options.include_usage)
+
+    @property
     def output_schema(self) -> Json | None:
         wanted = self.response_format
         if wanted is None or wanted.type == "text":
@@ -72,47 +80,83 @@ async def complete(request: Request) -> Response:
     """Chat with a team as with a model. Closing a stream stops its run."""
     visitor, body = Visitor.of(request), await read_body(request, ChatRequest)
     listed = await visitor.team(body.model, field="model")
+    if background_tasks.is_background_task(request, body.messages):
+        return await _without_the_team(listed.team, body)
     with blaming("response_format"):
         check_schema((schema := body.output_schema) or {})
     with blaming("messages"):
         job = await visitor.start(listed, as_task(body.messages), None, output_schema=schema)
-    head = {"id": f"chatcmpl-{job.thread_id}", "created": int(time.time()), "model": body.model}
+    head = _head(body, job.thread_id)
     page = full_link(request, "threads", job.thread_id)
     if body.stream:
-        with_usage = bool(body.stream_options and body.stream_options.include_usage)
-        chunks = _chunks(job, head | {"object": "chat.completion.chunk"}, page, with_usage)
+        chunks = _chunks(job, head, page, body.wants_usage)
         return event_stream(chunks, on_close=lambda: visitor.site.runner.stop(job))
     result = await job.result()
-    message = {"role": "assistant", "content": _content(result, page)}
-    choice = {"index": 0, "message": message, "finish_reason": _finish_reason(result)}
-    return JSONResponse(
-        head | {"object": "chat.completion", "choices": [choice], "usage": _usage(result)}
-    )
+    return _whole(head, _content(result, page), _finish_reason(result), result.usage)
+
+
+async def _without_the_team(team: Team, body: ChatRequest) -> Response:
+    reply = await background_tasks.answer(team, body.messages)
+    head = _head(body, uuid.uuid4().hex[:20])
+    finish_reason = "length" if reply.truncated else "stop"
+    if not body.stream:
+        return _whole(head, reply.text, finish_reason, reply.usage)
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        yield _chunk(head, role="assistant", content="")
+        usage = reply.usage if body.wants_usage else None
+        for chunk in _last_chunks(head, reply.text, finish_reason, usage):
+            yield chunk
+
+    return event_stream(chunks())
+
+
+def _head(body: ChatRequest, id: str) -> Json:
+    kind = "chat.completion.chunk" if body.stream else "chat.completion"
+    return {
+        "id": f"chatcmpl-{id}",
+        "object": kind,
+        "created": int(time.time()),
+        "model": body.model,
+    }
+
+
+def _whole(head: Json, content: str, finish_reason: str, usage: Usage) -> Response:
+    message = {"role": "assistant", "content": content}
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    return JSONResponse(head | {"choices": [choice], "usage": _usage(usage)})
+
+
+def _chunk(head: Json, finish_reason: str | None = None, **delta: str) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return frame(to_json(head | {"choices": [choice]}))
+
+
+def _last_chunks(head: Json, content: str, finish_reason: str, usage: Usage | None) -> list[bytes]:
+    chunks = [_chunk(head, content=content), _chunk(head, finish_reason)]
+    if usage is not None:
+        chunks.append(frame(to_json(head | {"choices": [], "usage": _usage(usage)})))
+    return [*chunks, frame("[DONE]")]
 
 
 async def _chunks(job: Job, head: Json, page: str, with_usage: bool) -> AsyncGenerator[bytes, None]:
     """A chunk cannot be taken back, so the answer waits until it is known to be the answer."""
-
-    def chunk(finish_reason: str | None = None, **delta: str) -> bytes:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return frame(to_json(head | {"choices": [choice]}))
-
-    yield chunk(role="assistant", content="")
+    yield _chunk(head, role="assistant", content="")
     try:
         async for event in job.events():
             if isinstance(event, events.Handoff):
-                yield chunk(reasoning_content=f"{event.sender} → {event.to}: {event.task}\n\n")
+                yield _chunk(
+                    head, reasoning_content=f"{event.sender} → {event.to}: {event.task}\n\n"
+                )
             elif isinstance(event, events.ToolStarted):
-                yield chunk(reasoning_content=f"{event.path[-1]} runs {event.tool}\n\n")
+                yield _chunk(head, reasoning_content=f"{event.path[-1]} runs {event.tool}\n\n")
         result = await job.result()
     except TeamGraphError as error:
         yield frame(to_json({"error": described(error)}))
         return
-    yield chunk(content=_content(result, page))
-    yield chunk(_finish_reason(result))
-    if with_usage:
-        yield frame(to_json(head | {"choices": [], "usage": _usage(result)}))
-    yield frame("[DONE]")
+    usage = result.usage if with_usage else None
+    for chunk in _last_chunks(head, _content(result, page), _finish_reason(result), usage):
+        yield chunk
 
 
 def _content(result: RunResult, page: str) -> str:
@@ -131,10 +175,10 @@ def _finish_reason(result: RunResult) -> str:
     return "length" if any(r.kind == "limit" for r in result.requirements) else "stop"
 
 
-def _usage(result: RunResult) -> Json:
+def _usage(usage: Usage) -> Json:
     return {
-        "prompt_tokens": result.usage.input_tokens,
-        "completion_tokens": result.usage.output_tokens,
-        "total_tokens": result.usage.total_tokens,
-        "prompt_tokens_details": {"cached_tokens": result.usage.cached_tokens},
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
     }
