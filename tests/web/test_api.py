@@ -147,7 +147,7 @@ def test_a_bad_request_names_its_field(web):
         (runs, {"task": "x", "thread_id": ".."}, 400, "thread_id"),
         (runs, {"task": [{"role": "user", "content": ""}]}, 400, "task"),
         (runs, {"task": [odd_part]}, 400, "task[0].content[0].type"),
-        (runs, {"task": "x", "state": {"n": 10**30}}, 400, "state"),
+        (runs, {"task": "x", "state": [1]}, 400, "state"),
         (runs, [], 400, "body"),
         (f"{runs}?events=some", {"task": "x"}, 400, "events"),
         ("/api/teams/shpo/runs", {"task": "x"}, 404, "team"),

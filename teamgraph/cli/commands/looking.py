@@ -16,7 +16,7 @@ from teamgraph.errors import InvalidInput
 from teamgraph.runs.steps import Step, escaped, readable
 from teamgraph.runs.thread import Thread
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, to_text
 from teamgraph.team import STATUSES
 from teamgraph.views.terminal_text import (
     call_text,
@@ -154,10 +154,10 @@ def _indented(text: str) -> str:
 
 def _step_row(step: Step) -> list[object]:
     output = step.output
-    if isinstance(output, dict):
+    if step.kind == "model" and output:
         calls = (call_text(call["name"], call["arguments"] or {}) for call in output["calls"])
         output = " ".join([one_line(output["text"], 200), *calls])
-    what = f"failed: {step.error}" if step.error else output or ""
+    what = f"failed: {step.error}" if step.error else to_text(output or "")
     if step.kind == "tool":
         what = f"{call_text(step.name, step.input)} → {what}"
     took = "" if step.duration is None else f"{step.duration:.1f} s"
