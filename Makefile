@@ -1,5 +1,5 @@
 # Each target makes its own environment. All it needs is Python 3.11 or later, make and git.
-# Pass options with ARGS, as in: make demo ARGS="--model openai:gpt-6.1-terra"
+# Pass options with ARGS, as in: make demo ARGS="--model PROVIDER:ID"
 
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
@@ -11,7 +11,7 @@ DEV := .venv
 # Tests start many processes, and each would otherwise compile the package again.
 IN_DEV := PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: help demo demo-web test lint test-real test-crash bench constraints clean
+.PHONY: help demo demo-web test lint test-real test-live test-crash bench constraints clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 14
@@ -34,6 +34,9 @@ lint: $(DEV)/installed ## Check style, types and layers
 
 test-real: $(DEV)/installed ## Test against llama.cpp's server and a small model
 	$(IN_DEV) sh tests/real/run.sh $(ARGS)
+
+test-live: $(DEV)/installed ## Try a current model of each provider whose key is set
+	$(IN_DEV) python tests/real/live.py $(ARGS)
 
 test-crash: $(DEV)/installed ## Kill a run at every point where it writes
 	$(IN_DEV) TEAMGRAPH_ALL_CRASHES=1 python -m pytest -n auto tests/durability/test_crashes.py $(ARGS)

@@ -1,6 +1,6 @@
 """A team's handbook that all its members search, beside files that only one of them has.
 
-The script stands in for a model. With a real one, write `model="openai:gpt-6.1-terra"`.
+The script stands in for a model. With a real one, write `model="provider:id"`.
 """
 
 import tempfile

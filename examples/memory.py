@@ -1,6 +1,6 @@
 """Facts that come back in later threads, for their own user only.
 
-The script stands in for a model. With a real one, write `model="openai:gpt-6.1-terra"`, and give the
+The script stands in for a model. With a real one, write `model="provider:id"`, and give the
 team a `store` so that the facts outlive the program.
 """
 

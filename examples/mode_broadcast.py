@@ -1,14 +1,16 @@
 """Broadcast: every member gets the task at once, and the lead merges their views.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
+The model is scripted, so this runs with no key. For a real one, set a provider's key and use
+`teamgraph chat examples/mode_broadcast.py`.
 """
 
 from teamgraph import Agent, Team
+from teamgraph.models.default import DefaultModel
 from teamgraph.testing import ScriptedModel
 
 security = Agent("security", instructions="Look for ways to abuse the change.")
 speed = Agent("speed", instructions="Look for work that the change adds.")
-team = Team("review", [security, speed], mode="broadcast", model="openai:gpt-6.1-terra")
+team = Team("review", [security, speed], mode="broadcast", model=DefaultModel())
 
 if __name__ == "__main__":
     scripts = {

@@ -1,9 +1,11 @@
 """Coordinate: the lead delegates to two members at once, and writes one answer.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
+The model is scripted, so this runs with no key. For a real one, set a provider's key and use
+`teamgraph chat examples/mode_coordinate.py`.
 """
 
 from teamgraph import Agent, Team
+from teamgraph.models.default import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 
@@ -14,7 +16,7 @@ def forecast(city: str) -> str:
 
 weather = Agent("weather", role="Forecasts", tools=[forecast])
 guide = Agent("guide", role="Things to do")
-team = Team("day_out", [weather, guide], model="openai:gpt-6.1-terra")
+team = Team("day_out", [weather, guide], model=DefaultModel())
 
 if __name__ == "__main__":
     both = [

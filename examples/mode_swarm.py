@@ -1,14 +1,16 @@
 """Swarm: handoffs move the conversation, to the user too.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
+The model is scripted, so this runs with no key. For a real one, set a provider's key and use
+`teamgraph chat examples/mode_swarm.py`.
 """
 
 from teamgraph import Agent, Team
+from teamgraph.models.default import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 desk = Agent("desk", role="Greets, and finds the right colleague")
 flights = Agent("flights", role="Changes bookings")
-team = Team("airline", [desk, flights], mode="swarm", model="openai:gpt-6.1-terra")
+team = Team("airline", [desk, flights], mode="swarm", model=DefaultModel())
 
 if __name__ == "__main__":
     replies = [

@@ -1,16 +1,16 @@
 """Tasks: the lead plans a board, and each task starts once its dependencies are done.
 
-The model is scripted, so this runs with no key. For a real one, use model="openai:gpt-6.1-terra".
+The model is scripted, so this runs with no key. For a real one, set a provider's key and use
+`teamgraph chat examples/mode_tasks.py`.
 """
 
 from teamgraph import Agent, Tasks, Team
+from teamgraph.models.default import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 researcher = Agent("researcher", role="Finds facts")
 writer = Agent("writer", role="Writes from facts")
-team = Team(
-    "report", [researcher, writer], mode=Tasks(max_iterations=3), model="openai:gpt-6.1-terra"
-)
+team = Team("report", [researcher, writer], mode=Tasks(max_iterations=3), model=DefaultModel())
 
 if __name__ == "__main__":
     plan = [

@@ -24,7 +24,7 @@ class Cached(Model):
         return self.replies[key]
 
 
-model = Cached(AutoModel())  # or Cached("openai:gpt-6.1-terra")
+model = Cached(AutoModel())  # or Cached("provider:id")
 team = Team("desk", [Agent("writer"), Agent("editor")], mode="pipeline", model=model)
 
 for attempt in ("first", "second"):

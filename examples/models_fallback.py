@@ -1,6 +1,6 @@
 """Fall back to a second model when the first is down, and see what each member cost.
 
-With real models, write `model=["openai:gpt-6.1-terra", "ollama:qwen3:8b"]`.
+With real models, write `model=["openai:ID", "ollama:ID"]`.
 """
 
 from teamgraph import Agent, Team

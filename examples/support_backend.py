@@ -15,6 +15,7 @@ from fastapi.responses import JSONResponse
 from fastapi.testclient import TestClient
 
 from teamgraph import Agent, InvalidInput, RunContext, Team, TeamGraphError, ThreadNotFound, tool
+from teamgraph.models.default import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 
@@ -27,7 +28,7 @@ async def refund(ctx: RunContext[sqlite3.Connection], order: int) -> str:
 
 
 billing = Agent("billing", role="Refunds", tools=[refund])
-support = Team("support", [billing], mode="route", model="openai:gpt-6.1-terra")
+support = Team("support", [billing], mode="route", model=DefaultModel())
 
 
 def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:

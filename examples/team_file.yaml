@@ -1,6 +1,5 @@
 # yaml-language-server: $schema=../docs/team.schema.json
 name: support
-model: openai:gpt-6.1-terra
 limits: {steps: 30}
 members:
   - name: billing

@@ -42,7 +42,7 @@ app = App(
     _SECTIONS,
     name="teamgraph",
     help=_HELP,
-    epilog=epilog('demo\nrun research-desk "Why is the sky blue?" --model openai:gpt-5-mini'),
+    epilog=epilog('demo\nrun research-desk "Why is the sky blue?"'),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 click.version_option(package_name="teamgraph")(app)

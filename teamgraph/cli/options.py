@@ -1,7 +1,6 @@
 """The options that commands share, and the kinds of value that they take."""
 
 import getpass
-import json
 import os
 import re
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 import click
 
 from teamgraph.errors import InvalidInput
+from teamgraph.state.values import from_json
 
 Decorator = Callable[[Any], Any]
 
@@ -97,7 +97,11 @@ OF_TEAM = _shared("--team", "Only this team's threads: its name, or its file.", 
 TRUST = _shared(
     "--trust", "Let a team file import code, start commands and read folders.", is_flag=True
 )
-MODEL = _shared("--model", "For every agent, as in openai:gpt-5-mini.", metavar="PROVIDER:ID")
+MODEL = _shared(
+    "--model",
+    "For every agent. Default: the team's own, else TEAMGRAPH_MODEL, else one whose key is set.",
+    metavar="PROVIDER:ID",
+)
 BASE_URL = _shared("--base-url", "The OpenAI-compatible server of --model.", metavar="URL")
 USER = _shared("--user", "Whose threads and memories these are.", metavar="ID")
 BY = _shared("--by", "Who decides, for the record. Default: your login name.", metavar="NAME")
@@ -114,7 +118,7 @@ GOING_ON = (STORE, TEAM, *LOADING, *WORKING)
 
 def read_json(text: str, what: str) -> Any:
     try:
-        return json.loads(text)
+        return from_json(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{what} must be JSON, and {text!r:.80} is not: {error}") from error
 
@@ -122,7 +126,7 @@ def read_json(text: str, what: str) -> Any:
 def read_value(text: str, *, is_text: bool) -> Any:
     """What a person typed for one value: `20` is a number, unless text is wanted."""
     try:
-        return text if is_text else json.loads(text)
+        return text if is_text else from_json(text)
     except (ValueError, RecursionError):
         return text
 

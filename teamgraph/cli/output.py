@@ -27,6 +27,7 @@ _IN_OUR_TERMS = {
     "trust=True, or --trust in the terminal": "--trust",
     ", or pass api_key=": "",
     " Pass live objects as deps.": "",
+    "Give a model as 'provider:id'": "Give --model PROVIDER:ID",
     "strict=False": "--no-strict",
     "`live`": "--live",
 }
@@ -41,10 +42,14 @@ def note(text: str, **style: Any) -> None:
 
 
 def complain(error: Exception) -> None:
-    message = str(error)
+    note(f"Error: {in_our_terms(str(error))}", fg="red")
+
+
+def in_our_terms(message: str) -> str:
+    """With commands and options in place of Python's methods and arguments."""
     for python, ours in _IN_OUR_TERMS.items():
         message = message.replace(python, ours)
-    note(f"Error: {message}", fg="red")
+    return message
 
 
 def explained(error: Exception) -> str:

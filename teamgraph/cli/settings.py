@@ -1,8 +1,10 @@
-"""The environment variables that a team's ready-made tools will want."""
+"""The environment variables that a team's model and ready-made tools will want."""
 
 import os
 
-from teamgraph.cli.output import note
+from teamgraph.cli.output import in_our_terms, note
+from teamgraph.errors import DefinitionError
+from teamgraph.library.defaults import check_default_model
 from teamgraph.team import Team
 
 
@@ -13,6 +15,13 @@ def missing_settings(team: Team) -> list[tuple[str, ...]]:
     entries = filter(None, map(catalogue.describe, team.all_tools()))
     needed = dict.fromkeys(names for e in entries for names in catalogue.settings_needed(*e))
     return [names for names in needed if not any(map(os.environ.get, names))]
+
+
+def warn_of_model(team: Team) -> None:
+    try:
+        check_default_model(team)
+    except DefinitionError as error:
+        note(in_our_terms(str(error)), fg="yellow")
 
 
 def warn_of_settings(team: Team) -> None:

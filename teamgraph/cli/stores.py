@@ -84,6 +84,7 @@ def find_thread(store: Store, given: str) -> Thread:
 
 def thread_id_for(store: Store, given: str | None) -> str | None:
     """`--thread` may name a new thread, so only six hex digits or more count as a shortened id."""
+    given = identifier("thread_id", given)
     if given and re.fullmatch(r"[0-9a-f]{6,19}", given) and exists(store):
         found = ids_starting(store, given)
         if given not in found and any(map(_MADE_UP_ID.fullmatch, found)):

@@ -14,6 +14,7 @@ from teamgraph.cli.options import Options
 from teamgraph.cli.output import short_path
 from teamgraph.cli.python_teams import python_team
 from teamgraph.errors import InvalidInput, suggest
+from teamgraph.library.defaults import with_default_model
 from teamgraph.spec.definition import loosely
 from teamgraph.team import Team
 
@@ -68,8 +69,8 @@ class Source:
         with self.surroundings():
             if self.name is not None:
                 team = python_team(self.place, self.name)
-                return team.replace(model=model) if model else team
-            return _from_library(self, model)
+                return team.replace(model=model) if model else with_default_model(team)
+            return with_default_model(_from_library(self, model))
 
 
 def _from_library(source: Source, model: Any) -> Team:

@@ -14,9 +14,19 @@ from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options
 from teamgraph.cli.origins import origin_of, remembered_source
 from teamgraph.cli.output import complain, note, print_json, print_result, suggest_commands
-from teamgraph.cli.stores import find_thread, open_team, store_for, store_words
-from teamgraph.cli.teams import Source
+from teamgraph.cli.stores import (
+    exists,
+    find_thread,
+    open_team,
+    store_for,
+    store_words,
+    thread_id_for,
+)
+from teamgraph.cli.teams import Source, chosen_model, names_a_place
 from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDecision
+from teamgraph.library.defaults import check_default_model
+from teamgraph.library.made_teams import MadeTeams
+from teamgraph.library.thread_options import team_for_thread
 from teamgraph.runs.admission import admit
 from teamgraph.runs.orders import Order, RunOptions, Task
 from teamgraph.runs.streaming import one_by_one, stream
@@ -33,16 +43,45 @@ class Work:
     options: Options
     team: Team
     source: Source
+    is_made: bool = False
+    """Whether the team was made in the browser, and so has no source to remember."""
 
     @classmethod
-    def of_team(cls, options: Options, given: str) -> Self:
-        return cls(options, *open_team(options, given))
+    def of_team(cls, options: Options, given: str, thread: str | None = None) -> Self:
+        """The team, as it is set up for `thread` if that exists."""
+        work = cls._of_made_team(options, given, thread)
+        work = work or cls(options, *open_team(options, given))
+        work._take_options(thread)
+        return work
+
+    @classmethod
+    def _of_made_team(cls, options: Options, given: str, thread: str | None) -> Self | None:
+        """A thread from the browser keeps its team, even if a template has the same name."""
+        store, name = store_for(options), given.removeprefix("@")
+        if thread is None or names_a_place(given) or not exists(store):
+            return None
+        row = wait(store.row(str(thread_id_for(store, thread))))
+        if row is None or row.origin or row.team != name:
+            return None
+        made = wait(MadeTeams(store, chosen_model(options.model, options.base_url)).get(name))
+        return cls(options, made.team, Source(name), is_made=True) if made else None
+
+    def _take_options(self, thread: str | None) -> None:
+        """Apply what was chosen for the thread in the browser."""
+        store = self.team.storage
+        if thread is None or not exists(store):
+            return
+        model = chosen_model(self.options.model, self.options.base_url)
+        thread_id = str(thread_id_for(store, thread))
+        self.team = wait(team_for_thread(self.team, thread_id, MadeTeams(store, model)))
+        if self.is_made and model:
+            self.team = self.team.replace(model=model)
 
     @classmethod
     def of_thread(cls, options: Options, given: str) -> tuple[Self, Thread]:
         """With `--team`, or else the team that the thread remembers."""
         if options.team:
-            work = cls.of_team(options, options.team)
+            work = cls.of_team(options, options.team, given)
             thread = find_thread(work.team.storage, given)
         else:
             thread = find_thread(store_for(options), given)
@@ -51,6 +90,7 @@ class Work:
                 work = cls(options, source.load().replace(store=thread.store), source)
             except DefinitionError as error:
                 raise DefinitionError(f"{error}\nIf the team has moved, use --team.") from error
+            work._take_options(thread.id)
         if work.team.name != thread.row.team:
             raise InvalidInput(
                 f"The thread {thread.id!r} is of the team {thread.row.team!r}, not "
@@ -116,12 +156,14 @@ class Work:
 
     def _order(self, task: Task, **settings: Unpack[RunOptions]) -> Order:
         order = Order.read(self.team.name, task, **settings)
-        return dataclasses.replace(order, origin=origin_of(self.source))
+        origin = None if self.is_made else origin_of(self.source)
+        return dataclasses.replace(order, origin=origin)
 
     def _watch(self, order: Order) -> RunResult:
         from teamgraph.views.printing import watch
         from teamgraph.views.terminal import Screen
 
+        check_default_model(self.team)
         store, screen = self.team.storage, Screen(sys.stderr)
         events = one_by_one(stream(store, self.team.seats, order, "all"))
         try:

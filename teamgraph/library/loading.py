@@ -14,9 +14,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
-from teamgraph.graphs.modes import MODES
+from teamgraph.graphs.modes import MODES, mode_of
 from teamgraph.library.blame import key_at_fault
 from teamgraph.library.checking import check
+from teamgraph.library.defaults import lacks_model
 from teamgraph.library.document import Document, Key, TeamFileError, dotted
 from teamgraph.library.imports import import_object
 from teamgraph.library.trust import (
@@ -27,6 +28,7 @@ from teamgraph.library.trust import (
     store_without_secrets,
     tool_asks,
 )
+from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.hooks import Hooks
@@ -94,7 +96,10 @@ class Loader:
                 elif read := getattr(self, f"_read_{option}", None):
                     value = read(value, at)
             arguments[option] = value
-        return self._construct(Team if is_team else Agent, arguments | overrides, data, key)
+        arguments |= overrides
+        if is_team and model is None and not self.asks and _needs_model_to_be_built(arguments):
+            arguments["model"] = DefaultModel()
+        return self._construct(Team if is_team else Agent, arguments, data, key)
 
     def _inside(self, value: Any, key: Key, model: Any) -> Any:
         if isinstance(value, dict):
@@ -280,6 +285,16 @@ class Loader:
             return value
         self._may(key, f"keep threads in {store_without_secrets(value)!r}")
         return self._path(value)
+
+
+def _needs_model_to_be_built(team: Json) -> bool:
+    """A team with no lead is left alone, since it may yet take the model of an outer team."""
+    mode = mode_of(team.get("mode", "coordinate"))
+    if not (mode.has_lead or mode.review):
+        return False
+    lead, members = team.get("lead"), team.get("members")
+    parts = [lead, *members] if isinstance(members, list) else [lead]
+    return lead is None or any(map(lacks_model, parts))
 
 
 def _each(value: Any, key: Key) -> list[tuple[Any, Key]]:

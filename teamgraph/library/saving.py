@@ -14,6 +14,7 @@ from teamgraph.graphs.modes import MODES, mode_of
 from teamgraph.library.imports import find_held, imported_as, is_in_script, reference_to
 from teamgraph.library.schema import TOOL_OPTIONS
 from teamgraph.library.trust import runs_command, store_without_secrets
+from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback, resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import is_factory
@@ -47,6 +48,8 @@ class Saver:
         for option in sorted(part.given, key=_ORDER.index):
             value = part.given[option]
             if value is None or value is False or (isinstance(value, str | tuple) and not value):
+                continue
+            if isinstance(value, DefaultModel):  # whoever loads the file has their own
                 continue
             if option == "lead":
                 data[option] = self.definition(value, path, data.get("model", inherited))

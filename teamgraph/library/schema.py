@@ -153,7 +153,7 @@ _SHARED = {
     **_options(
         role=("One line on what it is for.", _TEXT),
         instructions=("Its prompt. A team's is for its lead.", _or_import(_some(_TEXT))),
-        model=("Such as openai:gpt-5-mini. By default, its team's.", _ref("model")),
+        model=("As provider:id. By default, its team's, or else the default model.", _ref("model")),
         tools=("Ready-made tools by name, or module:name.", _or_import(_some(_ref("tool")))),
         reasoning=("Plan first: true, or a model.", _when("boolean", _FLAG, _ref("model"))),
         rules=("Which tools must ask, or never run.", _RULES),

@@ -12,6 +12,7 @@ from teamgraph.graphs.modes import MODES
 from teamgraph.library.from_thread import team_from_thread
 from teamgraph.library.trust import guarded_against_leaks
 from teamgraph.models.base import Request
+from teamgraph.models.default import DefaultModel, default_model
 from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import wording
 from teamgraph.spec.agent import Agent
@@ -48,7 +49,7 @@ _MEND = "That team cannot be built: {problem} Reply with only the mended JSON."
 
 
 def suggest_team(
-    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
 ) -> Team:
     """A valid team for a job. Its members are some of `agents`, and new ones where none fits.
 
@@ -56,7 +57,7 @@ def suggest_team(
 
     Args:
         agents: Those that are chosen join the team unchanged.
-        model: Designs the team, and is then the team's model.
+        model: Designs the team, and is then the team's model. Left out, it is the default one.
 
     Raises:
         ModelError: The model failed, or gave no valid team in three attempts.
@@ -65,11 +66,14 @@ def suggest_team(
 
 
 async def asuggest_team(
-    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
 ) -> Team:
     """`suggest_team`, for async code."""
     if not isinstance(description, str) or not description.strip():
         raise InvalidInput("Describe what the team should do.")
+    if model is None:
+        default_model()  # it says what to set, if there is none
+        model = DefaultModel()
     existing, designer = _by_name(agents), resolve_model(model)
     form = OutputSchema.of(_proposal_schema())
     messages = [

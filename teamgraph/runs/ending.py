@@ -10,6 +10,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.graphs.steering import move_on
 from teamgraph.nodes.attempt import Attempt
+from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
 from teamgraph.state.results import RunResult, result_of
 from teamgraph.state.values import Json
@@ -60,6 +61,9 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
         tries = journal.row.tries if isinstance(attempt.cause, StoreError) else None
         if tries is not None and tries < MOST_TRIES:
             attempt.halt = HANDED_OVER  # the store is back, so a worker can simply go on
+        retry = retry_for(journal.row, attempt.cause)
+        if retry:
+            attempt.halt = HANDED_OVER
         if attempt.halt == HANDED_OVER and run.root.outcome:
             attempt.halt = None
         if attempt.halt in (None, HANDED_OVER) and not run.root.outcome:
@@ -78,6 +82,8 @@ async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]]
         journal.release(status, min(expiries, default=None))
         if status == "queued" and tries:
             journal.set(tries=tries)
+        if status == "queued" and retry:
+            journal.set(lease_until=retry.at, expires_at=retry.deadline)
     return True
 
 

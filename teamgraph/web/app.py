@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import DefinitionError, TeamGraphError
+from teamgraph.errors import DefinitionError, StoreError, TeamGraphError
 from teamgraph.spec.definition import ModelSource
 from teamgraph.team import Team
 from teamgraph.web import api, pages
@@ -68,7 +68,8 @@ def create_app(
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        await site.open()
+        with contextlib.suppress(StoreError):  # each request tries again
+            await site.open()
         yield
         await site.close()
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
+from teamgraph.library.made_teams import Listed
+from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.runs.admission import seat_for
 from teamgraph.runs.casting import guests_of, with_guests
@@ -19,8 +21,6 @@ from teamgraph.runs.thread import Thread
 from teamgraph.state.requirements import Decision
 from teamgraph.state.values import Json
 from teamgraph.team import Team
-from teamgraph.web.options import ThreadOptions
-from teamgraph.web.roster import Listed
 from teamgraph.web.runner import Job
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Conversation:
 
     async def read_options(self) -> None:
         roster = self.site.roster
-        self.options = await ThreadOptions.load(roster.store.db, self.row)
+        self.options = await ThreadOptions.load(self.listed.team.storage.db, self.row)
         self.kept = await roster.earlier(self.listed, self.options.version)
 
     def seats(self) -> TeamSeat:
@@ -81,11 +81,8 @@ class Conversation:
             return self.team.seats
 
     def seat_guests(self) -> None:
-        """Build again those that were invited in the browser before this process began."""
-        seated = self.team.storage.guests
-        for data in self.options.guests:
-            if (place := (self.row.number, data["name"])) not in seated:
-                seated[place] = self.site.roster.builder.guest(data, self.team)
+        team = self.team
+        self.options.seat_guests(team, team.storage, self.row.number, self.site.roster.made)
 
     async def start(self, task: Any, **options: Any) -> Job:
         self.seat_guests()
@@ -107,8 +104,9 @@ class Conversation:
 
     async def save_options(self) -> None:
         self.team.seats.check_models()
-        await self.options.save(self.site.roster.store.db, self.row)
+        await self.options.save(self.listed.team.storage.db, self.row)
 
     async def delete(self) -> None:
         await asyncio.to_thread(self.thread.delete)
-        await ThreadOptions.forget(self.site.roster.store.db, self.row)
+        for store in {self.listed.team.storage, self.site.roster.store}:
+            await ThreadOptions.forget(store.db, self.row)

@@ -1,45 +1,20 @@
 """The teams on offer: those that were given, and those made in the browser."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
-
-import orjson
 
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, suggest
+from teamgraph.library.made_teams import Listed, MadeTeams
+from teamgraph.library.thread_options import copy_options
 from teamgraph.spec.definition import ModelSource, find_name, first_clash, loosely
 from teamgraph.state.values import Json, to_json
 from teamgraph.team import Team
-from teamgraph.web.building import Builder
 from teamgraph.web.problems import Problem
-from teamgraph.web.runner import log
-
-
-@dataclass(frozen=True)
-class Listed:
-    """A team, and for one made in the browser, the version of its file."""
-
-    team: Team
-    version: int = 0
-    body: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.team.name
-
-    @property
-    def is_editable(self) -> bool:
-        return bool(self.version)
-
-    @property
-    def data(self) -> Json:
-        return dict(orjson.loads(self.body))
 
 
 class Roster:
-    """Made teams belong to their maker, and are read afresh so that replicas agree."""
+    """Made teams belong to their maker."""
 
     def __init__(self, teams: Iterable[Team], store: Location | Store, model: ModelSource) -> None:
         teams = list(teams)
@@ -55,20 +30,8 @@ class Roster:
             )
             for team in teams
         }
-        self.builder = Builder(model, teams)
-        self._built = cache(self._build)
-        self._usable = cache(self._build_if_valid)
-
-    def _build(self, version: int, body: str) -> Listed:
-        return Listed(self.builder.team(orjson.loads(body), self.store), version, body)
-
-    def _build_if_valid(self, name: str, version: int, body: str) -> Listed | None:
-        """One team that can no longer be built must not take the others with it."""
-        try:
-            return self._built(version, body)
-        except DefinitionError as error:
-            log.warning("The stored team %r is left out: %s", name, error)
-            return None
+        self.made = MadeTeams(self.store, model, teams)
+        self.builder = self.made.builder
 
     @property
     def stores(self) -> set[Store]:
@@ -78,18 +41,17 @@ class Roster:
         for store in self.stores:
             await store.rows(limit=1)
 
+    async def copy_options(self) -> None:
+        """Put the options of each given team's threads beside those threads."""
+        for listed in self.given.values():
+            own = listed.team.storage
+            if own is not self.store:
+                await copy_options(listed.name, self.store.db, own.db)
+
     async def all(self, user: str | None) -> list[Listed]:
         """One user's teams, or with `None`, everyone's."""
-        rows = await self.store.db.rows(
-            "select name, version, body from web_teams t where ? in ('', owner) and version ="
-            " (select max(version) from web_teams where name = t.name) order by name",
-            user or "",
-        )
-        teams = dict(self.given)
-        for name, version, body in rows:
-            if name not in teams and (listed := self._usable(name, version, body)):
-                teams[name] = listed
-        return list(teams.values())
+        made = [listed for listed in await self.made.all(user) if listed.name not in self.given]
+        return [*self.given.values(), *made]
 
     async def get(self, user: str | None, name: str, *, field: str = "team") -> Listed:
         if listed := self.given.get(name):
@@ -103,9 +65,12 @@ class Roster:
         """That version of a team, or with none, the team as it is."""
         if version is None or not listed.is_editable:
             return listed
-        sql = "select version, body from web_teams where name = ? and version = ?"
-        rows = await self.store.db.rows(sql, listed.name, version)
-        return self._built(*rows[0]) if rows else listed
+        return await self.made.get(listed.name, version) or listed
+
+    def shared(self, listed: Listed) -> str:
+        """A team's file, for anyone. It names a model only if the team itself does."""
+        team = self.builder.sketch(listed.data) if listed.is_editable else listed.team
+        return self.builder.shared(team)
 
     async def check_name(self, name: str) -> None:
         """Whether a new team can have it."""
@@ -117,7 +82,7 @@ class Roster:
 
     async def save(self, user: str | None, data: Json, *, after: int = 0) -> Listed:
         """Store a new team, or the version that follows `after`."""
-        listed = self._built(after + 1, to_json(data))
+        listed = self.made.build(after + 1, to_json(data))
         if not after:
             await self.check_name(listed.name)
         if not await self.store.db.rows(

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,13 +11,14 @@ from starlette.requests import Request
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import ThreadNotFound
+from teamgraph.library.made_teams import Listed
+from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.runs.orders import identifier
 from teamgraph.team import Team
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation
-from teamgraph.web.options import ThreadOptions
 from teamgraph.web.problems import Problem
-from teamgraph.web.roster import Listed, Roster
+from teamgraph.web.roster import Roster
 from teamgraph.web.runner import Job, Runner, log
 from teamgraph.workers.worker import Worker
 
@@ -30,29 +30,27 @@ class Site:
         self.roster, self.trusts_users, self.deps = roster, trusts_users, deps
         self.runner = Runner()
         self._workers: dict[Store, asyncio.Task[None]] = {}
+        self._has_copied_options = False
 
     async def open(self) -> None:
         """Have a worker on each store, to fire routines and expire approvals."""
+        if not self._has_copied_options:
+            await self.roster.copy_options()
+            self._has_copied_options = True
         for store in self.roster.stores:
             if store not in self._workers or self._workers[store].done():
                 work = self._work(store)
                 self._workers[store] = asyncio.create_task(work, context=contextvars.Context())
 
     async def _work(self, store: Store) -> None:
-        teams = functools.partial(self._teams_in, store)
+        given = (listed.team for listed in self.roster.given.values())
+        teams = [team for team in given if team.storage is store]
         try:
-            await Worker(teams, store=store, deps=self.deps, team_for=self._team_for).serve()
+            await Worker(
+                teams, store=store, deps=self.deps, model=self.roster.builder.model
+            ).serve()
         except Exception:
             log.exception("Routines and expiry wait until the next request.")
-
-    async def _teams_in(self, store: Store) -> list[Team]:
-        teams = (listed.team for listed in await self.roster.all(None))
-        return [team for team in teams if team.storage is store]
-
-    async def _team_for(self, team: Team, thread_id: str) -> Team:
-        thread = await Visitor(self, None).thread(thread_id, team.name)
-        thread.seat_guests()
-        return thread.team
 
     async def close(self) -> None:
         for worker in self._workers.values():

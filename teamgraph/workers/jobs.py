@@ -2,6 +2,7 @@
 
 A submitted thread is `queued`. A worker reserves it, which counts a try, and its run then claims
 it. Any run that lets go of the thread clears the count, so only tries that were cut off add up.
+A thread that is put back for later is `queued` with no tries, until its `lease_until`.
 """
 
 import logging
@@ -18,6 +19,7 @@ from teamgraph.runs.ending import CANCELLED, MOST_TRIES
 from teamgraph.state.values import Json, storable
 
 CRASHED = f"The run crashed its worker {MOST_TRIES} times. run(None) tries it again."
+LEFT_FOR_SECONDS = 30.0
 _STILL_QUEUED = "id = ? and fence = ? and status = 'queued'"
 
 log = logging.getLogger("teamgraph.workers")
@@ -60,6 +62,13 @@ async def stay_reserved(store: Store, job: Job) -> None:
     await store.db.rows(sql, job.thread_id, job.fence)
 
 
+async def leave(store: Store, job: Job) -> None:
+    """Put back a job that this worker cannot do, and another may."""
+    until = f"{store.db.now} + {LEFT_FOR_SECONDS}"
+    sql = f"update threads set tries = 0, lease_until = {until} where {_STILL_QUEUED}"
+    await store.db.rows(sql, job.thread_id, job.fence)
+
+
 async def fail(store: Store, job: Job, reason: str) -> None:
     """End the run of a job that could not begin."""
     journal = Journal(store, job.thread_id)
@@ -88,7 +97,7 @@ async def queue_expired(store: Store, teams: Collection[str]) -> None:
 
 
 async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
-    """Submitted threads whose runner has died, frozen or lost the database."""
+    """Submitted threads whose runner has died, frozen or lost the database, or that are due."""
     machine = this_process().rsplit(" ", 2)[0]  # here, a death shows before the lease ends
     rows = await store.db.rows(
         f"{select_rows(store.db)} where tries is not null and lease_until > 0"
@@ -104,13 +113,15 @@ async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
 async def recover(store: Store, row: ThreadRow) -> None:
     """Queue an abandoned thread again, or end its run. Either way, its old runner is fenced out."""
     if not row.cancel and (row.tries or 0) < MOST_TRIES:
-        if await store.db.rows(
+        is_queued = await store.db.rows(
             "update threads set status = 'queued', fence = fence + 1, owner = null, lease_until = 0"
             " where number = ? and fence = ? and lease_until < ? and cancel = 0 returning id",
             row.number,
             row.fence,
             row.lease_until + 1,  # unless it has just been renewed
-        ):
+        )
+        was_put_back = row.status == "queued" and not row.tries
+        if is_queued and not was_put_back:
             log.warning("The thread %r lost its worker, and is queued again.", row.id)
         return
     journal = Journal(store, row.id)

@@ -5,21 +5,18 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-from teamgraph.background import call
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import StoreError, TeamGraphError, ThreadBusy, ThreadNotFound
+from teamgraph.errors import RateLimited, StoreError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.attempt import Attempt
 from teamgraph.runs import loop
 from teamgraph.runs.ending import HANDED_OVER
 from teamgraph.runs.orders import Order
 from teamgraph.runs.speaking import Speaker
 from teamgraph.team import Team
-from teamgraph.workers.jobs import Job, fail, reason_for
-
-TeamFor = Callable[[Team, str], Team | Awaitable[Team]]
+from teamgraph.workers.jobs import Job, fail, leave, reason_for
+from teamgraph.workers.teams import CannotBuild, WorkerTeams
 
 log = logging.getLogger("teamgraph.workers")
 
@@ -46,14 +43,18 @@ class Shift(Speaker):
         if self.attempt:
             self.attempt.end(**HANDED_OVER)
 
-    async def work(self, store: Store, team: Team, deps: Any, team_for: TeamFor | None) -> None:
+    async def work(self, store: Store, team: Team, deps: Any, teams: WorkerTeams) -> None:
         thread_id = self.job.thread_id
         order = Order(thread_id, deps=deps, fence=self.job.fence)
         try:
-            team = await call(team_for, team, thread_id) if team_for else team
+            team = await teams.for_thread(team, thread_id)
             result = await loop.run(store, team.seats, order, self)
+        except CannotBuild as error:
+            log.warning("The thread %r is left for another worker. %s", thread_id, error)
+            with contextlib.suppress(StoreError):
+                await leave(store, self.job)
         except (ThreadBusy, ThreadNotFound):
-            log.info("The thread %r has passed out of this worker's hands.", thread_id)
+            self._log_release()
         except StoreError as error:
             log.warning("The thread %r will be taken up when its lease ends. %s", thread_id, error)
         except Exception as error:
@@ -64,3 +65,11 @@ class Shift(Speaker):
                     await fail(store, self.job, reason_for(error))
         else:
             log.info("The thread %r is %s.", thread_id, result.status)
+
+    def _log_release(self) -> None:
+        thread_id = self.job.thread_id
+        cause = self.attempt and self.attempt.cause
+        if isinstance(cause, RateLimited):
+            log.warning("The thread %r met a rate limit, and is put back. %s", thread_id, cause)
+        else:
+            log.info("The thread %r has passed out of this worker's hands.", thread_id)

@@ -16,11 +16,13 @@ from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
 from teamgraph.runs.ending import MOST_TRIES
+from teamgraph.spec.definition import ModelSource
 from teamgraph.team import Team
 from teamgraph.workers import jobs
 from teamgraph.workers.queues import Queue, queue_for
 from teamgraph.workers.routines import fire_due
-from teamgraph.workers.shifts import Shift, TeamFor
+from teamgraph.workers.shifts import Shift
+from teamgraph.workers.teams import TeamFor, WorkerTeams
 
 Teams = Team | Iterable[Team]
 
@@ -40,14 +42,16 @@ class Worker:
 
     Args:
         teams: A team, several, or a sync or async function that lists them, which is asked every
-            second. Work for any other team waits for a worker that has it.
+            second. The store's teams that were made in the browser are added. Work for any other
+            team waits for a worker that has it.
         store: In place of the teams' own.
         concurrency: The most runs at once. With 0, it only queues work for other workers.
         deps: Live objects for each run's `RunContext.deps`.
         drain: Seconds that runs get to finish after `stop()`. Those that need longer finish the
             calls that they have started, and are left for another worker.
         team_for: A sync or async function of a team and a thread's id, which gives the team as
-            that thread is to have it.
+            that thread is to have it. The thread's options from the browser are then applied.
+        model: For teams made in the browser that name no model, as in `create_app`.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class Worker:
         deps: Any = None,
         drain: float = 15.0,
         team_for: TeamFor | None = None,
+        model: ModelSource = None,
     ) -> None:
         if not isinstance(concurrency, int) or concurrency < 0:
             raise DefinitionError(
@@ -67,12 +72,12 @@ class Worker:
         if not isinstance(drain, int | float) or not drain >= 0:
             raise DefinitionError(f"drain must be a number of seconds, not {drain!r}.")
         self._lister = teams if callable(teams) else None
-        self._teams = {} if callable(teams) else _by_name(teams)
-        if not (self._teams or self._lister):
-            raise DefinitionError("A worker needs at least one team.")
-        self._store = _store_of(self._teams.values()) if store is None else Store.at(store)
+        given = {} if callable(teams) else _by_name(teams)
+        if not (given or self._lister) and store is None:
+            raise DefinitionError("A worker needs at least one team, or a store.")
+        self._store = _store_of(given.values()) if store is None else Store.at(store)
+        self._teams = WorkerTeams(self._store, given, model, team_for)
         self._concurrency, self._deps, self._drain = concurrency, deps, drain
-        self._team_for = team_for
         self._shifts: dict[asyncio.Task[None], Shift] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed = asyncio.Event()
@@ -105,7 +110,7 @@ class Worker:
         try:
             await queue.open(self._changed.set)
             await self._list_teams()
-            log.info("Working for %s on %s.", list(self._teams), self._store.db.name)
+            log.info("Working for %s on %s.", list(self._teams.by_name), self._store.db.name)
             helpers.append(asyncio.create_task(self._keep_tending(queue)))
             await self._take_jobs(queue)
             log.info("Draining. Runs at work: %d.", len(self._shifts))
@@ -129,7 +134,7 @@ class Worker:
                 await self._pause(_TEND_EVERY)
 
     async def _take_job(self, queue: Queue) -> None:
-        teams = self._teams
+        teams = self._teams.by_name
         if (job := await queue.fetch(teams)) is None:
             await asyncio.sleep(_REST_SECONDS)
             await self._pause(queue.poll_every - _REST_SECONDS)
@@ -142,7 +147,7 @@ class Worker:
         await queue.settle()  # first, so that a run that kills the process leaves no job behind
         if is_ours:
             shift = Shift(job, seconds=_TRIAL_SECONDS if is_on_trial else None)
-            work = shift.work(self._store, teams[job.team], self._deps, self._team_for)
+            work = shift.work(self._store, teams[job.team], self._deps, self._teams)
             task = asyncio.create_task(work)
             self._shifts[task] = shift
             task.add_done_callback(self._end_shift)
@@ -193,7 +198,7 @@ class Worker:
     async def _queue_work(self) -> None:
         if self._is_stopping:
             return
-        store, teams = self._store, self._teams
+        store, teams = self._store, self._teams.by_name
         for row in await jobs.abandoned(store, teams):
             is_ours = any(shift.job.thread_id == row.id for shift in self._shifts.values())
             if not is_ours and time.monotonic() - self._trouble_at > _RESPITE_SECONDS:
@@ -204,7 +209,8 @@ class Worker:
 
     async def _list_teams(self) -> None:
         if self._lister:
-            self._teams = _by_name(await call(self._lister))
+            self._teams.given = _by_name(await call(self._lister))
+        await self._teams.refresh()
 
     def _note_trouble(self, error: StoreError) -> None:
         if time.monotonic() - self._trouble_at > _RESPITE_SECONDS:

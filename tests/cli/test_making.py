@@ -56,7 +56,6 @@ def test_a_team_is_made_from_a_description(cli, served):
     members = [{"name": name, "role": name, "instructions": "Go.", "tools": []} for name in "ab"]
     proposal = {"name": "poets", "role": "Verse", "mode": "pipeline", "instructions": ""}
     served.model("m", [json.dumps(proposal | {"members": members})])
-    assert "--model" in cli.refused("new", "--describe", "Write verse")
     cli("new", "--describe", "Write verse", "--model", "openai:m")
     assert [m["name"] for m in cli.json("check", "@poets")["team"]["members"]] == ["a", "b"]
 

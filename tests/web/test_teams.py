@@ -15,6 +15,7 @@ from teamgraph.background import wait
 from teamgraph.graphs.modes import MODES
 from teamgraph.library.files import read_team
 from teamgraph.library.templates import NAMES, load_template
+from teamgraph.models.default import default_model
 from teamgraph.runs.setup import describe
 from teamgraph.testing import AutoModel, ScriptedModel, call
 from teamgraph.web import pages
@@ -116,11 +117,13 @@ def test_a_changed_form_is_not_trusted_either(serve):
     assert web.get("/api/teams").json() == []
 
 
-def test_a_cost_limit_goes_by_the_price_of_the_servers_model(serve):
+def test_a_cost_limit_goes_by_the_price_of_the_servers_model(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
     file = f"{DESK}limits: {{cost: 2}}"
     web = serve()
     create(web, upload(web, file))
-    assert (made(web).limits.cost, made(web).model) == (2, "openai:gpt-5-mini")
+    assert (made(web).limits.cost, made(web).model.name) == (2, default_model())
+    assert "model:" not in web.get("/teams/desk/file").text
     assert read_team(web.get("/teams/desk/file").text).limits.cost == 2
     unpriced = serve(model=AutoModel())
     with pytest.raises(httpx.HTTPStatusError, match="400"):

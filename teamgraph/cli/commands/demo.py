@@ -34,8 +34,8 @@ _TEAM = "teamgraph.cli.demo_team:support"
     examples="""
         demo
         demo --web
-        demo --model openai:gpt-5-mini
-        demo --model qwen3 --base-url http://localhost:8080/v1
+        demo --model PROVIDER:ID
+        demo --model ID --base-url http://localhost:8080/v1
     """,
 )
 @click.option("--web", is_flag=True, help="Show it in a browser (needs the web extra).")

@@ -1,20 +1,25 @@
 """`new`, `templates`, `check` and `draw`: make a team, and look it over."""
 
+import dataclasses
 import os
 import re
+import sys
 
 import click
 
 from teamgraph.cli import options as shared
+from teamgraph.cli.group import FAILED
 from teamgraph.cli.options import Options, command
-from teamgraph.cli.output import note, print_json, print_table, say, suggest_commands
-from teamgraph.cli.settings import missing_settings, warn_of_settings
+from teamgraph.cli.output import in_our_terms, note, print_json, print_table, say, suggest_commands
+from teamgraph.cli.settings import missing_settings, warn_of_model, warn_of_settings
 from teamgraph.cli.teams import Source, chosen_model
 from teamgraph.cli.working import Work
 from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.library.defaults import check_default_model
 from teamgraph.runs.setup import describe
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.team import TeamSpec
+from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.views.terminal_text import one_line
 
@@ -25,12 +30,12 @@ from teamgraph.views.terminal_text import one_line
     *shared.LOADING,
     examples="""
         new trip-crew
-        new --describe "Answer billing questions" --model openai:gpt-5-mini -o billing.yaml
+        new --describe "Answer billing questions" -o billing.yaml
         new --thread 3f2a --name night-shift
     """,
 )
 @click.argument("template", required=False)
-@click.option("--describe", "description", metavar="TEXT", help="Have --model design a team.")
+@click.option("--describe", "description", metavar="TEXT", help="Have a model design a team.")
 @click.option("--agents", multiple=True, metavar="TEAM", help="Members that it may pick from.")
 @click.option("--thread", metavar="THREAD", help="Keep those who took part in a thread.")
 @click.option("--name", help="The new team's name.")
@@ -69,6 +74,7 @@ def new(
         with_comments = templates.template(template).path.read_bytes()
         saved.write_bytes(with_comments)
     say(path)
+    warn_of_model(team)
     warn_of_settings(team)
     trust = ["--trust"] if _needs_trust(path) else []
     note("Read it, change it, and try:")
@@ -90,8 +96,7 @@ def _of_thread(options: Options, thread: str) -> Team:
 def _designed(options: Options, description: str | None, agents: tuple[str, ...]) -> Team:
     from teamgraph.library.suggestions import suggest_team
 
-    if not (model := chosen_model(options.model, options.base_url)):
-        raise InvalidInput("--describe needs a --model to design with, such as openai:gpt-5-mini.")
+    model = chosen_model(options.model, options.base_url)
     lenders = [Source.find(given, Options(trust=options.trust)).load() for given in agents]
     members = [m for team in lenders for m in team.members if isinstance(m, Agent | Team)]
     note("Designing the team…", dim=True)
@@ -132,26 +137,60 @@ def list_templates(options: Options) -> None:
     examples="""
         check support.yaml
         check shop.py:support --json
+        check support.yaml --live
     """,
 )
 @click.argument("team")
-def check(options: Options, team: str) -> None:
-    """Validate a team, and outline it. No model is called."""
+@click.option("--live", is_flag=True, help="Try each of its models, in about six small requests.")
+def check(options: Options, team: str, live: bool) -> None:
+    """Validate a team, and outline it.
+
+    No model is called without --live. That tries a tool call, a second message, a stream and a
+    typed answer, and exits with 1 if any fails. None of the team's tools run. Nothing is stored.
+    """
     try:
-        loaded = (source := Source.find(team, options)).load()
+        source = Source.find(team, options)
+        loaded = source.load()
         loaded.seats.check_models()
+        if live:
+            check_default_model(loaded)
     except DefinitionError as error:
         if options.json:
             print_json({"valid": False, "error": str(error), "line": getattr(error, "line", None)})
         raise
+    if not options.json:
+        _print_outline(loaded, source)
+    trials = _try_models(loaded, quietly=options.json) if live else []
     if options.json:
         missing = [] if source.is_code else missing_settings(loaded)
-        print_json({"valid": True, "team": describe(loaded), "missing_settings": missing})
-        return
-    print_table(["MEMBER", "IS", "TOOLS"], (_outline(len(p), part) for p, part in loaded.walk()))
+        report = {"valid": True, "team": describe(loaded), "missing_settings": missing}
+        print_json(report | {"live": trials} if live else report)
+    if any(trial["status"] == "failed" for trial in trials):
+        sys.exit(FAILED)
+
+
+def _print_outline(team: Team, source: Source) -> None:
+    print_table(["MEMBER", "IS", "TOOLS"], (_outline(len(p), part) for p, part in team.walk()))
+    warn_of_model(team)
     if not source.is_code:
-        warn_of_settings(loaded)
-    note(f"{loaded.name} is valid.", fg="green")
+        warn_of_settings(team)
+    note(f"{team.name} is valid.", fg="green")
+
+
+def _try_models(team: Team, *, quietly: bool) -> list[Json]:
+    from teamgraph.cli.live import models_of, try_model
+
+    trials = []
+    for model in models_of(team):
+        for trial in try_model(model):
+            trials.append(dataclasses.asdict(trial))
+            if quietly:
+                continue
+            say(f"{trial.model}: {trial.trial}: {trial.status}")
+            if trial.problem:
+                say(f"  {in_our_terms(trial.problem)}", fg="red")
+                say(f"  {trial.advice}")
+    return trials
 
 
 def _outline(depth: int, part: Agent | TeamSpec) -> list[str]:

@@ -16,6 +16,7 @@ from teamgraph.cli.settings import warn_of_settings
 from teamgraph.cli.stores import store_words, thread_id_for
 from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
+from teamgraph.library.defaults import check_default_model
 from teamgraph.runs.orders import MAX_TASK_CHARACTERS
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
@@ -29,7 +30,7 @@ _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or 
     examples="""
         run support.yaml "Refund order 17"
         run shop.py:support "And order 18?" --thread ticket-4
-        run @trip-crew Three days in Lisbon --model ollama:qwen3
+        run @trip-crew Three days in Lisbon --model PROVIDER:ID
         run review.yaml "Review this:" - < change.diff
     """,
 )
@@ -59,7 +60,7 @@ def run(
     words = task or (() if sys.stdin.isatty() else ("-",))
     parts = itertools.groupby(words, lambda word: word == "-")
     text = "\n\n".join(_piped() if is_dash else " ".join(part) for is_dash, part in parts)
-    work = Work.of_team(options, team)
+    work = Work.of_team(options, team, thread)
     if not work.source.is_code:
         warn_of_settings(work.team)
     work.finish(
@@ -101,9 +102,10 @@ def chat(options: Options, team: str, thread: str | None) -> None:
     Each line is a task. Ctrl-C cancels the work in hand, /continue goes on with it, and /exit or
     Ctrl-D leaves.
     """
-    work = Work.of_team(options, team)
+    work = Work.of_team(options, team, thread)
     if not work.source.is_code:
         warn_of_settings(work.team)
+    check_default_model(work.team)
     thread, code = thread_id_for(work.team.storage, thread), COMPLETED
     note(f"This is {work.team.name}. /exit or Ctrl-D leaves.", dim=True)
     for line in _lines(options):

@@ -8,8 +8,10 @@ import click
 from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import note, print_json, say
-from teamgraph.cli.stores import open_team, store_for
+from teamgraph.cli.settings import warn_of_model
+from teamgraph.cli.stores import existing, open_team, store_for
 from teamgraph.cli.teams import chosen_model
+from teamgraph.library.defaults import check_default_model
 from teamgraph.team import Team
 from teamgraph.views.terminal_text import counted, printable
 
@@ -26,7 +28,7 @@ def _opened(options: Options, teams: Sequence[str]) -> list[Team]:
     shared.STORE,
     *shared.LOADING,
     examples="""
-        serve --model openai:gpt-5-mini
+        serve
         serve support.yaml shop.py:returns --port 8080
     """,
 )
@@ -46,8 +48,11 @@ def serve(
     """
     from teamgraph import web
 
+    given = _opened(options, teams)
+    for team in given:
+        warn_of_model(team)
     web.serve(
-        _opened(options, teams),
+        given,
         host=host,
         port=port,
         store=store_for(options),
@@ -64,7 +69,7 @@ def serve(
         worker shop.py:support --store postgresql://db/teams --concurrency 50
     """,
 )
-@click.argument("teams", nargs=-1, required=True, metavar="TEAM...")
+@click.argument("teams", nargs=-1, metavar="[TEAM]...")
 @click.option("--concurrency", default=10, show_default=True, help="The most runs at once.")
 @click.option(
     "--drain", default=15.0, show_default=True, help="Seconds that runs get to finish at a stop."
@@ -72,7 +77,8 @@ def serve(
 def worker(options: Options, teams: tuple[str, ...], concurrency: int, drain: float) -> None:
     """Run submitted threads, expire approvals and fire routines.
 
-    SIGTERM or Ctrl-C drains it: what does not finish in time is left for another worker.
+    It also works for the store's teams that were made in the browser. SIGTERM or Ctrl-C drains it:
+    what does not finish in time is left for another worker.
     """
     from teamgraph.workers import Worker
 
@@ -82,7 +88,16 @@ def worker(options: Options, teams: tuple[str, ...], concurrency: int, drain: fl
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
-    Worker(_opened(options, teams), concurrency=concurrency, drain=drain).run()
+    given = _opened(options, teams)
+    for team in given:
+        check_default_model(team)
+    Worker(
+        given,
+        store=None if given else existing(store_for(options)),
+        concurrency=concurrency,
+        drain=drain,
+        model=chosen_model(options.model, options.base_url),
+    ).run()
 
 
 class _LogLines(logging.Formatter):

@@ -59,14 +59,15 @@ def template(name: str) -> Template:
 
 
 def load_template(name: str, **overrides: Any) -> Team:
-    """A template's team. It needs its settings only once its tools run.
+    """A template's team. It needs its settings, and a model's key, only once it runs.
 
     Args:
         overrides: Arguments of `Team`, such as `store=`. `model=` reaches every agent.
     """
+    from teamgraph.library.defaults import with_default_model
     from teamgraph.library.files import read_team
 
-    return read_team(_path_of(name).read_bytes(), source=name, **overrides)
+    return with_default_model(read_team(_path_of(name).read_bytes(), source=name, **overrides))
 
 
 def _path_of(name: str) -> Path:

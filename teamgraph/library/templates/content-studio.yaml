@@ -3,7 +3,6 @@
 name: content-studio
 role: Turns your notes and links into an edited article, with short posts to go with it.
 mode: {name: pipeline, review: true}
-model: openai:gpt-5-mini
 limits: {steps: 80, handoffs: 8, tokens: 400000, per: thread}
 rules:
   ask: [new_site, write_file]

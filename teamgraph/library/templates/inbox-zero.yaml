@@ -3,7 +3,6 @@
 name: inbox-zero
 role: Sorts your unread mail, files what needs nothing, and drafts the replies.
 mode: coordinate
-model: openai:gpt-5-mini
 limits: {steps: 150, handoffs: 20, tokens: 600000, per: thread}
 rules:
   ask: [send, delete]

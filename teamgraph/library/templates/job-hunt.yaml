@@ -4,7 +4,6 @@
 name: job-hunt
 role: Finds open jobs, ranks them against your CV, and writes a letter for the best. Applies to none.
 mode: pipeline
-model: openai:gpt-5-mini
 limits: {steps: 90, handoffs: 10, tokens: 500000, per: thread}
 rules:
   ask: [new_site]

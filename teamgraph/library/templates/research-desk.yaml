@@ -3,7 +3,6 @@
 name: research-desk
 role: Researches a question on the web, checks the key claims, and saves a report with sources.
 mode: {name: tasks, max_iterations: 3}
-model: openai:gpt-5-mini
 limits: {steps: 120, handoffs: 24, tokens: 600000, parallel: 3, per: thread}
 rules:
   never: [send, payment, delete]

@@ -3,7 +3,6 @@
 name: shop-smart
 role: Compares prices, reviews and terms at once, and says what to buy. Buys nothing.
 mode: broadcast
-model: openai:gpt-5-mini
 limits: {steps: 90, handoffs: 12, tokens: 500000, parallel: 3, per: thread}
 rules:
   never: [payment, password, submit_form, send]

@@ -3,7 +3,6 @@
 name: trip-crew
 role: Plans a trip with you, from travel and beds to each day's sights. Books nothing.
 mode: swarm
-model: openai:gpt-5-mini
 limits: {steps: 120, handoffs: 30, tokens: 600000, per: thread}
 rules:
   never: [payment, password, submit_form, send]

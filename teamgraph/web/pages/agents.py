@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Collection, Iterator
 
 from teamgraph.errors import TeamGraphError
+from teamgraph.library.made_teams import Listed
 from teamgraph.state.values import Json
-from teamgraph.web.roster import Listed
 from teamgraph.web.site import Visitor
 
 

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.errors import DefinitionChanged, DefinitionError, RunFailed
+from teamgraph.library.made_teams import Listed
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages import panel, sections
@@ -16,7 +17,6 @@ from teamgraph.web.pages.handoff_map import HandoffMap
 from teamgraph.web.pages.team import check_editable
 from teamgraph.web.problems import Problem
 from teamgraph.web.rendering import go_to, page
-from teamgraph.web.roster import Listed
 from teamgraph.web.site import Visitor, team_at
 
 _TIME_TO_STOP = 45

@@ -1,18 +1,17 @@
 """What the wizard can start from. Each gives the data of a team file."""
 
+from teamgraph.library.building import Builder
 from teamgraph.library.suggestions import asuggest_team, team_from_thread
 from teamgraph.library.templates import load_template
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import loosely
 from teamgraph.state.values import Json
 from teamgraph.team import Team
-from teamgraph.web.building import Builder
 from teamgraph.web.conversation import Conversation
 
 
 def from_template(builder: Builder, name: str) -> Json:
-    """It takes this server's model in place of its own."""
-    return _without_model(builder.portable(load_template(name))[0])
+    return builder.portable(load_template(name))[0]
 
 
 async def from_description(builder: Builder, description: str, agents: dict[str, Json]) -> Json:

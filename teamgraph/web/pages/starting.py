@@ -8,15 +8,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.errors import ThreadBusy, ThreadPaused
+from teamgraph.library.made_teams import Listed
+from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.spec.mentions import after_mention, mentions
 from teamgraph.state.values import to_json
 from teamgraph.web.addresses import full_link, link
-from teamgraph.web.options import ThreadOptions
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.thread import back_to
 from teamgraph.web.problems import Problem
 from teamgraph.web.rendering import go_to, page
-from teamgraph.web.roster import Listed
 from teamgraph.web.site import Visitor, thread_at
 
 _SEND_PAGE = (

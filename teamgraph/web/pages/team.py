@@ -6,13 +6,13 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
+from teamgraph.library.made_teams import Listed
+from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.recall.memory import Memories
 from teamgraph.web.addresses import link
-from teamgraph.web.options import ThreadOptions
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
 from teamgraph.web.rendering import go_to, page
-from teamgraph.web.roster import Listed
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.workers.routines import Routines
 
@@ -43,7 +43,7 @@ async def show_threads(request: Request) -> Response:
 async def share(request: Request) -> Response:
     visitor, listed = Visitor.of(request), await team_at(request)
     visitor.check_trusted("read a team's prompts")
-    text = await asyncio.to_thread(visitor.site.roster.builder.shared, listed.team)
+    text = await asyncio.to_thread(visitor.site.roster.shared, listed)
     disposition = f"attachment; filename*=UTF-8''{quote(listed.name, safe='')}.yaml"
     return Response(text, headers={"Content-Disposition": disposition}, media_type="text/yaml")
 

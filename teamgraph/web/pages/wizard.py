@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from starlette.requests import Request
 from starlette.responses import Response
 
+from teamgraph.library.building import Builder
 from teamgraph.state.values import Json
 from teamgraph.web.addresses import link
-from teamgraph.web.building import Builder
 from teamgraph.web.pages import sections, starters
 from teamgraph.web.pages.agents import known_agents
 from teamgraph.web.pages.blueprint import Blueprint

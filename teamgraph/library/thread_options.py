@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
-import orjson
-
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import DefinitionError
+from teamgraph.library.made_teams import MadeTeams
 from teamgraph.spec.limits import Limits
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.values import Json, from_json, to_json
 from teamgraph.team import Team
 
 _OF_THE_MODE = ("mentions", "review", "guests")
@@ -18,6 +19,8 @@ _OF_THE_MODE = ("mentions", "review", "guests")
 
 @dataclass
 class ThreadOptions:
+    """They are kept in the thread's own store, where all that run the thread find them."""
+
     chatter: bool = False
     """Whether agent-to-agent messages are shown."""
     mode: Json = field(default_factory=dict)
@@ -49,13 +52,30 @@ class ThreadOptions:
     def applied_to(self, team: Team) -> Team:
         if not (self.mode or self.limits):
             return team
-        return _changed(team, tuple(self.mode.items()), tuple(self.limits.items()))
+        try:
+            return _changed(team, tuple(self.mode.items()), tuple(self.limits.items()))
+        except TypeError as error:
+            raise DefinitionError(f"The thread's options do not fit its team: {error}.") from error
+
+    def seat_guests(self, team: Team, store: Store, number: int, made: MadeTeams) -> None:
+        """Build again those that were invited in the browser, if not by this process."""
+        for data in self.guests:
+            place = (number, data["name"])
+            if place not in store.guests:
+                store.guests[place] = made.builder.guest(data, team)
+
+    @classmethod
+    def read(cls, body: str) -> Self:
+        try:
+            return cls(**from_json(body))
+        except (TypeError, ValueError) as error:
+            raise DefinitionError(f"The thread's options cannot be read: {error}.") from error
 
     @classmethod
     async def load(cls, db: Driver, row: ThreadRow) -> Self:
         sql = "select body from web_threads where team = ? and id = ? and created_at = ?"
         found = await db.rows(sql, row.team, row.id, row.created_at)
-        return cls(**orjson.loads(found[0][0])) if found else cls()
+        return cls.read(found[0][0]) if found else cls()
 
     async def save(self, db: Driver, row: ThreadRow) -> None:
         await db.rows(
@@ -67,6 +87,45 @@ class ThreadOptions:
     @staticmethod
     async def forget(db: Driver, row: ThreadRow) -> None:
         await db.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
+
+
+async def team_for_thread(team: Team, thread_id: str, made: MadeTeams) -> Team:
+    """The team as a thread in `made.store` has it: with its options, guests and earlier setup.
+
+    Raises `DefinitionError` if this process cannot build that.
+    """
+    found = await made.store.db.rows(
+        "select t.number, o.body from threads t join web_threads o using (team, id, created_at)"
+        " where t.id = ? and t.team = ?",
+        thread_id,
+        team.name,
+    )
+    if not found:
+        return team
+    [(number, body)] = found
+    options = ThreadOptions.read(body)
+    if options.version is not None:
+        kept = await made.get(team.name, options.version)
+        if kept is None:
+            raise DefinitionError(f"The thread keeps a setup of {team.name!r} that is gone.")
+        team = kept.team
+    team = options.applied_to(team)
+    options.seat_guests(team, made.store, number, made)
+    return team
+
+
+async def copy_options(team: str, source: Driver, target: Driver) -> None:
+    """Earlier releases kept options in the server's store, even if the thread was in another."""
+    # The old rows stay, since two URLs may be one database.
+    sql = "select team, id, created_at, body from web_threads where team = ?"
+    for row in await source.rows(sql, team):
+        await target.rows(
+            "insert into web_threads select ?, ?, ?, ? where exists"
+            " (select 1 from threads where team = ? and id = ? and created_at = ?)"
+            " on conflict do nothing",
+            *row,
+            *row[:3],
+        )
 
 
 @lru_cache(maxsize=128)  # each copy of a team compiles its own graph

@@ -9,6 +9,7 @@ from teamgraph.errors import TeamGraphError
 from teamgraph.library.document import parse
 from teamgraph.library.files import read_team, team_from_dict, team_to_dict, team_to_yaml
 from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition, ModelSource, is_factory
@@ -16,21 +17,23 @@ from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 
-USUAL_MODEL = "openai:gpt-5-mini"
 _STAND_IN: Json = {"model": "openai:default", "price": {"input": 1, "output": 1}}
 """For the default model, which may be one that no file can name. A cost limit needs a price."""
 _OF_ANY = ("instructions", "reasoning", "hooks", "knowledge", "output_schema", "stop", "mode")
 
 
 class Builder:
-    """A file that names no model takes the server's: the given one, else that of a given team."""
+    """A file that names no model takes `model`, else a given team's, else the default one."""
 
     def __init__(self, model: ModelSource, teams: Sequence[Team]) -> None:
         self.is_model_chosen = model is not None
-        named = next((team.model for team in teams if isinstance(team.model, str)), USUAL_MODEL)
-        self.model = named if model is None else model
-        self.model_name = self.model if isinstance(self.model, str) else resolve_model(model).name
+        named = (team.model for team in teams if isinstance(team.model, str))
+        self.model = next(named, DefaultModel()) if model is None else model
         self.portable = lru_cache(maxsize=128)(self._portable)
+
+    @property
+    def model_name(self) -> str:
+        return self.model if isinstance(self.model, str) else resolve_model(self.model).name
 
     def sketch(self, data: Json) -> Team:
         """The team of a file, to check and look at but not to run."""
@@ -61,9 +64,8 @@ class Builder:
     def shared(self, team: Team) -> str:
         """A file that anyone can open safely."""
         data, left_out = self.portable(team)
-        model = self.model if isinstance(self.model, str) else USUAL_MODEL
         notes = "".join(f"# Left out, since it needs code or trust: {n}\n" for n in left_out)
-        return notes + team_to_yaml(self._with_default(self.sketch(data), model))
+        return notes + team_to_yaml(self._with_default(self.sketch(data), DefaultModel()))
 
     def _with_default(self, part: Any, model: ModelSource) -> Any:
         if not isinstance(part, TeamSpec) or not _is_stand_in(part.model):
@@ -113,7 +115,7 @@ def _fits_a_file(option: str, value: Any) -> bool:
     try:
         on_team: Json = {"mode": value} if option == "mode" else {}
         member = Agent("member", **({} if on_team else {option: value}))
-        team_from_dict(team_to_dict(Team("team", [member], model=USUAL_MODEL, **on_team)))
+        team_from_dict(team_to_dict(Team("team", [member], model=DefaultModel(), **on_team)))
     except TeamGraphError:
         return False
     return True
