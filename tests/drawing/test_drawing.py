@@ -119,20 +119,51 @@ def test_cards_show_the_lead_tools_and_guards():
     assert "cluster" in Drawn(support())["research"][0]
 
 
+def laid_out(dot):
+    """Each card's centre and size, and the page's size."""
+    graph = json.loads(pygraphviz.AGraph(string=dot).draw(format="json0", prog="neato"))
+    cards = [
+        (*map(float, node["pos"].split(",")), 72 * float(node["width"]), 72 * float(node["height"]))
+        for node in graph["objects"]
+    ]
+    return cards, map(float, graph["bb"].split(",")[2:])
+
+
+def assert_apart(cards):
+    for (x, y, w, h), (x2, y2, w2, h2) in itertools.combinations(cards, 2):
+        assert abs(x - x2) > (w + w2) / 2 or abs(y - y2) > (h + h2) / 2
+
+
 @pytest.mark.parametrize("view", ["team", "graph"])
 @pytest.mark.parametrize("mode", ["coordinate", "pipeline", "swarm"])
 def test_in_a_team_of_thirty_no_cards_overlap_and_the_page_stays_in_shape(mode, view):
     dot = render(Team("t", agents(30), mode=mode, model="ollama:x").seats, "dot", view=view)
-    laid_out = json.loads(pygraphviz.AGraph(string=dot).draw(format="json0", prog="neato"))
-    cards = [
-        (*map(float, node["pos"].split(",")), 72 * float(node["width"]), 72 * float(node["height"]))
-        for node in laid_out["objects"]
-    ]
+    cards, (width, height) = laid_out(dot)
     assert len(cards) >= 30
-    for (x, y, w, h), (x2, y2, w2, h2) in itertools.combinations(cards, 2):
-        assert abs(x - x2) > (w + w2) / 2 or abs(y - y2) > (h + h2) / 2
-    width, height = map(float, laid_out["bb"].split(",")[2:])
+    assert_apart(cards)
     assert height < width < min(2 * height, 2000)
+
+
+@pytest.mark.parametrize("font", ["serif", "monospace", "no such font"])
+@pytest.mark.parametrize("name", ["W" * 25, "i", "研究" * 6])
+def test_no_cards_overlap_in_any_font(font, name):
+    members = [Agent(f"{name}{n}", role="M" * 40, tools=[refund]) for n in range(20)]
+    dot = render(Team("t", members, model="ollama:x")._seats, "dot")
+    cards, _ = laid_out(re.sub(r'fontname="[^"]*"', f'fontname="{font}"', dot))
+    assert_apart(cards)
+
+
+@pytest.mark.parametrize("view", ["team", "graph"])
+def test_each_line_has_a_width_that_fits_its_card_whatever_the_readers_fonts(view):
+    svg = Drawn(support(), view=view).svg
+    assert all(text.get("textLength") for text in svg.iter(f"{SVG}text"))
+    cards = [group for group in svg.iter(f"{SVG}g") if group.get("data-path")]
+    assert cards
+    for card in cards:
+        xs = [float(x) for x in re.findall(r"(-?[\d.]+),", card.find(f"{SVG}path").get("d"))]
+        for text in card.findall(f"{SVG}text"):
+            start = float(text.get("x"))
+            assert min(xs) < start < start + float(text.get("textLength")) < max(xs)
 
 
 HOSTILE = [

@@ -17,9 +17,11 @@ from teamgraph.views.drawing.picture import (
 from teamgraph.views.drawing.ring import ring
 
 _FONT = "Helvetica,Arial,sans-serif"
+_TITLE_SIZE, _HEADING_SIZE = 17, 13
 _LAYOUTS: dict[str, dict[str, object]] = {
     "dot": {"rankdir": "LR", "compound": "true", "nodesep": 0.28, "ranksep": 0.6},
-    "neato": {"inputscale": 72},
+    # Only Graphviz knows the fonts, so it widens the ring until no two cards are within `sep`.
+    "neato": {"inputscale": 72, "overlap": "scale", "sep": "+3"},
     "osage": {"pack": 36, "packmode": "array_i"},
 }
 
@@ -48,13 +50,21 @@ class Dot:
         graph |= _LAYOUTS[self.layout]
         node = {"shape": "box", "style": "rounded,filled", "fontname": _FONT, "margin": "0.16,0.09"}
         lines = [
-            f"graph [{_listed(graph)}, label={_label(self.root, as_heading=17)}]",
+            f"graph [{_listed(graph)}, label={_label(self.root, as_heading=_TITLE_SIZE)}]",
             f"node [{_listed(node | {'height': 0.3, 'width': 0.5})}]",
             f"edge [{_listed({'fontname': _FONT, 'fontsize': 11, 'arrowsize': 0.7})}]",
             *(line for card in self.root.inside for line in self._card(card)),
             *(self._arrow(arrow, number) for number, arrow in enumerate(self.arrows)),
         ]
         return "digraph team {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+    def labels(self) -> str:
+        """A graph of the labels alone, to measure them. Each node is named by its card's id."""
+        labels = {self.root.id: _label(self.root, as_heading=_TITLE_SIZE)}
+        for card in self.root.walk():
+            labels.setdefault(card.id, _label(card, as_heading=_HEADING_SIZE if card.inside else 0))
+        nodes = "".join(f"{name} [label={label}]\n" for name, label in labels.items())
+        return f'graph {{\nnode [fontname="{_FONT}"]\n{nodes}}}'
 
     def _card(self, card: Card) -> Iterator[str]:
         colours = COLOURS[card.look]
@@ -71,9 +81,9 @@ class Dot:
         if self.layout == "osage":  # its arrows cannot end at a box, so they end at the heading
             yield f'  graph [{_listed(look)}, label=""]'
             heading = {"id": f"{card.id}-heading", "shape": "plain", "style": ""}
-            yield f"  {card.id} [{_listed(heading)}, label={_label(card, as_heading=13)}]"
+            yield f"  {card.id} [{_listed(heading)}, label={_label(card, _HEADING_SIZE)}]"
         else:
-            yield f"  graph [{_listed(look)}, label={_label(card, as_heading=13)}]"
+            yield f"  graph [{_listed(look)}, label={_label(card, as_heading=_HEADING_SIZE)}]"
         inside = card.inside[:: -1 if self.layout == "dot" else 1]  # it fills a box bottom up
         yield from (f"  {line}" for inner in inside for line in self._card(inner))
         yield "}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import tempfile
 import threading
@@ -18,13 +19,14 @@ _graphviz = threading.Lock()  # it keeps its state in globals
 
 
 def to_png(picture: Picture) -> bytes:
-    return _drawn(Dot(picture), "png", _PNG)
+    dot = Dot(picture)
+    return _drawn(dot.text(), dot.layout, "png", _PNG)
 
 
 def to_svg(picture: Picture) -> str:
     """One `<svg>` element with no style or script. Its groups say whom they show."""
     dot = Dot(picture)
-    svg = ElementTree.fromstring(_drawn(dot, "svg", {}))
+    svg = ElementTree.fromstring(_drawn(dot.text(), dot.layout, "svg", {}))
     about = {card.id: {"data-path": _path(card)} for card in picture.root.walk()}
     for number, arrow in enumerate(dot.arrows):
         about[f"e{number}"] = {"data-from": _path(arrow.source), "data-to": _path(arrow.target)}
@@ -37,8 +39,23 @@ def to_svg(picture: Picture) -> str:
         group.attrib |= known
         for title in group.findall("title"):
             title.text = " → ".join(list(known.values())[:2]) or _path(picture.root)
+    _fix_text_widths(svg, dot)
     svg.attrib |= {"xmlns": _SVG, "role": "img", "aria-label": f"The team {_path(picture.root)}"}
     return ElementTree.tostring(svg, encoding="unicode")
+
+
+def _fix_text_widths(svg: ElementTree.Element, dot: Dot) -> None:
+    """Boxes are sized by this machine's fonts, and the reader's may be wider."""
+    measured = json.loads(_drawn(dot.labels(), "osage", "json", {}))
+    widths = {
+        node["name"]: [step["width"] for step in node.get("_ldraw_", ()) if step["op"] == "T"]
+        for node in measured["objects"]
+    }
+    widths["graph0"] = widths[dot.root.id]
+    for group in svg.iter("g"):
+        name = group.get("id", "").removesuffix("-heading")
+        for text, width in zip(group.findall("text"), widths.get(name, ()), strict=False):
+            text.attrib |= {"textLength": f"{width:g}", "lengthAdjust": "spacingAndGlyphs"}
 
 
 def _path(card: Card) -> str:
@@ -60,13 +77,13 @@ def _load_fonts(pygraphviz: ModuleType) -> None:
         os.write(2, b"".join(line for line in heard if not line.startswith(b"Fontconfig warning")))
 
 
-def _drawn(dot: Dot, format: str, attributes: dict[str, str]) -> bytes:
+def _drawn(text: str, layout: str, format: str, attributes: dict[str, str]) -> bytes:
     pygraphviz = import_extra("pygraphviz", "draw")
     with _graphviz:
         _load_fonts(pygraphviz)
-        graph = pygraphviz.AGraph(string=dot.text())
+        graph = pygraphviz.AGraph(string=text)
         try:
             graph.graph_attr.update(attributes)
-            return bytes(graph.draw(format=format, prog=dot.layout))
+            return bytes(graph.draw(format=format, prog=layout))
         finally:
             graph.close()

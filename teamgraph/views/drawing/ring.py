@@ -12,7 +12,7 @@ _FLATNESS = 0.8
 
 
 def ring(cards: Sequence[Card]) -> dict[Card, tuple[float, float]]:
-    """Each card's centre in points, clockwise from the left, with no card touching the next."""
+    """Each card's centre in points, clockwise from the left, spaced for a typical font."""
     width = 40 + max(_width(card) for card in cards)
     height = 40 + 13 * max(len(card.lines) for card in cards)
     angles = (2 * math.pi * step / _SAMPLES for step in range(_SAMPLES + 1))
