@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from teamgraph.errors import InvalidInput
+from teamgraph.spec.nesting import TooDeep, check_stack
 from teamgraph.state.values import Json, LongFloat, from_json
 
 Parse = Callable[[Json], Json]
@@ -27,8 +28,11 @@ def lenient(parse: Parse, schema: Json) -> Parse:
     def parse_leniently(arguments: Json) -> Json:
         try:
             return parse(arguments)
-        except InvalidInput:
-            meant = _as_meant(arguments, _Place(schema, [schema]))
+        except InvalidInput as error:
+            try:
+                meant = _as_meant(arguments, _Place(schema, [schema]))
+            except TooDeep:
+                raise error from None
             if meant == arguments:
                 raise
         return parse(meant)
@@ -44,7 +48,10 @@ def with_decimals_as_text(value: Any, schema: Json) -> Any:
             return item.text
         return place.map(item, convert)
 
-    return convert(value, _Place(schema, [schema]))
+    try:
+        return convert(value, _Place(schema, [schema]))
+    except TooDeep:
+        raise InvalidInput("The value nests too deep to be checked.") from None
 
 
 def _as_meant(value: Any, place: "_Place") -> Any:
@@ -102,6 +109,7 @@ class _Place:
             return _ANY_TYPE
         if id(schema) in self._types_by_part:
             return self._types_by_part[id(schema)]
+        check_stack()
         self.parts.append(schema)
         types = self._types_by_part[id(schema)] = _own_types(schema)
         for part in [self._referred(schema), *schema.get("allOf", ())]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.spec.nesting import TooDeep
 from teamgraph.state.values import Json, from_json, to_bytes
 
 
@@ -25,7 +26,7 @@ def check_schema(schema: Json) -> None:
         raise DefinitionError(
             f"This JSON Schema cannot be read: its $ref {error.ref!r:.80} is not a part of it."
         ) from None
-    except (RecursionError, OverflowError, TypeError, ValueError):
+    except (TooDeep, RecursionError, OverflowError, TypeError, ValueError):
         raise DefinitionError(
             "This JSON Schema cannot be read: it nests too deep, or refers only to itself."
         ) from None
@@ -48,7 +49,7 @@ def schema_checker(schema: Json) -> Callable[[Any], Any]:
 
         try:
             error = find_error(schema, value)
-        except RecursionError:
+        except (TooDeep, RecursionError):
             raise InvalidInput("The value nests too deep to be checked.") from None
         if error:
             raise InvalidInput(f"{error.json_path}: {error.message}")

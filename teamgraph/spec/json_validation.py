@@ -10,6 +10,7 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError, val
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
+from teamgraph.spec.nesting import check_levels, check_stack
 from teamgraph.spec.patterns import matcher, matches, time_limit
 from teamgraph.state.values import Json
 
@@ -19,7 +20,8 @@ _verdicts: ContextVar[dict[tuple[int, int], _Verdict]] = ContextVar("verdicts")
 
 
 def check_keywords(schema: Json) -> None:
-    """Raises `SchemaError` unless the schema fits its draft."""
+    """Raises `SchemaError` unless the schema fits its draft, or `TooDeep`."""
+    check_levels(schema)
     formats = FormatChecker(formats=())
     formats.checks("regex", raises=ValueError)(_is_pattern)
     Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
@@ -31,7 +33,9 @@ def _is_pattern(pattern: object) -> bool:
 
 
 def find_error(schema: Json, value: Any, part: Json | None = None) -> ValidationError | None:
-    """What is most wrong with the value, for the schema or for one part of it."""
+    """What is most wrong with the value, for the schema or for one part of it. Raises `TooDeep`."""
+    check_levels(schema)
+    check_levels(value)
     kind = _with_own_keywords(_draft(schema))
     token = _verdicts.set({})
     try:
@@ -59,7 +63,16 @@ def _with_own_keywords(draft: Any) -> Any:
         "uniqueItems": _unique_items,
         "$ref": functools.partial(_reference, draft.VALIDATORS["$ref"]),
     }
-    return validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+    kind = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+    evolve = kind.evolve
+
+    def evolve_within_bounds(validator: Any, **changes: Any) -> Any:
+        check_stack()
+        return evolve(validator, **changes)
+
+    # Every step into a part calls it, also where `unevaluatedItems` follows references itself.
+    kind.evolve = evolve_within_bounds
+    return kind
 
 
 def _prepared(schema: Json, value: Any) -> Any:
