@@ -1,5 +1,6 @@
 """A LangChain tool as a function and a signature."""
 
+import functools
 import inspect
 import re
 import sys
@@ -15,6 +16,7 @@ from teamgraph.spec.type_validation import TypeValidator
 from teamgraph.state.values import Json
 
 _CONTEXT = "teamgraph_context"
+_WHOLE_RESULT = "teamgraph_result"
 _USE_CONTEXT = (
     "Write it as a plain function that takes a RunContext, and use ctx.state or ctx.deps."
 )
@@ -57,14 +59,18 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
         given = {k: v for k, v in arguments.items() if k not in (*injected, _CONTEXT)}
         if call_ids:
             call_id = arguments[_CONTEXT].call_id
+            given |= dict.fromkeys(call_ids, call_id)  # LangChain does so only by an `args_schema`
             given = {"type": "tool_call", "name": source.name, "id": call_id, "args": given}
         return given
 
+    def target() -> Any:
+        return _keeping_results(source) if call_ids else source
+
     async def call_async(**arguments: Any) -> Any:
-        return _content(await source.ainvoke(input_of(arguments)))
+        return _content(await target().ainvoke(input_of(arguments)))
 
     def call_sync(**arguments: Any) -> Any:
-        return _content(source.invoke(input_of(arguments)))
+        return _content(target().invoke(input_of(arguments)))
 
     # A sync tool runs on a thread of ours, so that a run can wait for it after a cancel.
     invoke = call_async if _is_async(source) else call_sync
@@ -76,6 +82,34 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
     schema.pop("description", None)
     parse = lenient(TypeValidator(model).checked, schema)
     return invoke, Signature(source.description, schema, parse, context)
+
+
+def _keeping_results(source: Any) -> Any:
+    """A copy of the tool. Given a call's id, LangChain would turn a result to text with `str`."""
+
+    def kept(result: Any) -> Any:
+        if source.response_format != "content_and_artifact":
+            return _in_message(result)
+        if isinstance(result, tuple) and result:
+            return (_in_message(result[0]), *result[1:])
+        return result
+
+    @functools.wraps(source._run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return kept(source._run(*args, **kwargs))
+
+    @functools.wraps(source._arun)
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        return kept(await source._arun(*args, **kwargs))
+
+    return source.model_copy(update={"_run": run, "_arun": arun})
+
+
+def _in_message(result: Any) -> Any:
+    """LangChain passes a message on as it is."""
+    from langchain_core.messages import ToolMessage
+
+    return ToolMessage("", tool_call_id=_WHOLE_RESULT, artifact=result)
 
 
 def _is_async(source: Any) -> bool:
@@ -97,6 +131,8 @@ def _content(result: Any) -> Any:
     from langchain_core.messages.tool import ToolMessage, ToolOutputMixin
 
     if isinstance(result, ToolMessage):
+        if result.tool_call_id == _WHOLE_RESULT:
+            return _content(result.artifact)
         if result.status == "error":
             raise TeamGraphError(result.text)
         return result.content

@@ -1,11 +1,13 @@
 """LangChain tools that expect more than their arguments."""
 
+import json
 from typing import Annotated
 
+import pandas as pd
 import pytest
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolArg, InjectedToolCallId
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, ToolException
 from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import InjectedState, ToolRuntime
 from langgraph.types import Command
@@ -87,3 +89,41 @@ def test_an_undeclared_command_is_an_error_and_no_result():
         return Command(goto="end")
 
     assert "cannot apply" in told(jump)
+
+
+def test_a_tool_that_takes_the_call_id_has_its_whole_result_shown():
+    frame = pd.DataFrame({"n": range(100)})
+
+    @langchain_tool
+    def plain(key: Annotated[str, InjectedToolCallId], config: RunnableConfig):
+        """Look."""
+        return frame
+
+    @langchain_tool(response_format="content_and_artifact")
+    async def with_artifact(key: Annotated[str, InjectedToolCallId]):
+        """Look."""
+        return frame, b"picture"
+
+    class Counting(BaseTool):
+        name: str = "counting"
+        description: str = "Look."
+        calls: int = 0
+
+        def _run(self, key: Annotated[str, InjectedToolCallId]):
+            self.calls += 1
+            return frame
+
+    counting = Counting()
+    for source in (plain, with_artifact, counting):
+        assert json.loads(told(source))["rows"] == [[n] for n in range(100)]
+    assert counting.calls == 1
+
+
+def test_a_tool_that_takes_the_call_id_still_handles_its_errors():
+    @langchain_tool
+    def pay(key: Annotated[str, InjectedToolCallId]):
+        """Pay."""
+        raise ToolException("Declined.")
+
+    pay.handle_tool_error = "Try another card."
+    assert "Try another card." in told(pay)
