@@ -14,18 +14,21 @@ from typing import TYPE_CHECKING, Any, Self
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, TeamGraphError, import_extra, suggest
 from teamgraph.spec.json_schemas import compact
+from teamgraph.spec.signatures import Signature
 from teamgraph.spec.tool import Approval, Tool, tool
 from teamgraph.state.values import Json, digest, from_json, to_json
-from teamgraph.tools.mcp_connection import Connection
+from teamgraph.tools.mcp_connection import ANYONE, Connection
 from teamgraph.tools.mcp_servers import CommandServer, HttpServer, Server
 
 if TYPE_CHECKING:
     import mcp_types
     from mcp import Client
 
+_CONTEXT = "teamgraph_context"
+
 
 class MCPTools:
-    """The tools of an MCP server. It is connected on first use, and all runs share it.
+    """The tools of an MCP server. It is connected on first use, once for each `user_id`.
 
     `${NAME}` in `server`, `env` or `headers` is read from the environment when connecting.
 
@@ -72,7 +75,7 @@ class MCPTools:
     async def tools(self) -> list[Tool]:
         """Ask the server for its tools. A run does this when it starts or resumes."""
         await call(import_extra, "mcp", "mcp")  # a second of work, kept off the event loop
-        offered = await self._connection.ask(self._list, repeatable=True)
+        offered = await self._connection.ask(self._list, ANYONE, repeatable=True)
         for name in [*(self.only or ()), *self.guards]:
             if name not in offered:  # a misspelt guard would leave its tool unguarded
                 raise DefinitionError(f"{self!r} has no tool {name!r}. {suggest(name, offered)}")
@@ -121,8 +124,10 @@ class MCPTools:
 
     def _tool(self, offered: mcp_types.Tool) -> Tool:
         async def run(**arguments: Any) -> str:
+            ctx = arguments.pop(_CONTEXT, None)
+            user = ctx.user_id if ctx else None
             result = await self._connection.ask(
-                lambda client: client.call_tool(offered.name, arguments), repeatable=False
+                lambda client: client.call_tool(offered.name, arguments), user, repeatable=False
             )
             if result.is_error:
                 raise TeamGraphError(self._connection.server.without_secrets(_text(result)))
@@ -131,11 +136,10 @@ class MCPTools:
         # By the protocol, a tool that says nothing of itself may destroy data.
         only_reads = bool(offered.annotations and offered.annotations.read_only_hint)
         schema: Json = {"properties": {}} | compact(offered.input_schema)
-        made = Tool.from_schema(
+        made = Tool(
             _accepted_name(self.prefix + offered.name),
-            (offered.description or "").strip(),
-            schema,
             run,
+            Signature.from_schema((offered.description or "").strip(), schema, (_CONTEXT,)),
             approval=not only_reads if self.approval is None else self.approval,
             timeout=self.timeout,
         )

@@ -1,4 +1,4 @@
-"""One connection to an MCP server, shared by every run, thread and event loop of the process."""
+"""The sessions with an MCP server: one for each user, which all event loops share."""
 
 from __future__ import annotations
 
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _EXIT_SECONDS = 10  # above the SDK's own waits before it kills a server
+MAX_SESSIONS = 16
+"""For one server. Each may be a process, so past this the longest unused ones are closed."""
+ANYONE: Any = object()
+"""In place of a user, for a request that neither reads nor changes a user's data."""
 _sessions: set[_Session] = set()
 
 
@@ -31,28 +35,44 @@ class Connection:
     def __init__(self, server: Server, connect_timeout: float) -> None:
         self.server = server
         self._connect_timeout = connect_timeout
-        self._session: _Session | None = None
+        self._by_user: dict[str | None, _Session] = {}
+        """The longest unused comes first."""
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]], *, repeatable: bool) -> T:
+    async def ask(
+        self, request: Callable[[Client], Awaitable[T]], user: str | None, *, repeatable: bool
+    ) -> T:
         """Make a request. It is made twice only if that is harmless, or it cannot have run."""
         loop = loop_named("teamgraph-mcp")  # it outlasts the loops of those who ask
-        asking = asyncio.run_coroutine_threadsafe(self._ask(request, repeatable), loop)
+        asking = asyncio.run_coroutine_threadsafe(self._ask(request, user, repeatable), loop)
         return await asyncio.wrap_future(asking)
 
     def close(self) -> list[Future[None]]:
         """Start to disconnect. The futures end once a server that was started here has gone."""
         return [session.close() for session in list(_sessions) if session.server is self.server]
 
-    async def _ask(self, request: Callable[[Client], Awaitable[T]], repeatable: bool) -> T:
+    def _session_for(self, user: str | None) -> _Session:
+        sessions = self._by_user = {u: s for u, s in self._by_user.items() if s.is_open}
+        if user is ANYONE and sessions:
+            return next(reversed(sessions.values()))
+        # The first user takes over the session that listed the tools, so one user needs only one.
+        session = sessions.pop(user, None) or sessions.pop(ANYONE, None)
+        if session is None:
+            unused = [other for other in sessions.values() if not other.requests]
+            for other in unused[: max(0, len(sessions) + 1 - MAX_SESSIONS)]:
+                other.ended.set()
+            session = _Session(self.server, self._connect_timeout)
+        sessions[user] = session
+        return session
+
+    async def _ask(
+        self, request: Callable[[Client], Awaitable[T]], user: str | None, repeatable: bool
+    ) -> T:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
         for last_try in (False, True):
-            session = self._session
-            if session is None or session not in _sessions or session.ended.is_set():
-                session = self._session = _Session(self.server, self._connect_timeout)
-            client = await asyncio.shield(session.client)
+            session = self._session_for(user)
             try:
-                return await request(client)
+                return await session.ask(request)
             except SessionNotFoundError as error:
                 session.ended.set()
                 if last_try:
@@ -76,10 +96,22 @@ class _Session:
         self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.client.add_done_callback(asyncio.Future.exception)  # its waiters may all have left
         self.ended = asyncio.Event()
+        self.requests = 0
         self._connecting = anyio.move_on_after(connect_timeout)
         # An empty context, so that it does not keep the first run's variables and trace.
         self._task = asyncio.create_task(self._hold(), context=contextvars.Context())
         _sessions.add(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self in _sessions and not self.ended.is_set()
+
+    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        self.requests += 1
+        try:
+            return await request(await asyncio.shield(self.client))
+        finally:
+            self.requests -= 1
 
     def close(self) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(self._close(), self._task.get_loop())

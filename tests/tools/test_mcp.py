@@ -286,3 +286,32 @@ def test_arguments_reach_the_server_as_the_model_meant_them(shop):
     team, model = team_with(shop, call("echo", numbers="[4, 9400111899223197428490]", more=None))
     team.run("Go")
     assert results(model) == ["4\n9400111899223197428490\n7"]
+
+
+def refunds_seen_by(user, toolkit, *calls):
+    team, model = team_with(toolkit, *calls, call("refund_count", order=7))
+    team.run("Go.", user_id=user)
+    return results(model)[-1]
+
+
+def test_what_a_server_keeps_for_one_user_is_not_shown_to_another():
+    before = set(psutil.Process().children())
+    with MCPTools(SHOP, approval=False) as toolkit:
+        assert refunds_seen_by("user-1", toolkit, call("refund", order=7)) == "1"
+        assert len(set(psutil.Process().children()) - before) == 1
+        assert refunds_seen_by("user-2", toolkit) == "0"
+        assert refunds_seen_by("user-1", toolkit) == "1"
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_longest_unused_connection_makes_room(monkeypatch):
+    def pid_for(user):
+        team, model = team_with(toolkit, call("pid"))
+        team.run("Go.", user_id=user)
+        return int(results(model)[0])
+
+    monkeypatch.setattr("teamgraph.tools.mcp_connection.MAX_SESSIONS", 2)
+    with MCPTools(SHOP) as toolkit:
+        first, second, again, third = map(pid_for, ["a", "b", "a", "c"])
+        wait_until_gone(second)
+        assert first == again == pid_for("a") != third
