@@ -182,6 +182,8 @@ class CompatibleModel(CatalogModel):
             reason = str(cause)
             if isinstance(cause, UnknownModel):
                 reason = f"{reason} {await other_models(listing, self.id)}"
+            elif self.api == "chat" and "/v1/responses" in reason:
+                reason = f'{reason} Use OpenAIResponses, or the setting "api": "responses".'
             failure = reworded(cause, f"{self.name}: {listing.redact(reason)}")
             spent = await self._bill(exchange.drafts)
             failure.usage = spent if spent.requests else None

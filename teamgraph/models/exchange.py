@@ -91,7 +91,8 @@ class Exchange:
         said = str(error)
         if not said.startswith(("HTTP 400", "HTTP 404", "HTTP 422")):
             return set()
-        if api.wrong_api.search(said) and self._model.usable_apis(self._without | {api.name}):
+        remaining = self._model.usable_apis(self._without | {api.name})
+        if api.wrong_api.search(said) and any(other.name != api.name for other in remaining):
             return {api.name}
         parts = set()
         if isinstance(error, RequestRefused) and UNSUPPORTED.search(said):
@@ -129,7 +130,7 @@ class Exchange:
             reader.finish(await transport.post(endpoint, to_bytes(body), feed))
             reply = draft.finish(request)
             if ollama:
-                ollama.check_reply(request, reply, verified)
+                await ollama.check_reply(request, reply, verified)
         except ModelError:
             draft.withdraw()
             raise

@@ -39,16 +39,25 @@ class OllamaWindow:
         self.tokens: int | None = None
         """`None` until the server has said. It never does for its cloud's models."""
         self._model = model
+        self._has_answered = False
         self._looked_at = -math.inf
 
     async def look_up(self) -> None:
         """Ask the server for the window. A failure is left for the request itself to report."""
         if time.monotonic() - self._looked_at < LOOK_AGAIN_AFTER:
             return
-        with suppress(ModelError, TimeoutError):
+        try:
             async with asyncio.timeout(self._model.timeout):
                 await self._read_window()
+            self._has_answered = True
+        except (ModelError, TimeoutError):
+            self._has_answered = False
         self._looked_at = time.monotonic()
+
+    async def _look_up_after_failure(self) -> None:
+        if not self._has_answered:
+            self._looked_at = -math.inf
+        await self.look_up()
 
     async def _read_window(self) -> None:
         tokens = await self._loaded_window()
@@ -74,9 +83,7 @@ class OllamaWindow:
 
     async def check_request(self, request: Request) -> bool:
         """Raise `ContextOverflow` if the request would be cut. True if it is known to fit."""
-        if self.tokens is None:
-            self._looked_at = -math.inf  # the server may have been down
-        await self.look_up()
+        await self._look_up_after_failure()
         if self.tokens is None:
             return False
         trial = self._trial(request)
@@ -93,8 +100,10 @@ class OllamaWindow:
             raise self._overflow()
         return True
 
-    def check_reply(self, request: Request, reply: Reply, verified: bool) -> None:
+    async def check_reply(self, request: Request, reply: Reply, verified: bool) -> None:
         """Notice from the server's counts that part of the prompt was dropped."""
+        if self.tokens is None:
+            await self._look_up_after_failure()  # the model is loaded now
         usage = reply.usage
         if self.tokens is None or usage.estimated:
             return

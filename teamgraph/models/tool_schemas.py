@@ -1,7 +1,7 @@
 """Tools' schemas in the form that providers take.
 
 A provider refuses a whole request for one schema that it does not like. The form that is sent
-allows all that the original does, and calls are still checked against the original.
+is looser than the original, against which calls are still checked.
 """
 
 import functools
@@ -19,6 +19,7 @@ SCHEMA_KEYWORDS = {
     *("items", "prefixItems", "additionalItems", "contains", "additionalProperties"),
     *("propertyNames", "not", "if", "then", "else"),
 }
+OPTION_REFERENCE = re.compile(r'"\$ref":"#/(allOf|anyOf|oneOf)/(\d+)')
 # Lookaround, named groups, flags, backreferences, Unicode classes and escapes of one dialect.
 UNPORTABLE_PATTERN = re.compile(r"\(\?[^:]|\\[0-9pPkAZzhcGKQRX]|\\[ux]\{|[*+?}]\+|\[[^\]]*\[")
 
@@ -41,6 +42,7 @@ def _acceptable_tool(definition: bytes) -> Json:
 
 def acceptable_schema(schema: Json) -> Json:
     """A tool's parameters as one plain object, whose arrays have `items`."""
+    schema = _with_referenced_options_defined(schema)
     flat = _flattened(schema, schema, frozenset())
     flat["type"] = "object"
     flat.setdefault("properties", {})
@@ -48,10 +50,24 @@ def acceptable_schema(schema: Json) -> Json:
     return portable
 
 
+def _with_referenced_options_defined(schema: Json) -> Json:
+    """Copy to `$defs` any option at the top that a reference leads into, as it will be merged."""
+    referenced = OPTION_REFERENCE.findall(to_json(schema))
+    if not referenced:
+        return schema
+    moved: Json = from_json(OPTION_REFERENCE.sub(r'"$ref":"#/$defs/\1_\2', to_json(schema)))
+    for keyword in COMBINATIONS:
+        for position, option in enumerate(moved.get(keyword, ())):
+            if (keyword, str(position)) in referenced:
+                moved.setdefault("$defs", {})[f"{keyword}_{position}"] = option
+    return moved
+
+
 def _flattened(schema: Any, root: Json, followed: frozenset[str]) -> Json:
     """An object's schema with the properties of all that it combines or refers to."""
     if not isinstance(schema, dict):
         return {}
+    schema = {key: value for key, value in schema.items() if value is not None}
     flat = {key: value for key, value in schema.items() if key not in REFUSED_AT_TOP}
     reference = schema.get("$ref")
     if isinstance(reference, str) and reference not in followed:

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from support.model_requests import LOOKUP, Heard, after, ask
 from support.model_server import Raw
-from support.model_wire import APIS, DONE
+from support.model_wire import DONE, Chat, Responses
 
 from teamgraph.errors import ModelError
 from teamgraph.models import OpenAIResponses, Reply, ToolCall
@@ -120,6 +120,26 @@ async def test_reasoning_details_and_signatures_go_back_as_they_came(server):
         ("<thought>a < b</thought><think>!</think>Yes", "a < b!", "Yes"),
         ("<think>never closed </th", "never closed </th", ""),
         ("opened in the prompt\n</think>\n\nYes", "opened in the prompt", "Yes"),
+        ("<thinking>Hm</thinking>Yes", "Hm", "Yes"),
+        ("<Reasoning>Hm</Reasoning>\nYes", "Hm", "Yes"),
+        ("[THINK]a [b][/THINK]Yes", "a [b]", "Yes"),
+        ("◁think▷Hm◁/think▷Yes", "Hm", "Yes"),
+        ("<seed:think>Hm</seed:think>Yes", "Hm", "Yes"),
+        ("<|channel>thought\nHm<channel|>Yes", "Hm", "Yes"),
+        (
+            "<|channel|>analysis<|message|>Hm<|end|>"
+            "<|start|>assistant<|channel|>final<|message|>a < b<|return|>",
+            "Hm",
+            "a < b",
+        ),
+        ("It is so.</think>Yes", "It is so.", "Yes"),
+        ("Hm\n</thinking>\nYes", "Hm", "Yes"),
+        ("<reasoning> is not an HTML tag.", "", "<reasoning> is not an HTML tag."),
+        ("[Think] big", "", "[Think] big"),
+        ("Close it with </think>", "", "Close it with </think>"),
+        ('{"text": "So.</think>Yes"}', "", '{"text": "So.</think>Yes"}'),
+        ('<reasoning id="1">\nx\n</reasoning>\ny', "", '<reasoning id="1">\nx\n</reasoning>\ny'),
+        ("Use:\n```\n</think>\n```", "", "Use:\n```\n</think>\n```"),
         ("<thin ice>", "", "<thin ice>"),
         ("<", "", "<"),
         ("    indented", "", "    indented"),
@@ -206,7 +226,8 @@ def mangled(value, chance):
 async def test_a_mangled_response_is_a_sound_reply_or_a_model_error(server, api, listener):
     chance, usage = random.Random(0), Usage(1, 20, 10, 5)
     good = Reply("Two words", [ToolCall("lookup", {"key": "a"}, "1")], "Hm", usage)
-    body = APIS[f"/v1{api.path}"].write(good, {"model": "m", "stream": bool(listener)})
+    wire = Chat if api.api == "chat" else Responses
+    body = wire.write(good, {"model": "m", "stream": bool(listener)})
     outcomes = set()
     for _ in range(60):
         sent = [mangled(e, chance) for e in body] if listener else mangled(body, chance)

@@ -18,7 +18,7 @@ for that. `Raw(body, status, headers)` is sent as it is.
 `server.requests` has every request (`.model`, `.messages`, `.tools`, `.schema`, `.body`,
 `.headers`), `server.requests_to(id)` those of one model, and `server.usage` what was reported.
 An invalid or unscripted request gets a 400 and joins `server.violations`. Leaving the `with`
-block fails the test if there are any.
+block fails the test if there are any. provider_servers.py has servers with one provider's rules.
 """
 
 import asyncio
@@ -71,6 +71,7 @@ class ModelServer:
         self._lock = threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.respond = self._respond
+        self._http.get = self._get
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
         self.environment = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": "test-key"}
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -90,13 +91,23 @@ class ModelServer:
     def requests_to(self, id):
         return [request for request in self.requests if request.model == id]
 
+    def _get(self, path):
+        if path != "/v1/models":
+            return Raw("404 page not found", 404)
+        return Raw({"object": "list", "data": [{"id": id} for id in self._models]})
+
+    def _write(self, api, request):
+        return Raw(api.write(self._reply_to(request), request.body))
+
     def _respond(self, path, body, headers):
+        if path.startswith("/api/"):  # a client asks whether this is Ollama
+            return Raw("404 page not found", 404)
         try:
             api = model_wire.APIS[path]
             request = Received(**api.read(body), model=body["model"], body=body, headers=headers)
             self.requests.append(request)
             self._check(request)
-            return Raw(api.write(self._reply_to(request), body))
+            return self._write(api, request)
         except Raw as raw:
             return raw
         except ContextOverflow as error:
@@ -105,12 +116,12 @@ class ModelServer:
                 f"messages resulted in {request_tokens(request)} tokens. Please reduce the length "
                 "of the messages."
             )
-            return _error(400, message, "context_length_exceeded")
+            return error_response(400, message, "context_length_exceeded")
         except ModelError as error:
-            return _error(500, str(error))
+            return error_response(500, str(error))
         except Exception as error:
             self.violations.append(f"{body.get('model')}: {error!r}")
-            return _error(400, repr(error))
+            return error_response(400, repr(error))
 
     def _check(self, request):
         assert request.model in self._models, "This model has no script."
@@ -139,7 +150,7 @@ def _identity(request):
     return {request.model, str(request.messages[0]["content"])}
 
 
-def _error(status, message, code=None):
+def error_response(status, message, code=None):
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return Raw({"error": {"message": message, "type": kind, "param": None, "code": code}}, status)
 
@@ -161,7 +172,12 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data := self.rfile.read(size)) < size:
             raise ConnectionError
         headers = {name.lower(): value for name, value in self.headers.items()}
-        raw = self.server.respond(urlsplit(self.path).path, json.loads(data), headers)
+        self._send_raw(self.server.respond(urlsplit(self.path).path, json.loads(data), headers))
+
+    def do_GET(self):
+        self._send_raw(self.server.get(urlsplit(self.path).path))
+
+    def _send_raw(self, raw):
         kind = {dict: "application/json", list: "text/event-stream"}.get(
             type(raw.body), "text/html"
         )

@@ -21,10 +21,14 @@ def _tool_call(id, name, arguments):
 
 def _request(body, messages, tools, schema):
     assert body.get("tools") != [], "An empty list of tools is refused."
+    assert tools or "tool_choice" not in body, "tool_choice is only allowed with tools."
+    idle_tools = ()
+    if body.get("tool_choice") == "none":
+        tools, idle_tools = [], tools
     assert not (tools and schema), "A schema stops tools from being called."
     for before, after in pairwise(messages):
         assert not before["role"] == after["role"] == "user", "Roles must alternate."
-    return {"messages": messages, "tools": tools, "schema": schema}
+    return {"messages": messages, "tools": tools, "schema": schema, "idle_tools": idle_tools}
 
 
 class Chat:
@@ -74,6 +78,8 @@ class Responses:
         messages = []
         for item in body["input"]:
             match item.get("type", "message"):
+                case "message" if item.get("phase") == "commentary":
+                    pass
                 case "message":
                     messages.append({"role": item["role"], "content": item["content"]})
                 case "function_call":
