@@ -8,8 +8,6 @@ from teamgraph.models.failures import Failure, failure_from
 from teamgraph.models.wire import EventStream, parse_json
 from teamgraph.state.values import Json, to_json
 
-FILTERED = "the provider's content filter stopped the reply."
-
 
 class Reader(ABC):
     """Reads one response. `bills` is whether the cost in its usage is known to be in dollars."""

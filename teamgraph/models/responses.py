@@ -107,7 +107,7 @@ class ResponsesReader(Reader):
             parts = item.get("summary") or item.get("content") or ()
             for part in parts:
                 self._start_paragraph()
-                self.draft.add_reasoning(part["text"])
+                self.draft.add_reasoning(as_text(part["text"]))
         if item.get("encrypted_content") or item.get("content"):  # else it names stored state
             kept = {
                 key: value for key, value in item.items() if key != "status" and value is not None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel, Field
+from support.anthropic_server import AnthropicServer
 from support.ollama_server import OllamaServer
 from support.provider_servers import GeminiServer, GroqServer, OpenAIChatServer, OpenAIServer
 from support.random_teams import WINDOW, World
@@ -17,6 +18,7 @@ SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "6"))
 SERVERS = {
     "openai": OpenAIServer,
     "openai-chat": OpenAIChatServer,
+    "anthropic": AnthropicServer,
     "gemini": GeminiServer,
     "groq": GroqServer,
     "ollama": OllamaServer,
