@@ -10,6 +10,7 @@ import httpx
 import uvicorn
 
 from teamgraph import Agent, Team, tool
+from teamgraph.prompts.conversation import SCHEMA_NOTE
 from teamgraph.testing import ScriptedModel, call
 
 TOKEN = "a-token-for-tests"
@@ -131,7 +132,8 @@ class Shop:
     async def _reply(self, request):
         last = request.messages[-1]
         asked = next(m["content"] for m in reversed(request.messages) if m["role"] == "user")
-        task = (asked if isinstance(asked, str) else asked[0]["text"]).strip().splitlines()[-1]
+        text = asked if isinstance(asked, str) else asked[0]["text"]
+        task = text.partition(SCHEMA_NOTE)[0].strip().splitlines()[-1]
         if request.path[-1] == "lead":
             if task.startswith("say "):
                 return task[4:]
