@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
 from teamgraph.state.values import Json, to_text
 from teamgraph.state.work import Turn
+
+_log = logging.getLogger("teamgraph")
 
 
 async def through_hooks(
@@ -40,10 +43,11 @@ async def through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, start
         ctx, session = await attempt.writable_context(turn, key)
         try:
             replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
-        except Blocked:
+        except (Blocked, StepFailed) as error:
             if not started.get("earlier"):
                 raise
-            replacement = wording.WITHHELD  # or one old message would block every later one
+            _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
+            replacement = wording.WITHHELD  # or one old message would end every later one
         finally:
             session.abandon()
         changes, problems = attempt.state_changes(key, session)

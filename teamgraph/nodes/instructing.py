@@ -6,7 +6,7 @@ from teamgraph.background import call
 from teamgraph.nodes.attempt import Attempt, users_code
 from teamgraph.nodes.seats import AgentSeat
 from teamgraph.nodes.turns import schema_for
-from teamgraph.prompts.frame import LAYOUT, Frame
+from teamgraph.prompts.frame import LAYOUT, Frame, frame_of
 from teamgraph.prompts.history import own_turns_backward
 from teamgraph.prompts.system import Prompt
 from teamgraph.spec.context import RunContext
@@ -54,6 +54,8 @@ async def _first_instructions(
         earlier = own_turns_backward(attempt.thread, turn) if frame.holds_conversation else iter(())
         previous = next(earlier, None)
     if previous is None or frame.layout != LAYOUT:
+        return None
+    if frame_of(attempt.thread, previous.replies[-1]).layout != LAYOUT:
         return None
     name = attempt.thread.effects[previous.replies[-1].key].input["prompt"]
     await attempt.journal.load([name])

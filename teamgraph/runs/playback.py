@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.errors import Blocked, InvalidInput, ModelError
+from teamgraph.errors import InvalidInput, ModelError
 from teamgraph.nodes.attempt import Attempt, Hold, Work
 from teamgraph.nodes.seats import TeamSeat
 from teamgraph.nodes.turns import next_hop, next_reply_key
@@ -56,7 +56,7 @@ class Playback(Attempt):
             if recorded.output is not None:
                 return recorded.output
             if recorded.error and recorded.error.get("blocked"):
-                raise Blocked(recorded.error["error"])
+                raise Hold  # only this turn: the others go as far as they were recorded
         if (failure := tape.failure_of(turn)) is not None:  # here, or in a summary for this step
             raise ModelError(failure)
         if recorded is None:

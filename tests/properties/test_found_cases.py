@@ -1,0 +1,43 @@
+"""Small cases of what random teams have turned up."""
+
+import asyncio
+
+import pytest
+
+from teamgraph import Agent, Blocked, Hooks, RunFailed, Team
+from teamgraph.testing import ScriptedModel, assert_replays, call
+
+
+def test_a_message_that_breaks_an_agents_hook_does_not_fail_the_next(caplog):
+    def fragile(ctx, text):
+        if "garbled" in text:
+            raise ValueError("Cannot read this.")
+
+    model = ScriptedModel(["Read.", "Read.", "Hello."])
+    members = [Agent("first"), Agent("second", hooks=Hooks(pre=[fragile]))]
+    team = Team("desk", members, mode="pipeline", model=model)
+    with pytest.raises(RunFailed, match="Cannot read this"):
+        team.run("A garbled one", thread_id="t")
+
+    assert team.run("Hi", thread_id="t").content == "Hello."
+    assert "garbled" not in str(model.requests[-1].messages)
+    assert "withheld from second" in caplog.text
+
+
+def test_a_block_replays_with_all_that_other_members_had_done_by_then():
+    async def late_block(ctx, task):
+        await worked.wait()
+        raise Blocked("Off topic.")
+
+    async def work(last: bool) -> str:
+        if last:
+            worked.set()
+        return "Done."
+
+    worked = asyncio.Event()
+    model = ScriptedModel([*[call("work", last=False)] * 2, call("work", last=True), "Done."])
+    members = [Agent("guarded", hooks=Hooks(pre=[late_block])), Agent("busy", tools=[work])]
+    team = Team("desk", members, mode="broadcast", model=model)
+
+    assert team.run("Go", thread_id="t").stop_reason == "Off topic."
+    assert assert_replays(team, team.thread("t")).result.stop_reason == "Off topic."
