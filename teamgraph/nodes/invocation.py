@@ -13,6 +13,7 @@ from teamgraph.nodes.late import LateCall, forget
 from teamgraph.nodes.shared_state import StaleState
 from teamgraph.prompts import wording
 from teamgraph.spec.context import RunContext
+from teamgraph.spec.iterators import call_and_read, read_off_loop
 
 _STALE_RETRIES = 100
 
@@ -64,11 +65,11 @@ class Invocation:
         elif cleared.lacks_secrets:
             raise TeamGraphError(f"{cleared.tool.name} needs its secret input to run again.")
         elif is_async(function):
-            return await function(**self._keywords)
+            return await read_off_loop(await function(**self._keywords))
         else:
-            self.in_thread = in_thread(function, **self._keywords)
+            self.in_thread = in_thread(call_and_read, function, **self._keywords)
         value = await asyncio.wrap_future(self.in_thread)
         if inspect.isawaitable(value):
             self.in_thread = None
-            return await value
+            return await read_off_loop(await value)
         return value
