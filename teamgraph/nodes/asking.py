@@ -162,7 +162,11 @@ class _Step:
             return False
         if self._can_omit_failed_runs(frame, error):
             return True
-        return isinstance(error, RequestRefused) and self._can_drop_old_files(frame)
+        if not isinstance(error, RequestRefused):
+            return False
+        # This agent may be the first since to be shown a message that failed long ago.
+        failed = [run for run in self._earlier_runs if run.status == "failed"]
+        return self._can_omit(frame, failed) or self._can_drop_old_files(frame)
 
     def _can_shrink(self, frame: Frame, overflow: ContextOverflow) -> bool:
         attempt, model, request = self._attempt, self._model, self._request
@@ -191,16 +195,23 @@ class _Step:
     def _run(self) -> Run:
         return self._turn.run
 
+    @property
+    def _earlier_runs(self) -> list[Run]:
+        return self._attempt.thread.runs[: int(self._run.key) - 1]
+
     def _can_omit_failed_runs(self, frame: Frame, error: ModelError) -> bool:
         """What made the messages just before this one fail may be what is failing it."""
-        runs = self._attempt.thread.runs
         failed = []
-        for run in reversed(runs[: int(self._run.key) - 1]):
+        for run in reversed(self._earlier_runs):
             if run.status != "failed" or run.ending is None:
                 break
             is_suspect = run.root.files or str(error) in run.ending["reason"]
-            if run.key not in frame.omit and (is_suspect or isinstance(error, RequestRefused)):
-                failed.append(run.key)
+            if is_suspect or isinstance(error, RequestRefused):
+                failed.append(run)
+        return self._can_omit(frame, failed)
+
+    def _can_omit(self, frame: Frame, runs: list[Run]) -> bool:
+        failed = [run.key for run in runs if run.key not in frame.omit]
         if failed:
             _log.warning("%s is asked again without the failed messages before.", self._model.name)
             frame.omit += tuple(failed)

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from teamgraph import Agent, Blocked, Hooks, RunFailed, Team
+from teamgraph.errors import RequestRefused
 from teamgraph.testing import ScriptedModel, assert_replays, call
 
 
@@ -22,6 +23,22 @@ def test_a_message_that_breaks_an_agents_hook_does_not_fail_the_next(caplog):
     assert team.run("Hi", thread_id="t").content == "Hello."
     assert "garbled" not in str(model.requests[-1].messages)
     assert "withheld from second" in caplog.text
+
+
+def test_a_refused_message_does_not_fail_a_member_who_first_speaks_much_later():
+    def reply(request):
+        if "forbidden" in str(request.messages):
+            return RequestRefused("Not allowed.")
+        if request.path[-1] == "first" and "Pass it on" in request.messages[-1]["content"]:
+            return call("handoff", to="second", message="Yours.")
+        return "Hello."
+
+    team = Team("desk", [Agent("first"), Agent("second")], mode="swarm", model=ScriptedModel(reply))
+    with pytest.raises(RunFailed, match="Not allowed"):
+        team.run("Something forbidden", thread_id="t")
+    team.run("Hi", thread_id="t")
+
+    assert team.run("Pass it on", thread_id="t").messages[-1].name == "second"
 
 
 def test_a_block_replays_with_all_that_other_members_had_done_by_then():
