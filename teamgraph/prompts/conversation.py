@@ -120,7 +120,7 @@ class Writer:
     def _history_cuts(self) -> Hashable:
         frame = self._frame
         left_out = (frame.skip, frame.omit, frame.files_from, frame.facts_from)
-        return frame.window, frame.history, left_out
+        return frame.window, frame.history, frame.turns > 0, left_out
 
     def _up_to_first_reply(self) -> Conversation:
         conversation, since = Conversation(), None
@@ -243,7 +243,7 @@ class Writer:
         waiting = self._thread.runs_with_files[conversation.runs_with_files :]
         runs = [run for run in waiting if int(run.key) <= int(until.key)]
         conversation.runs_with_files += len(runs)
-        return [run for run in runs if run is self._turn.run or self._is_in_view(run)]
+        return [run for run in runs if run is until or self._is_in_view(run)]
 
     def _is_in_view(self, run: Run) -> bool:
         frame = self._frame

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from teamgraph import Agent, Blocked, Hooks, RunFailed, Team
+from teamgraph import Agent, Blocked, File, History, Hooks, RunFailed, Team
 from teamgraph.errors import RequestRefused
 from teamgraph.testing import ScriptedModel, assert_replays, call
 
@@ -39,6 +39,26 @@ def test_a_refused_message_does_not_fail_a_member_who_first_speaks_much_later():
     team.run("Hi", thread_id="t")
 
     assert team.run("Pass it on", thread_id="t").messages[-1].name == "second"
+
+
+def test_a_nested_team_with_no_history_keeps_the_file_that_it_was_sent():
+    def reply(request):
+        if request.path[-1] != "lead":
+            return "Read."
+        last = request.messages[-1]
+        is_done = last["role"] == "tool" and request.messages[-3]["role"] == "tool"
+        return "Done." if is_done else call("delegate", member="inner", task="Read it.")
+
+    model = ScriptedModel(reply)
+    inner = Team("inner", [Agent("reader")], mode="pipeline")
+    team = Team("desk", [inner], model=model, history=History(turns=0))
+    team.run("First", thread_id="t", files=[File(b"a,b\n1,2\n", "bill.csv")])
+    team.run("Second", thread_id="t")
+
+    sent = [request.messages for request in model.requests]
+    assert [step.input["messages"] for step in team.thread("t").steps()] == sent
+    read = [request.messages for request in model.requests if request.path[-1] == "reader"]
+    assert read[-1][: len(read[0])] == read[0]
 
 
 def test_a_block_replays_with_all_that_other_members_had_done_by_then():
