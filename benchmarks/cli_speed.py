@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 from teamgraph import Agent, Team
-from teamgraph.runs.exports import import_export, read_export
+from teamgraph.debug.export import import_export, read_export
 from teamgraph.testing import AutoModel, ScriptedModel
 
 REPEATS = 7

@@ -1,4 +1,6 @@
 from .checkpoints.saver import Checkpointer
+from .debug.replay import Divergence, Replay
+from .debug.steps import Step
 from .errors import (
     Blocked,
     DefinitionChanged,
@@ -17,9 +19,6 @@ from .graphs.modes import Broadcast, Coordinate, OpenTable, Pipeline, Route, Swa
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge
-from .runs.replaying import Divergence, Replay
-from .runs.steps import Step
-from .runs.thread import Thread
 from .spec.agent import Agent
 from .spec.context import RunContext
 from .spec.hooks import Hooks
@@ -32,9 +31,10 @@ from .state.events import Event
 from .state.files import File
 from .state.requirements import Decision, Requirement
 from .state.results import MemberResponse, RunResult
+from .state.tree import Message, Outcome, Progress
 from .state.usage import Usage
-from .state.work import Message, Outcome, Progress
 from .team import Team
+from .thread import Thread
 from .tools.resources import Resource
 
 __all__ = [

@@ -12,15 +12,15 @@ from teamgraph.background import iterate, wait
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
+from teamgraph.debug import export
+from teamgraph.debug.fork import live_names
+from teamgraph.debug.replay import Replay, replay
 from teamgraph.errors import InvalidInput, ThreadNotFound, suggest
 from teamgraph.graphs.modes import mode_of
-from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs import ending, exports, loop, streaming
-from teamgraph.runs.admission import admit
-from teamgraph.runs.forking import live_names
-from teamgraph.runs.orders import Order, RunOptions, Task, identifier
-from teamgraph.runs.replaying import Replay, replay
-from teamgraph.runs.thread import Thread
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.runs import ending, runner, stream
+from teamgraph.runs.request import RunOptions, RunRequest, Task, identifier
+from teamgraph.runs.start import admit
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.definition import Instructions, ModelSource, Tools
@@ -33,6 +33,7 @@ from teamgraph.spec.team import TeamSpec
 from teamgraph.state.events import Event, Level
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
+from teamgraph.thread import Thread
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -78,7 +79,7 @@ class Team(TeamSpec):
 
     store: Location | Store
     _place: Location | Store
-    _seats: TeamSeat
+    _bound: BoundTeam
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class Team(TeamSpec):
         store: Location | Store = None,
     ) -> None:
         self._define_team({k: v for k, v in locals().items() if k != "self"}, mode_of(mode))
-        self._set(store=store, _place=store, _seats=(seats := TeamSeat(self)))
+        self._set(store=store, _place=store, _bound=(seats := BoundTeam(self)))
         if self.lead or model is not None:  # any other may yet take the model of an outer team
             seats.check_models()
         if store is not None and not isinstance(store, Store):
@@ -117,10 +118,10 @@ class Team(TeamSpec):
         return Store.at(self._place)
 
     @cached_property
-    def seats(self) -> TeamSeat:
+    def bound(self) -> BoundTeam:
         """Each agent in its place, as the run loop and the views need it."""
-        self._seats.check_models()
-        return self._seats
+        self._bound.check_models()
+        return self._bound
 
     def run(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
         """Work on a task until it is answered, paused, stopped or cancelled.
@@ -141,7 +142,9 @@ class Team(TeamSpec):
 
     async def arun(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
         """`run`, for async code."""
-        return await loop.run(self.storage, self.seats, Order.read(self.name, task, **options))
+        return await runner.run(
+            self.storage, self.bound, RunRequest.read(self.name, task, **options)
+        )
 
     def resume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
         """Decide some or all of a thread's requirements, from any process, and go on."""
@@ -150,10 +153,10 @@ class Team(TeamSpec):
     async def aresume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
         """`resume`, for async code."""
         given = [d for item in decisions for d in (item if isinstance(item, list) else [item])]
-        order = Order.read(self.name, given, thread_id=thread_id, **options)
+        order = RunRequest.read(self.name, given, thread_id=thread_id, **options)
         if order.text is not None:
             raise InvalidInput("resume takes decisions, such as requirement.approve().")
-        return await loop.run(self.storage, self.seats, order)
+        return await runner.run(self.storage, self.bound, order)
 
     def stream(
         self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
@@ -163,15 +166,15 @@ class Team(TeamSpec):
         `events="content"` gives the answer's text; `"team"` adds what the team does; `"all"` adds
         what happens inside members.
         """
-        order = Order.read(self.name, task, **options)
-        return iterate(streaming.stream(self.storage, self.seats, order, events))
+        order = RunRequest.read(self.name, task, **options)
+        return iterate(stream.stream(self.storage, self.bound, order, events))
 
     def astream(
         self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """`stream`, for async code."""
-        order = Order.read(self.name, task, **options)
-        return streaming.one_by_one(streaming.stream(self.storage, self.seats, order, events))
+        order = RunRequest.read(self.name, task, **options)
+        return stream.one_by_one(stream.stream(self.storage, self.bound, order, events))
 
     def print_response(
         self, task: Task, *, show_members: bool = False, **options: Unpack[RunOptions]
@@ -193,12 +196,12 @@ class Team(TeamSpec):
 
     async def asubmit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
         """`submit`, for async code."""
-        order = Order.read(self.name, task, **options)
+        order = RunRequest.read(self.name, task, **options)
         if order.deps is not None or order.usage is not None:
             raise InvalidInput("`deps` and `usage` are live objects, which cannot reach a worker.")
         journal = Journal(self.storage, order.thread_id)
-        await admit(journal, self.seats, order, "queue")
-        return Thread(self.storage, journal.row, self.seats)
+        await admit(journal, self.bound, order, "queue")
+        return Thread(self.storage, journal.row, self.bound)
 
     def cancel(self, thread_id: str, *, graceful: bool = False) -> bool:
         """Cancel a thread's current run, from any process. False if it had already ended.
@@ -216,7 +219,7 @@ class Team(TeamSpec):
         row = wait(self.storage.row(_id(thread_id)))
         if row is None or row.team != self.name:
             raise ThreadNotFound(f"{self.name!r} has no thread {thread_id!r}.", thread_id=thread_id)
-        return Thread(self.storage, row, self._seats)
+        return Thread(self.storage, row, self._bound)
 
     def threads(
         self,
@@ -234,7 +237,7 @@ class Team(TeamSpec):
         rows = self.storage.rows(
             team=self.name, user_id=user_id, status=status, since=at, limit=limit
         )
-        return [Thread(self.storage, row, self._seats) for row in wait(rows)]
+        return [Thread(self.storage, row, self._bound) for row in wait(rows)]
 
     def prune(self, older_than: timedelta) -> int:
         """Delete completed threads that have not changed for this long. Returns how many."""
@@ -242,9 +245,9 @@ class Team(TeamSpec):
 
     def import_thread(self, path: FilePath, *, thread_id: str | None = None) -> Thread:
         """Store an exported thread, under its own id or this one."""
-        content = exports.read_export(path)
+        content = export.read_export(path)
         return self.thread(
-            wait(exports.import_export(self.storage, content, self.name, thread_id)).row.id
+            wait(export.import_export(self.storage, content, self.name, thread_id)).row.id
         )
 
     def replay(
@@ -267,11 +270,9 @@ class Team(TeamSpec):
         if isinstance(source, Thread):
             recording = source.read()
         else:
-            recording = wait(
-                exports.import_export(Store.at(None), exports.read_export(source), None)
-            )
+            recording = wait(export.import_export(Store.at(None), export.read_export(source), None))
         names = live_names(live, self, recording.thread)
-        return wait(replay(recording, self.seats, names, strict, deps))
+        return wait(replay(recording, self.bound, names, strict, deps))
 
     def memories(self, *, user_id: str | None = None) -> Memories:
         """What the team and its agents remember of one user: list, add, share and delete."""
@@ -291,7 +292,7 @@ class Team(TeamSpec):
         """
         from teamgraph.runs.hosting import compile_team
 
-        return compile_team(self.storage, self.seats, checkpointer, deps)
+        return compile_team(self.storage, self.bound, checkpointer, deps)
 
     def draw(
         self,
@@ -308,12 +309,12 @@ class Team(TeamSpec):
         from teamgraph.views.drawing import draw
 
         thread = self.thread(thread) if isinstance(thread, str) else thread
-        return draw(self._seats, path, view=view, journal=thread.read() if thread else None)
+        return draw(self._bound, path, view=view, journal=thread.read() if thread else None)
 
     def _repr_mimebundle_(self, **_: Any) -> Json:
         from teamgraph.views.drawing import mime_bundle
 
-        return mime_bundle(self._seats)
+        return mime_bundle(self._bound)
 
 
 def _id(thread_id: object) -> str:

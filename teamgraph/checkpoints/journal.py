@@ -17,7 +17,7 @@ from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.records import Record
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
 from teamgraph.state.values import Json, digest, from_json, storable, to_json
 
 # Every write names the fencing number, so a runner that has been replaced writes nothing.
@@ -41,7 +41,7 @@ class Journal:
 
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
-        self.thread = Transcript(thread_id)
+        self.thread = ThreadState(thread_id)
         self.seq = 0
         """Of the last record that is both committed and folded in."""
         self.blobs: dict[str, bytes] = {}
@@ -99,7 +99,7 @@ class Journal:
         if self._fence is not None and not (old and row and _holds(row, old.number, self._fence)):
             raise self._replaced()
         if old and not (row and (row.number, row.created_at) == (old.number, old.created_at)):
-            self.thread, self.seq = Transcript(self.thread.id), 0  # it was deleted
+            self.thread, self.seq = ThreadState(self.thread.id), 0  # it was deleted
         self._row = row
         if row:
             self._skew = row.now - time.time()

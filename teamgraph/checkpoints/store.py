@@ -16,7 +16,7 @@ from teamgraph.checkpoints.feed import feed_for
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_sql import forget_statements
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
 
 UNNAMED_IN_MEMORY = 1000
 """How many ended threads that were given no id `store=None` keeps."""
@@ -39,7 +39,7 @@ class Store:
         self.feed = feed_for(db)
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
-        self._folds: OrderedDict[str, tuple[ThreadRow, Transcript]] = OrderedDict()
+        self._folds: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
         self._flushed_at = 0.0
         weakref.finalize(self, db.close)
 
@@ -61,11 +61,11 @@ class Store:
         store.db.recheck()
         return store
 
-    def take_fold(self, thread_id: str) -> tuple[ThreadRow, Transcript] | None:
+    def take_fold(self, thread_id: str) -> tuple[ThreadRow, ThreadState] | None:
         """The fold that the last run here left, so that a long thread is not read again."""
         return self._folds.pop(thread_id, None)
 
-    def keep_fold(self, row: ThreadRow, thread: Transcript) -> None:
+    def keep_fold(self, row: ThreadRow, thread: ThreadState) -> None:
         with self._opening:
             self._folds[row.id] = row, thread
             if len(self._folds) > _FOLDS_KEPT:

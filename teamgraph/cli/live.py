@@ -12,7 +12,7 @@ from teamgraph.errors import ContextOverflow, RateLimited, TeamGraphError
 from teamgraph.models.base import Model
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.limits import Limits
 from teamgraph.state import events
@@ -57,17 +57,17 @@ class Trial:
 def models_of(team: Team) -> list[Model]:
     """Each model that may be called, once: planners, and each of a fallback list, too."""
     distinct: dict[object, Model] = {}
-    for given in _given_models(team.seats):
+    for given in _given_models(team.bound):
         for model in _single_models(given):
             distinct.setdefault(_identity(model), model)
     return list(distinct.values())
 
 
-def _given_models(team: TeamSeat) -> Iterator[Model | None]:
+def _given_models(team: BoundTeam) -> Iterator[Model | None]:
     if not team.members:  # those that are chosen at run time take it
         yield team.model
-    for seat in team.seats.values():
-        if isinstance(seat, TeamSeat):
+    for seat in team.parts.values():
+        if isinstance(seat, BoundTeam):
             yield from _given_models(seat)
         else:
             yield seat.model

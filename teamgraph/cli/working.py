@@ -27,13 +27,13 @@ from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDeci
 from teamgraph.library.defaults import check_default_model
 from teamgraph.library.made_teams import MadeTeams
 from teamgraph.library.thread_options import team_for_thread
-from teamgraph.runs.admission import admit
-from teamgraph.runs.orders import Order, RunOptions, Task
-from teamgraph.runs.streaming import one_by_one, stream
-from teamgraph.runs.thread import Thread
+from teamgraph.runs.request import RunOptions, RunRequest, Task
+from teamgraph.runs.start import admit
+from teamgraph.runs.stream import one_by_one, stream
 from teamgraph.state.requirements import ACTIONS, Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.team import Team
+from teamgraph.thread import Thread
 
 
 @dataclass
@@ -154,18 +154,18 @@ class Work:
         complain(error)
         suggest_next(self.team.thread(str(error.thread_id)), [])
 
-    def _order(self, task: Task, **settings: Unpack[RunOptions]) -> Order:
-        order = Order.read(self.team.name, task, **settings)
+    def _order(self, task: Task, **settings: Unpack[RunOptions]) -> RunRequest:
+        order = RunRequest.read(self.team.name, task, **settings)
         origin = None if self.is_made else origin_of(self.source)
         return dataclasses.replace(order, origin=origin)
 
-    def _watch(self, order: Order) -> RunResult:
+    def _watch(self, order: RunRequest) -> RunResult:
         from teamgraph.views.printing import watch
         from teamgraph.views.terminal import Screen
 
         check_default_model(self.team)
         store, screen = self.team.storage, Screen(sys.stderr)
-        events = one_by_one(stream(store, self.team.seats, order, "all"))
+        events = one_by_one(stream(store, self.team.bound, order, "all"))
         try:
             with self.source.surroundings():
                 result = wait(watch(events, screen, show_members=self.options.show_members))
@@ -180,15 +180,15 @@ class Work:
         self._remember(order)
         return result
 
-    def _remember(self, order: Order) -> None:
+    def _remember(self, order: RunRequest) -> None:
         """A thread that went on with another file or model keeps to that from now on."""
         if order.named and order.origin:
             sql = "update threads set origin = ? where id = ?"
             wait(self.team.storage.db.rows(sql, order.origin, order.thread_id))
 
-    def _submit(self, order: Order) -> None:
+    def _submit(self, order: RunRequest) -> None:
         journal = Journal(self.team.storage, order.thread_id)
-        wait(admit(journal, self.team.seats, order, "queue"))
+        wait(admit(journal, self.team.bound, order, "queue"))
         status = journal.row.true_status
         data = {"status": status, "thread_id": order.thread_id}
         print_result(order.thread_id, data, as_json=self.options.json)

@@ -20,12 +20,12 @@ from teamgraph.graphs.steering import (
     perform,
     take_off,
 )
-from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.directing import direct
 from teamgraph.nodes.executor import use_tools
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.thinking import think
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json
-from teamgraph.state.work import Turn
 
 HOST = "__teamgraph"
 """The key in `configurable`. LangGraph saves no key that starts with two underscores."""
@@ -51,7 +51,7 @@ class Conversation(Place, Messages):
 class Host(Protocol):
     """Whoever runs the graph: our own run loop, or a user's LangGraph program."""
 
-    async def attempt(self, state: Json, config: RunnableConfig) -> Attempt: ...
+    async def attempt(self, state: Json, config: RunnableConfig) -> Runtime: ...
 
     async def approval(self, state: Json, config: RunnableConfig) -> None:
         """Interrupt while a person is needed, and move the team on once they have decided."""
@@ -84,7 +84,7 @@ class Block(Runnable[Any, Any]):
             raise
 
 
-async def _do(attempt: Attempt, turn: Turn, job: str, config: RunnableConfig) -> None:
+async def _do(attempt: Runtime, turn: Turn, job: str, config: RunnableConfig) -> None:
     # Users' LangChain models and tools inherit the config. They must not find our host in it, nor
     # stream text to LangGraph that is not the answer, or that no hook has passed.
     settings = {name: value for name, value in config["configurable"].items() if name != HOST}
@@ -159,7 +159,7 @@ def and_return(work: Action, route: Action) -> Action:
 
 
 async def _run_member(
-    attempt: Attempt, turn: Turn, subgraph: Runnable[Any, Any], config: RunnableConfig
+    attempt: Runtime, turn: Turn, subgraph: Runnable[Any, Any], config: RunnableConfig
 ) -> None:
     if turn.is_team:
         await move_on(attempt, turn)
@@ -177,7 +177,7 @@ async def _run_member(
         attempt.held.add(turn.key)
 
 
-async def _commit(attempt: Attempt, turn: Turn) -> None:
+async def _commit(attempt: Runtime, turn: Turn) -> None:
     """A reply that calls tools is committed with their start, and anything else at once."""
     if turn.is_team or due(attempt, turn) != "tools":
         await perform(attempt, turn, lambda *_: attempt.journal.commit())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 
 APPROVAL, OPEN, CLOSE = "approval", "open", "close"
 _LOOKALIKES = str.maketrans(":|", "\N{MODIFIER LETTER COLON}\N{DIVIDES}")  # LangGraph reserves them
@@ -58,12 +58,12 @@ def node_name(member: str, job: str) -> str:
     return member.translate(_LOOKALIKES) + ("" if job == "whole" else f".{job}")
 
 
-def shape_of(team: TeamSeat) -> Shape:
+def shape_of(team: BoundTeam) -> Shape:
     if "shape" not in team.cache:
         spec, parts = team.spec, []
-        for name, seat in team.seats.items():
-            targets = tuple(to for to in spec.handoffs[name] if to in team.seats)
-            if isinstance(seat, TeamSeat):
+        for name, seat in team.parts.items():
+            targets = tuple(to for to in spec.handoffs[name] if to in team.parts)
+            if isinstance(seat, BoundTeam):
                 parts.append(Part(name, True, False, targets, shape_of(seat)))
             else:
                 boxed = spec.mode.parallel and not seat.is_lead

@@ -7,12 +7,12 @@ from typing import Literal
 
 from teamgraph.errors import Blocked, ModelError, StoreError
 from teamgraph.graphs.flights import Flight
-from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
 from teamgraph.nodes.board import USABLE
 from teamgraph.nodes.directing import direct
 from teamgraph.nodes.executor import waiting_calls
+from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended
 from teamgraph.nodes.turns import fail, skip
-from teamgraph.state.work import Turn
+from teamgraph.state.tree import Turn
 
 Job = Literal["model", "tools", "whole"]
 """An agent's own two nodes, or the one node that holds a member's whole subgraph."""
@@ -20,7 +20,7 @@ _LOOK_EVERY = 0.1
 
 
 async def perform(
-    attempt: Attempt, turn: Turn, job: Callable[[Attempt, Turn], Awaitable[None]]
+    attempt: Runtime, turn: Turn, job: Callable[[Runtime, Turn], Awaitable[None]]
 ) -> None:
     """Do a job, and turn whatever keeps it from finishing into the state of its turn or run."""
     try:
@@ -34,18 +34,18 @@ async def perform(
     except StoreError as error:  # calls in flight finish, in case their results can yet be kept
         attempt.end("failed", str(error), error)
         attempt.held.add(turn.key)
-    except Hold:
+    except Suspended:
         attempt.held.add(turn.key)
 
 
-async def move_on(attempt: Attempt, team: Turn) -> None:
+async def move_on(attempt: Runtime, team: Turn) -> None:
     """Direct a team while none of its members is at work, and open the way for its router."""
     if team.outcome is None:
         await perform(attempt, team, direct)
     attempt.flights[team.key] = Flight((), is_over=True)
 
 
-def due(attempt: Attempt, turn: Turn) -> Job | None:
+def due(attempt: Runtime, turn: Turn) -> Job | None:
     """Which of an agent's nodes has something to do."""
     if turn.outcome or turn.key in attempt.held:
         return None
@@ -56,7 +56,7 @@ def due(attempt: Attempt, turn: Turn) -> Job | None:
     return None if any(call.slots and not call.is_complete for call in calls) else "model"
 
 
-def take_off(attempt: Attempt, team: Turn) -> list[tuple[Turn, Job]]:
+def take_off(attempt: Runtime, team: Turn) -> list[tuple[Turn, Job]]:
     """The turns of a team that can go on now, dependencies first."""
     if attempt.halt or team.outcome or any(outer.stop_reason for outer in team.upward()):
         return []
@@ -75,7 +75,7 @@ def take_off(attempt: Attempt, team: Turn) -> list[tuple[Turn, Job]]:
     return list(ready.values())
 
 
-async def dependencies_met(attempt: Attempt, turn: Turn, flight: Flight) -> bool:
+async def dependencies_met(attempt: Runtime, turn: Turn, flight: Flight) -> bool:
     """Wait for the tasks in this flight that a turn needs, and skip it if one came to nothing."""
     assert turn.slot
     await flight.landing_of(turn.slot.needs)
@@ -89,7 +89,7 @@ async def dependencies_met(attempt: Attempt, turn: Turn, flight: Flight) -> bool
     return True
 
 
-async def decided_meanwhile(attempt: Attempt, turn: Turn, flight: Flight, decided: int) -> bool:
+async def decided_meanwhile(attempt: Runtime, turn: Turn, flight: Flight, decided: int) -> bool:
     """Keep a waiting turn aloft while its siblings work, so that a decision is acted on at once."""
     assert turn.slot
     if turn.key not in attempt.held or not attempt.run.asks:

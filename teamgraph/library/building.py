@@ -51,7 +51,7 @@ class Builder:
     def guest(self, data: Json, team: Team) -> Agent:
         guest = self.agent(data)
         has_model = guest.model is not None or team.model is not None
-        return guest if has_model else guest.replace(model=next(team.seats.agents()).model)
+        return guest if has_model else guest.replace(model=next(team.bound.agents()).model)
 
     def read(self, content: bytes, name: str) -> Json:
         """An uploaded file, in the one form that the editor knows. Its errors give the line."""

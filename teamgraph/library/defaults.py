@@ -24,6 +24,6 @@ def with_default_model(team: Team) -> Team:
 
 def check_default_model(team: Team) -> None:
     """Say what to set, if the team needs the default model and there is none."""
-    for seat in team.seats.agents():
+    for seat in team.bound.agents():
         if isinstance(seat.model, DefaultModel) and seat.model.find() is None:
             raise DefinitionError(f"{team.name!r} has no model. {WHAT_TO_SET}")

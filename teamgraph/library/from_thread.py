@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.runs.casting import guests_of, with_guests
-from teamgraph.runs.thread import Thread
+from teamgraph.runs.dynamic import guests_of, with_guests
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.rules import RECALL_TOOLS
@@ -14,6 +13,7 @@ from teamgraph.spec.stop import Stop
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import USER, Json
 from teamgraph.team import Team
+from teamgraph.thread import Thread
 
 
 def team_from_thread(thread: Thread, team: Team | None = None, *, name: str | None = None) -> Team:

@@ -14,7 +14,7 @@ from teamgraph.library.trust import guarded_against_leaks
 from teamgraph.models.base import Request
 from teamgraph.models.default import DefaultModel, default_model
 from teamgraph.models.resolve import resolve_model
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import ModelSource, find_name, first_clash, loosely
 from teamgraph.spec.output import OutputSchema
@@ -134,11 +134,11 @@ def _proposal_schema() -> Json:
 
 def _brief(existing: Mapping[str, Agent | Team], form: OutputSchema) -> str:
     modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
-    brief = _BRIEF.format(modes=wording.roster(modes), tools=wording.roster(_free_tools()))
+    brief = _BRIEF.format(modes=templates.roster(modes), tools=templates.roster(_free_tools()))
     if existing:
         about = {name: _about(agent) for name, agent in existing.items()}
-        brief += _EXISTING.format(agents=wording.roster(about))
-    return f"{brief}\n\n{wording.SCHEMA.format(schema=to_json(form.definition['schema']))}"
+        brief += _EXISTING.format(agents=templates.roster(about))
+    return f"{brief}\n\n{templates.SCHEMA.format(schema=to_json(form.definition['schema']))}"
 
 
 def _about(agent: Agent | Team) -> str:

@@ -6,22 +6,22 @@ import secrets
 
 from teamgraph.errors import ContextOverflow, ModelError, RateLimited, RequestRefused
 from teamgraph.models.base import Model, Reply, Request
-from teamgraph.nodes.attempt import Attempt, usage_record
-from teamgraph.nodes.fitting import Fitter, media_size, text_size, too_long
+from teamgraph.nodes.bound import BoundAgent
+from teamgraph.nodes.context_window import Fitter, media_size, text_size, too_long
 from teamgraph.nodes.framing import next_frame
 from teamgraph.nodes.instructing import prompt_for, written_instructions
+from teamgraph.nodes.runtime import Runtime, usage_record
 from teamgraph.nodes.screening import screen_context
-from teamgraph.nodes.seats import AgentSeat
 from teamgraph.nodes.summarising import CutSummary
 from teamgraph.nodes.turns import audience_of, next_reply_key
 from teamgraph.prompts.frame import Frame
 from teamgraph.prompts.history import own_turns_backward
 from teamgraph.prompts.inputs import render
-from teamgraph.prompts.passages import BYTES_A_TOKEN, Passage
+from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage
 from teamgraph.prompts.system import Prompt
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Run, Turn
 from teamgraph.state.values import Json, storable
-from teamgraph.state.work import Run, Turn
 
 EMPTY_TRIES = 3
 SHRINK_TRIES = 8
@@ -33,7 +33,7 @@ class _EmptyReply(ModelError):
     pass
 
 
-async def ask_for_reply(attempt: Attempt, turn: Turn, seat: AgentSeat) -> None:
+async def ask_for_reply(attempt: Runtime, turn: Turn, seat: BoundAgent) -> None:
     key = next_reply_key(turn)
     more: Json = {}
     instructions = None
@@ -53,12 +53,12 @@ async def ask_for_reply(attempt: Attempt, turn: Turn, seat: AgentSeat) -> None:
     )
 
 
-def _is_finished(attempt: Attempt, key: str) -> bool:
+def _is_finished(attempt: Runtime, key: str) -> bool:
     effect = attempt.thread.effects.get(key)
     return effect is not None and effect.output is not None
 
 
-async def _recall(attempt: Attempt, turn: Turn, seat: AgentSeat) -> str:
+async def _recall(attempt: Runtime, turn: Turn, seat: BoundAgent) -> str:
     from teamgraph.recall.deletions import any_deleted
     from teamgraph.recall.memory import facts_for
 
@@ -75,7 +75,7 @@ async def _recall(attempt: Attempt, turn: Turn, seat: AgentSeat) -> str:
     return key
 
 
-def _facts_shown(thread: Transcript, turn: Turn) -> set[str]:
+def _facts_shown(thread: ThreadState, turn: Turn) -> set[str]:
     """The lines of remembered facts that the agent's conversation holds."""
     lines: set[str] = set()
     for earlier in own_turns_backward(thread, turn):
@@ -90,7 +90,7 @@ def _facts_shown(thread: Transcript, turn: Turn) -> set[str]:
 class _Step:
     """One model step. It is tried again, changed, if the reply is empty or the request refused."""
 
-    def __init__(self, attempt: Attempt, turn: Turn, key: str, model: Model, given: Frame) -> None:
+    def __init__(self, attempt: Runtime, turn: Turn, key: str, model: Model, given: Frame) -> None:
         self._attempt, self._turn, self._key, self._model = attempt, turn, key, model
         self._given = given
         self._send = functools.partial(_send, attempt, turn, model)
@@ -227,7 +227,7 @@ class _Step:
 
 
 async def _send(
-    attempt: Attempt,
+    attempt: Runtime,
     agent: Turn,
     model: Model,
     owner: Turn,
@@ -262,7 +262,7 @@ async def _send(
         await attempt.effect(owner, key, started, work)
 
 
-def reply_record(thread: Transcript, reply: Reply) -> Json:
+def reply_record(thread: ThreadState, reply: Reply) -> Json:
     """The `finished` record of a reply, with call ids that are unique in the thread."""
     calls, taken = [], set()
     for asked in reply.calls:

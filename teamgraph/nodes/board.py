@@ -3,21 +3,21 @@
 import graphlib
 from typing import Any
 
-from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.controls import answer, member_argument, text_argument
-from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.turns import finish, open_turn
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.state.records import Terms
+from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import Json
-from teamgraph.state.work import Call, Turn
 
 USABLE = ("finished", "partial")
 """A task runs only if each of its dependencies ended in one of these."""
 
 
-async def run_board(attempt: Attempt, lead: Turn, seat: AgentSeat, calls: list[Call]) -> None:
+async def run_board(attempt: Runtime, lead: Turn, seat: BoundAgent, calls: list[Call]) -> None:
     assert lead.team
     most = getattr(seat.team.spec.mode, "max_iterations", 6)
     rounds = lead.board.get("rounds", 0)
@@ -47,23 +47,23 @@ async def run_board(attempt: Attempt, lead: Turn, seat: AgentSeat, calls: list[C
         terms["needs"] = [tasks[need]["slot"] for need in task["depends_on"]]
         open_turn(attempt, lead.team, f"{task['slot']}/0", task["member"], **terms)
     if not due or rounds + 1 == most:
-        answer(attempt, calls[-1], wording.LAST_ROUND if due else "Done.")
+        answer(attempt, calls[-1], templates.LAST_ROUND if due else "Done.")
 
 
-async def _out_of_rounds(attempt: Attempt, lead: Turn, calls: list[Call], most: int) -> None:
+async def _out_of_rounds(attempt: Runtime, lead: Turn, calls: list[Call], most: int) -> None:
     """Refuse once. A lead that still will not answer has only partly done its job."""
     refused = (c for reply in lead.replies[:-1] for c in reply.calls if c.failed)
     outcome = None
-    if any(call.result == wording.LAST_ROUND for call in refused):
+    if any(call.result == templates.LAST_ROUND for call in refused):
         error = f"The plan needs more than max_iterations ({most}) rounds."
         outcome = await finish(attempt, lead, lead.replies[-1].text, status="partial", error=error)
     for call in calls:
-        answer(attempt, call, wording.LAST_ROUND, failed=True)
+        answer(attempt, call, templates.LAST_ROUND, failed=True)
     if outcome:
         attempt.journal.add("outcome", lead.key, outcome)
 
 
-def _changed(attempt: Attempt, lead: Turn, seat: AgentSeat, calls: list[Call]) -> dict[str, Json]:
+def _changed(attempt: Runtime, lead: Turn, seat: BoundAgent, calls: list[Call]) -> dict[str, Json]:
     """The board after these calls. A task that is new or changed has no slot."""
     tasks: dict[str, Json] = dict(lead.board.get("tasks", {}))
     members = seat.member_targets
@@ -98,12 +98,12 @@ def _task_id(written: Any) -> str:
     return str(written).strip()
 
 
-def _status(attempt: Attempt, task: Json) -> str | None:
+def _status(attempt: Runtime, task: Json) -> str | None:
     outcome = attempt.thread.slots[task["slot"]].outcome if "slot" in task else None
     return outcome.status if outcome else None
 
 
-def _due(attempt: Attempt, tasks: dict[str, Json]) -> list[str]:
+def _due(attempt: Runtime, tasks: dict[str, Json]) -> list[str]:
     """What must run, each after its dependencies: the changed, and the skipped that they free."""
     for name, task in tasks.items():
         for need in task["depends_on"]:

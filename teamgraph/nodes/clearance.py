@@ -5,18 +5,18 @@ from typing import Any, NoReturn
 
 from teamgraph.background import call as call_function
 from teamgraph.errors import InvalidInput, suggest
-from teamgraph.nodes import late, user_input
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.nodes.late import LateCall
-from teamgraph.nodes.seats import AgentSeat
-from teamgraph.prompts import wording
+from teamgraph.nodes import late_calls, user_input
+from teamgraph.nodes.bound import BoundAgent
+from teamgraph.nodes.late_calls import LateCall
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.prompts import templates
 from teamgraph.spec.rules import ALWAYS_ASK, approval_wait
 from teamgraph.spec.tool import Tool
+from teamgraph.state.reducer import signature
 from teamgraph.state.requirements import Decision, Kind
 from teamgraph.state.secrets import MASK
-from teamgraph.state.transcript import signature
+from teamgraph.state.tree import Ask, Call, Turn
 from teamgraph.state.values import Json, clip, storable, to_json, to_text
-from teamgraph.state.work import Ask, Call, Turn
 
 _MOST_QUOTED_BYTES = 2000
 
@@ -72,11 +72,11 @@ class Cleared:
         """Tells the model if what ran is not what it asked for."""
         asked = user_input.without(self.call.arguments or {}, self.tool.user_input)
         ran = user_input.without(self.arguments, self.tool.user_input)
-        return "" if asked == ran else wording.EDITED.format(arguments=to_json(ran))
+        return "" if asked == ran else templates.EDITED.format(arguments=to_json(ran))
 
 
-async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cleared:
-    """Raises `Refused` if the call must not run, and `Hold` while it waits for a person."""
+async def clear(attempt: Runtime, turn: Turn, seat: BoundAgent, call: Call) -> Cleared:
+    """Raises `Refused` if the call must not run, and `Suspended` while it waits for a person."""
     gate = _Gate(attempt, turn, seat, call, usable_tool(seat, call))
     cleared = gate.clear_again() if gate.was_cut_off else await gate.clear_new()
     has_result = cleared.supplied is not None or cleared.carried or cleared.late
@@ -85,22 +85,22 @@ async def clear(attempt: Attempt, turn: Turn, seat: AgentSeat, call: Call) -> Cl
     return cleared
 
 
-def usable_tool(seat: AgentSeat, call: Call) -> Tool:
+def usable_tool(seat: BoundAgent, call: Call) -> Tool:
     if (tool := seat.tools.get(call.name)) is None:
         known = [*seat.tools, *seat.controls]
         raise Refused(f"Error: there is no tool {call.name!r}. {suggest(call.name, known)}")
     if any(part.rules.forbids(tool) for part in seat.chain):
-        raise Refused(wording.FORBIDDEN.format(tool=tool.name))
+        raise Refused(templates.FORBIDDEN.format(tool=tool.name))
     if call.arguments is None:
-        raise Refused(wording.NOT_JSON)
+        raise Refused(templates.NOT_JSON)
     return tool
 
 
 @dataclass(slots=True)
 class _Gate:
-    attempt: Attempt
+    attempt: Runtime
     turn: Turn
-    seat: AgentSeat
+    seat: BoundAgent
     call: Call
     tool: Tool
 
@@ -132,7 +132,7 @@ class _Gate:
         if self.tool.idempotent and not cleared.carried:
             earlier = self._late_call(cleared)
             if earlier and earlier.result.done():  # it may be stale, and a new one costs nothing
-                late.forget(earlier)
+                late_calls.forget(earlier)
             else:
                 cleared.late = earlier
         return cleared
@@ -162,11 +162,11 @@ class _Gate:
             **details,
         )
         if decision.action == "expire":
-            raise Refused(wording.EXPIRED)
+            raise Refused(templates.EXPIRED)
         if decision.action == "reject":
             refusal = "A person rejected this call."
             if self._asked("uncertain") or (self.was_cut_off and kind == "input"):
-                refusal = wording.UNKNOWN_RESULT
+                refusal = templates.UNKNOWN_RESULT
             raise Refused(f"{refusal} {to_text(decision.value or '')}".strip())
         return decision
 
@@ -268,9 +268,9 @@ class _Gate:
         return cleared
 
     def _late_call(self, cleared: Cleared) -> LateCall | None:
-        if not late.are_any():
+        if not late_calls.are_any():
             return None
-        return late.claim(self.attempt.journal, self.call.key, cleared.signature)
+        return late_calls.claim(self.attempt.journal, self.call.key, cleared.signature)
 
     def _despite_doubt(self, cleared: Cleared) -> Cleared:
         asked = self._asked("uncertain")

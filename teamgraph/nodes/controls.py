@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.clearance import Refused
-from teamgraph.prompts import wording
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.prompts import templates
 from teamgraph.spec.definition import find_name
-from teamgraph.state.work import Call
+from teamgraph.state.tree import Call
 
 
-def answer(attempt: Attempt, call: Call, result: str, *, failed: bool = False) -> None:
+def answer(attempt: Runtime, call: Call, result: str, *, failed: bool = False) -> None:
     body = {"result": result, "control": True}
     attempt.journal.add("answered", call.key, body | {"failed": True} if failed else body)
 
 
 def text_argument(call: Call, name: str, default: str | None = None) -> str:
     if call.arguments is None:
-        raise Refused(wording.NOT_JSON)
+        raise Refused(templates.NOT_JSON)
     value = call.arguments.get(name)
     value = default if value in (None, "") else value
     if not isinstance(value, str) or not value.strip():

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from teamgraph.errors import InvalidInput
-from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.hooks import through_hooks
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended
 from teamgraph.nodes.turns import abandon, begin, finish, next_hop, open_turn, run_schema
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.spec.definition import find_name
 from teamgraph.spec.mode import Answer, Assign, Move, Work, mentions
 from teamgraph.state.keys import parent
 from teamgraph.state.records import Terms
+from teamgraph.state.tree import Delegation, Outcome, Turn
 from teamgraph.state.values import USER, Json, to_text
-from teamgraph.state.work import Outcome, Slot, Turn
 
 
-async def direct(attempt: Attempt, team: Turn) -> None:
+async def direct(attempt: Runtime, team: Turn) -> None:
     """Move a team on as far as it can go without one of its members working."""
     seat = attempt.team_seat(team)
     if team.stop_reason:
@@ -31,7 +31,7 @@ async def direct(attempt: Attempt, team: Turn) -> None:
         if (last := slot.turns[-1]).outcome and last.key not in attempt.held:
             try:
                 await _reopen(attempt, team, last)
-            except Hold:
+            except Suspended:
                 attempt.held.add(last.key)
     if team.open:
         return
@@ -43,30 +43,30 @@ async def direct(attempt: Attempt, team: Turn) -> None:
         _dispatch(attempt, team, slots, [move] if isinstance(move, Assign) else move)
 
 
-async def _reopen(attempt: Attempt, team: Turn, last: Turn) -> None:
+async def _reopen(attempt: Runtime, team: Turn, last: Turn) -> None:
     """Go on with an assignment that came to rest with no lead to read it."""
     assert last.outcome
     member, outcome = last.member, last.outcome
     if last.ending["then"] != USER:
         said = outcome.error or outcome.content
         attempt.stop_once(last, f"{member} reported {outcome.status}: {said}")
-        open_turn(attempt, team, next_hop(last), member, task=wording.GO_ON)
+        open_turn(attempt, team, next_hop(last), member, task=templates.GO_ON)
         return
     await attempt.check_stops(team)
     decision = attempt.decision(last, last.key, "input", outcome.content)
     if decision.action == "reject":
         attempt.end("stopped", f"The user did not answer {member}. {decision.value or ''}".strip())
-        raise Hold
+        raise Suspended
     seat = attempt.team_seat(team)
     hooks = [hook for outer in seat.chain for hook in outer.hooks.pre]
     text = await through_hooks(attempt, last, "heard", hooks, to_text(decision.value))
-    named = mentions(text, seat.seats, at_start=True) if seat.spec.mode.mentions else []
-    to = find_name(decision.get("to"), seat.seats) or next(iter(named), member)
+    named = mentions(text, seat.parts, at_start=True) if seat.spec.mode.mentions else []
+    to = find_name(decision.get("to"), seat.parts) or next(iter(named), member)
     open_turn(attempt, team, next_hop(last), to, task=text, sender=USER)
 
 
 def _next_move(
-    attempt: Attempt, team: Turn, seat: TeamSeat, slots: Sequence[Slot], *more: Outcome
+    attempt: Runtime, team: Turn, seat: BoundTeam, slots: Sequence[Delegation], *more: Outcome
 ) -> Move:
     mode = seat.spec.mode
     outcomes = [slot.outcome for slot in slots if slot.outcome]
@@ -88,7 +88,7 @@ def _next_move(
         raise StepFailed(f"The mode {mode.name} raised {error!r}") from error
 
 
-def _addressed(team: Turn, seat: TeamSeat) -> str | None:
+def _addressed(team: Turn, seat: BoundTeam) -> str | None:
     mode = seat.spec.mode
     if team.team or not mode.mentions or mode.reads_mentions:
         return None
@@ -100,11 +100,11 @@ def _last_speaker(team: Turn) -> str | None:
     return next((turn.member for turn in turns if turn.replies or turn.outcome), None)
 
 
-def _passed_review(slot: Slot) -> bool:
+def _passed_review(slot: Delegation) -> bool:
     return slot.outcome is not None and bool(slot.turns[-1].terms.get("review"))
 
 
-def would_answer(attempt: Attempt, turn: Turn, text: str) -> bool:
+def would_answer(attempt: Runtime, turn: Turn, text: str) -> bool:
     """Whether this text from an agent would be the answer of the whole run."""
     team, slot = turn.team, turn.slot
     assert team and slot
@@ -117,9 +117,9 @@ def would_answer(attempt: Attempt, turn: Turn, text: str) -> bool:
 
 
 def _dispatch(
-    attempt: Attempt,
+    attempt: Runtime,
     team: Turn,
-    slots: Sequence[Slot],
+    slots: Sequence[Delegation],
     batch: Sequence[Assign],
     *,
     review: bool = False,
@@ -148,7 +148,11 @@ def _dispatch(
 
 
 async def _review_or_answer(
-    attempt: Attempt, team: Turn, seat: TeamSeat, slots: Sequence[Slot], result: Outcome | str
+    attempt: Runtime,
+    team: Turn,
+    seat: BoundTeam,
+    slots: Sequence[Delegation],
+    result: Outcome | str,
 ) -> None:
     if isinstance(result, str):
         await _answer(attempt, team, result)
@@ -156,7 +160,11 @@ async def _review_or_answer(
     wanted = seat.spec.mode.review and result.status == "finished" and not _addressed(team, seat)
     if wanted and seat.lead and not _passed_review(slots[-1]):
         _dispatch(
-            attempt, team, slots, [Assign(seat.lead, wording.REVIEW, results=[result])], review=True
+            attempt,
+            team,
+            slots,
+            [Assign(seat.lead, templates.REVIEW, results=[result])],
+            review=True,
         )
         return
     schema = attempt.thread.turns[result.key].ending.get("schema")
@@ -164,7 +172,7 @@ async def _review_or_answer(
     await _answer(attempt, team, result.content, of=result.key, speaker=result.member, **ending)
 
 
-async def _answer(attempt: Attempt, team: Turn, content: str, **ending: object) -> None:
+async def _answer(attempt: Runtime, team: Turn, content: str, **ending: object) -> None:
     more: Json = {"status": "finished", **ending}
     if more["status"] != "finished" and not team.is_read:
         raise StepFailed(f"The answer is {more['status']}: {more['error'] or content}")

@@ -9,31 +9,31 @@ from typing import Any
 
 from teamgraph.background import is_cancelling
 from teamgraph.errors import Blocked
-from teamgraph.nodes.attempt import Attempt, Hold
+from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.clearance import Cleared, Refused, clear
 from teamgraph.nodes.hooks import wrapped
-from teamgraph.nodes.invocation import Invocation, TimedOut
-from teamgraph.nodes.late import LateCall, keep
-from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.late_calls import LateCall, keep
+from teamgraph.nodes.runtime import Runtime, Suspended
 from teamgraph.nodes.shared_state import StateSession
+from teamgraph.nodes.tool_function import Invocation, TimedOut
 from teamgraph.nodes.user_input import forget_secrets, texts_of
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.state.secrets import masked
+from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import Json, clip, to_text
-from teamgraph.state.work import Call, Turn
 
 MAX_RESULT_BYTES = 2**20
 _log = logging.getLogger("teamgraph")
 
 
-def waiting_calls(turn: Turn, seat: AgentSeat) -> list[Call]:
+def waiting_calls(turn: Turn, seat: BoundAgent) -> list[Call]:
     """The calls to the agent's own tools that have no result yet."""
     calls = turn.replies[-1].calls if turn.replies else ()
     return [call for call in calls if not call.is_taken_up and call.name not in seat.controls]
 
 
-async def use_tools(attempt: Attempt, turn: Turn) -> None:
+async def use_tools(attempt: Runtime, turn: Turn) -> None:
     seat = attempt.seat(turn)
     await attempt.check_stops(turn)
     cleared = []
@@ -43,13 +43,13 @@ async def use_tools(attempt: Attempt, turn: Turn) -> None:
                 cleared.append(await clear(attempt, turn, seat, call))
         except Refused as refusal:
             attempt.journal.add("answered", call.key, {"result": str(refusal), "failed": True})
-        except Hold:
+        except Suspended:
             continue
     if cleared:
         async with attempt.place(turn):
             await _all([run_call(attempt, turn, seat, one) for one in cleared])
     if waiting_calls(turn, seat):
-        raise Hold
+        raise Suspended
 
 
 async def _all(calls: list[Any]) -> None:
@@ -62,9 +62,9 @@ async def _all(calls: list[Any]) -> None:
             raise result
 
 
-async def run_call(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> None:
+async def run_call(attempt: Runtime, turn: Turn, seat: BoundAgent, cleared: Cleared) -> None:
     work = _Execution(attempt, turn, seat, cleared).result
-    with contextlib.suppress(Hold):
+    with contextlib.suppress(Suspended):
         await attempt.effect(turn, cleared.call.key, cleared.started, work, sync=cleared.guarded)
         if cleared.secrets:
             forget_secrets(attempt.journal, cleared.call.key)
@@ -73,7 +73,7 @@ async def run_call(attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Clear
 class _Execution:
     """From a cleared call, through its hooks, to the body of its `finished` record."""
 
-    def __init__(self, attempt: Attempt, turn: Turn, seat: AgentSeat, cleared: Cleared) -> None:
+    def __init__(self, attempt: Runtime, turn: Turn, seat: BoundAgent, cleared: Cleared) -> None:
         self._attempt, self._turn = attempt, turn
         self._cleared, self._call = cleared, cleared.call
         self._hooks = [hook for part in seat.chain for hook in part.hooks.tool]
@@ -150,7 +150,7 @@ class _Execution:
         if problems:
             why = masked(" ".join(problems), self._secrets)
             _log.warning("After the tool %s, %s", self._call.name, why)
-            result = wording.STATE_NOT_SAVED.format(result=output["result"], why=why)
+            result = templates.STATE_NOT_SAVED.format(result=output["result"], why=why)
             output = output | {"result": result, "failed": True}
         if write:
             write["changes"] = output.get("changes", []) + write["changes"]

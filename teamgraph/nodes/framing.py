@@ -1,17 +1,17 @@
 """How much of the thread an agent's next request shows, before it is fitted to a window."""
 
-from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.prompts.attribution import faces_user
 from teamgraph.prompts.frame import LAYOUT, Frame, frame_of
 from teamgraph.prompts.history import own_turns_backward
-from teamgraph.prompts.passages import summary_at
+from teamgraph.prompts.messages import summary_at
 from teamgraph.prompts.summaries import latest_summary
-from teamgraph.prompts.telling import faces_user
 from teamgraph.spec.limits import History
-from teamgraph.state.transcript import Transcript
-from teamgraph.state.work import Turn
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Turn
 
 
-def next_frame(attempt: Attempt, turn: Turn, window: int) -> Frame:
+def next_frame(attempt: Runtime, turn: Turn, window: int) -> Frame:
     thread = attempt.thread
     last = frame_of(thread, turn.replies[-1]) if turn.replies else None
     if last and last.layout == LAYOUT:
@@ -38,14 +38,14 @@ def _following(last: Frame, window: int) -> Frame:
     return last
 
 
-def _history_option(attempt: Attempt, turn: Turn) -> History:
+def _history_option(attempt: Runtime, turn: Turn) -> History:
     """Of the nearest team in which the work was handed on."""
     handed = next((outer for outer in turn.upward() if outer.team and not faces_user(outer)), turn)
     assert handed.team
     return attempt.team_seat(handed.team).spec.history
 
 
-def _joins_conversation(thread: Transcript, turn: Turn, history: History) -> bool:
+def _joins_conversation(thread: ThreadState, turn: Turn, history: History) -> bool:
     """Where all hear each other, an agent keeps one conversation, however the word came to it."""
     assert turn.slot and turn.team
     if not (turn.slot.terms.get("sees_all") and history.turns and history.summary):
@@ -54,7 +54,7 @@ def _joins_conversation(thread: Transcript, turn: Turn, history: History) -> boo
     return is_short or any(own_turns_backward(thread, turn))
 
 
-def _choose_slice(thread: Transcript, turn: Turn, frame: Frame, history: History) -> None:
+def _choose_slice(thread: ThreadState, turn: Turn, frame: Frame, history: History) -> None:
     assert turn.team
     has_it_all = frame.holds_conversation and turn.team.team is None
     if has_it_all or not turn.run.earlier:
@@ -70,7 +70,7 @@ def _choose_slice(thread: Transcript, turn: Turn, frame: Frame, history: History
         frame.slice_from = older
 
 
-def _runs_known(thread: Transcript, turn: Turn) -> int | None:
+def _runs_known(thread: ThreadState, turn: Turn) -> int | None:
     """How many of the thread's turns an agent of a nested team has been told of already."""
     previous = next(own_turns_backward(thread, turn), None)
     if previous is None or turn.terms.get("review"):

@@ -8,18 +8,18 @@ from typing import Any
 
 from teamgraph.background import call, is_async
 from teamgraph.errors import Blocked, TeamGraphError
-from teamgraph.nodes.attempt import Attempt, Hold, StepFailed, users_code
-from teamgraph.prompts import wording
+from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended, users_code
+from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, to_text
-from teamgraph.state.work import Turn
 
 _log = logging.getLogger("teamgraph")
 
 
 async def through_hooks(
-    attempt: Attempt, turn: Turn, when: str, hooks: Sequence[Hook], text: str, **about: Any
+    attempt: Runtime, turn: Turn, when: str, hooks: Sequence[Hook], text: str, **about: Any
 ) -> str:
     """Pass a text through each hook in order, and return what is left of it.
 
@@ -36,7 +36,7 @@ def hook_name(hook: Hook) -> str:
     return getattr(hook, "__name__", type(hook).__name__)
 
 
-async def through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, started: Json) -> str:
+async def through_hook(attempt: Runtime, turn: Turn, key: str, hook: Hook, started: Json) -> str:
     when, text, name = started["when"], started["text"], hook_name(hook)
 
     async def work() -> Json:
@@ -47,7 +47,7 @@ async def through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, start
             if not started.get("earlier"):
                 raise
             _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
-            replacement = wording.WITHHELD  # or one old message would end every later one
+            replacement = templates.WITHHELD  # or one old message would end every later one
         finally:
             session.abandon()
         changes, problems = attempt.state_changes(key, session)
@@ -61,7 +61,7 @@ async def through_hook(attempt: Attempt, turn: Turn, key: str, hook: Hook, start
         output = await attempt.effect(turn, key, started | {"name": name}, work)
     except Blocked as blocked:
         attempt.end("stopped", str(blocked), blocked=when, content="")
-        raise Hold from None
+        raise Suspended from None
     return str(output.get("text", text))
 
 

@@ -3,18 +3,18 @@
 from typing import Any
 
 from teamgraph.background import call
-from teamgraph.nodes.attempt import Attempt, users_code
-from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.bound import BoundAgent
+from teamgraph.nodes.runtime import Runtime, users_code
 from teamgraph.nodes.turns import schema_for
 from teamgraph.prompts.frame import LAYOUT, Frame, frame_of
 from teamgraph.prompts.history import own_turns_backward
 from teamgraph.prompts.system import Prompt
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.definition import instructions_text
-from teamgraph.state.work import Turn
+from teamgraph.state.tree import Turn
 
 
-async def written_instructions(seat: AgentSeat, ctx: RunContext) -> list[str]:
+async def written_instructions(seat: BoundAgent, ctx: RunContext) -> list[str]:
     async def write(part: Any) -> str:
         return instructions_text(await call(part, ctx) if callable(part) else part)
 
@@ -22,7 +22,7 @@ async def written_instructions(seat: AgentSeat, ctx: RunContext) -> list[str]:
 
 
 async def prompt_for(
-    attempt: Attempt, turn: Turn, seat: AgentSeat, frame: Frame, instructions: list[str] | None
+    attempt: Runtime, turn: Turn, seat: BoundAgent, frame: Frame, instructions: list[str] | None
 ) -> Prompt:
     """The step's prompt. What would change the start of the conversation goes in the frame.
 
@@ -46,7 +46,7 @@ async def prompt_for(
 
 
 async def _first_instructions(
-    attempt: Attempt, turn: Turn, seat: AgentSeat, frame: Frame
+    attempt: Runtime, turn: Turn, seat: BoundAgent, frame: Frame
 ) -> list[str] | None:
     """Those that the conversation's system prompt holds, unless its fixed ones have changed."""
     previous: Turn | None = turn

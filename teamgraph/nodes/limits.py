@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.limits import Limits
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json, Path
-from teamgraph.state.work import Run
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class Overrun:
         return f"{self.path[-1]} reached its limit of {amount}."
 
 
-def limits_of(run: Run, root: TeamSeat, path: Path) -> Limits | None:
+def limits_of(run: Run, root: BoundTeam, path: Path) -> Limits | None:
     """A team's limits. Those given to the run replace the outer team's."""
     if len(path) == 1 and run.limits is not None:
         return Limits(**run.limits)
     seat = root.find(path)
-    return seat.limits if isinstance(seat, TeamSeat) else None
+    return seat.limits if isinstance(seat, BoundTeam) else None
 
 
 def overrun(
-    thread: Transcript, root: TeamSeat, path: Path, wanted: Mapping[str, int]
+    thread: ThreadState, root: BoundTeam, path: Path, wanted: Mapping[str, int]
 ) -> Overrun | None:
     """The first limit of a team above `path` that stands in the way.
 

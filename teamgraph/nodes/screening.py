@@ -1,15 +1,15 @@
 """Passing what an agent is shown of others' words through its pre-hooks, each text once."""
 
-from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.hooks import hook_name, through_hook
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.prompts.conversation import Writer
 from teamgraph.prompts.frame import Frame
 from teamgraph.spec.hooks import Hook
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, digest
-from teamgraph.state.work import Turn
 
 
-async def screen_context(attempt: Attempt, turn: Turn, frame: Frame) -> None:
+async def screen_context(attempt: Runtime, turn: Turn, frame: Frame) -> None:
     """The outer team's hooks are not run here: they have passed all that came from outside."""
     if (recorded := attempt.recorded_screening(turn)) is not None:
         hooks = {hook_name(hook): hook for outer in turn.upward() for hook in _own(attempt, outer)}
@@ -28,7 +28,7 @@ async def screen_context(attempt: Attempt, turn: Turn, frame: Frame) -> None:
             text = await through_hook(attempt, turn, key, hook, started)
 
 
-def _unscreened(attempt: Attempt, turn: Turn, frame: Frame) -> dict[str, Turn]:
+def _unscreened(attempt: Runtime, turn: Turn, frame: Frame) -> dict[str, Turn]:
     """Each text in the turn's request that its hooks have not seen, and where it comes from."""
     found: dict[str, Turn] = {}
     screened = Writer(attempt.thread, turn, frame).screened_texts()
@@ -42,7 +42,7 @@ def _unscreened(attempt: Attempt, turn: Turn, frame: Frame) -> dict[str, Turn]:
     return found
 
 
-def _hooks_for(attempt: Attempt, turn: Turn, text: str, source: Turn) -> list[Hook]:
+def _hooks_for(attempt: Runtime, turn: Turn, text: str, source: Turn) -> list[Hook]:
     """Those of the agent, and of each nested team that the text came into, the outermost first."""
     hooks: list[Hook] = []
     for outer in turn.upward():
@@ -53,6 +53,6 @@ def _hooks_for(attempt: Attempt, turn: Turn, text: str, source: Turn) -> list[Ho
     return hooks
 
 
-def _own(attempt: Attempt, turn: Turn) -> list[Hook]:
+def _own(attempt: Runtime, turn: Turn) -> list[Hook]:
     seat = attempt.root.find(turn.path)
     return list(seat.spec.hooks.pre) if seat and turn.team else []

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 
 from teamgraph.errors import ModelError
 from teamgraph.models.base import Model, Request
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.prompts import wording
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.prompts import templates
 from teamgraph.prompts.frame import Frame
-from teamgraph.prompts.passages import room_in, summary_at
+from teamgraph.prompts.messages import room_in, summary_at
 from teamgraph.prompts.summaries import Summarised, latest_summary, scope_of, summary_messages
 from teamgraph.prompts.system import Prompt
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, to_bytes
-from teamgraph.state.work import Turn
 
 Send = Callable[[Turn, str, Json, Request], Awaitable[object]]
 SMALLER_THAN_A_SUMMARY = 3000
@@ -33,7 +33,7 @@ class Summariser:
     """
 
     def __init__(
-        self, attempt: Attempt, turn: Turn, model: Model, frame: Frame, send: Send
+        self, attempt: Runtime, turn: Turn, model: Model, frame: Frame, send: Send
     ) -> None:
         self._attempt, self._thread, self._turn = attempt, attempt.thread, turn
         self._model, self._frame, self._send = model, frame, send
@@ -108,7 +108,7 @@ class Summariser:
 
     async def _request(self, owner: Turn, key: str, cut: str, covers: int, words: int) -> None:
         turn, frame = self._turn, self._frame
-        prompt = Prompt(wording.SUMMARISE.format(words=words))
+        prompt = Prompt(templates.SUMMARISE.format(words=words))
         view = Frame(layout=frame.layout, kind="summary", window=frame.window, omit=frame.omit)
         view.screened, view.holds_conversation = frame.screened, frame.holds_conversation
         started = view.record() | {

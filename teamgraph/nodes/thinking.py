@@ -4,31 +4,31 @@ from typing import Any
 
 from teamgraph.errors import InvalidInput, ModelError
 from teamgraph.nodes.asking import ask_for_reply
-from teamgraph.nodes.attempt import Attempt
 from teamgraph.nodes.board import run_board
+from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.controls import answer, member_argument, text_argument
 from teamgraph.nodes.directing import would_answer
 from teamgraph.nodes.executor import use_tools, waiting_calls
-from teamgraph.nodes.judging import goes_in_circles, is_plain_pass, written_call
-from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.reply_checks import goes_in_circles, is_plain_pass, written_call
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.turns import begin, finish, next_hop, next_reply_key, open_turn, run_schema
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.spec.definition import find_name
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.records import Terms
+from teamgraph.state.tree import Call, ModelReply, Turn
 from teamgraph.state.values import USER, Json
-from teamgraph.state.work import Call, Said, Turn
 
 REPAIRS = 2
 
 
-async def think(attempt: Attempt, turn: Turn) -> None:
+async def think(attempt: Runtime, turn: Turn) -> None:
     seat = attempt.seat(turn)
     if not turn.replies or turn.replies[-1].is_complete:
         if goes_in_circles(turn) and not attempt.recorded_reply(next_reply_key(turn)):
             stopped = await finish(
-                attempt, turn, "", status="partial", error=wording.WENT_IN_CIRCLES
+                attempt, turn, "", status="partial", error=templates.WENT_IN_CIRCLES
             )
             attempt.journal.add("outcome", turn.key, stopped)
             return
@@ -50,7 +50,7 @@ async def think(attempt: Attempt, turn: Turn) -> None:
         await _end_turn(attempt, turn, seat, ending)
 
 
-async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) -> None:
+async def _conclude(attempt: Runtime, turn: Turn, seat: BoundAgent, reply: ModelReply) -> None:
     """Plain text means finished, if it has the form that it must."""
     schema = None if seat.reviewing else seat.spec.output
     if "schema" in turn.run.terms and would_answer(attempt, turn, reply.text):
@@ -69,24 +69,24 @@ async def _conclude(attempt: Attempt, turn: Turn, seat: AgentSeat, reply: Said) 
 
 
 def _objection(
-    attempt: Attempt, seat: AgentSeat, schema: OutputSchema | None, reply: Said
+    attempt: Runtime, seat: BoundAgent, schema: OutputSchema | None, reply: ModelReply
 ) -> str | None:
     if schema:
         try:
             schema.parse(reply.text)
         except InvalidInput as problem:
-            return wording.INVALID_ANSWER.format(problem=problem)
+            return templates.INVALID_ANSWER.format(problem=problem)
         return None
     if recorded := attempt.recorded_reply(reply.key):  # our own rules may have changed since
         return recorded.objection
     if seat.reviewing and seat.control and not is_plain_pass(reply.text):
-        return wording.PASS_OR_SEND_BACK
+        return templates.PASS_OR_SEND_BACK
     if tool := written_call(reply.text, [*seat.tools, *seat.controls]):
-        return wording.CALL_IT.format(tool=tool)
+        return templates.CALL_IT.format(tool=tool)
     return None
 
 
-async def _delegate(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[Call]) -> None:
+async def _delegate(attempt: Runtime, turn: Turn, seat: BoundAgent, calls: list[Call]) -> None:
     assert turn.team
     members = seat.member_targets
     taken = {}
@@ -101,7 +101,7 @@ async def _delegate(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[C
         open_turn(attempt, turn.team, f"{key}/0", member, **terms)
 
 
-async def _end_turn(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[Call]) -> None:
+async def _end_turn(attempt: Runtime, turn: Turn, seat: BoundAgent, calls: list[Call]) -> None:
     """Take the first handoff or report that is valid."""
     assert turn.team
     for index, call in enumerate(calls):
@@ -116,19 +116,21 @@ async def _end_turn(attempt: Attempt, turn: Turn, seat: AgentSeat, calls: list[C
             attempt.admit_handoffs(turn.team, [next_hop(turn)])
         answer(attempt, call, f"Handed to {to}." if to else "Reported.")
         for other in calls[index + 1 :]:
-            answer(attempt, other, wording.NOT_TAKEN, failed=True)
+            answer(attempt, other, templates.NOT_TAKEN, failed=True)
         attempt.journal.add("outcome", turn.key, outcome)
         if to and to != USER:
             open_turn(attempt, turn.team, next_hop(turn), to, sender=turn.member, chosen=True)
         return
 
 
-def _read_ending(turn: Turn, seat: AgentSeat, call: Call) -> tuple[str, dict[str, Any]]:
+def _read_ending(turn: Turn, seat: BoundAgent, call: Call) -> tuple[str, dict[str, Any]]:
     assert turn.slot
     if call.name == "report":
-        status = find_name((call.arguments or {}).get("status"), (*wording.UNFINISHED, "finished"))
+        status = find_name(
+            (call.arguments or {}).get("status"), (*templates.UNFINISHED, "finished")
+        )
         if status is None:
-            raise Refused(f"Error: status must be one of: {', '.join(wording.UNFINISHED)}.")
+            raise Refused(f"Error: status must be one of: {', '.join(templates.UNFINISHED)}.")
         if status == "finished" and (seat.spec.output or "schema" in turn.run.terms):
             raise Refused("Error: to finish, reply with your answer and call no tool.")
         return text_argument(call, "result"), {"status": status}

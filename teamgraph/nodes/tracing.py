@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from teamgraph.prompts.inputs import input_of
 from teamgraph.state.records import Record
-from teamgraph.state.transcript import MODEL_KINDS
+from teamgraph.state.reducer import MODEL_KINDS
+from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Json, to_json
-from teamgraph.state.work import Effect, Turn
 
 if TYPE_CHECKING:
-    from teamgraph.nodes.attempt import Attempt
+    from teamgraph.nodes.runtime import Runtime
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # The conventions' name for each provider that we, or LangChain's objects, call something else.
@@ -41,7 +41,7 @@ PROVIDER_NAMES = {
 }
 
 
-def trace(attempt: Attempt) -> None:
+def trace(attempt: Runtime) -> None:
     """Trace an attempt. An application that has not imported OpenTelemetry pays nothing."""
     api: Any = sys.modules.get("opentelemetry.trace")
     unset = api and (api.ProxyTracerProvider, api.NoOpTracerProvider)
@@ -53,7 +53,7 @@ def trace(attempt: Attempt) -> None:
 class Tracer:
     """Opens and closes spans as the journal's records say."""
 
-    def __init__(self, attempt: Attempt, api: Any) -> None:
+    def __init__(self, attempt: Runtime, api: Any) -> None:
         self._attempt, self._api = attempt, api
         self._tracer = api.get_tracer("teamgraph")
         self._spans: dict[str, Any] = {}
@@ -125,7 +125,7 @@ class Tracer:
         attributes = {f"gen_ai.{kind}.name": turn.member, "teamgraph.run_id": turn.run.id}
         return self._start(turn.key, f"invoke_{kind}", turn.member, turn.team, attributes)
 
-    def _start_step(self, effect: Effect) -> None:
+    def _start_step(self, effect: RecordedStep) -> None:
         name, operation = effect.input["name"], effect.kind
         attributes: Json = {}
         if effect.kind in MODEL_KINDS:
@@ -139,7 +139,7 @@ class Tracer:
                 attributes["gen_ai.tool.call.arguments"] = to_json(effect.input["arguments"])
         self._start(effect.key, operation, name, effect.turn, attributes)
 
-    def _results(self, effect: Effect, body: Json) -> Json:
+    def _results(self, effect: RecordedStep, body: Json) -> Json:
         usage = body.get("usage", {})
         names = {"input_tokens": "input_tokens", "output_tokens": "output_tokens"}
         names["cached_tokens"] = "cache_read.input_tokens"

@@ -4,31 +4,31 @@ import logging
 from typing import Any, Unpack
 
 from teamgraph.errors import InvalidInput, RateLimited
-from teamgraph.nodes.attempt import Attempt, Hold, StepFailed
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.nodes.hooks import through_hooks
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.records import Terms
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import USER, Json
-from teamgraph.state.work import Turn
 
 _log = logging.getLogger("teamgraph")
 
 
 def open_turn(
-    attempt: Attempt, team: Turn, key: str, member: str, /, **given: Unpack[Terms]
+    attempt: Runtime, team: Turn, key: str, member: str, /, **given: Unpack[Terms]
 ) -> None:
     """Record an assignment. The map is checked here, whoever asks, so no mode can leave it."""
     seat = attempt.team_seat(team)
     sender = given.get("sender")
-    if member not in seat.seats:
+    if member not in seat.parts:
         raise StepFailed(f"The mode assigned work to {member!r}, who is not in {team.member!r}.")
     may_go = sender in (None, "", USER, member) or member in seat.spec.handoffs.get(str(sender), ())
     if not may_go:
         raise StepFailed(f"The handoff map has no edge from {sender!r} to {member!r}.")
     terms = given | {
         "lead": member == seat.lead,
-        "is_team": isinstance(seat.seats[member], TeamSeat),
+        "is_team": isinstance(seat.parts[member], BoundTeam),
     }
     attempt.journal.add("turn", key, {"member": member} | {k: v for k, v in terms.items() if v})
 
@@ -42,7 +42,7 @@ def next_reply_key(turn: Turn) -> str:
     return f"{turn.key}/{len(turn.replies) + 1}"
 
 
-async def begin(attempt: Attempt, turn: Turn, seat: AgentSeat | TeamSeat) -> None:
+async def begin(attempt: Runtime, turn: Turn, seat: BoundAgent | BoundTeam) -> None:
     if seat.spec.hooks.pre and not (turn.replies or turn.slots or turn.terms.get("review")):
         hooks = seat.spec.hooks.pre
         before = () if turn.team else turn.run.terms.get("before", ())
@@ -52,7 +52,7 @@ async def begin(attempt: Attempt, turn: Turn, seat: AgentSeat | TeamSeat) -> Non
 
 
 async def finish(
-    attempt: Attempt,
+    attempt: Runtime,
     turn: Turn,
     content: str,
     *,
@@ -90,7 +90,7 @@ async def finish(
     )
 
 
-def _stored_text(attempt: Attempt, turn: Turn, more: Json) -> str | None:
+def _stored_text(attempt: Runtime, turn: Turn, more: Json) -> str | None:
     """The text that the journal already holds for this turn, and need not hold twice."""
     if source := more.get("of"):
         outcome = attempt.thread.turns[source].outcome
@@ -98,7 +98,7 @@ def _stored_text(attempt: Attempt, turn: Turn, more: Json) -> str | None:
     return turn.replies[-1].text if turn.replies else None
 
 
-def fail(attempt: Attempt, turn: Turn, error: Exception) -> None:
+def fail(attempt: Runtime, turn: Turn, error: Exception) -> None:
     """A failure is an outcome if a lead will read it. Otherwise the run fails, to be retried."""
     if attempt.goes_past_failure(turn):
         return
@@ -106,7 +106,7 @@ def fail(attempt: Attempt, turn: Turn, error: Exception) -> None:
     if can_be_put_back or not turn.is_read:
         cause = error.__cause__ if isinstance(error, StepFailed) else error
         attempt.end("failed", f"{'/'.join(turn.path)} failed: {error}", cause)
-        raise Hold
+        raise Suspended
     _log.warning("%s failed, and its lead is told: %r", "/".join(turn.path), str(error))
     abandon(attempt, turn, "its team failed")
     attempt.journal.add(
@@ -114,11 +114,11 @@ def fail(attempt: Attempt, turn: Turn, error: Exception) -> None:
     )
 
 
-def skip(attempt: Attempt, turn: Turn, reason: str) -> None:
+def skip(attempt: Runtime, turn: Turn, reason: str) -> None:
     attempt.journal.add("outcome", turn.key, {"status": "skipped", "content": "", "error": reason})
 
 
-def abandon(attempt: Attempt, team: Turn, reason: str) -> None:
+def abandon(attempt: Runtime, team: Turn, reason: str) -> None:
     """End all that is still open inside a team's turn."""
     for slot in list(team.open.values()):
         abandon(attempt, slot.turns[-1], reason)
@@ -130,7 +130,7 @@ def run_schema(turn: Turn) -> OutputSchema | None:
     return OutputSchema.recall(definition) if definition else None
 
 
-def schema_for(turn: Turn, seat: AgentSeat) -> OutputSchema | None:
+def schema_for(turn: Turn, seat: BoundAgent) -> OutputSchema | None:
     """The schema that an agent is told of: the run's, if it may give the answer, or its own."""
     if seat.reviewing:
         return None
@@ -140,7 +140,7 @@ def schema_for(turn: Turn, seat: AgentSeat) -> OutputSchema | None:
     return seat.spec.output
 
 
-def audience_of(turn: Turn, seat: AgentSeat) -> str | None:
+def audience_of(turn: Turn, seat: BoundAgent) -> str | None:
     """`user` if the agent's text is streamed as the answer; `nobody` if hooks must see it first."""
     if seat.spec.hooks.post:
         return "nobody"

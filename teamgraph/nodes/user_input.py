@@ -12,8 +12,8 @@ from teamgraph.spec.json_schemas import standing_alone
 from teamgraph.spec.signatures import Signature
 from teamgraph.spec.tool import Tool
 from teamgraph.state.secrets import MASK, is_secret_field, masked
+from teamgraph.state.tree import Ask
 from teamgraph.state.values import Json
-from teamgraph.state.work import Ask
 from teamgraph.tools.resources import Resource
 
 

@@ -13,6 +13,7 @@ import dataclasses
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from teamgraph.prompts.attribution import Reteller, Screen, comes_after, is_remembered
 from teamgraph.prompts.frame import Frame, frame_of
 from teamgraph.prompts.history import (
     later_words,
@@ -21,7 +22,7 @@ from teamgraph.prompts.history import (
     own_turns_before,
     thread_slice,
 )
-from teamgraph.prompts.passages import (
+from teamgraph.prompts.messages import (
     BYTES_A_TOKEN,
     NEW_MESSAGE,
     Passage,
@@ -29,10 +30,9 @@ from teamgraph.prompts.passages import (
     reply_passage,
     summary_at,
 )
-from teamgraph.prompts.telling import Reteller, Screen, comes_after, is_remembered
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Run, Turn
 from teamgraph.state.values import Json, digest, to_json
-from teamgraph.state.work import Run, Turn
 
 SCHEMA_NOTE = "For this request only, give your final answer as JSON only, in this schema: "
 NEW_INSTRUCTIONS = "Your instructions have changed. These now replace the earlier ones:\n"
@@ -78,7 +78,7 @@ class Writer:
     """Writes the messages of one step of a turn."""
 
     def __init__(
-        self, thread: Transcript, turn: Turn, frame: Frame, screen: Screen | None = None
+        self, thread: ThreadState, turn: Turn, frame: Frame, screen: Screen | None = None
     ) -> None:
         assert turn.team
         self._thread, self._turn, self._team, self._frame = thread, turn, turn.team, frame

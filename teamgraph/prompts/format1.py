@@ -3,9 +3,10 @@
 import dataclasses
 from collections.abc import Iterator
 
+from teamgraph.prompts.attribution import Reteller, faces_user, is_remembered
 from teamgraph.prompts.frame import Frame
 from teamgraph.prompts.history import later_words, thread_slice
-from teamgraph.prompts.passages import (
+from teamgraph.prompts.messages import (
     BYTES_A_TOKEN,
     NEW_MESSAGE,
     Passage,
@@ -15,10 +16,9 @@ from teamgraph.prompts.passages import (
     summary_at,
 )
 from teamgraph.prompts.system import Profile, Prompt
-from teamgraph.prompts.telling import Reteller, faces_user, is_remembered
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import to_json
-from teamgraph.state.work import Turn
 
 _JOBS = {
     "delegate": "Delegate as needed, then answer.",
@@ -48,7 +48,9 @@ def system_prompt(profile: Profile) -> str:
     return "\n".join(lines)
 
 
-def messages(thread: Transcript, turn: Turn, frame: Frame, prompt: Prompt, replies: int) -> Passage:
+def messages(
+    thread: ThreadState, turn: Turn, frame: Frame, prompt: Prompt, replies: int
+) -> Passage:
     passage = _opening(thread, turn, frame)
     for index in range(summary_at(thread, frame.own, frame.window)[1], replies):
         passage.extend(reply_passage(turn, index))
@@ -59,11 +61,11 @@ def messages(thread: Transcript, turn: Turn, frame: Frame, prompt: Prompt, repli
     return Passage.of([{"role": "system", "content": system}, *passage.messages])
 
 
-def _output(thread: Transcript, key: str) -> str:
+def _output(thread: ThreadState, key: str) -> str:
     return str((thread.effects[key].output or {})["text"])
 
 
-def _opening(thread: Transcript, turn: Turn, frame: Frame) -> Passage:
+def _opening(thread: ThreadState, turn: Turn, frame: Frame) -> Passage:
     frame = dataclasses.replace(frame, holds_conversation=faces_user(turn))
     third = frame.window * BYTES_A_TOKEN // 3
     assignment = _RETELLER.assignment(turn, with_request=frame.turns > 0, size=third // 2)
@@ -85,7 +87,7 @@ def _opening(thread: Transcript, turn: Turn, frame: Frame) -> Passage:
     return passage
 
 
-def _history(thread: Transcript, turn: Turn, frame: Frame) -> Passage:
+def _history(thread: ThreadState, turn: Turn, frame: Frame) -> Passage:
     assert turn.team
     summary, covered = summary_at(thread, frame.history, frame.window)
     passage = Passage()

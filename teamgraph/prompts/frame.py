@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import ModelReply
 from teamgraph.state.values import Json
-from teamgraph.state.work import Said
 
 LAYOUT = 2
 
@@ -74,6 +74,6 @@ _KEYS = {field.name: field.name for field in fields(Frame)} | {"slice_from": "fr
 _DEFAULTS = {_KEYS[field.name]: field.default for field in fields(Frame)}
 
 
-def frame_of(thread: Transcript, reply: Said) -> Frame:
+def frame_of(thread: ThreadState, reply: ModelReply) -> Frame:
     """Of the request that this reply answered."""
     return Frame.of(thread.effects[reply.key].input)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from teamgraph.prompts.attribution import Reteller, is_remembered, newest_within
 from teamgraph.prompts.frame import Frame
-from teamgraph.prompts.passages import summary_at
-from teamgraph.prompts.telling import Reteller, is_remembered, newest_within
+from teamgraph.prompts.messages import summary_at
 from teamgraph.state.order import came_before
-from teamgraph.state.transcript import Transcript
-from teamgraph.state.work import Turn
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Turn
 
 
 def own_turns(team: Turn, member: str) -> list[Turn]:
@@ -32,7 +32,7 @@ def _has_spoken(turn: Turn, member: str) -> bool:
     return turn.member == member and bool(turn.replies) and not turn.terms.get("review")
 
 
-def own_turns_backward(thread: Transcript, turn: Turn) -> Iterator[Turn]:
+def own_turns_backward(thread: ThreadState, turn: Turn) -> Iterator[Turn]:
     """All the agent's earlier turns in its team's conversation, the latest first."""
     assert turn.team
     yield from reversed(own_turns_before(turn))
@@ -42,7 +42,7 @@ def own_turns_backward(thread: Transcript, turn: Turn) -> Iterator[Turn]:
 
 
 def thread_slice(
-    thread: Transcript, turn: Turn, frame: Frame, reteller: Reteller, size: int
+    thread: ThreadState, turn: Turn, frame: Frame, reteller: Reteller, size: int
 ) -> str:
     """The earlier turns of the thread that go with a piece of work, within `size` bytes."""
     assert turn.team

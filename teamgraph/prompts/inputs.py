@@ -6,17 +6,17 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts import format1
 from teamgraph.prompts.conversation import Writer
 from teamgraph.prompts.frame import Frame
-from teamgraph.prompts.passages import Passage, clipped
+from teamgraph.prompts.messages import Passage, clipped
 from teamgraph.prompts.summaries import summary_messages
 from teamgraph.prompts.system import Prompt
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json
-from teamgraph.state.work import Turn
 
 _PLAN = "Do not act or answer yet. First write a short numbered plan, one step a line."
 
 
-def render(thread: Transcript, turn: Turn, frame: Frame, prompt: Prompt, replies: int) -> Passage:
+def render(thread: ThreadState, turn: Turn, frame: Frame, prompt: Prompt, replies: int) -> Passage:
     """The messages of the step that follows this many of the turn's replies."""
     if frame.layout == 1:
         return format1.messages(thread, turn, frame, prompt, replies)

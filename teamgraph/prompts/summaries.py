@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from teamgraph.prompts import format1
+from teamgraph.prompts.attribution import Reteller
 from teamgraph.prompts.conversation import Conversation, Writer
 from teamgraph.prompts.frame import Frame
-from teamgraph.prompts.passages import reply_passage, room_in, summary_at
+from teamgraph.prompts.messages import reply_passage, room_in, summary_at
 from teamgraph.prompts.system import Prompt
-from teamgraph.prompts.telling import Reteller
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import ModelReply, Turn
 from teamgraph.state.values import Json, clip, to_json
-from teamgraph.state.work import Said, Turn
 
 
 class Summarised:
@@ -20,7 +20,7 @@ class Summarised:
     for the turn's replies.
     """
 
-    def __init__(self, thread: Transcript, turn: Turn, cut: str, frame: Frame) -> None:
+    def __init__(self, thread: ThreadState, turn: Turn, cut: str, frame: Frame) -> None:
         self._turn, self._cut, self._frame = turn, cut, frame
         self._writer = Writer(thread, turn, frame) if turn.team else None
         self.items = _items(thread, turn, cut)
@@ -45,7 +45,7 @@ class Summarised:
         return conversation.passage.as_text()
 
 
-def summary_messages(thread: Transcript, turn: Turn, started: Json, prompt: Prompt) -> list[Json]:
+def summary_messages(thread: ThreadState, turn: Turn, started: Json, prompt: Prompt) -> list[Json]:
     """The last summary, and then all that the new one is to add to it."""
     frame = Frame.of(started)
     earlier, covered = summary_at(thread, started["after"], frame.window)
@@ -66,7 +66,7 @@ def scope_of(turn: Turn, cut: str, frame: Frame) -> str:
     return f"slice {to_json(turn.path)}" if frame.screened else "slice"
 
 
-def latest_summary(thread: Transcript, turn: Turn, cut: str, frame: Frame) -> str | None:
+def latest_summary(thread: ThreadState, turn: Turn, cut: str, frame: Frame) -> str | None:
     """The key of the latest summary that stands only for what this turn may see."""
     if not thread.summaries:
         return None
@@ -78,7 +78,7 @@ def latest_summary(thread: Transcript, turn: Turn, cut: str, frame: Frame) -> st
     return None
 
 
-def _items(thread: Transcript, turn: Turn, cut: str) -> Sequence[Turn | Said]:
+def _items(thread: ThreadState, turn: Turn, cut: str) -> Sequence[Turn | ModelReply]:
     if cut == "own":
         return turn.replies
     return thread.before(turn.team if cut == "history" and turn.team else turn.run.root)

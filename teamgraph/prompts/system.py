@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.state.values import Json, digest, from_json, to_bytes, to_json
 
 
@@ -18,7 +18,7 @@ class Profile:
     team: str
     role: str
     job: str | None = None
-    """For a lead, a key of `wording.LEADS`."""
+    """For a lead, a key of `templates.LEADS`."""
     at_table: bool = False
     """Whether it picks the next speaker by mentioning them."""
     members_see_thread: bool = True
@@ -29,17 +29,19 @@ class Profile:
     """Its own output schema."""
 
     def system_prompt(self) -> str:
-        paragraphs = [self._identity(), wording.LEADS[self.job] if self.job else wording.MEMBER]
+        paragraphs = [self._identity(), templates.LEADS[self.job] if self.job else templates.MEMBER]
         if self.at_table:
-            paragraphs.append(wording.TABLE)
-        if roster := wording.roster(self.roles):
+            paragraphs.append(templates.TABLE)
+        if roster := templates.roster(self.roles):
             paragraphs.append(f"You can pass work to:\n{roster}")
         if self.job in ("delegate", "route", "plan") and self.roles:
             sees = self.members_see_thread
-            paragraphs.append(wording.MEMBERS_SEE if sees else wording.MEMBERS_SEE_ONLY_THE_TASK)
+            paragraphs.append(
+                templates.MEMBERS_SEE if sees else templates.MEMBERS_SEE_ONLY_THE_TASK
+            )
         paragraphs += self.instructions
         if self.schema is not None:
-            paragraphs.append(wording.SCHEMA.format(schema=to_json(self.schema)))
+            paragraphs.append(templates.SCHEMA.format(schema=to_json(self.schema)))
         return "\n\n".join(filter(None, paragraphs))
 
     def _identity(self) -> str:

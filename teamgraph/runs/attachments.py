@@ -2,15 +2,15 @@
 
 from teamgraph.errors import InvalidInput, ModelError
 from teamgraph.models.messages import decode_text, kind_of
-from teamgraph.nodes.fitting import MOST_BYTES_A_TOKEN, too_long
-from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs.orders import Order
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.context_window import MOST_BYTES_A_TOKEN, too_long
+from teamgraph.runs.request import RunRequest
 from teamgraph.state.files import File
 
 _FITS_ANY_WINDOW = 4000
 
 
-async def check_sendable(root: TeamSeat, order: Order) -> None:
+async def check_sendable(root: BoundTeam, order: RunRequest) -> None:
     for file in order.files:
         _check_kind(root, file)
     files_size = sum(map(_text_size, order.files))
@@ -30,7 +30,7 @@ async def check_sendable(root: TeamSeat, order: Order) -> None:
         raise InvalidInput(too_long(what, size, largest, window))
 
 
-def _check_kind(root: TeamSeat, file: File) -> None:
+def _check_kind(root: BoundTeam, file: File) -> None:
     for seat in root.agents():
         for model in filter(None, (seat.model, seat.planner)):
             if not model.accepts(file.media_type, by_url=not file.data):

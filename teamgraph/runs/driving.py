@@ -11,7 +11,7 @@ from teamgraph.checkpoints.saver import DeferredCheckpointer
 from teamgraph.graphs.blocks import HOST, SUPERSTEPS
 from teamgraph.graphs.building import run_graph
 from teamgraph.graphs.shape import shape_of
-from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.ending import go_on
 from teamgraph.state.values import Json
 
@@ -19,7 +19,7 @@ from teamgraph.state.values import Json
 class LoopHost:
     """The host of a graph whose run we have already opened, and hold the lease of."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Runtime) -> None:
         self._attempt = attempt
         self._saver: DeferredCheckpointer | None = None
 
@@ -42,7 +42,7 @@ class LoopHost:
     def checkpoint(self) -> Sequence[Statement]:
         return self._saver.statements() if self._saver else ()
 
-    async def attempt(self, state: Json, config: RunnableConfig) -> Attempt:
+    async def attempt(self, state: Json, config: RunnableConfig) -> Runtime:
         return self._attempt
 
     async def approval(self, state: Json, config: RunnableConfig) -> None:

@@ -9,12 +9,13 @@ from teamgraph.checkpoints.saver_sql import forget_statements
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.graphs.steering import move_on
-from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
-from teamgraph.state.results import RunResult, result_of
+from teamgraph.state.results import RunResult
+from teamgraph.state.run_results import result_of
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json
-from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
@@ -24,7 +25,7 @@ MOST_TRIES = 3
 """How often workers take a submitted run that keeps breaking them."""
 
 
-async def go_on(attempt: Attempt) -> None:
+async def go_on(attempt: Runtime) -> None:
     """Let every held turn look again at what it was waiting for."""
     attempt.held.clear()
     attempt.run.has_news = False
@@ -34,7 +35,7 @@ async def go_on(attempt: Attempt) -> None:
     await move_on(attempt, attempt.run.root)
 
 
-def ending_of(attempt: Attempt) -> Json:
+def ending_of(attempt: Runtime) -> Json:
     run, root = attempt.run, attempt.run.root
     if attempt.halt:
         shown = attempt.halt["status"] == "stopped" and not attempt.root.spec.hooks.post
@@ -54,7 +55,7 @@ def ending_of(attempt: Attempt) -> Json:
     return {"status": "failed", "reason": "The team came to rest with no answer and no question."}
 
 
-async def let_go(attempt: Attempt, checkpoint: Callable[[], Sequence[Statement]] = tuple) -> bool:
+async def let_go(attempt: Runtime, checkpoint: Callable[[], Sequence[Statement]] = tuple) -> bool:
     """Record the ending and give up the thread, unless a decision has come that lets it go on."""
     journal, run = attempt.journal, attempt.run
     async with journal.locked() as tx:

@@ -18,24 +18,24 @@ from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, Thre
 from teamgraph.graphs.blocks import HOST, SUPERSTEPS
 from teamgraph.graphs.building import Graph, message_graph
 from teamgraph.graphs.shape import APPROVAL, shape_of
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.tracing import trace
-from teamgraph.runs.admission import admit
-from teamgraph.runs.deciding import expire
+from teamgraph.runs.decisions import expire
 from teamgraph.runs.ending import go_on, let_go, result_or_raise
-from teamgraph.runs.orders import Order
+from teamgraph.runs.request import RunRequest
+from teamgraph.runs.start import admit
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Requirement
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json, to_json
-from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 _MOST_LIVE = 10_000
 """A caller may drop a stream between two nodes, and then nothing tells us."""
 
 
-def compile_team(store: Store, team: TeamSeat, checkpointer: Checkpointer, deps: Any) -> Graph:
+def compile_team(store: Store, team: BoundTeam, checkpointer: Checkpointer, deps: Any) -> Graph:
     for _, part in team.spec.walk():
         if isinstance(part, TeamSpec) and not part.members:
             raise DefinitionError(
@@ -60,9 +60,9 @@ def _for_interrupt(requirement: Requirement) -> Json:
 class GraphHost:
     """Keeps each invocation's attempt between its nodes, and finds it again after a pause."""
 
-    def __init__(self, store: Store, team: TeamSeat, deps: Any) -> None:
+    def __init__(self, store: Store, team: BoundTeam, deps: Any) -> None:
         self._store, self._team, self._deps = store, team, deps
-        self._live: OrderedDict[str, Attempt] = OrderedDict()
+        self._live: OrderedDict[str, Runtime] = OrderedDict()
 
     async def open(self, state: Json, config: RunnableConfig) -> Json:
         """Start a run. It joins the thread of the last one, if the messages carry on from there."""
@@ -76,15 +76,17 @@ class GraphHost:
         if not messages:
             raise InvalidInput('The graph takes {"messages": [...]} with at least one message.')
         user_id = config["configurable"].get("user_id")
-        order = Order.read(self._team.spec.name, messages, thread_id=thread_id, user_id=user_id)
+        order = RunRequest.read(
+            self._team.spec.name, messages, thread_id=thread_id, user_id=user_id
+        )
         attempt = await self._admit(order)
         assert attempt
         await go_on(attempt)
         return {"thread": attempt.thread.id, "turn": attempt.run.key}
 
-    async def attempt(self, state: Json, config: RunnableConfig) -> Attempt:
+    async def attempt(self, state: Json, config: RunnableConfig) -> Runtime:
         attempt = self._live.get(state["thread"]) or await self._admit(
-            Order(state["thread"]), state
+            RunRequest(state["thread"]), state
         )
         return attempt or await self._finished(state)
 
@@ -103,10 +105,10 @@ class GraphHost:
         if run.requirements:
             attempt = await self._admit_decisions(state, journal, run)
         else:
-            attempt = await self._admit(Order(thread_id), state)
+            attempt = await self._admit(RunRequest(thread_id), state)
         await go_on(attempt or await self._finished(state))
 
-    async def _admit_decisions(self, state: Json, journal: Journal, run: Run) -> Attempt | None:
+    async def _admit_decisions(self, state: Json, journal: Journal, run: Run) -> Runtime | None:
         """LangGraph hands back every earlier resume value too, so only the last one may raise."""
         refusal: TeamGraphError | None = None
         while True:
@@ -119,7 +121,7 @@ class GraphHost:
                     expire(journal)  # so that `invoke(None)` goes on after a late decision
                 raise refusal from None
             try:
-                order = Order.read(self._team.spec.name, value, thread_id=state["thread"])
+                order = RunRequest.read(self._team.spec.name, value, thread_id=state["thread"])
                 if order.text is not None:
                     raise InvalidInput("Resume with a decision, or a list of them.")
                 return await self._admit(order, state)
@@ -158,7 +160,7 @@ class GraphHost:
         if (attempt := self._live.pop(state.get("thread", ""), None)) and attempt.tracer:
             attempt.tracer.close(failed=attempt.run.ending is None)
 
-    async def _let_go(self, attempt: Attempt) -> bool:
+    async def _let_go(self, attempt: Runtime) -> bool:
         if ended := await let_go(attempt):
             self._live.pop(attempt.thread.id, None)
             await resources.release(attempt.scope, paused=attempt.run.status == "paused")
@@ -175,7 +177,7 @@ class GraphHost:
             )
         return journal
 
-    async def _admit(self, order: Order, state: Json | None = None) -> Attempt | None:
+    async def _admit(self, order: RunRequest, state: Json | None = None) -> Runtime | None:
         journal = (
             await self._journal(state, required=True)
             if state
@@ -188,17 +190,17 @@ class GraphHost:
             return None
         if shape_of(admitted.root).nodes != shape_of(self._team).nodes:
             raise DefinitionError("This thread has guests, who are not in the compiled graph.")
-        attempt = Attempt(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
+        attempt = Runtime(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
         trace(attempt)
         self._live[attempt.thread.id] = attempt
         if len(self._live) > _MOST_LIVE:
             self._live.popitem(last=False)
         return attempt
 
-    async def _finished(self, state: Json) -> Attempt:
+    async def _finished(self, state: Json) -> Runtime:
         """An attempt that only reads, for a run that is over or still waits."""
         journal = await self._journal(state, required=True)
-        attempt = self._live[journal.thread.id] = Attempt(
+        attempt = self._live[journal.thread.id] = Runtime(
             journal, self._team, deps=None, user_id=None
         )
         return attempt

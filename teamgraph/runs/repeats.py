@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.orders import Order
-from teamgraph.state.transcript import Transcript
+from teamgraph.runs.request import RunRequest
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json, storable
-from teamgraph.state.work import Run
 
 
-def check_same_request(thread: Transcript, run: Run, order: Order) -> None:
+def check_same_request(thread: ThreadState, run: Run, order: RunRequest) -> None:
     """Refuse an order whose `run_id` started this run, or answered it, with something else."""
     if run.id == order.run_id:
         difference = _difference_from_task(run, order)
@@ -23,7 +23,7 @@ def check_same_request(thread: Transcript, run: Run, order: Order) -> None:
         )
 
 
-def _difference_from_task(run: Run, order: Order) -> str | None:
+def _difference_from_task(run: Run, order: RunRequest) -> str | None:
     terms = run.terms
     if order.text != terms["task"]:
         return "another task"
@@ -40,7 +40,7 @@ def _identities(files: Iterable[Json]) -> list[object]:
     return [storable([file["name"], file.get("hash"), file.get("url")]) for file in files]
 
 
-def _difference_from_answer(thread: Transcript, order: Order) -> str | None:
+def _difference_from_answer(thread: ThreadState, order: RunRequest) -> str | None:
     decisions = (ask.decision for ask in thread.decided.values() if ask.decision)
     answer = next(decision for decision in decisions if decision.get("run_id") == order.run_id)
     if order.files:

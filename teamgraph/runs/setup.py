@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition
 from teamgraph.spec.team import TeamSpec
@@ -46,7 +46,7 @@ def _model_name(part: Definition) -> str | None:
     return str(getattr(model, "name", None) or type(model).__name__)
 
 
-def keep_setup(journal: Journal, root: TeamSeat) -> str:
+def keep_setup(journal: Journal, root: BoundTeam) -> str:
     if "setup" not in root.cache:
         data = to_bytes(describe(root.spec))
         root.cache["setup"] = data, digest(data)

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal
 
 from teamgraph.spec.mentions import mentions as mentions
-from teamgraph.state.work import Outcome
+from teamgraph.state.tree import Outcome
 
 HandoffMap = Mapping[str, Sequence[str]]
 

@@ -9,7 +9,7 @@ from typing import Any
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError
 from teamgraph.spec.limits import check_number
-from teamgraph.state.work import Progress
+from teamgraph.state.tree import Progress
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ exactly what the run saw.
 """
 
 from teamgraph.state.keys import position
-from teamgraph.state.work import Slot, Turn
+from teamgraph.state.tree import Delegation, Turn
 
 
 def _awaited(turn: Turn) -> tuple[str, ...]:
     """Key prefixes of the work that this turn depends on, though it was asked for with it."""
     found: set[str] = set()
-    waiting: list[Slot] = [need for t in turn.upward() if t.slot for need in t.slot.needs]
+    waiting: list[Delegation] = [need for t in turn.upward() if t.slot for need in t.slot.needs]
     while waiting:
         if (slot := waiting.pop()).key + "/" not in found:
             found.add(slot.key + "/")

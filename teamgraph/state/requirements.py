@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 from teamgraph.errors import InvalidInput, refuse_unknown
@@ -77,12 +77,6 @@ class Requirement:
     fields: Json = field(default_factory=dict)
     """For a tool's `user_input`: the JSON Schema of each value. A secret has `"secret": true`."""
     expires_at: datetime | None = None
-
-    @classmethod
-    def from_record(cls, body: Json) -> Requirement:
-        expiry = body.get("expires_at")
-        expires_at = None if expiry is None else datetime.fromtimestamp(expiry, UTC)
-        return cls(**storable(body) | {"path": tuple(body["path"]), "expires_at": expires_at})
 
     @property
     def member(self) -> str:

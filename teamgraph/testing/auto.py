@@ -6,16 +6,16 @@ from itertools import takewhile
 
 from teamgraph.models.base import DEFAULT_WINDOW, TEAM_TOOLS, Request, ToolCall
 from teamgraph.models.prices import PriceSource
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.prompts.conversation import FIRST_INSTRUCTIONS, NEW_INSTRUCTIONS, SCHEMA_NOTE
-from teamgraph.prompts.passages import text_of
+from teamgraph.prompts.messages import text_of
 from teamgraph.state.values import Json, to_json
 from teamgraph.testing.samples import sample
 from teamgraph.testing.script import Line, call
 from teamgraph.testing.scripted import ScriptedModel
 
 TASK = "Do your part."
-OWN_SCHEMA = wording.SCHEMA.partition("{")[0]
+OWN_SCHEMA = templates.SCHEMA.partition("{")[0]
 TRAIL = re.compile(r"\(seen by (.+?);\)")
 
 
@@ -55,7 +55,7 @@ async def _reply(request: Request) -> Line:
             call("add_task", id=f"task{n}", member=member, task=TASK, depends_on=[])
             for n, member in enumerate(_choices(unused["add_task"], "member"), 1)
         ]
-    if wording.REVIEW in to_json(request.messages[-1]):
+    if templates.REVIEW in to_json(request.messages[-1]):
         return "OK"
     if "delegate" in unused:
         return ToolCall("delegate", sample(unused["delegate"]) | {"task": TASK})

@@ -6,9 +6,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from teamgraph.runs.replaying import Replay
-    from teamgraph.runs.thread import Thread
+    from teamgraph.debug.replay import Replay
     from teamgraph.team import Team
+    from teamgraph.thread import Thread
 
 
 def assert_replays(team: Team, source: Thread | str | os.PathLike[str], **options: Any) -> Replay:

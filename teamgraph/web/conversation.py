@@ -12,15 +12,15 @@ from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
-from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs.admission import seat_for
-from teamgraph.runs.casting import guests_of, with_guests
-from teamgraph.runs.changes import check_unfinished_work
-from teamgraph.runs.orders import Order
-from teamgraph.runs.thread import Thread
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.runs.compatibility import check_unfinished_work
+from teamgraph.runs.dynamic import guests_of, with_guests
+from teamgraph.runs.request import RunRequest
+from teamgraph.runs.start import bind_for_run
 from teamgraph.state.requirements import Decision
 from teamgraph.state.values import Json
 from teamgraph.team import Team
+from teamgraph.thread import Thread
 from teamgraph.web.runner import Job
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Conversation:
     @property
     def thread(self) -> Thread:
         """Its properties and methods block, so call them off the event loop."""
-        return Thread(self.team.storage, self.row, self.team.seats)
+        return Thread(self.team.storage, self.row, self.team.bound)
 
     @cached_property
     def journal(self) -> Journal:
@@ -71,14 +71,14 @@ class Conversation:
         self.options = await ThreadOptions.load(self.listed.team.storage.db, self.row)
         self.kept = await roster.earlier(self.listed, self.options.version)
 
-    def seats(self) -> TeamSeat:
+    def bound(self) -> BoundTeam:
         """The team with its guests, as far as this process can build them."""
         self.seat_guests()
         try:
             guests = guests_of(self.journal, self.team)
-            return TeamSeat(with_guests(self.team, guests)) if guests else self.team.seats
+            return BoundTeam(with_guests(self.team, guests)) if guests else self.team.bound
         except (DefinitionChanged, DefinitionError):
-            return self.team.seats
+            return self.team.bound
 
     def seat_guests(self) -> None:
         team = self.team
@@ -98,12 +98,12 @@ class Conversation:
         """Refuse a setup under which what is unfinished could not go on."""
         if (await self.read()).thread.run.status != "completed":
             self.seat_guests()
-            order = Order(self.id, user_id=self.row.user_id, deps=self.site.deps)
-            seats = await seat_for(self.journal, self.team.seats, order)
+            order = RunRequest(self.id, user_id=self.row.user_id, deps=self.site.deps)
+            seats = await bind_for_run(self.journal, self.team.bound, order)
             await check_unfinished_work(self.journal, seats)
 
     async def save_options(self) -> None:
-        self.team.seats.check_models()
+        self.team.bound.check_models()
         await self.options.save(self.listed.team.storage.db, self.row)
 
     async def delete(self) -> None:

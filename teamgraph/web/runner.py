@@ -9,7 +9,7 @@ from typing import Unpack
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import RunFailed, TeamGraphError
-from teamgraph.runs.orders import RunOptions, Task
+from teamgraph.runs.request import RunOptions, Task
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Decision

@@ -13,7 +13,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import ThreadNotFound
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
-from teamgraph.runs.orders import identifier
+from teamgraph.runs.request import identifier
 from teamgraph.team import Team
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation

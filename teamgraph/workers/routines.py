@@ -18,10 +18,10 @@ from teamgraph.checkpoints.driver import Queries, Row
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, StoreError
-from teamgraph.runs.admission import admit
-from teamgraph.runs.orders import Order, identifier
-from teamgraph.runs.thread import Thread
+from teamgraph.runs.request import RunRequest, identifier
+from teamgraph.runs.start import admit
 from teamgraph.state.values import Json
+from teamgraph.thread import Thread
 from teamgraph.workers import schedules
 from teamgraph.workers.jobs import among, reason_for
 
@@ -118,7 +118,7 @@ class Routines:
         """`add`, for async code."""
         if not isinstance(task, str) or "\0" in task:
             raise InvalidInput(f"A routine's task is text, not {task!r:.80}.")
-        order = Order.read(self._team.name, task, user_id=user_id)
+        order = RunRequest.read(self._team.name, task, user_id=user_id)
         cron, timezone = schedules.read_cron(cron), schedules.read_timezone(timezone)
         name = identifier("name", name or None) or " ".join(str(order.text)[:60].split())
         terms = (self._team.name, name, cron, timezone, order.text, order.user_id)
@@ -186,10 +186,10 @@ async def fire_due(
 
 
 async def _fire(store: Store, team: Team, routine: Routine, now: float) -> Thread | None:
-    order = Order.read(team.name, routine.task, user_id=routine.user_id)
+    order = RunRequest.read(team.name, routine.task, user_id=routine.user_id)
     journal = _Firing(store, order.thread_id, routine, now)
     try:
-        await admit(journal, team.seats, dataclasses.replace(order, origin=routine.origin), "queue")
+        await admit(journal, team.bound, dataclasses.replace(order, origin=routine.origin), "queue")
     except _AlreadyFired:
         return None
     except StoreError:
@@ -199,7 +199,7 @@ async def _fire(store: Store, team: Team, routine: Routine, now: float) -> Threa
             log.error("The routine %r started no thread: %r", routine.name, reason_for(error))
         return None
     log.info("The routine %r started the thread %r.", routine.name, order.thread_id)
-    return Thread(store, journal.row, team.seats)
+    return Thread(store, journal.row, team.bound)
 
 
 async def _advance(

@@ -9,11 +9,11 @@ from typing import Any
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RateLimited, StoreError, TeamGraphError, ThreadBusy, ThreadNotFound
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.runs import loop
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.runs import runner
 from teamgraph.runs.ending import HANDED_OVER
-from teamgraph.runs.orders import Order
-from teamgraph.runs.speaking import Speaker
+from teamgraph.runs.event_stream import EventStream
+from teamgraph.runs.request import RunRequest
 from teamgraph.team import Team
 from teamgraph.workers.jobs import Job, fail, leave, reason_for
 from teamgraph.workers.teams import CannotBuild, WorkerTeams
@@ -21,7 +21,7 @@ from teamgraph.workers.teams import CannotBuild, WorkerTeams
 log = logging.getLogger("teamgraph.workers")
 
 
-class Shift(Speaker):
+class Shift(EventStream):
     """Runs a job as a stream, so that those who follow its thread get text."""
 
     def __init__(self, job: Job, *, seconds: float | None = None) -> None:
@@ -30,7 +30,7 @@ class Shift(Speaker):
         self.job = job
         self._seconds = seconds
 
-    def attend(self, attempt: Attempt) -> None:
+    def attend(self, attempt: Runtime) -> None:
         super().attend(attempt)
         if self._seconds == 0:
             self.hand_over()
@@ -45,10 +45,10 @@ class Shift(Speaker):
 
     async def work(self, store: Store, team: Team, deps: Any, teams: WorkerTeams) -> None:
         thread_id = self.job.thread_id
-        order = Order(thread_id, deps=deps, fence=self.job.fence)
+        order = RunRequest(thread_id, deps=deps, fence=self.job.fence)
         try:
             team = await teams.for_thread(team, thread_id)
-            result = await loop.run(store, team.seats, order, self)
+            result = await runner.run(store, team.bound, order, self)
         except CannotBuild as error:
             log.warning("The thread %r is left for another worker. %s", thread_id, error)
             with contextlib.suppress(StoreError):

@@ -185,6 +185,6 @@ def test_an_agent_with_no_model_takes_the_default_unless_a_team_around_it_has_on
         Team("t", [Agent("a")])
     monkeypatch.setenv("TEAMGRAPH_MODEL", "ollama:small")
     inner = Team("inner", [Agent("a")])
-    assert {seat.model.name for seat in inner.seats.agents()} == {"ollama:small"}
+    assert {seat.model.name for seat in inner.bound.agents()} == {"ollama:small"}
     outer = Team("outer", [inner], model="ollama:large")
-    assert {seat.model.name for seat in outer.seats.agents()} == {"ollama:large"}
+    assert {seat.model.name for seat in outer.bound.agents()} == {"ollama:large"}

@@ -18,7 +18,7 @@ from teamgraph import (
     RunFailed,
     Stop,
 )
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.testing import ScriptedModel, assert_replays, call
 
 
@@ -329,7 +329,7 @@ def test_a_change_to_our_own_wording_is_no_divergence(stage, monkeypatch):
 
     build().run("Go", thread_id="t")
     for name in ("MEMBER", "MEMBERS_SEE", "REVIEW", "PASS_OR_SEND_BACK", "CALL_IT"):
-        monkeypatch.setattr(wording, name, f"Other words. {getattr(wording, name)}")
-    monkeypatch.setitem(wording.REPORT_TOOL["function"], "description", "Other words.")
+        monkeypatch.setattr(templates, name, f"Other words. {getattr(templates, name)}")
+    monkeypatch.setitem(templates.REPORT_TOOL["function"], "description", "Other words.")
     assert_replays(build(), "t")
     assert not build().replace(instructions="Other words.").replay("t").matches

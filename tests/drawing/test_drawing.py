@@ -45,7 +45,7 @@ class Drawn:
 
     def __init__(self, team, thread=None, **options):
         journal = thread and team.thread(thread).read()
-        self.svg = ElementTree.fromstring(render(team._seats, "svg", journal=journal, **options))
+        self.svg = ElementTree.fromstring(render(team._bound, "svg", journal=journal, **options))
         self.cards, self.edges, self.taken = {}, [], {}
         for group in self.svg.iter(f"{SVG}g"):
             texts = [text.text for text in group.iter(f"{SVG}text")]
@@ -137,7 +137,7 @@ def assert_apart(cards):
 @pytest.mark.parametrize("view", ["team", "graph"])
 @pytest.mark.parametrize("mode", ["coordinate", "pipeline", "swarm"])
 def test_in_a_team_of_thirty_no_cards_overlap_and_the_page_stays_in_shape(mode, view):
-    dot = render(Team("t", agents(30), mode=mode, model="ollama:x").seats, "dot", view=view)
+    dot = render(Team("t", agents(30), mode=mode, model="ollama:x").bound, "dot", view=view)
     cards, (width, height) = laid_out(dot)
     assert len(cards) >= 30
     assert_apart(cards)
@@ -148,7 +148,7 @@ def test_in_a_team_of_thirty_no_cards_overlap_and_the_page_stays_in_shape(mode, 
 @pytest.mark.parametrize("name", ["W" * 25, "i", "研究" * 6])
 def test_no_cards_overlap_in_any_font(font, name):
     members = [Agent(f"{name}{n}", role="M" * 40, tools=[refund]) for n in range(20)]
-    dot = render(Team("t", members, model="ollama:x")._seats, "dot")
+    dot = render(Team("t", members, model="ollama:x")._bound, "dot")
     cards, _ = laid_out(re.sub(r'fontname="[^"]*"', f'fontname="{font}"', dot))
     assert_apart(cards)
 

@@ -8,7 +8,7 @@ from support.desk import desk, run_desk, sql
 
 from teamgraph import Agent, File, Limits, Team, ThreadBusy, ThreadNotFound
 from teamgraph.checkpoints import store as stores
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
 from teamgraph.testing import ScriptedModel
 
 TABLES = ("threads", "journal", "blobs", "thread_blobs", "checkpoints", "writes")
@@ -81,7 +81,7 @@ async def test_a_store_in_memory_stays_bounded_and_keeps_what_is_wanted(monkeypa
         for number in range(runs):
             await team.arun("Go.", files=[File(b"%d of %d" % (number, runs), "note.txt")])
         gc.collect()
-        folds = sum(type(thing) is Transcript for thing in gc.get_objects())
+        folds = sum(type(thing) is ThreadState for thing in gc.get_objects())
         rows = [await team.storage.db.rows(f"select count(*) from {table}") for table in TABLES]
         return rows, folds
 

@@ -48,11 +48,11 @@ def test_a_nested_lead_takes_the_model_of_the_nearest_team():
     text = (
         f"{{name: t, model: ollama:a, members: [{{name: m, model: ollama:b, members: [{inner}]}}]}}"
     )
-    models = [seat.model.name for seat in read_team(text).seats.agents()]
+    models = [seat.model.name for seat in read_team(text).bound.agents()]
     assert models == ["ollama:a", "ollama:b", "ollama:b", "ollama:b"]
-    assert {s.model.name for s in read_team(text, model="ollama:c").seats.agents()} == {"ollama:c"}
+    assert {s.model.name for s in read_team(text, model="ollama:c").bound.agents()} == {"ollama:c"}
     one = read_team(text, model={"a": "ollama:c"})
-    assert [seat.model.name for seat in one.seats.agents()] == [*models[:3], "ollama:c"]
+    assert [seat.model.name for seat in one.bound.agents()] == [*models[:3], "ollama:c"]
 
 
 def test_a_wrong_override_is_not_blamed_on_the_file():

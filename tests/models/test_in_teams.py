@@ -91,7 +91,7 @@ def test_a_fallback_learns_a_window_from_an_overflow(server):
 
     for _ in range(4):
         assert team.run("word " * 150, thread_id="t").content == "Short"
-    assert team.seats.model.context_window == 500
+    assert team.bound.model.context_window == 500
 
 
 def test_langchain_fakes_as_lead_and_member():

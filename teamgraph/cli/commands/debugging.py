@@ -13,9 +13,9 @@ from teamgraph.cli.options import Options, command, read_json
 from teamgraph.cli.output import note, print_diff, print_json, print_result, suggest_commands
 from teamgraph.cli.stores import find_thread, scope, store_words
 from teamgraph.cli.working import Work
+from teamgraph.debug.fork import UNCHANGED
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.forking import UNCHANGED
-from teamgraph.runs.thread import Thread
+from teamgraph.thread import Thread
 
 _LIVE = click.option(
     "--live", multiple=True, metavar="NAME", help="A tool or an agent that really runs."

@@ -14,8 +14,8 @@ from teamgraph.cli.stores import find_thread, scope, with_id
 from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput, StaleDecision
 from teamgraph.runs import ending
-from teamgraph.runs.thread import Thread
 from teamgraph.state.requirements import ACTIONS, Decision, Requirement
+from teamgraph.thread import Thread
 from teamgraph.views.terminal_text import requirement_text
 
 _THREAD = click.argument("thread")

@@ -11,7 +11,7 @@ from teamgraph.cli.asking import confirm
 from teamgraph.cli.options import Options, command, duration, new_file
 from teamgraph.cli.output import note, print_result
 from teamgraph.cli.stores import existing, find_thread, scope
-from teamgraph.runs.exports import import_export, read_export
+from teamgraph.debug.export import import_export, read_export
 from teamgraph.views.terminal_text import counted
 
 

@@ -12,12 +12,12 @@ from teamgraph.cli.options import Options, command, duration
 from teamgraph.cli.output import moment, note, print_diff, print_json, print_table, say
 from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
 from teamgraph.cli.working import suggest_next
+from teamgraph.debug.steps import Step, escaped, readable
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.steps import Step, escaped, readable
-from teamgraph.runs.thread import Thread
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text
 from teamgraph.team import STATUSES
+from teamgraph.thread import Thread
 from teamgraph.views.terminal_text import (
     call_text,
     json_text,

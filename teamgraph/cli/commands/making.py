@@ -151,7 +151,7 @@ def check(options: Options, team: str, live: bool) -> None:
     try:
         source = Source.find(team, options)
         loaded = source.load()
-        loaded.seats.check_models()
+        loaded.bound.check_models()
         if live:
             check_default_model(loaded)
     except DefinitionError as error:

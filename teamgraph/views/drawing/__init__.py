@@ -8,7 +8,7 @@ from pathlib import Path
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, suggest
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.views.drawing.dot import Dot
@@ -26,7 +26,7 @@ _ALSO = {"mermaid": "mmd", "gv": "dot"}
 
 
 def render(
-    seats: TeamSeat,
+    seats: BoundTeam,
     format: str,
     *,
     view: str = "team",
@@ -52,7 +52,7 @@ def render(
 
 
 def draw(
-    seats: TeamSeat,
+    seats: BoundTeam,
     path: str | os.PathLike[str] | None = None,
     *,
     view: str = "team",
@@ -73,14 +73,14 @@ def draw(
     return file
 
 
-def mime_bundle(seats: TeamSeat) -> Json:
+def mime_bundle(seats: BoundTeam) -> Json:
     """What a notebook shows: SVG or, without the `draw` extra, Mermaid for it to draw itself."""
     if find_spec("pygraphviz"):
         return {"image/svg+xml": render(seats, "svg"), "text/plain": repr(seats.spec)}
     return {"text/vnd.mermaid": render(seats, "mmd"), "text/plain": repr(seats.spec)}
 
 
-def _picture(seats: TeamSeat, view: str, journal: Journal | None, upto: int | None) -> Picture:
+def _picture(seats: BoundTeam, view: str, journal: Journal | None, upto: int | None) -> Picture:
     if view not in VIEWS:
         raise InvalidInput(f"There is no view {view!r}. {suggest(str(view), VIEWS)}")
     teams = (part for _, part in seats.spec.walk() if isinstance(part, TeamSpec))
@@ -88,7 +88,7 @@ def _picture(seats: TeamSeat, view: str, journal: Journal | None, upto: int | No
         raise InvalidInput(f"A drawing can have {MAX_EDGES:,} edges, and this map has {edges:,}.")
     trail = Trail(journal, upto)
     names = journal.thread.guests if journal else {}
-    guests = {(*seats.path, name) for name in names if name not in seats.seats}
+    guests = {(*seats.path, name) for name in names if name not in seats.parts}
     seats = with_visitors(seats, journal) if journal else seats
     if view == "team":
         return team_picture(seats, trail, guests)

@@ -8,16 +8,16 @@ from langgraph.constants import END, START
 
 from teamgraph.graphs.building import Graph, message_graph
 from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN, node_name, shape_of
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.state.tree import Delegation, RecordedStep, Turn
 from teamgraph.state.values import Path
-from teamgraph.state.work import Effect, Slot, Turn
 from teamgraph.views.drawing.picture import MOST_IN_RANKS, Arrow, Card, Line, Picture
 from teamgraph.views.drawing.trail import Trail
 
 _TERMINALS = {START: "start", END: "end"}
 
 
-def graph_picture(seats: TeamSeat, trail: Trail) -> Picture:
+def graph_picture(seats: BoundTeam, trail: Trail) -> Picture:
     view = _View(trail, seats.path)
     view.picture.root = view.team(seats, message_graph(shape_of(seats)), seats.spec.name)
     view.picture.root.lines.insert(0, Line("compiled graph", "role"))
@@ -47,7 +47,7 @@ class _View:
         self.cards: dict[tuple[Path, str], Card] = {}
         """By a member's path and job, or by a team's path and the name of one of its own nodes."""
 
-    def team(self, team: TeamSeat, graph: Graph, title: str) -> Card:
+    def team(self, team: BoundTeam, graph: Graph, title: str) -> Card:
         box = self.picture.card(team.path, title, "team")
         self.trail.mark(box, {}, self.trail.steps[team.path], self.trail.waits_at(team.path))
         shape = shape_of(team)
@@ -58,7 +58,7 @@ class _View:
         for node in sorted([START, *graph.builder.nodes, END], key=lambda n: order.get(n, 0)):
             if node in owners:
                 member, job = owners[node]
-                cards[node] = self._member(team.seats[member], job, node, graph)
+                cards[node] = self._member(team.parts[member], job, node, graph)
             else:
                 cards[node] = self._own(team.path, node)
         box.inside = list(cards.values())
@@ -85,14 +85,14 @@ class _View:
             card.states.append("waiting")
         return card
 
-    def _member(self, seat: AgentSeat | TeamSeat, job: str, node: str, graph: Graph) -> Card:
+    def _member(self, seat: BoundAgent | BoundTeam, job: str, node: str, graph: Graph) -> Card:
         if job != "whole":
-            assert isinstance(seat, AgentSeat)
+            assert isinstance(seat, BoundAgent)
             return self._job(seat, job, node)
         inner: Any = graph.nodes[node].subgraphs[0]
-        if isinstance(seat, TeamSeat):
+        if isinstance(seat, BoundTeam):
             box = self.team(seat, inner, node)
-        elif len(seat.team.seats) > MOST_IN_RANKS:  # so many boxes would not be readable
+        elif len(seat.team.parts) > MOST_IN_RANKS:  # so many boxes would not be readable
             box = self.picture.card(seat.path, node, "member")
             box.lines = [Line(name, "role") for name in inner.builder.nodes]
             steps = self.trail.steps[seat.path]
@@ -112,7 +112,7 @@ class _View:
         self.cards[seat.path, "whole"] = box
         return box
 
-    def _job(self, seat: AgentSeat, job: str, node: str) -> Card:
+    def _job(self, seat: BoundAgent, job: str, node: str) -> Card:
         kind = "tools" if job == "tools" else "lead" if seat.is_lead else "member"
         card = self.cards[seat.path, job] = self.picture.card(seat.path, node, kind)
         steps = [step for step in self.trail.steps[seat.path] if _job_of(step) == job]
@@ -170,9 +170,9 @@ class _View:
         return self.cards.get((path, "whole")) or self.cards.get((path, job))
 
 
-def _job_of(step: Effect) -> str:
+def _job_of(step: RecordedStep) -> str:
     return "tools" if step.kind == "tool" else "model"
 
 
-def _batch_of(slot: Slot) -> str:
+def _batch_of(slot: Delegation) -> str:
     return slot.key.rpartition(".")[0]

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Collection
 
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.spec.definition import is_factory
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
@@ -16,7 +16,7 @@ from teamgraph.views.drawing.trail import Trail
 _PLAIN_TOOLS_SHOWN = 6
 
 
-def team_picture(seats: TeamSeat, trail: Trail, guests: Collection[Path]) -> Picture:
+def team_picture(seats: BoundTeam, trail: Trail, guests: Collection[Path]) -> Picture:
     picture = Picture()
     picture.root = _team(picture, seats, trail, guests)
     arrows = {(a.source.path, a.target.path): a for a in picture.arrows.values()}
@@ -31,16 +31,16 @@ def team_picture(seats: TeamSeat, trail: Trail, guests: Collection[Path]) -> Pic
     return picture
 
 
-def _team(picture: Picture, team: TeamSeat, trail: Trail, guests: Collection[Path]) -> Card:
+def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Path]) -> Card:
     spec = team.spec
     box = picture.card(team.path, spec.name, "team")
     box.lines.append(Line(_way_of_working(spec), "role"))
     trail.mark(box, {}, trail.steps[team.path], trail.waits_at(team.path))
     cards = {
         name: _team(picture, seat, trail, guests)
-        if isinstance(seat, TeamSeat)
+        if isinstance(seat, BoundTeam)
         else _agent(picture, seat, trail, guests)
-        for name, seat in team.seats.items()
+        for name, seat in team.parts.items()
     }
     starters = spec.mode.starters(team.members, team.lead)
     if len(starters) == 1 and starters[0] != team.lead:
@@ -72,11 +72,11 @@ def _way_of_working(team: TeamSpec) -> str:
     return " · ".join([team.mode.name, *(note for note, holds in notes.items() if holds)])
 
 
-def _has(team: TeamSeat, sender: str, to: str) -> bool:
+def _has(team: BoundTeam, sender: str, to: str) -> bool:
     return to in team.spec.handoffs[sender]
 
 
-def _agent(picture: Picture, seat: AgentSeat, trail: Trail, guests: Collection[Path]) -> Card:
+def _agent(picture: Picture, seat: BoundAgent, trail: Trail, guests: Collection[Path]) -> Card:
     kind = "lead" if seat.is_lead else "guest" if seat.path in guests else "member"
     card = picture.card(seat.path, seat.spec.name, kind)
     role = textwrap.wrap(as_label(seat.spec.role[:200]), 30, max_lines=3, placeholder="…")
@@ -89,7 +89,7 @@ def _agent(picture: Picture, seat: AgentSeat, trail: Trail, guests: Collection[P
     return card
 
 
-def _tools(seat: AgentSeat, calls: Counter[str]) -> list[Line]:
+def _tools(seat: BoundAgent, calls: Counter[str]) -> list[Line]:
     """Every tool that is guarded or was called, and the first few of the others."""
     guards = {tool.name: _guard(seat, tool) for tool in seat.spec.tools}
     guards |= dict.fromkeys(calls.keys() - guards.keys(), "")
@@ -110,7 +110,7 @@ def _tools(seat: AgentSeat, calls: Counter[str]) -> list[Line]:
     return lines + [Line(f"+ {text}", "tool") for text in (*more, *_listed_later(seat))]
 
 
-def _guard(seat: AgentSeat, tool: Tool) -> str:
+def _guard(seat: BoundAgent, tool: Tool) -> str:
     if any(part.rules.forbids(tool) for part in seat.chain):
         return "never"
     ruled = tool.category in ALWAYS_ASK or any(part.rules.asks(tool) for part in seat.chain)
@@ -121,7 +121,7 @@ def _guard(seat: AgentSeat, tool: Tool) -> str:
     return "needs input" if tool.user_input else "external" if tool.external else ""
 
 
-def _listed_later(seat: AgentSeat) -> list[str]:
+def _listed_later(seat: BoundAgent) -> list[str]:
     given = seat.spec.given["tools"]
     if not seat.spec.is_dynamic:
         return []

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
 from teamgraph.state.requirements import Requirement
+from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Path
-from teamgraph.state.work import Effect, Turn
 from teamgraph.views.drawing.picture import Card, Line
 from teamgraph.views.terminal_text import counted
 
@@ -30,8 +30,8 @@ class Trail:
             raise InvalidInput(f"There is no step {upto}: the thread has {len(steps)}.")
         shown = steps if upto is None else steps[: upto + 1]
         self.is_whole = len(shown) == len(steps)
-        self.steps: defaultdict[Path, list[Effect]] = defaultdict(list)
-        self.steps_in: defaultdict[Turn, list[Effect]] = defaultdict(list)
+        self.steps: defaultdict[Path, list[RecordedStep]] = defaultdict(list)
+        self.steps_in: defaultdict[Turn, list[RecordedStep]] = defaultdict(list)
         for step in shown:
             self.steps[step.turn.path].append(step)
             self.steps_in[step.turn].append(step)
@@ -71,7 +71,7 @@ class Trail:
         self,
         card: Card,
         counts: dict[str, int],
-        steps: Sequence[Effect] = (),
+        steps: Sequence[RecordedStep] = (),
         waiting: Sequence[Requirement] = (),
         failed_turns: int = 0,
     ) -> None:
@@ -90,5 +90,5 @@ class Trail:
             card.lines.append(Line(f"waits for {': '.join(filter(None, wanted))}", "waiting"))
 
 
-def _failed(step: Effect) -> bool:
+def _failed(step: RecordedStep) -> bool:
     return step.error is not None or bool(step.output and step.output.get("failed"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import Definition, find_name
 from teamgraph.spec.handoffs import default_edges
@@ -13,12 +13,12 @@ from teamgraph.spec.tool import Tool
 from teamgraph.state.values import USER, Json, Path
 
 
-def with_visitors(seats: TeamSeat, journal: Journal) -> TeamSeat:
+def with_visitors(seats: BoundTeam, journal: Journal) -> BoundTeam:
     """The team with a stand-in for each of them, and the edges that its mode gives one."""
     paths = [(*seats.path, guest) for guest in journal.thread.guests]
     paths += dict.fromkeys(turn.path for turn in journal.thread.turns.values())
     absent = [path for path in dict.fromkeys(paths) if seats.find(path) is None]
-    return TeamSeat(_joined(seats.spec, seats.path, absent, journal)) if absent else seats
+    return BoundTeam(_joined(seats.spec, seats.path, absent, journal)) if absent else seats
 
 
 def _joined(team: TeamSpec, path: Path, absent: Sequence[Path], journal: Journal) -> TeamSpec:

@@ -10,8 +10,8 @@ from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, to_json
-from teamgraph.state.work import Turn
 
 Told = Iterator[ag.BaseEvent]
 

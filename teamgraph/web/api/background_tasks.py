@@ -52,7 +52,7 @@ def _text_of(message: ChatMessage) -> str:
 async def answer(team: Team, messages: Sequence[ChatMessage]) -> base.Reply:
     """One call to the model of the lead, or else of the first member, with no tools."""
     is_guarded = any(part.hooks.pre or part.hooks.post for _, part in team.walk())
-    first = next(team.seats.agents(), None)
+    first = next(team.bound.agents(), None)
     if is_guarded or first is None:
         raise Problem(
             400,

@@ -18,7 +18,7 @@ from pydantic import (
 from starlette.requests import Request
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.runs.orders import MAX_FILES, MAX_ID, identifier
+from teamgraph.runs.request import MAX_FILES, MAX_ID, identifier
 from teamgraph.state.events import Level
 from teamgraph.team import STATUSES
 from teamgraph.web.problems import Problem

@@ -9,12 +9,12 @@ from starlette.responses import JSONResponse, Response
 
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.errors import TeamGraphError
-from teamgraph.runs.deciding import open_asks
+from teamgraph.runs.decisions import open_requirements
 from teamgraph.spec.json_schemas import check_schema
 from teamgraph.spec.output import parse_output
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.files import File
-from teamgraph.state.results import messages_of, result_of
+from teamgraph.state.run_results import messages_of, result_of
 from teamgraph.state.values import Json, to_json
 from teamgraph.web.api import bodies
 from teamgraph.web.api.bodies import blaming, read_body, read_query
@@ -95,7 +95,7 @@ async def get_thread(request: Request) -> Response:
         | {
             "result": result_of(run, thread.id, parse_output).to_dict() if has_ended else None,
             "error": run.ending["reason"] if run.ending and run.status == "failed" else None,
-            "requirements": [ask.requirement.to_dict() for ask in open_asks(journal)],
+            "requirements": [ask.requirement.to_dict() for ask in open_requirements(journal)],
             "messages": [message for run in thread.runs for message in messages_of(run)],
             "usage": thread.usage.to_dict(),
         }

@@ -12,8 +12,8 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import Response
 
-from teamgraph.runs.forking import UNCHANGED
-from teamgraph.runs.steps import Step, load_prompts, steps_of, timeline
+from teamgraph.debug.fork import UNCHANGED
+from teamgraph.debug.steps import Step, load_prompts, steps_of, timeline
 from teamgraph.state.values import Json
 from teamgraph.views.drawing import render
 from teamgraph.web.addresses import link
@@ -43,7 +43,7 @@ def _drawing(thread: Conversation, view: str, step: Step | None, is_past: bool) 
     if not find_spec("pygraphviz"):
         return None
     upto = step.index if step and (is_past or thread.row.true_status == "running") else None
-    svg = str(render(thread.seats(), "svg", view=view, journal=thread.journal, upto=upto))
+    svg = str(render(thread.bound(), "svg", view=view, journal=thread.journal, upto=upto))
     return Markup(svg[svg.index("<svg") :])
 
 

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.nodes.limits import limits_of
-from teamgraph.runs.deciding import open_asks
+from teamgraph.runs.decisions import open_requirements
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Json, from_json
 from teamgraph.web.conversation import Conversation
@@ -41,7 +41,7 @@ async def change_limit(request: Request) -> Response:
     limits, run = {}, thread.journal.thread.run
     if len(requirement.path) == 1 and requirement.arguments["per"] == "run":
         # This run is extended up to the figure, so must keep the limit that it had.
-        had = limits_of(run, thread.team.seats, requirement.path)
+        had = limits_of(run, thread.team.bound, requirement.path)
         limits = {"limits": had}
         thread.options.limits[measure] = wanted
     job = await thread.decide([{"id": requirement.id, "action": "extend", "value": more}], **limits)
@@ -51,7 +51,7 @@ async def change_limit(request: Request) -> Response:
 
 
 async def _open(thread: Conversation, form: Form) -> Requirement:
-    for ask in open_asks(await thread.read()):
+    for ask in open_requirements(await thread.read()):
         if ask.requirement.id == form.text("id"):
             return ask.requirement
     raise Problem(409, "That has been decided already, or has expired.", field="id")

@@ -31,7 +31,7 @@ def _section(request: Request) -> str:
 async def show(request: Request) -> Response:
     listed, section = await team_at(request), _section(request)
     if not (listed.is_editable and Visitor.of(request).site.trusts_users):
-        seats = listed.team.seats
+        seats = listed.team.bound
         facts = {"map": HandoffMap(listed.team.handoffs, seats.lead), "rules": panel.rules(seats)}
         return page(request, "team/read_only.html", listed=listed, section=section, **facts)
     facts = await sections.facts_for(request, section, Blueprint(listed.data), {})

@@ -5,8 +5,8 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.state import events
+from teamgraph.state.event_builder import STRIDE
 from teamgraph.state.events import Event
-from teamgraph.state.narration import STRIDE
 from teamgraph.state.values import USER, Json
 from teamgraph.web.drafts import Drafts
 

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
-from teamgraph.runs.deciding import has_expired
+from teamgraph.runs.decisions import has_expired
 from teamgraph.state.requirements import Requirement
 from teamgraph.web.addresses import link
 from teamgraph.web.rendering import page

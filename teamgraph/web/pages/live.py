@@ -12,10 +12,10 @@ from starlette.responses import HTMLResponse, Response
 
 from teamgraph.checkpoints.feed import News
 from teamgraph.errors import ThreadNotFound
-from teamgraph.runs.deciding import open_asks
-from teamgraph.state.narration import STRIDE
-from teamgraph.state.transcript import MODEL_KINDS
-from teamgraph.state.work import Run
+from teamgraph.runs.decisions import open_requirements
+from teamgraph.state.event_builder import STRIDE
+from teamgraph.state.reducer import MODEL_KINDS
+from teamgraph.state.tree import Run
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.drafts import Draft
 from teamgraph.web.pages import panel
@@ -63,11 +63,11 @@ class LiveView:
     def regions(self) -> dict[str, Markup]:
         """By the id of the element that each fills."""
         journal = self.thread.journal
-        requirements = [ask.requirement for ask in open_asks(journal)]
+        requirements = [ask.requirement for ask in open_requirements(journal)]
         status = journal.row.true_status
         stamp = journal.seq, self.feed.seq, status, len(requirements), id(self.feed.plan)
         if stamp != self._stamp:
-            seats, self._stamp = self.thread.seats(), stamp
+            seats, self._stamp = self.thread.bound(), stamp
             facts = {"status": status, "run": journal.thread.run, "seats": seats}
             masking = {"masked": self.feed.masked}
             self._regions = {

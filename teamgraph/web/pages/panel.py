@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.limits import limits_of
-from teamgraph.nodes.seats import TeamSeat
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.state.requirements import MEASURES
+from teamgraph.state.tree import Turn
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Path
-from teamgraph.state.work import Turn
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Meter:
     per: str
 
 
-def members(seats: TeamSeat, journal: Journal) -> Iterator[Member]:
+def members(seats: BoundTeam, journal: Journal) -> Iterator[Member]:
     """Each member, as it stands in the latest run. One with several turns shows an open one."""
     run = journal.thread.run
     turns: dict[Path, Turn] = {}
@@ -58,7 +58,7 @@ def _status(turn: Turn | None, journal: Journal) -> str:
     return "running" if turn.started_at and not has_delegated else "waiting"
 
 
-def meters(seats: TeamSeat, journal: Journal) -> list[Meter]:
+def meters(seats: BoundTeam, journal: Journal) -> list[Meter]:
     run, path = journal.thread.run, seats.path
     limits = limits_of(run, seats, path)
     assert limits
@@ -81,7 +81,7 @@ def spenders(usage: Usage) -> list[tuple[str, Usage]]:
     )
 
 
-def rules(seats: TeamSeat) -> dict[str, list[str]]:
+def rules(seats: BoundTeam) -> dict[str, list[str]]:
     """The names of the tools and categories that must ask, and of those that never run."""
     parts = [part for _, part in seats.spec.walk()]
     never = {name for part in parts for name in part.rules.never}

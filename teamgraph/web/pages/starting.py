@@ -60,7 +60,7 @@ async def start(request: Request) -> Response:
 async def say(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
     await thread.read()
-    named, text = await _addressee(Visitor.of(request), form, thread.seats().seats)
+    named, text = await _addressee(Visitor.of(request), form, thread.bound().parts)
     if named:
         return await _begin(request, named, text, form, ThreadOptions())
     try:

@@ -34,7 +34,7 @@ async def show(request: Request) -> Response:
         request,
         "thread/page.html",
         thread=thread,
-        members=list(thread.seats().seats),
+        members=list(thread.bound().parts),
         after=view.feed.seq,
         items=view.latest(),
         regions=view.regions(),
@@ -72,7 +72,7 @@ async def show_guests(request: Request) -> Response:
 
 async def _guests(request: Request, thread: Conversation) -> dict[str, Json]:
     await thread.read()
-    return await known_agents(Visitor.of(request), besides=thread.seats().seats)
+    return await known_agents(Visitor.of(request), besides=thread.bound().parts)
 
 
 async def invite(request: Request) -> Response:

@@ -9,9 +9,9 @@ from typing import Any
 from teamgraph.background import in_thread, is_async
 from teamgraph.errors import TeamGraphError
 from teamgraph.nodes.clearance import Cleared
-from teamgraph.nodes.late import LateCall, forget
+from teamgraph.nodes.late_calls import LateCall, forget
 from teamgraph.nodes.shared_state import StaleState
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.iterators import call_and_read, read_off_loop
 
@@ -46,7 +46,7 @@ class Invocation:
             if not deadline.expired():
                 raise
             self.timed_out = True
-            raise TimedOut(wording.TIMED_OUT.format(seconds=tool.timeout)) from None
+            raise TimedOut(templates.TIMED_OUT.format(seconds=tool.timeout)) from None
 
     async def _call(self) -> Any:
         for _ in range(_STALE_RETRIES if self._cleared.tool.idempotent else 0):

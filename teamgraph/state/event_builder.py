@@ -8,10 +8,10 @@ from teamgraph.state import events
 from teamgraph.state.events import Event, Level
 from teamgraph.state.keys import parent
 from teamgraph.state.records import Record
-from teamgraph.state.results import Parse, response_of, result_of
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.run_results import Parse, response_of, result_of
+from teamgraph.state.tree import RecordedStep, Run, Turn
 from teamgraph.state.values import USER, Json, storable
-from teamgraph.state.work import Effect, Run, Turn
 
 STRIDE = 1_000_000
 """An event's `seq` is its record's times this, plus its place after that record."""
@@ -31,7 +31,7 @@ def level_of(turn: Turn) -> Level:
     return "team" if outer else "all"
 
 
-def board_of(thread: Transcript, lead: Turn) -> list[Json]:
+def board_of(thread: ThreadState, lead: Turn) -> list[Json]:
     """A lead's tasks, each with its status."""
 
     def status(key: str) -> str:
@@ -62,7 +62,7 @@ class Narrator:
     Events hold copies, so that a reader who changes one cannot change the thread.
     """
 
-    def __init__(self, thread: Transcript, parse: Parse) -> None:
+    def __init__(self, thread: ThreadState, parse: Parse) -> None:
         self._thread = thread
         self._parse = parse
         self._announced = {key for key, turn in thread.turns.items() if turn.started_at}
@@ -184,7 +184,7 @@ class Narrator:
         yield events.Required(path=requirement.path, requirement=requirement)
 
 
-def _where(effect: Effect) -> Json:
+def _where(effect: RecordedStep) -> Json:
     return {"path": effect.turn.path, "level": level_of(effect.turn)}
 
 
@@ -194,12 +194,12 @@ def _handoff(turn: Turn, sender: str, to: str, task: str) -> Event:
     return events.Handoff(path=path, sender=sender, to=to, task=task, turn=turn.key, level=level)
 
 
-def _activity(effect: Effect, moment: str) -> Event:
+def _activity(effect: RecordedStep, moment: str) -> Event:
     kind: Any = f"{effect.kind}_{moment}"
     return events.Activity(type=kind, name=effect.input["name"], **_where(effect))
 
 
-def _reasoning(effect: Effect, text: str) -> Iterator[Event]:
+def _reasoning(effect: RecordedStep, text: str) -> Iterator[Event]:
     where: Json = _where(effect) | {"step": effect.key}
     for step in filter(None, map(str.strip, _STEP_OF_A_PLAN.split(text))):
         yield events.Reasoning(type="reasoning_step", text=step, **where)

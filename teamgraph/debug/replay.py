@@ -7,16 +7,17 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
-from teamgraph.nodes.attempt import attached_files
-from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs.casting import cast, guests_of
-from teamgraph.runs.playback import Playback
-from teamgraph.runs.tape import Divergence, Stretch, Tape
+from teamgraph.debug.playback import Playback
+from teamgraph.debug.recording import Divergence, Stretch, Tape
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.runtime import attached_files
+from teamgraph.runs.dynamic import cast, guests_of
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.output import parse_output
-from teamgraph.state.results import RunResult, result_of
+from teamgraph.state.results import RunResult
+from teamgraph.state.run_results import result_of
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json
-from teamgraph.state.work import Run
 from teamgraph.tools import resources
 
 __all__ = ["Divergence", "Replay", "replay"]
@@ -47,7 +48,7 @@ class _ScratchJournal(Journal):
 
 
 async def replay(
-    recording: Journal, team: TeamSeat, live: frozenset[str], strict: bool, deps: Any
+    recording: Journal, team: BoundTeam, live: frozenset[str], strict: bool, deps: Any
 ) -> Replay:
     await recording.load()
     tape = Tape(recording, await recording.read(0, recording.seq), live, strict)
@@ -65,7 +66,7 @@ async def replay(
 
 
 async def _play(
-    journal: Journal, team: TeamSeat, tape: Tape, stretch: Stretch, deps: Any
+    journal: Journal, team: BoundTeam, tape: Tape, stretch: Stretch, deps: Any
 ) -> Playback:
     from teamgraph.runs.driving import LoopHost
 

@@ -63,7 +63,7 @@ class Progress:
 
 
 @dataclass(slots=True, eq=False)
-class Effect:
+class RecordedStep:
     """One step that touches the world: a model call, tool call, summary, hook or look-up."""
 
     key: str
@@ -113,8 +113,8 @@ class Call:
     failed: bool = False
     is_control: bool = False
     """Whether it was answered by the team itself, as a handoff is."""
-    effect: Effect | None = None
-    slots: list[Slot] = field(default_factory=list)
+    effect: RecordedStep | None = None
+    slots: list[Delegation] = field(default_factory=list)
     """The work whose outcomes are this call's result."""
 
     @property
@@ -127,7 +127,7 @@ class Call:
 
 
 @dataclass(slots=True, eq=False)
-class Said:
+class ModelReply:
     """One reply of a model."""
 
     key: str
@@ -147,13 +147,13 @@ class Said:
 
 
 @dataclass(slots=True, eq=False)
-class Slot:
+class Delegation:
     """One assignment. Handoffs pass it from turn to turn until one of them closes it."""
 
     key: str
     terms: Terms
     """Of its first turn."""
-    needs: list[Slot]
+    needs: list[Delegation]
     call: Call | None
     turns: list[Turn] = field(default_factory=list)
     outcome: Outcome | None = None
@@ -168,7 +168,7 @@ class Turn:
     path: Path
     task: str
     team: Turn | None = None
-    slot: Slot | None = None
+    slot: Delegation | None = None
     terms: Terms = field(default_factory=Terms)
     files: Sequence[Json] = ()
     """What came with its task. Only a run's own turn has any."""
@@ -185,12 +185,12 @@ class Turn:
     rendered: dict[str, Any] = field(default_factory=dict)
     """Kept by `prompts.conversation`: an agent's messages so far."""
 
-    replies: list[Said] = field(default_factory=list)
+    replies: list[ModelReply] = field(default_factory=list)
     board: Json = field(default_factory=dict)
 
-    slots: list[Slot] = field(default_factory=list)
+    slots: list[Delegation] = field(default_factory=list)
     """A team's assignments, delegated ones too, in the order asked."""
-    open: dict[str, Slot] = field(default_factory=dict)
+    open: dict[str, Delegation] = field(default_factory=dict)
     progress: Progress | None = None
     """Only a team has one."""
     stop_reason: str | None = None
@@ -218,7 +218,7 @@ class Turn:
                 yield from turn.downward()
 
     @property
-    def assignments(self) -> list[Slot]:
+    def assignments(self) -> list[Delegation]:
         """The slots that a team's mode gave out, as against those that its lead delegated."""
         return [slot for slot in self.slots if not slot.call]
 

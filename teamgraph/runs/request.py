@@ -40,7 +40,7 @@ class RunOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     thread_id: str
     named: bool = True
     """Whether the caller chose the thread's id."""
@@ -62,7 +62,7 @@ class Order:
     """A worker's order is void unless the thread is still queued under this fencing number."""
 
     @classmethod
-    def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> Order:
+    def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> RunRequest:
         refuse_unknown(options, RunOptions.__optional_keys__, TypeError, "A run has no option")
         thread_id, run_id, user_id = (
             identifier(name, options.get(name)) for name in ("thread_id", "run_id", "user_id")
@@ -95,7 +95,7 @@ class Order:
             **said,
         )
 
-    def going_on(self) -> Order:
+    def going_on(self) -> RunRequest:
         return dataclasses.replace(self, text=None, decisions=(), files=())
 
     @property

@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, ModelError
 from teamgraph.models.base import Listener, Model
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.nodes.limits import limits_of, overrun
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
 from teamgraph.nodes.shared_state import SharedState, StateSession
+from teamgraph.prompts.attribution import is_remembered
 from teamgraph.prompts.frame import Frame
-from teamgraph.prompts.telling import is_remembered
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
+from teamgraph.state.reducer import MODEL_KINDS
 from teamgraph.state.requirements import Decision, Kind
-from teamgraph.state.transcript import MODEL_KINDS
+from teamgraph.state.tree import Call, ModelReply, RecordedStep, Turn
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, digest
-from teamgraph.state.work import Call, Effect, Said, Turn
 
 if TYPE_CHECKING:
     from teamgraph.nodes.tracing import Tracer
@@ -32,7 +32,7 @@ Work = Callable[[], Awaitable[Json]]
 _WEIGHT = {"queued": 0, "cancelled": 2}
 
 
-class Hold(Exception):
+class Suspended(Exception):
     """This turn cannot go on for now: it waits for a person, or the run is ending."""
 
 
@@ -45,13 +45,15 @@ class Audience(Protocol):
         """Where the pieces of a model's reply go."""
 
 
-class Attempt:
+class Runtime:
     """All that is live about a run. Everything else is in the journal, and is read from its fold.
 
     A replay is the same graph over a subclass whose gates and effects read a recording.
     """
 
-    def __init__(self, journal: Journal, root: TeamSeat, *, deps: Any, user_id: str | None) -> None:
+    def __init__(
+        self, journal: Journal, root: BoundTeam, *, deps: Any, user_id: str | None
+    ) -> None:
         self.journal = journal
         self.thread = journal.thread
         self.run = journal.thread.run
@@ -76,14 +78,14 @@ class Attempt:
         self._began = time.monotonic()
         self._places: dict[Path, asyncio.Semaphore | None] = {}
 
-    def seat(self, turn: Turn) -> AgentSeat:
+    def seat(self, turn: Turn) -> BoundAgent:
         seat = self.root.find(turn.path)
-        assert isinstance(seat, AgentSeat)
+        assert isinstance(seat, BoundAgent)
         return seat.team.reviewer if turn.terms.get("review") else seat
 
-    def team_seat(self, team: Turn) -> TeamSeat:
+    def team_seat(self, team: Turn) -> BoundTeam:
         seat = self.root.find(team.path)
-        assert isinstance(seat, TeamSeat)
+        assert isinstance(seat, BoundTeam)
         return seat
 
     @property
@@ -147,7 +149,7 @@ class Attempt:
         try:
             await journal.commit(sync=sync)
             if self.halt and self.halt["status"] == "cancelled":  # that commit brought the news
-                raise Hold
+                raise Suspended
         except BaseException:
             journal.add("finished", key, {"error": "It never began.", "unsent": True})
             raise
@@ -164,7 +166,7 @@ class Attempt:
 
     def admit(self, turn: Turn, started: Json, *, is_retry: bool) -> None:
         if self.halt:
-            raise Hold
+            raise Suspended
         if started["kind"] in MODEL_KINDS:
             path = tuple(started.get("by", turn.path))
             self._within_limits(path, {"steps": int(not is_retry), "tokens": 0, "cost": 0})
@@ -175,7 +177,7 @@ class Attempt:
 
     def _within_limits(self, path: Path, wanted: dict[str, int]) -> None:
         if any(kind == "limit" for _, kind in self.run.asks):
-            raise Hold  # one requirement covers the thread
+            raise Suspended  # one requirement covers the thread
         if (over := overrun(self.thread, self.root, path, wanted)) is None:
             return
         if over.on_limit == "pause":
@@ -184,7 +186,7 @@ class Attempt:
                 root, root.key, "limit", over.reason, path=over.path, arguments=over.figures
             )
         self.end("stopped", over.reason)
-        raise Hold
+        raise Suspended
 
     @contextlib.asynccontextmanager
     async def place(self, turn: Turn) -> AsyncIterator[None]:
@@ -222,7 +224,7 @@ class Attempt:
             self.journal.add("requirement", key, asked | details)
         elif ask.decision:
             return ask.decision
-        raise Hold
+        raise Suspended
 
     def end(
         self, status: str, reason: str, cause: BaseException | None = None, **more: Any
@@ -237,13 +239,13 @@ class Attempt:
             if self.halt is None:
                 self.journal.add("stop", turn.key, {"reason": reason})
                 self.end("stopped", reason, content=turn.outcome and turn.outcome.content)
-            raise Hold
+            raise Suspended
 
     async def check_stops(self, turn: Turn) -> None:
         """Hold a turn if the run is ending, or a stop condition of a team around it is met."""
         for team in turn.upward():
             if self.halt or team.stop_reason:
-                raise Hold
+                raise Suspended
             if team.progress and (stop := self.team_seat(team).spec.stop):
                 await self.journal.commit()
                 progress = team.progress
@@ -256,17 +258,17 @@ class Attempt:
                     if team.team is None:
                         self.end("stopped", reason)
                 if reason:
-                    raise Hold
+                    raise Suspended
 
     def recorded_frame(self, turn: Turn, key: str) -> Frame | None:
         """How a step's history was cut to fit, if that is already settled."""
         return None
 
-    def recorded_screening(self, turn: Turn) -> list[Effect] | None:
+    def recorded_screening(self, turn: Turn) -> list[RecordedStep] | None:
         """The steps in which pre-hooks passed a turn's context, if they are already settled."""
         return None
 
-    def recorded_reply(self, key: str) -> Said | None:
+    def recorded_reply(self, key: str) -> ModelReply | None:
         """A reply as it was judged before, if that is already settled."""
         return None
 

@@ -14,9 +14,9 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.inputs import input_of
 from teamgraph.state.records import Record
+from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
-from teamgraph.state.work import Effect
 
 _WIDTH = 160
 _SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?;] |$)|.{{1,{_WIDTH}}}")
@@ -40,7 +40,7 @@ class Step:
     """Why it failed, or that it was cut off. A failed tool's `output` is what the model got."""
     key: str = field(repr=False)
     """Its place in the tree of work. Events carry it as `step`."""
-    _effect: Effect = field(repr=False)
+    _effect: RecordedStep = field(repr=False)
     _journal: Journal = field(repr=False)
 
     @property
@@ -94,7 +94,7 @@ def steps_of(journal: Journal) -> list[Step]:
     return [_step(i, effect, journal) for i, effect in enumerate(journal.thread.effects.values())]
 
 
-def _error_of(effect: Effect, journal: Journal) -> str | None:
+def _error_of(effect: RecordedStep, journal: Journal) -> str | None:
     if effect.error is not None:
         return str(effect.error["error"]) or "It failed."
     if effect.output is None:
@@ -107,7 +107,7 @@ def _error_of(effect: Effect, journal: Journal) -> str | None:
     return None
 
 
-def _step(index: int, effect: Effect, journal: Journal) -> Step:
+def _step(index: int, effect: RecordedStep, journal: Journal) -> Step:
     ended = None if effect.is_open else effect.finished_at
     return Step(
         index,

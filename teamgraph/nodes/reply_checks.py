@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from teamgraph.prompts.passages import repeats
-from teamgraph.state.work import Turn
+from teamgraph.prompts.messages import repeats
+from teamgraph.state.tree import Turn
 
 MOST_REPEATS = 4
 """A turn is stopped after this many replies running that learn nothing new."""

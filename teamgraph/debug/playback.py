@@ -5,29 +5,29 @@ from __future__ import annotations
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.debug.prompt_comparison import is_same_prompt
+from teamgraph.debug.recording import Stretch, Tape, named
+from teamgraph.debug.steps import output_of, said
 from teamgraph.errors import InvalidInput, ModelError
-from teamgraph.nodes.attempt import Attempt, Hold, Work
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.runtime import Runtime, Suspended, Work
 from teamgraph.nodes.turns import next_hop, next_reply_key
 from teamgraph.nodes.user_input import check_stored_arguments
 from teamgraph.prompts.frame import LAYOUT, Frame
 from teamgraph.prompts.inputs import input_of
 from teamgraph.prompts.system import Prompt
-from teamgraph.runs.comparing import is_same_prompt
-from teamgraph.runs.steps import output_of, said
-from teamgraph.runs.tape import Stretch, Tape, named
 from teamgraph.state.order import came_before
 from teamgraph.state.requirements import Decision, Kind
+from teamgraph.state.tree import Call, ModelReply, RecordedStep, Turn
 from teamgraph.state.user_state import Write
 from teamgraph.state.values import Json, storable
-from teamgraph.state.work import Call, Effect, Said, Turn
 
 
-class Playback(Attempt):
+class Playback(Runtime):
     """Plays one stretch. No rule, limit or stop is checked again, so each keeps to its day."""
 
     def __init__(
-        self, journal: Journal, root: TeamSeat, tape: Tape, stretch: Stretch, deps: Any
+        self, journal: Journal, root: BoundTeam, tape: Tape, stretch: Stretch, deps: Any
     ) -> None:
         super().__init__(journal, root, deps=deps, user_id=tape.journal.row.user_id)
         self._tape, self._stretch = tape, stretch
@@ -45,7 +45,7 @@ class Playback(Attempt):
         if known and known.output is not None:
             return known.output
         if self._comes_later(key):
-            raise Hold
+            raise Suspended
         is_named = kind in ("tool", "hook") and started["name"] in tape.live
         is_live = is_named or (kind != "memory" and tape.is_live(turn.path))
         if is_live and (recorded or not tape.is_cut_short(turn)):
@@ -56,12 +56,12 @@ class Playback(Attempt):
             if recorded.output is not None:
                 return recorded.output
             if recorded.error and recorded.error.get("blocked"):
-                raise Hold  # only this turn: the others go as far as they were recorded
+                raise Suspended  # only this turn: the others go as far as they were recorded
         if (failure := tape.failure_of(turn)) is not None:  # here, or in a summary for this step
             raise ModelError(failure)
         if recorded is None:
             tape.lacks(turn, started, storable(input_of(self.journal, turn, key, started)))
-        raise Hold
+        raise Suspended
 
     def state_for(self, turn: Turn, key: str) -> Json:
         """With the writes that the recorded step saw, however the replay's own timing falls."""
@@ -101,13 +101,13 @@ class Playback(Attempt):
             tape.differs(key, reason, expected, actual)
         return output
 
-    def _compare(self, turn: Turn, recorded: Effect, started: Json) -> None:
+    def _compare(self, turn: Turn, recorded: RecordedStep, started: Json) -> None:
         tape, key = self._tape, recorded.key
         was = named(recorded.turn.path, recorded.kind, recorded.input["name"])
         now = named(turn.path, started["kind"], started["name"])
         if was != now:
             tape.differs(key, "Another step is made here.", was, now)
-            raise Hold
+            raise Suspended
         if not tape.strict:
             return
         expected = storable(input_of(tape.journal, recorded.turn, key, recorded.input))
@@ -120,13 +120,13 @@ class Playback(Attempt):
         if not is_same:
             tape.differs(key, f"{now} has another input.", expected, actual)
 
-    def _has_same_prompt(self, turn: Turn, recorded: Effect, started: Json) -> bool:
+    def _has_same_prompt(self, turn: Turn, recorded: RecordedStep, started: Json) -> bool:
         old = Prompt.read(self._tape.journal.blobs[recorded.input["prompt"]])
         new = Prompt.read(self.journal.blobs[started["prompt"]])
         run_schema = turn.run.terms["schema"]["schema"] if started.get("typed") else None
         return is_same_prompt(old, new, self.seat(turn), run_schema)
 
-    def _adopt(self, effect: Effect, started: Json | None = None) -> None:
+    def _adopt(self, effect: RecordedStep, started: Json | None = None) -> None:
         self.journal.add("started", effect.key, (started or effect.input) | {"carried": False})
         if not effect.is_open:
             self.journal.add("finished", effect.key, effect.output or effect.error or {})
@@ -135,11 +135,11 @@ class Playback(Attempt):
         tape = self._tape
         recorded = tape.thread.calls.get(call.key)
         if self._comes_later(call.key):
-            raise Hold
+            raise Suspended
         if recorded is None or (recorded.name, recorded.arguments) != (call.name, call.arguments):
             if call.name in tape.live:
                 return False
-            raise Hold  # only a live agent makes a new call, and its reply is the divergence
+            raise Suspended  # only a live agent makes a new call, and its reply is the divergence
         effect = recorded.effect
         if effect and effect.output is not None:
             if call.name in tape.live:
@@ -148,13 +148,13 @@ class Playback(Attempt):
         if effect and effect.key not in self.thread.effects:
             self._adopt(effect)
         if recorded.result is None:
-            raise Hold
+            raise Suspended
         if call.result is None:  # it was refused, or given up
             answer = {"result": recorded.result, "failed": recorded.failed}
             self.journal.add("answered", call.key, answer)
         return True
 
-    def _check_tool(self, turn: Turn, effect: Effect) -> None:
+    def _check_tool(self, turn: Turn, effect: RecordedStep) -> None:
         name, arguments = effect.input["name"], effect.input["arguments"]
         try:
             if (tool := self.seat(turn).tools.get(name)) is None:
@@ -188,12 +188,12 @@ class Playback(Attempt):
                 self._adopt(summary)
         return key if key in self.thread.effects else None
 
-    def recorded_screening(self, turn: Turn) -> list[Effect] | None:
+    def recorded_screening(self, turn: Turn) -> list[RecordedStep] | None:
         if self._tape.is_live(turn.path):
             return None
         return self._tape.screenings.get(turn.key, [])
 
-    def recorded_reply(self, key: str) -> Said | None:
+    def recorded_reply(self, key: str) -> ModelReply | None:
         effect = self._tape.thread.effects.get(key)
         if effect is None or self._tape.is_live(effect.path):
             return None
@@ -207,34 +207,34 @@ class Playback(Attempt):
             )
         tape = self._tape
         if kind == "limit" or (decision := tape.decisions.get((key, kind))) is None:
-            raise Hold
+            raise Suspended
         is_question = "tool" not in details
         if is_question and not (
             next_hop(turn) in tape.thread.turns or f"{key}/heard.0" in tape.steps
         ):
-            raise Hold  # it was rejected, or the run ended before anyone heard the answer
+            raise Suspended  # it was rejected, or the run ended before anyone heard the answer
         return decision
 
     def admit_handoffs(self, team: Turn, keys: list[str]) -> None:
         if keys and keys[0] not in self._tape.thread.turns and self._tape.is_cut_short(team):
-            raise Hold
+            raise Suspended
 
     def admit_ending(self, turn: Turn) -> None:
         tape = self._tape
         if turn.key in tape.ended:
             awaits_its_stop = tape.thread.turns[turn.key].stop_reason and not turn.stop_reason
             if awaits_its_stop:
-                raise Hold
+                raise Suspended
         elif tape.is_cut_short(turn):
-            raise Hold
+            raise Suspended
 
     def stop_once(self, turn: Turn, reason: str) -> None:
         if next_hop(turn) not in self._tape.thread.turns:
-            raise Hold
+            raise Suspended
 
     async def check_stops(self, turn: Turn) -> None:
         if self.halt:
-            raise Hold
+            raise Suspended
 
     def comes_to_rest(self, team: Turn) -> None:
         recorded = self._tape.thread.turns.get(team.key)

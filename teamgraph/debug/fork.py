@@ -7,22 +7,22 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.debug.steps import blobs_used
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.asking import reply_record
-from teamgraph.runs.steps import blobs_used
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.records import Record
-from teamgraph.state.transcript import Transcript, signature
+from teamgraph.state.reducer import ThreadState, signature
+from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text
-from teamgraph.state.work import Effect
 
 UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
 
 
 def live_names(
-    live: str | Collection[str], team: TeamSpec | None, thread: Transcript
+    live: str | Collection[str], team: TeamSpec | None, thread: ThreadState
 ) -> frozenset[str]:
     """Check names of tools, hooks and agents that are really to run."""
     names = frozenset([live] if isinstance(live, str) else live)
@@ -89,7 +89,7 @@ def _without_unfinished(records: list[Record]) -> list[Record]:
 
 
 def _known_calls(
-    parent: Transcript, child: Transcript, records: list[Record], live: frozenset[str]
+    parent: ThreadState, child: ThreadState, records: list[Record], live: frozenset[str]
 ) -> Json:
     """What the forked run must know, so as not to do the same thing again.
 
@@ -128,11 +128,11 @@ def _known_calls(
     }
 
 
-def _tool_steps(thread: Transcript) -> list[Effect]:
+def _tool_steps(thread: ThreadState) -> list[RecordedStep]:
     return [effect for effect in thread.effects.values() if effect.kind == "tool"]
 
 
-def _names_by_call(thread: Transcript, records: list[Record]) -> dict[str, set[str]]:
+def _names_by_call(thread: ThreadState, records: list[Record]) -> dict[str, set[str]]:
     names: dict[str, set[str]] = defaultdict(set)
     for record in records:
         if record.kind == "forked":
@@ -143,7 +143,7 @@ def _names_by_call(thread: Transcript, records: list[Record]) -> dict[str, set[s
     return names
 
 
-def _stand_in(thread: Transcript, step: Effect, output: Any) -> Json:
+def _stand_in(thread: ThreadState, step: RecordedStep, output: Any) -> Json:
     """The `finished` record for an edited output."""
     if step.kind == "tool":
         return {"result": to_text(output)}

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 from teamgraph.errors import ModelError
 from teamgraph.models.base import Model
 from teamgraph.models.messages import kind_of
-from teamgraph.nodes.attempt import Attempt, attached_files
 from teamgraph.nodes.limits import limits_of
+from teamgraph.nodes.runtime import Runtime, attached_files
 from teamgraph.nodes.summarising import Send, Summariser
 from teamgraph.prompts.conversation import Writer
 from teamgraph.prompts.frame import Frame
 from teamgraph.prompts.inputs import render
-from teamgraph.prompts.passages import Passage, room_in
+from teamgraph.prompts.messages import Passage, room_in
 from teamgraph.prompts.system import Prompt
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json
-from teamgraph.state.work import Turn
 
 MOST_BYTES_A_TOKEN = 4.5
 """Plain English comes near this. Text that would not fit even so is refused unsent."""
@@ -59,7 +59,7 @@ class Fitter:
     """
 
     def __init__(
-        self, attempt: Attempt, turn: Turn, model: Model, frame: Frame, send: Send
+        self, attempt: Runtime, turn: Turn, model: Model, frame: Frame, send: Send
     ) -> None:
         self._attempt, self._turn, self._model, self._frame = attempt, turn, model, frame
         self._blobs = attempt.journal.blobs

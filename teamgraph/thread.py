@@ -15,23 +15,24 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
+from teamgraph.debug import export, fork
+from teamgraph.debug.steps import Step, difference, load_prompts, steps_of, timeline
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
-from teamgraph.nodes.seats import TeamSeat
-from teamgraph.runs import exports, forking
-from teamgraph.runs.casting import guest_record, with_guests
-from teamgraph.runs.deciding import open_asks
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.runs.decisions import open_requirements
+from teamgraph.runs.dynamic import guest_record, with_guests
 from teamgraph.runs.ending import result_or_raise
-from teamgraph.runs.following import Events
-from teamgraph.runs.orders import identifier
-from teamgraph.runs.steps import Step, difference, load_prompts, steps_of, timeline
+from teamgraph.runs.follow import Events
+from teamgraph.runs.request import identifier
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.output import parse_output
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Requirement
-from teamgraph.state.results import RunResult, messages_of, result_of
+from teamgraph.state.results import RunResult
+from teamgraph.state.run_results import messages_of, result_of
+from teamgraph.state.tree import Message
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
-from teamgraph.state.work import Message
 from teamgraph.tools import resources
 
 _LOOK_EVERY = 0.05
@@ -44,7 +45,7 @@ class Thread:
     when last read.
     """
 
-    def __init__(self, store: Store, row: ThreadRow, team: TeamSeat | None = None) -> None:
+    def __init__(self, store: Store, row: ThreadRow, team: BoundTeam | None = None) -> None:
         self.store, self.row = store, row
         self._team = team
         self._journal = Journal(store, row.id)
@@ -111,7 +112,7 @@ class Thread:
     @property
     def requirements(self) -> list[Requirement]:
         """What waits for a decision, also while other members are still at work."""
-        return [ask.requirement for ask in open_asks(self.read())]
+        return [ask.requirement for ask in open_requirements(self.read())]
 
     @property
     def decisions(self) -> list[Json]:
@@ -184,7 +185,7 @@ class Thread:
         self,
         index: int,
         *,
-        output: Any = forking.UNCHANGED,
+        output: Any = fork.UNCHANGED,
         live: str | Collection[str] = (),
         thread_id: str | None = None,
     ) -> Thread:
@@ -198,8 +199,8 @@ class Thread:
                 other arguments to a tool that it used after the cut asks first.
         """
         journal = self.read()
-        names = forking.live_names(live, self.team, journal.thread)
-        made = wait(forking.fork(journal, index, output, names, identifier("thread_id", thread_id)))
+        names = fork.live_names(live, self.team, journal.thread)
+        made = wait(fork.fork(journal, index, output, names, identifier("thread_id", thread_id)))
         row = wait(self.store.row(made))
         assert row
         return Thread(self.store, row, self._team)
@@ -214,7 +215,7 @@ class Thread:
             raise DefinitionError(f"A guest is an Agent, invited through its team; not {agent!r}.")
         spec = self._team.spec
         if spec.members:
-            TeamSeat(with_guests(spec, [agent])).check_models()
+            BoundTeam(with_guests(spec, [agent])).check_models()
         elif not spec.mode.guests:
             with_guests(spec, [agent])
         record = guest_record(agent, spec)
@@ -230,7 +231,7 @@ class Thread:
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the thread to one JSON file. It holds no keys."""
-        return wait(exports.export(self.read(), path))
+        return wait(export.export(self.read(), path))
 
     def delete(self) -> None:
         """Delete the thread, with its files. A running one must be cancelled first."""

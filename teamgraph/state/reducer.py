@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from teamgraph.state.inherited import Inherited
@@ -11,22 +12,22 @@ from teamgraph.state.keys import is_inside, parent
 from teamgraph.state.order import earlier_turns
 from teamgraph.state.records import Ending, Record, Terms
 from teamgraph.state.requirements import Decision, Requirement
-from teamgraph.state.usage import Usage
-from teamgraph.state.user_state import StateLog, Write
-from teamgraph.state.values import USER, Json, Path, digest, to_bytes
-from teamgraph.state.work import (
+from teamgraph.state.tree import (
     Ask,
     Call,
-    Effect,
+    Delegation,
     Message,
+    ModelReply,
     Outcome,
     Progress,
+    RecordedStep,
     Run,
-    Said,
-    Slot,
     Tally,
     Turn,
 )
+from teamgraph.state.usage import Usage
+from teamgraph.state.user_state import StateLog, Write
+from teamgraph.state.values import USER, Json, Path, digest, storable, to_bytes
 
 MODEL_KINDS = frozenset({"model", "summary", "reasoning"})
 
@@ -38,23 +39,23 @@ def signature(started: Json) -> str:
 
 
 @dataclass(eq=False)
-class Transcript:
+class ThreadState:
     """All that a thread's records say. Each `_on_<kind>` method folds in one kind of record."""
 
     id: str
     runs: list[Run] = field(default_factory=list)
     runs_with_files: list[Run] = field(default_factory=list)
-    last_replies: dict[Path, Said] = field(default_factory=dict)
+    last_replies: dict[Path, ModelReply] = field(default_factory=dict)
     """By agent."""
     requests: dict[str, Run] = field(default_factory=dict)
     """By each `run_id` that started a run, or answered its question."""
     turns: dict[str, Turn] = field(default_factory=dict)
-    slots: dict[str, Slot] = field(default_factory=dict)
+    slots: dict[str, Delegation] = field(default_factory=dict)
     calls: dict[str, Call] = field(default_factory=dict)
-    effects: dict[str, Effect] = field(default_factory=dict)
+    effects: dict[str, RecordedStep] = field(default_factory=dict)
     conversations: dict[Path, list[Turn]] = field(default_factory=lambda: defaultdict(list))
     """Each team's own turns, by its path."""
-    summaries: dict[str, list[Effect]] = field(default_factory=lambda: defaultdict(list))
+    summaries: dict[str, list[RecordedStep]] = field(default_factory=lambda: defaultdict(list))
     call_ids: set[str] = field(default_factory=set)
     in_doubt: set[str] = field(default_factory=set)
     """Signatures of calls that began and gave no result."""
@@ -69,7 +70,7 @@ class Transcript:
     rendered: dict[tuple[Path, str], Any] = field(default_factory=dict)
     """Kept by `prompts.conversation`: each reader's history, as it was last shown."""
     _asked: dict[str, Ask] = field(default_factory=dict)
-    _in_flight: dict[str, Effect] = field(default_factory=dict)
+    _in_flight: dict[str, RecordedStep] = field(default_factory=dict)
 
     def apply(self, record: Record) -> None:
         getattr(self, f"_on_{record.kind}")(record, record.body)
@@ -162,9 +163,9 @@ class Transcript:
         if team.progress and body.get("sender", USER) != USER:
             team.progress.handoffs.append(turn.member)
 
-    def _open_slot(self, key: str, body: Terms) -> Slot:
+    def _open_slot(self, key: str, body: Terms) -> Delegation:
         call = self.calls[body["call"]] if "call" in body else None
-        slot = Slot(key, body, [self.slots[need] for need in body.get("needs", ())], call)
+        slot = Delegation(key, body, [self.slots[need] for need in body.get("needs", ())], call)
         if call:
             call.slots.append(slot)
         self.slots[key] = slot
@@ -200,7 +201,7 @@ class Transcript:
         if effect := self.effects.get(record.key):
             effect.input, effect.error = body, None
         else:
-            effect = self.effects[record.key] = Effect(record.key, turn, record.at, body)
+            effect = self.effects[record.key] = RecordedStep(record.key, turn, record.at, body)
             if body["kind"] in MODEL_KINDS:
                 self._charge(effect.path, steps=1)
         for outer in turn.upward():
@@ -266,10 +267,12 @@ class Transcript:
             self.calls[call.key] = call
             self.call_ids.add(call.id)
         text = body.get("text", "")
-        turn.replies.append(Said(key, text, calls, body.get("echo"), body.get("truncated", False)))
+        turn.replies.append(
+            ModelReply(key, text, calls, body.get("echo"), body.get("truncated", False))
+        )
         self.last_replies[turn.path] = turn.replies[-1]
 
-    def _take_result(self, effect: Effect, body: Json) -> None:
+    def _take_result(self, effect: RecordedStep, body: Json) -> None:
         call = self.calls[effect.key]
         call.result, call.failed = body["result"], body.get("failed", False)
         if body.get("timed_out"):
@@ -281,7 +284,7 @@ class Transcript:
             if team.progress:
                 team.progress.tools.append(call.name)
 
-    def _count(self, effect: Effect, figures: Json) -> None:
+    def _count(self, effect: RecordedStep, figures: Json) -> None:
         usage = Usage(**{name: value for name, value in figures.items() if name != "local"})
         effect.usage = usage if effect.usage is None else effect.usage + usage
         attributed = Usage(by_member={"/".join(effect.path): usage})
@@ -310,7 +313,7 @@ class Transcript:
         self.turns[record.key].board = body
 
     def _on_requirement(self, record: Record, body: Json) -> None:
-        ask = self._asked[body["id"]] = Ask(record.key, Requirement.from_record(body))
+        ask = self._asked[body["id"]] = Ask(record.key, _requirement(body))
         self.run.asks.pop((record.key, body["kind"]), None)  # one that is asked again goes last
         self.run.asks[record.key, body["kind"]] = ask
 
@@ -351,3 +354,9 @@ class Transcript:
             turn.usage = Usage()
         self._void_asks(keep_approvals=False)
         self.run.ending = None
+
+
+def _requirement(body: Json) -> Requirement:
+    expiry = body.get("expires_at")
+    expires_at = None if expiry is None else datetime.fromtimestamp(expiry, UTC)
+    return Requirement(**storable(body) | {"path": tuple(body["path"]), "expires_at": expires_at})

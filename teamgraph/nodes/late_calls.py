@@ -20,7 +20,7 @@ from teamgraph.background import loop_named
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import TeamGraphError
 from teamgraph.nodes.shared_state import StateSession
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
 from teamgraph.state.values import Json
 
 _KEPT_SECONDS = 3600
@@ -90,7 +90,7 @@ def _thread_of(journal: Journal) -> Hashable:
     return journal.store, journal.row.number, journal.row.created_at
 
 
-def _is_waiting(thread: Transcript, key: str) -> bool:
+def _is_waiting(thread: ThreadState, key: str) -> bool:
     """Whether the model that made this call still waits for its result."""
     call = thread.calls.get(key)
     if call is None or call.result is not None:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from teamgraph.state.order import came_before
+from teamgraph.state.tree import Call, Delegation, Outcome, Run, Turn
 from teamgraph.state.values import USER, clip, to_json
-from teamgraph.state.work import Call, Outcome, Run, Slot, Turn
 
 Screen = Callable[[str, Turn], str]
 """From a text, and the turn that it comes from, to what the reader may see of it."""
@@ -25,7 +25,7 @@ def result_of_call(call: Call) -> str:
     return "\n\n".join(filter(None, [*map(_report, call.slots), call.result]))
 
 
-def _report(slot: Slot) -> str:
+def _report(slot: Delegation) -> str:
     outcome = slot.outcome
     assert outcome
     if label := slot.terms.get("label"):

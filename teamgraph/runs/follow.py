@@ -8,10 +8,10 @@ from teamgraph.background import iterate
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, ThreadNotFound
-from teamgraph.runs.streaming import one_by_one
+from teamgraph.runs.stream import one_by_one
 from teamgraph.spec.output import parse_output
+from teamgraph.state.event_builder import STRIDE, Narrator, numbered
 from teamgraph.state.events import Event
-from teamgraph.state.narration import STRIDE, Narrator, numbered
 from teamgraph.state.records import Record
 
 _LOOK_EVERY = 0.2

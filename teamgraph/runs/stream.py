@@ -6,21 +6,21 @@ from collections.abc import AsyncGenerator
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, TeamGraphError, suggest
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.ending import CALLER_LEFT
-from teamgraph.runs.loop import run
-from teamgraph.runs.orders import Order
-from teamgraph.runs.speaking import Speaker
+from teamgraph.runs.event_stream import EventStream
+from teamgraph.runs.request import RunRequest
+from teamgraph.runs.runner import run
 from teamgraph.state.events import LEVELS, Event, Level
 
 
 async def stream(
-    store: Store, team: TeamSeat, order: Order, level: Level
+    store: Store, team: BoundTeam, order: RunRequest, level: Level
 ) -> AsyncGenerator[list[Event], None]:
     """Batches of events. The run does not wait for its reader, but ends if the reader leaves."""
     if level not in LEVELS:
         raise InvalidInput(f"events={level!r} is not valid. {suggest(str(level), LEVELS)}")
-    speaker = Speaker(level)
+    speaker = EventStream(level)
     running = asyncio.create_task(run(store, team, order, speaker))
     running.add_done_callback(lambda _: speaker.wake())
     try:

@@ -6,7 +6,7 @@ from typing import Any
 from teamgraph.background import call
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged, DefinitionError, TeamGraphError
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.setup import describe
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.context import RunContext
@@ -18,13 +18,13 @@ from teamgraph.spec.tool import Tool, list_tools
 from teamgraph.state.values import USER, Json
 
 
-def needs_casting(root: TeamSeat, journal: Journal) -> bool:
+def needs_casting(root: BoundTeam, journal: Journal) -> bool:
     return root.spec.is_dynamic or root.uses_recall or bool(journal.thread.guests)
 
 
 async def cast(
-    root: TeamSeat, journal: Journal, ctx: RunContext, guests: Iterable[Agent]
-) -> TeamSeat:
+    root: BoundTeam, journal: Journal, ctx: RunContext, guests: Iterable[Agent]
+) -> BoundTeam:
     try:
         spec = await _resolved(root.spec, ctx)
         spec = with_guests(spec, [await _resolved(guest, ctx) for guest in guests])
@@ -35,7 +35,7 @@ async def cast(
             f"The members or tools of {root.spec.name!r} could not be listed: {error!r}",
             thread_id=ctx.thread_id,
         ) from error
-    seats = TeamSeat(spec, recall=(journal.store.db, ctx.user_id))
+    seats = BoundTeam(spec, recall=(journal.store.db, ctx.user_id))
     seats.check_models()
     return seats
 

@@ -9,19 +9,19 @@ from typing import Literal
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
-from teamgraph.nodes.attempt import attached_files
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.runtime import attached_files
 from teamgraph.runs.attachments import check_sendable
-from teamgraph.runs.casting import cast, guests_of, needs_casting
-from teamgraph.runs.changes import check_unfinished_work
-from teamgraph.runs.deciding import decide, expire, open_asks
+from teamgraph.runs.compatibility import check_unfinished_work
+from teamgraph.runs.decisions import decide, expire, open_requirements
+from teamgraph.runs.dynamic import cast, guests_of, needs_casting
 from teamgraph.runs.ending import CALLER_LEFT
-from teamgraph.runs.orders import Order
 from teamgraph.runs.repeats import check_same_request
+from teamgraph.runs.request import RunRequest
 from teamgraph.runs.setup import keep_setup
 from teamgraph.spec.context import RunContext
+from teamgraph.state.tree import Run
 from teamgraph.state.values import Json
-from teamgraph.state.work import Run
 
 Claim = Literal["lease", "no lease", "queue"]
 """How the thread is taken: by our own loop, by a user's graph, or left for a worker."""
@@ -31,7 +31,7 @@ _LOOK_EVERY = 0.05
 @dataclass
 class Admitted:
     run: Run
-    root: TeamSeat
+    root: BoundTeam
     is_claimed: bool
     """If not, the run has nothing to do here: it has its result, or is left to a worker."""
 
@@ -40,7 +40,9 @@ class _Again(Exception):
     """The thread changed between reading it and locking it."""
 
 
-async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "lease") -> Admitted:
+async def admit(
+    journal: Journal, team: BoundTeam, order: RunRequest, claim: Claim = "lease"
+) -> Admitted:
     """Take the thread for this order, or find that it needs no work, waiting for others if it must.
 
     A repeated request, and decisions that came while another ran the thread, both become an order
@@ -78,7 +80,7 @@ async def admit(journal: Journal, team: TeamSeat, order: Order, claim: Claim = "
         order, has_waited = order.going_on(), True
 
 
-def _check_owner(journal: Journal, team: TeamSeat, order: Order) -> None:
+def _check_owner(journal: Journal, team: BoundTeam, order: RunRequest) -> None:
     if order.text is not None and not journal.exists:
         return
     row = journal.row
@@ -88,7 +90,7 @@ def _check_owner(journal: Journal, team: TeamSeat, order: Order) -> None:
         raise ThreadNotFound(f"There is no thread {row.id!r} for {whose}.", thread_id=row.id)
 
 
-def _check_still_queued(journal: Journal, order: Order) -> None:
+def _check_still_queued(journal: Journal, order: RunRequest) -> None:
     if order.fence is None:
         return
     if journal.row.status != "queued" or journal.row.fence != order.fence:
@@ -100,13 +102,13 @@ def _was_ended_on_purpose(run: Run) -> bool:
     return run.status == "stopped" or (run.status == "cancelled" and run.ending != CALLER_LEFT)
 
 
-def _has_its_result(journal: Journal, run: Run, order: Order, has_waited: bool) -> bool:
+def _has_its_result(journal: Journal, run: Run, order: RunRequest, has_waited: bool) -> bool:
     if run is not journal.thread.run or run.status == "completed":
         return True
     if run.ending is None or run.has_news or journal.row.status == "queued":
         return False
     if run.status == "paused":
-        return len(open_asks(journal)) == len(run.requirements) > 0 and not order.changes
+        return len(open_requirements(journal)) == len(run.requirements) > 0 and not order.changes
     return has_waited
 
 
@@ -125,13 +127,13 @@ def _busy(journal: Journal) -> ThreadBusy:
     return ThreadBusy(f"The thread {thread_id!r} is busy with another run.", thread_id=thread_id)
 
 
-def _as_answer(journal: Journal, order: Order) -> Order:
+def _as_answer(journal: Journal, order: RunRequest) -> RunRequest:
     """New text answers a sole `input` requirement, and is refused while anything else waits."""
     if order.text is None or not journal.exists:
         return order
     if journal.row.status == "queued":
         raise _busy(journal)
-    if journal.thread.run.status != "paused" or not (asks := open_asks(journal)):
+    if journal.thread.run.status != "paused" or not (asks := open_requirements(journal)):
         return order
     if len(asks) > 1 or asks[0].requirement.kind != "input":
         waiting = "; ".join(ask.requirement.message for ask in asks)
@@ -148,7 +150,7 @@ def _as_answer(journal: Journal, order: Order) -> Order:
     return dataclasses.replace(order.going_on(), decisions=[answer])
 
 
-async def seat_for(journal: Journal, team: TeamSeat, order: Order) -> TeamSeat:
+async def bind_for_run(journal: Journal, team: BoundTeam, order: RunRequest) -> BoundTeam:
     """Today's team, as it is for this thread, user and state."""
     if not needs_casting(team, journal):
         return team
@@ -165,11 +167,11 @@ async def seat_for(journal: Journal, team: TeamSeat, order: Order) -> TeamSeat:
     return await cast(team, journal, ctx, guests_of(journal, team.spec))
 
 
-async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -> Admitted:
+async def _enter(journal: Journal, team: BoundTeam, order: RunRequest, claim: Claim) -> Admitted:
     order = _as_answer(journal, order)
     if order.text is not None and order.run_id is None:
         order = dataclasses.replace(order, run_id=uuid.uuid4().hex[:20])
-    root = await seat_for(journal, team, order)
+    root = await bind_for_run(journal, team, order)
     if order.limits:
         root.check_models(order.limits)
     if order.text is None:
@@ -205,13 +207,13 @@ async def _enter(journal: Journal, team: TeamSeat, order: Order, claim: Claim) -
     return Admitted(journal.thread.run, root, claim != "queue")
 
 
-def _new_row(team: TeamSeat, order: Order) -> Json:
+def _new_row(team: BoundTeam, order: RunRequest) -> Json:
     title = " ".join((order.text or "")[:200].replace("\0", "").split())
     columns = {"team": team.spec.name, "user_id": order.user_id, "title": title}
     return columns | {"named": int(order.named), "origin": order.origin}
 
 
-def _start_run(journal: Journal, root: TeamSeat, order: Order) -> None:
+def _start_run(journal: Journal, root: BoundTeam, order: RunRequest) -> None:
     thread = journal.thread
     if thread.runs and thread.run.status in ("running", "paused"):
         journal.add("ended", thread.run.key, {"status": "cancelled", "reason": "A new task came."})
@@ -229,10 +231,10 @@ def _start_run(journal: Journal, root: TeamSeat, order: Order) -> None:
     journal.add("run", str(len(thread.runs) + 1), terms)
 
 
-def _continue_run(journal: Journal, order: Order, claim: Claim) -> None:
+def _continue_run(journal: Journal, order: RunRequest, claim: Claim) -> None:
     run = journal.thread.run
     if order.limits:  # a changed limit takes the place of the question about the old one
-        for ask in open_asks(journal):
+        for ask in open_requirements(journal):
             if ask.requirement.kind == "limit":
                 journal.add(
                     "decision", ask.key, {"id": ask.requirement.id, "action": "extend", "value": {}}

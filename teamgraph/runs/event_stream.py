@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.models.base import Listener
-from teamgraph.nodes.attempt import Attempt
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.spec.output import parse_output
 from teamgraph.state import events
+from teamgraph.state.event_builder import STRIDE, Narrator, ending_event, level_of, numbered
 from teamgraph.state.events import LEVELS, Event, Level
-from teamgraph.state.narration import STRIDE, Narrator, ending_event, level_of, numbered
 from teamgraph.state.records import Record
+from teamgraph.state.tree import Run, Turn
 from teamgraph.state.values import Json
-from teamgraph.state.work import Run, Turn
 
 
-class Speaker:
+class EventStream:
     """Collects one stream's events. A record's events are given out once it is committed."""
 
     def __init__(self, level: Level) -> None:
@@ -31,13 +31,13 @@ class Speaker:
         self._seq = 0
         self._journal: Journal
         self._narrator: Narrator | None = None
-        self.attempt: Attempt | None = None
+        self.attempt: Runtime | None = None
 
     def follow(self, journal: Journal) -> None:
         self._journal = journal
         journal.observers.append(self)
 
-    def attend(self, attempt: Attempt) -> None:
+    def attend(self, attempt: Runtime) -> None:
         self.attempt, attempt.audience = attempt, self
 
     def wake(self) -> None:
@@ -129,7 +129,7 @@ _TOLD_LIVE = ("reasoning_started", "reasoning_step")
 class _Voice:
     """One model call, as it is streamed."""
 
-    speaker: Speaker
+    speaker: EventStream
     turn: Turn
     key: str
     audience: str | None

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, StaleDecision, suggest
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.nodes.user_input import Secrets, hold_secrets
 from teamgraph.runs.answers import stored_arguments
 from teamgraph.spec.definition import find_name, first_clash
 from teamgraph.state.requirements import Decision, Requirement
+from teamgraph.state.tree import Ask
 from teamgraph.state.values import Json, to_text
-from teamgraph.state.work import Ask
 
 
 def has_expired(requirement: Requirement, now: float) -> bool:
@@ -22,7 +22,7 @@ def _undecided(journal: Journal) -> list[Ask]:
     return [ask for ask in runs[-1].asks.values() if ask.decision is None] if runs else []
 
 
-def open_asks(journal: Journal) -> list[Ask]:
+def open_requirements(journal: Journal) -> list[Ask]:
     """Those that a person can still decide."""
     return [ask for ask in _undecided(journal) if not has_expired(ask.requirement, journal.now())]
 
@@ -34,12 +34,12 @@ def expire(journal: Journal) -> None:
 
 
 def decide(
-    journal: Journal, root: TeamSeat, decisions: Sequence[Decision], *, runs_here: bool
+    journal: Journal, root: BoundTeam, decisions: Sequence[Decision], *, runs_here: bool
 ) -> None:
     """`runs_here` says that this process will run the calls, so that a secret can reach them."""
     if twice := first_clash(decision.id for decision in decisions):
         raise InvalidInput(f"The requirement {twice[0]!r} is decided twice.")
-    waiting = {ask.requirement.id: ask for ask in open_asks(journal)}
+    waiting = {ask.requirement.id: ask for ask in open_requirements(journal)}
     records = []
     for decision in decisions:
         if (ask := waiting.get(decision.id)) is None:
@@ -69,12 +69,12 @@ def _why_stale(journal: Journal, requirement_id: str) -> str:
     if decided and (decision := decided.decision):
         by = f" by {decision['by']}" if "by" in decision else ""
         return f"The requirement {requirement_id!r} was already decided{by}: {decision.action}."
-    ids = ", ".join(ask.requirement.id for ask in open_asks(journal)) or "none"
+    ids = ", ".join(ask.requirement.id for ask in open_requirements(journal)) or "none"
     return f"The thread {thread.id!r} has no open requirement {requirement_id!r}. Open now: {ids}."
 
 
 def _completed(
-    root: TeamSeat, requirement: Requirement, decision: Decision
+    root: BoundTeam, requirement: Requirement, decision: Decision
 ) -> tuple[Json, Secrets]:
     """The decision as it is stored, once its value is known to be usable, and its secrets."""
     action, value = decision.action, decision.value
@@ -82,7 +82,7 @@ def _completed(
     is_edit = action == "approve" and value is not None
     if is_input or is_edit:
         seat = root.find(requirement.path)
-        tool = seat.tools.get(requirement.tool or "") if isinstance(seat, AgentSeat) else None
+        tool = seat.tools.get(requirement.tool or "") if isinstance(seat, BoundAgent) else None
         value, secrets = stored_arguments(tool, requirement, decision)
         withheld = {"withheld": list(secrets)} if secrets else {}
         return decision | {"value": value} | withheld, secrets
@@ -100,9 +100,9 @@ def _completed(
         team = root.find(requirement.path[:-1])
         if (
             "to" in decision
-            and isinstance(team, TeamSeat)
-            and not find_name(decision["to"], team.seats)
+            and isinstance(team, BoundTeam)
+            and not find_name(decision["to"], team.parts)
         ):
             to = str(decision["to"])
-            raise InvalidInput(f"{to!r} is not in {team.spec.name!r}. {suggest(to, team.seats)}")
+            raise InvalidInput(f"{to!r} is not in {team.spec.name!r}. {suggest(to, team.parts)}")
     return dict(decision), {}

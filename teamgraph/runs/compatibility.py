@@ -5,13 +5,13 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged
-from teamgraph.nodes.seats import AgentSeat, TeamSeat
+from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.prompts.system import Prompt
+from teamgraph.state.tree import Turn
 from teamgraph.state.values import USER
-from teamgraph.state.work import Turn
 
 
-async def check_unfinished_work(journal: Journal, root: TeamSeat) -> None:
+async def check_unfinished_work(journal: Journal, root: BoundTeam) -> None:
     """Refuse to go on if open work needs a member, edge or tool that is gone or has changed."""
     thread = journal.thread
     for turn in _open_turns(thread.run.root):
@@ -23,13 +23,13 @@ async def check_unfinished_work(journal: Journal, root: TeamSeat) -> None:
             )
 
 
-async def _missing_for(journal: Journal, root: TeamSeat, turn: Turn) -> str | None:
+async def _missing_for(journal: Journal, root: BoundTeam, turn: Turn) -> str | None:
     seat = root.find(turn.path)
-    if seat is None or isinstance(seat, TeamSeat) != turn.is_team:
+    if seat is None or isinstance(seat, BoundTeam) != turn.is_team:
         return f"the member {turn.member!r}, which is gone"
     if edge := _edge_gone(root, turn):
         return edge
-    if isinstance(seat, TeamSeat) or turn.outcome or not turn.replies:
+    if isinstance(seat, BoundTeam) or turn.outcome or not turn.replies:
         return None
     await journal.load([name := journal.thread.effects[turn.replies[-1].key].input["prompt"]])
     seat = seat.team.reviewer if turn.terms.get("review") else seat
@@ -42,9 +42,9 @@ def _open_turns(team: Turn) -> Iterator[Turn]:
         yield from _open_turns(slot.turns[-1])
 
 
-def _edge_gone(root: TeamSeat, turn: Turn) -> str | None:
+def _edge_gone(root: BoundTeam, turn: Turn) -> str | None:
     team = root.find(turn.path[:-1])
-    assert isinstance(team, TeamSeat)
+    assert isinstance(team, BoundTeam)
     if bool(turn.terms.get("lead")) != (turn.member == team.lead):
         return f"{turn.member!r} in the part that it had, as lead or member"
     sender = turn.terms.get("sender", USER)
@@ -53,7 +53,7 @@ def _edge_gone(root: TeamSeat, turn: Turn) -> str | None:
     return None
 
 
-def _tool_changed(turn: Turn, seat: AgentSeat, prompt: Prompt) -> str | None:
+def _tool_changed(turn: Turn, seat: BoundAgent, prompt: Prompt) -> str | None:
     offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in prompt.tools}
     for call in turn.replies[-1].calls:
         if call.is_taken_up or call.name not in offered or call.name in seat.controls:

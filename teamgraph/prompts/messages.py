@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from teamgraph.prompts.telling import result_of_call
-from teamgraph.state.transcript import Transcript
+from teamgraph.prompts.attribution import result_of_call
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import Call, ModelReply, Turn
 from teamgraph.state.values import USER, Json, clip, to_bytes, to_json
-from teamgraph.state.work import Call, Said, Turn
 
 BYTES_A_TOKEN = 3
 """On the safe side for English, code and Chinese alike. What is left over is the reply's room."""
@@ -121,14 +121,14 @@ def _as_tool_call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _as_result(call: Call, two_before: list[Said]) -> Json:
+def _as_result(call: Call, two_before: list[ModelReply]) -> Json:
     result = result_of_call(call)
     if two_before and all(repeats(call, reply) for reply in two_before):
         result += _REPEATING
     return {"role": "tool", "tool_call_id": call.id, "content": result}
 
 
-def repeats(call: Call, earlier: Said) -> bool:
+def repeats(call: Call, earlier: ModelReply) -> bool:
     """Whether an earlier reply made this same call, and got the same result."""
     return any(
         (other.name, other.arguments) == (call.name, call.arguments)
@@ -137,7 +137,7 @@ def repeats(call: Call, earlier: Said) -> bool:
     )
 
 
-def summary_at(thread: Transcript, key: str | None, window: int) -> tuple[str, int]:
+def summary_at(thread: ThreadState, key: str | None, window: int) -> tuple[str, int]:
     """A summary's text, and how many turns or replies it stands for."""
     if key is None:
         return "", 0

@@ -7,17 +7,17 @@ import dataclasses
 import re
 from typing import Any
 
-from teamgraph.nodes.seats import AgentSeat
+from teamgraph.nodes.bound import BoundAgent
 from teamgraph.prompts import format1
 from teamgraph.prompts.system import Prompt
-from teamgraph.runs.changes import without_descriptions
+from teamgraph.runs.compatibility import without_descriptions
 from teamgraph.spec.rules import RECALL_TOOLS
 from teamgraph.state.values import Json
 
 _ADDED_SECTION = re.compile(r"(?:^|\n\n)[A-Z][A-Za-z ]{1,20}:")
 
 
-def is_same_prompt(old: Prompt, new: Prompt, seat: AgentSeat, run_schema: Json | None) -> bool:
+def is_same_prompt(old: Prompt, new: Prompt, seat: BoundAgent, run_schema: Json | None) -> bool:
     """`run_schema` is the run's output schema, if today's step is told of it."""
     if old.profile:
         old_tools, new_tools = old.tools or old.idle_tools, new.tools or new.idle_tools
@@ -40,7 +40,7 @@ def _is_same_system_in_format1(old: Prompt, new: Prompt, run_schema: Json | None
     return old.system == system or is_a_planners
 
 
-def _is_same_tool(old: Json, new: Json, seat: AgentSeat, is_format1: bool) -> bool:
+def _is_same_tool(old: Json, new: Json, seat: BoundAgent, is_format1: bool) -> bool:
     if _is_worded_by_us(new["name"], seat):
         return bool(without_descriptions(old) == without_descriptions(new))
     if not is_format1:
@@ -53,7 +53,7 @@ def _is_same_tool(old: Json, new: Json, seat: AgentSeat, is_format1: bool) -> bo
     return old["name"] == new["name"] and bool(is_same_text) and parameters
 
 
-def _is_worded_by_us(name: str, seat: AgentSeat) -> bool:
+def _is_worded_by_us(name: str, seat: BoundAgent) -> bool:
     if name in seat.controls or name in RECALL_TOOLS:
         return True
     module = getattr(seat.tools[name].function, "__module__", None) or ""

@@ -11,7 +11,7 @@ from teamgraph.errors import DefinitionError
 from teamgraph.models.base import Model
 from teamgraph.models.default import default_model
 from teamgraph.models.resolve import resolve_model
-from teamgraph.prompts import wording
+from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.definition import first_clash, instructions_text
@@ -24,13 +24,13 @@ Recall = tuple[Driver, str | None]
 """The store and the user that memory and knowledge tools work for."""
 
 
-class TeamSeat:
+class BoundTeam:
     def __init__(
-        self, spec: TeamSpec, outer: TeamSeat | None = None, recall: Recall | None = None
+        self, spec: TeamSpec, outer: BoundTeam | None = None, recall: Recall | None = None
     ) -> None:
         self.spec = spec
         self.recall = recall
-        self.outermost: TeamSeat = outer.outermost if outer else self
+        self.outermost: BoundTeam = outer.outermost if outer else self
         self.path: Path = (*(outer.path if outer else ()), spec.name)
         self.chain: tuple[TeamSpec, ...] = (*(outer.chain if outer else ()), spec)
         """The teams from the outermost down to this one."""
@@ -40,10 +40,10 @@ class TeamSeat:
             self.model = resolve_model(spec.model)
         self.lead = spec.lead.name if spec.lead else None
         self.members = tuple(member.name for member in spec.members)
-        self.seats: dict[str, AgentSeat | TeamSeat] = {
-            part.name: AgentSeat(part, self)
+        self.parts: dict[str, BoundAgent | BoundTeam] = {
+            part.name: BoundAgent(part, self)
             if isinstance(part, Agent)
-            else TeamSeat(part, self, recall)
+            else BoundTeam(part, self, recall)
             for part in spec.parts
         }
         self.cache: dict[str, Any] = {}
@@ -53,18 +53,18 @@ class TeamSeat:
         return resolve_model(default_model())
 
     @cached_property
-    def reviewer(self) -> AgentSeat:
+    def reviewer(self) -> BoundAgent:
         assert self.spec.lead
-        return AgentSeat(self.spec.lead, self, reviewing=True)
+        return BoundAgent(self.spec.lead, self, reviewing=True)
 
-    def agents(self) -> Iterator[AgentSeat]:
-        for seat in self.seats.values():
-            yield from seat.agents() if isinstance(seat, TeamSeat) else (seat,)
+    def agents(self) -> Iterator[BoundAgent]:
+        for seat in self.parts.values():
+            yield from seat.agents() if isinstance(seat, BoundTeam) else (seat,)
 
-    def find(self, path: Path) -> AgentSeat | TeamSeat | None:
-        seat: AgentSeat | TeamSeat | None = self
+    def find(self, path: Path) -> BoundAgent | BoundTeam | None:
+        seat: BoundAgent | BoundTeam | None = self
         for name in path[len(self.path) :]:
-            seat = seat.seats.get(name) if isinstance(seat, TeamSeat) else None
+            seat = seat.parts.get(name) if isinstance(seat, BoundTeam) else None
         return seat
 
     @cached_property
@@ -84,8 +84,8 @@ class TeamSeat:
                     )
 
 
-class AgentSeat:
-    def __init__(self, agent: Agent, team: TeamSeat, *, reviewing: bool = False) -> None:
+class BoundAgent:
+    def __init__(self, agent: Agent, team: BoundTeam, *, reviewing: bool = False) -> None:
         self.spec = agent
         self.team = team
         self.path = (*team.path, agent.name)
@@ -138,17 +138,17 @@ class AgentSeat:
         members = self.member_targets
         definitions = []
         if self.control == "delegate":
-            definitions = [wording.delegate_tool(members)]
+            definitions = [templates.delegate_tool(members)]
         elif self.control == "route":
-            definitions = [wording.route_tool(members)]
+            definitions = [templates.route_tool(members)]
         elif self.control == "plan":
-            definitions = wording.board_tools(members)
+            definitions = templates.board_tools(members)
         if self.control == "handoff":
-            definitions = [wording.handoff_tool(self.targets)]
+            definitions = [templates.handoff_tool(self.targets)]
         elif self.control and USER in self.targets:
-            definitions.append(wording.handoff_tool([USER]))
+            definitions.append(templates.handoff_tool([USER]))
         if not self.is_lead:
-            definitions.append(wording.REPORT_TOOL)
+            definitions.append(templates.REPORT_TOOL)
         return {definition["function"]["name"]: definition for definition in definitions}
 
     @property

@@ -9,13 +9,13 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, TeamGraphError
-from teamgraph.nodes.attempt import Attempt
-from teamgraph.nodes.seats import TeamSeat
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.tracing import trace
-from teamgraph.runs.admission import admit
 from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, let_go, result_or_raise
-from teamgraph.runs.orders import Order
-from teamgraph.runs.speaking import Speaker
+from teamgraph.runs.event_stream import EventStream
+from teamgraph.runs.request import RunRequest
+from teamgraph.runs.start import admit
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
 from teamgraph.tools import resources
@@ -25,7 +25,7 @@ _working: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
 async def run(
-    store: Store, team: TeamSeat, order: Order, speaker: Speaker | None = None
+    store: Store, team: BoundTeam, order: RunRequest, speaker: EventStream | None = None
 ) -> RunResult:
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
@@ -35,7 +35,7 @@ async def run(
     admitted = await admit(journal, team, order)
     cause = None
     if admitted.is_claimed:
-        attempt = Attempt(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
+        attempt = Runtime(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
         before = attempt.run.usage.copy()
         try:
             if speaker:
@@ -67,7 +67,7 @@ async def _load_langgraph() -> None:
 class _Leased:
     """Drives the graph under a lease. However that ends, it says so in the journal and lets go."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Runtime) -> None:
         self._attempt = attempt
         self._graph: asyncio.Task[None] | None = None
         self._is_cut = False

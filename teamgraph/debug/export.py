@@ -8,11 +8,11 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
+from teamgraph.debug.steps import blobs_used
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.orders import identifier
-from teamgraph.runs.steps import blobs_used
+from teamgraph.runs.request import identifier
 from teamgraph.state.records import Record
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
 from teamgraph.state.values import Json, digest, from_json, to_bytes
 
 FORMAT, VERSION = "teamgraph-thread", 1
@@ -149,7 +149,7 @@ def _unspelt(blob: Json) -> bytes:
 
 def _unspent_approvals(records: list[Record]) -> set[str]:
     """An approval covers one call, and that is the original thread's. The copy asks again."""
-    thread = Transcript("")
+    thread = ThreadState("")
     for record in records:
         thread.apply(record)
     decisions = (ask.decision for ask in thread.run.asks.values() if ask.decision)

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.prompts import wording
-from teamgraph.runs.steps import Step, difference, escaped, readable, steps_of
+from teamgraph.debug.steps import Step, difference, escaped, readable, steps_of
+from teamgraph.prompts import templates
 from teamgraph.state.records import Record
-from teamgraph.state.transcript import Transcript
+from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Json, Path
-from teamgraph.state.work import Effect, Turn
 
 _MOST_LINES = 80
 
@@ -62,7 +62,7 @@ class Tape:
         self.steps_in: dict[str, list[Step]] = defaultdict(list)
         for key, step in self.steps.items():
             self.steps_in[key.partition("/")[0]].append(step)
-        self.screenings: dict[str, list[Effect]] = defaultdict(list)
+        self.screenings: dict[str, list[RecordedStep]] = defaultdict(list)
         for effect in self.thread.effects.values():
             if effect.input.get("when") == "context":
                 self.screenings[effect.turn.key].append(effect)
@@ -87,7 +87,7 @@ class Tape:
         outcome = recorded.outcome
         return outcome is None or outcome.status == "skipped" or bool(recorded.stop_reason)
 
-    def in_recorded_words(self, today: Transcript, kind: str, key: str, body: Json) -> Json:
+    def in_recorded_words(self, today: ThreadState, kind: str, key: str, body: Json) -> Json:
         """A record of today's, with the words that teamgraph itself gave it in the recording."""
         turn, call = self.thread.turns.get(key), self.thread.calls.get(key)
         if kind == "answered" and call and call.result is not None:
@@ -100,7 +100,7 @@ class Tape:
         elif kind == "outcome" and turn and turn.outcome and turn.outcome.error:
             if turn.outcome.status == body["status"]:
                 return body | {"error": turn.outcome.error}
-        elif kind == "turn" and turn and body.get("task") in (wording.REVIEW, wording.GO_ON):
+        elif kind == "turn" and turn and body.get("task") in (templates.REVIEW, templates.GO_ON):
             return body | {"task": turn.terms.get("task", body["task"])}
         return body
 

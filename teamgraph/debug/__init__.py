@@ -1,0 +1,1 @@
+"""What reads and reuses a stored thread: its steps, forks, replays and exports."""
