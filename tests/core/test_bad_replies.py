@@ -106,3 +106,19 @@ def test_a_call_whose_result_changes_may_be_repeated(stage):
 
     worker = stage.agent("a", poll, tools=[stage.tool("look", ticks.__next__)])
     assert stage.team("team", [worker], first(delegate("a"))).run("Go").content == "Ready."
+
+
+def test_empty_replies_are_retried_and_then_fail(stage, sample):
+    team = sample.around(stage.agent("a", lambda _: " \n"))
+    if sample.lead_reads:
+        assert "empty" in sample.run(team, "Go").content
+    else:
+        with pytest.raises(RunFailed, match="empty"):
+            sample.run(team, "Go")
+    assert 1 < stage.asked("a") <= 4
+
+
+def test_one_empty_reply_is_forgiven(stage, way):
+    result = way(stage.around("route", stage.agent("a", "", "Here.")), "Go")
+    assert result.content == "Here."
+    stage.check_usage(result.usage)

@@ -90,3 +90,32 @@ def test_a_task_that_others_need_cannot_be_dropped_alone(stage):
     replies = plan, call("drop_task", id="1"), "Done."
     stage.team("team", [stage.agent("a", "A1", "A2")], *replies, mode="tasks").run("Go")
     assert "refused" in stage.results("team")[-1]
+
+
+@pytest.mark.parametrize(
+    ("plan", "reason"),
+    [
+        ([add_task("1", "a", "2"), add_task("2", "a", "1"), add_task("3", "a")], "cycle"),
+        ([add_task("1", "a", "1")], "cycle"),
+        ([add_task("1", "a"), add_task("2", "a", "ghost")], "ghost"),
+        ([add_task("1", "a"), add_task("1", "a")], "already"),
+    ],
+)
+def test_a_bad_plan_is_refused_with_the_reason(stage, plan, reason):
+    result = stage.team("team", [stage.agent("a")], first(*plan), mode="tasks").run("Go")
+    assert reason in result.content and stage.asked("a") == 0
+
+
+def test_a_lead_that_only_makes_bad_plans_comes_to_an_end(stage):
+    mode = Tasks(max_iterations=2)
+    team = stage.team("team", [stage.agent("a")], lambda _: add_task("1", "a", "1"), mode=mode)
+    assert team.run("Go").status in ("paused", "stopped") and stage.asked("team") <= 60
+
+
+def test_the_dependants_of_a_failed_task_do_not_run(stage, way):
+    members = [stage.agent("a", ModelError("Down")), stage.agent("b"), stage.agent("c", "Free.")]
+    plan = add_task("1", "a"), add_task("2", "b", "1"), add_task("3", "b", "2"), add_task("4", "c")
+    result = way(stage.team("team", members, first(*plan), mode="tasks"), "Go")
+    statuses = [response.status for response in result.member_responses]
+    assert statuses == ["failed", "skipped", "skipped", "finished"] and stage.asked("b") == 0
+    assert "'1'" in result.member_responses[1].error and "Down" in result.content

@@ -4,15 +4,20 @@ import asyncio
 import contextlib
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
-from support.teams import approve_all, echo, first, handoff, restarted
+from support.teams import approve_all, echo, first, handoff, restarted, solo
 
 from teamgraph import (
+    Agent,
     Checkpointer,
+    Hooks,
     InvalidInput,
     Limits,
     ModelError,
@@ -20,6 +25,7 @@ from teamgraph import (
     RunContext,
     RunFailed,
     StaleDecision,
+    Team,
     ThreadNotFound,
 )
 from teamgraph.testing import call
@@ -292,3 +298,22 @@ def test_an_expired_approval_is_skipped_when_the_graph_goes_on(stage):
     with pytest.raises(StaleDecision):
         graph.invoke(approving(wanted), CONFIG)
     assert "expired" in answer(graph.invoke(None, CONFIG)) and stage.ran == []
+
+
+def test_langgraphs_message_stream_gives_only_the_answer_that_hooks_have_passed():
+    model = GenericFakeChatModel(messages=iter(["card 4111"]))
+    hooks = Hooks(post=[lambda ctx, text: text.replace("4111", "****")])
+    graph = Team("t", [Agent("a")], mode="swarm", model=model, hooks=hooks).compile()
+    chunks = graph.stream({"messages": [("user", "Go")]}, stream_mode="messages")
+    assert [message.text for message, _ in chunks] == ["card ****"]
+
+
+def test_a_compiled_team_runs_inside_a_langchain_tool_of_another():
+    @langchain_tool
+    async def ask_inner(config: RunnableConfig) -> str:
+        """Ask the other team."""
+        state = await solo(["Inner."]).compile().ainvoke({"messages": [("user", "Go")]}, config)
+        return state["messages"][-1].text
+
+    team = solo([call("ask_inner"), "Outer."], ask_inner)
+    assert team.thread(team.run("Go").thread_id).steps()[1].output == "Inner."

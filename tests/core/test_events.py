@@ -7,9 +7,14 @@ import threading
 
 import pytest
 from support.model_server import Raw
-from support.teams import approve_all, delegate, first, handoff, shown
+from support.teams import approve_all, delegate, first, handoff, shown, solo
 
-from teamgraph import InvalidInput, ModelError, RunFailed, Stop
+from teamgraph import (
+    InvalidInput,
+    ModelError,
+    RunFailed,
+    Stop,
+)
 from teamgraph.testing import call
 
 
@@ -174,3 +179,24 @@ def test_an_open_tables_stream_ends_with_its_answer(stage):
     events = list(stage.team("team", members, mode="open_table").stream("@a go", events="team"))
     said = [(e.path[-1], e.text) for e in events if e.type == "content_completed"]
     assert said == [("a", "Ask @b"), ("b", "Here.")] and shown(events) == "Here."
+
+
+@pytest.mark.parametrize("level", ["content", "team", "all"])
+def test_a_routed_answer_arrives_once_with_its_author(stage, level):
+    inner = stage.around("route", stage.agent("a", "One two three."), name="inner")
+    events = list(stage.around("route", inner).stream("Go", events=level))
+    pieces = [event for event in events if event.content]
+    assert [piece.content for piece in pieces] == ["One ", "two ", "three."]
+    assert {piece.path for piece in pieces} == {("team", "inner", "a")}
+    assert shown(events) == events[-1].result.content
+
+
+def test_changing_an_event_does_not_change_the_next_request():
+    async def slow(value: str):
+        await asyncio.sleep(0.05)
+
+    team = solo([call("slow", value="kept"), "Done."], slow)
+    for event in team.stream("Go", events="all"):
+        if event.type == "tool_started":
+            event.arguments["value"] = "masked"
+    assert "masked" not in str(team.model.requests)

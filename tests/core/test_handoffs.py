@@ -9,13 +9,16 @@ from support.teams import (
     echo,
     first,
     handoff,
+    restarted,
     shown,
 )
 
 from teamgraph import (
     Coordinate,
+    Limits,
     OpenTable,
 )
+from teamgraph.testing import call
 
 
 def test_an_open_table_follows_mentions_in_order(stage):
@@ -97,3 +100,37 @@ def test_a_hub_member_that_hands_to_the_lead_gives_one_answer(stage, mode):
     assert shown(events) == events[-1].result.content == "Sorry." and "Not mine" in stage.told(
         "team"
     )
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["tool first", "handoff first"])
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_tool_call_beside_a_handoff_runs_and_is_passed_on(stage, order, guarded, way):
+    look = stage.tool("look", "The code is 7Q4.", approval=guarded)
+    a = stage.agent("a", [call("look"), handoff("b")][::order], tools=[look])
+    team = stage.team("team", [a, stage.agent("b", "Thanks.")], mode="swarm")
+    result = way(team, "Go", thread_id="t")
+    if guarded:
+        assert stage.asked("b") == 0
+        result = way(restarted(team), result.requirements[0].approve(), thread_id="t")
+    assert result.content == "Thanks." and stage.ran == ["look"]
+    assert "The code is 7Q4." in stage.told("b")
+
+
+def test_of_two_handoffs_the_first_is_taken_and_counted(stage, way):
+    a = stage.agent("a", [handoff("b"), handoff("c")], "Back again.")
+    b = stage.agent("b", "From b.")
+    team = stage.team("team", [a, b, stage.agent("c")], mode="swarm", limits=Limits(handoffs=1))
+    assert way(team, "Go", thread_id="t").content == "From b."
+    assert way(team, "@a again", thread_id="t").content == "Back again."
+    taken, refused = stage.results("a")
+    assert "not taken" in refused.lower() and "not taken" not in taken.lower()
+    assert stage.asked("c") == 0
+
+
+def test_a_refused_handoff_says_where_work_may_go(stage):
+    a = stage.agent("a", *map(handoff, ["c", "a", "nobody", "user", " B "]))
+    members = [a, stage.agent("b", "Done."), stage.agent("c")]
+    team = stage.team("team", members, mode="swarm", handoffs={"a": ["b"]})
+    assert team.run("Go").content == "Done."
+    assert [result.endswith(": b.") for result in stage.results("a")] == [True] * 4
+    assert stage.offered("a")["handoff"]["properties"]["to"]["enum"] == ["b"]

@@ -1,10 +1,30 @@
 """Hooks run once each, in order, and nothing gets round them."""
 
 import pytest
-from support.teams import approve_all, delegate, echo, first, handoff, report, restarted, shown
+from support.teams import (
+    approve_all,
+    delegate,
+    echo,
+    first,
+    handoff,
+    report,
+    restarted,
+    shown,
+)
 
-from teamgraph import Blocked, Hooks, Limits, RunFailed, Stop
-from teamgraph.testing import call
+from teamgraph import (
+    Agent,
+    Blocked,
+    File,
+    Hooks,
+    Limits,
+    RunContext,
+    RunFailed,
+    Stop,
+    Team,
+    tool,
+)
+from teamgraph.testing import AutoModel, call
 
 
 def redact(ctx, text):
@@ -247,3 +267,35 @@ def test_an_old_message_that_a_hook_blocks_is_withheld_and_blocks_no_later_one(s
     assert team.run("Something else", thread_id="t").content == "From b."
     assert "lottery" not in stage.told("b") and "[Withheld.]" in stage.told("b")
     assert team.run("@a The lottery again", thread_id="t").stop_reason == "Off topic."
+
+
+def test_a_resumed_call_has_the_same_context_and_hooks(stage, sample):
+    seen = []
+
+    @tool(approval=True)
+    def refund(ctx: RunContext) -> str:
+        seen.append((dict(ctx.state), ctx.user_id, ctx.deps, ctx.thread_id, ctx.run_id))
+        return "refunded"
+
+    hooks = Hooks(tool=[lambda ctx, call, proceed: proceed().upper()], post=[lambda _, t: t + "!"])
+    team = sample.around(stage.agent("a", first(call("refund")), tools=[refund]), hooks=hooks)
+    paused = sample.run(team, "Go", user_id="u1", state={"cart": [1]}, deps="old pool")
+    result = sample.run(team, approve_all(paused), deps="new pool")
+    assert seen == [({"cart": [1]}, "u1", "new pool", "t", paused.run_id)]
+    assert "REFUNDED" in result.content and result.content.count("!") == 1
+
+
+def test_a_task_and_files_that_a_pre_hook_did_not_pass_stay_out_of_later_runs():
+    def guard(ctx, task):
+        if "SECRET" in task:
+            raise Blocked("No.")
+
+    def files(ctx: RunContext):
+        return [file.name for file in ctx.files]
+
+    model = AutoModel()
+    member = Agent("a", tools=[files], hooks=Hooks(pre=[guard]))
+    team = Team("t", [member], mode="swarm", model=model)
+    team.run("SECRET", thread_id="1", files=[File(b"x", "SECRET.txt")])
+    assert team.run("Hello", thread_id="1").status == "completed"
+    assert "SECRET" not in str([request.messages for request in model.requests])

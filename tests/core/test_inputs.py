@@ -5,9 +5,15 @@ import base64
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from support.model_requests import PNG
-from support.teams import delegate, echo, first, text_of
+from support.teams import approve_all, delegate, echo, first, text_of
 
-from teamgraph import File, InvalidInput, RunContext, TeamGraphError
+from teamgraph import (
+    File,
+    InvalidInput,
+    RunContext,
+    TeamGraphError,
+    tool,
+)
 from teamgraph.testing import call
 
 ENCODED = base64.b64encode(PNG).decode()
@@ -138,3 +144,15 @@ def test_a_kind_that_a_member_cannot_take_is_an_error_before_any_request(stage):
     with pytest.raises(TeamGraphError, match="chart"):
         stage.around("route", blind).run("Look", files=[File(PNG, "chart.png")])
     assert stage.server.requests == []
+
+
+def test_a_file_reaches_members_and_tools(stage, setting):
+    @tool(approval=True)
+    def measure(ctx: RunContext) -> str:
+        return f"{ctx.files[0].data == PNG} {ctx.files[0].media_type}"
+
+    team = setting.around(stage.agent("a", first(call("measure"), then="Seen."), tools=[measure]))
+    setting.run(team, approve_all(setting.run(team, "Look", files=[PNG])))
+    assert stage.results("a") == ["True image/png"]
+    for request in stage.requests("a"):
+        assert str(request.body).count(base64.b64encode(PNG).decode()) == 1

@@ -4,7 +4,17 @@ import asyncio
 import itertools
 
 import pytest
-from support.teams import MODES, PATIENCE, add_task, costing, delegate, echo, first, handoff
+from support.teams import (
+    MODES,
+    PATIENCE,
+    add_task,
+    approve_all,
+    costing,
+    delegate,
+    echo,
+    first,
+    handoff,
+)
 
 from teamgraph import DefinitionError, InvalidInput, Limits, ModelError, RunFailed, Usage
 from teamgraph.testing import call
@@ -268,3 +278,49 @@ def test_a_members_failed_requests_are_steps(stage):
         "team", [member], lambda _: delegate("a"), limits=Limits(steps=6, handoffs=None)
     )
     assert measure_of(team.run("Go")) == "steps" and len(stage.server.requests) == 6
+
+
+def test_endless_approvals_stop_at_the_step_limit(stage, setting):
+    worker = stage.agent("w", lambda _: call("pay"), tools=[stage.tool("pay", approval=True)])
+    team = setting.around(worker, limits=Limits(steps=4))
+    result = setting.run(team, "Go")
+    while result.requirements[0].kind == "approval":
+        result = setting.run(team, approve_all(result))
+    assert len(stage.server.requests) == 4 and len(stage.ran) == stage.asked("w")
+    (limit,) = result.requirements
+    assert limit.kind == "limit" and "4 steps" in limit.message
+    stopped = setting.run(team, limit.reject())
+    assert stopped.status == "stopped" and "steps" in stopped.stop_reason
+    stage.check_usage(stopped.usage)
+
+
+def ping_pong(stage):
+    a, b = stage.agent("a", lambda _: handoff("b")), stage.agent("b", lambda _: handoff("a"))
+    return stage.team("inner", [a, b], mode="swarm")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_outer_limit_holds_an_inner_ping_pong(stage, mode):
+    result = stage.around(mode, ping_pong(stage), limits=Limits(handoffs=4)).run("Go")
+    assert [r.arguments["measure"] for r in result.requirements] == ["handoffs"]
+    chosen_outside = mode not in ("pipeline", "broadcast")
+    assert stage.asked("a") + stage.asked("b") == 4 - chosen_outside + 1
+
+
+def test_a_long_ping_pong_meets_no_recursion_limit(stage):
+    limits = Limits(steps=120, handoffs=None, tokens=None, on_limit="stop")
+    result = stage.around("coordinate", ping_pong(stage), limits=limits).run("Go")
+    assert result.status == "stopped" and len(stage.server.requests) == 120
+
+
+def test_endless_thanks_stop_at_the_limit(stage, way):
+    members = [stage.agent("a", lambda _: "Thanks @b"), stage.agent("b", lambda _: "Thanks @a")]
+    result = way(stage.team("team", members, mode="open_table"), "@a go")
+    assert [r.arguments["measure"] for r in result.requirements] == ["handoffs"]
+    assert len(stage.server.requests) == 1 + 12
+
+
+def test_each_run_of_a_thread_has_its_own_budget(stage):
+    worker = stage.agent("a", first(call("look")), tools=[stage.tool("look")])
+    team = stage.around("route", worker, limits=Limits(steps=3, handoffs=1))
+    assert [team.run("Go", thread_id="t").status for _ in range(3)] == ["completed"] * 3

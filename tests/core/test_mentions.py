@@ -60,3 +60,13 @@ def test_only_the_very_start_of_a_message_addresses_it(task):
 @pytest.mark.parametrize("mention", WRITTEN)
 def test_the_rest_of_a_message_has_none_of_the_mention(mention):
     assert after_mention(f" {mention}: *look*", "fact_checker") == "*look*"
+
+
+def test_a_mention_of_oneself_gives_no_turn(stage, way):
+    team = stage.team("team", [stage.agent("a", "I, @a, am done.")], mode="open_table")
+    assert way(team, "@a go").content == "I, @a, am done."
+
+
+def test_a_double_mention_gives_one_turn(stage, way):
+    members = [stage.agent("a", "@b and again @b, @B"), stage.agent("b", "Once.")]
+    assert way(stage.team("team", members, mode="open_table"), "@a @a go").content == "Once."

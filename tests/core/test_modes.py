@@ -1,6 +1,7 @@
 """Each way of working, as the table of modes describes it."""
 
 import itertools
+import re
 
 import pytest
 from support.teams import (
@@ -120,3 +121,24 @@ def test_teams_nest_ten_deep(stage):
     (wanted,) = team.run("Go", thread_id="t").requirements
     assert len(wanted.path) == 11
     assert "pay is done" in restarted(team).resume("t", wanted.approve()).content
+
+
+def test_plain_text_ends_a_swarm(stage, way):
+    members = [stage.agent("a", handoff("b")), stage.agent("b", "Ask @a or @c."), stage.agent("c")]
+    result = way(stage.team("team", members, mode="swarm"), "Go")
+    assert (result.status, result.content) == ("completed", "Ask @a or @c.")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_one_member_is_delegated_to_twice_in_one_reply(stage, nested, way):
+    def work(request):
+        (topic,) = re.findall(r"cats|dogs", str(request.messages[1]))
+        return call("look", item=topic) if len(request.messages) == 2 else echo(request)
+
+    member = stage.agent("a", work, tools=[stage.tool("look")])
+    member = stage.team("inner", [member], mode="pipeline") if nested else member
+    lead = first(delegate(member.name, "cats"), delegate(member.name, "dogs"))
+    team = stage.team("team", [member], lead)
+    result = way(team, "Go", thread_id="t")
+    assert [r.content for r in result.member_responses] == ["look cats done", "look dogs done"]
+    assert team.replay(team.thread("t")).matches and len(stage.ran) == 2

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 
 import pytest
-from pydantic import BaseModel, field_validator
-from support.teams import LEAD_READS, add_task, approve_all, delegate, first, handoff, shown
+from pydantic import BaseModel, create_model, field_validator
+from support.teams import LEAD_READS, add_task, approve_all, delegate, first, handoff, shown, solo
 
-from teamgraph import Hooks, Pipeline, RunFailed, TeamGraphError
+from teamgraph import (
+    Hooks,
+    Pipeline,
+    RunFailed,
+    TeamGraphError,
+)
 from teamgraph.testing import call
 
 
@@ -139,3 +144,17 @@ def test_a_post_hook_changes_the_output_but_cannot_break_it(stage):
     assert team.run("Go", output_schema=Invoice, deps=Invoice(total=1)).output == Invoice(total=1)
     with pytest.raises(RunFailed, match="schema"):
         team.run("Go", output_schema=Invoice, deps="Redacted")
+
+
+def test_an_output_schema_is_the_class_that_was_given_and_not_its_namesake():
+    def positive(number):
+        assert number > 0
+        return number
+
+    checks = {"positive": field_validator("n")(positive)}
+    strict, lax = create_model("Count", n=int, __validators__=checks), create_model("Count", n=int)
+    team = solo(lambda request: '{"n": -1}')
+    for _ in range(2):
+        with pytest.raises(RunFailed):
+            team.run("Go", output_schema=strict)
+        assert type(team.run("Go", output_schema=lax).output) is lax

@@ -114,3 +114,13 @@ def test_each_of_the_teams_own_tools_and_parameters_is_described(stage, mode):
     for function in offered:
         assert function["description"]
         assert all(part["description"] for part in function["parameters"]["properties"].values())
+
+
+def test_the_start_of_each_prompt_stays_the_same_for_caching(stage, sample):
+    worker = stage.agent("worker", first(call("look")), tools=[stage.tool("look")])
+    team = sample.around(worker)
+    sample.run(team, "One")
+    sample.run(team, "Two")
+    one, two, *later = stage.requests("worker")
+    assert two.messages[: len(one.messages)] == one.messages
+    assert all((r.messages[0], r.tools) == (one.messages[0], one.tools) for r in later)

@@ -1,10 +1,20 @@
 """A repeated `run_id` gives the same run, and only for the same request."""
 
+import asyncio
+
 import pytest
 from pydantic import BaseModel
-from support.teams import echo, handoff, restarted
+from support.teams import echo, handoff, restarted, solo
 
-from teamgraph import File, InvalidInput
+from teamgraph import (
+    File,
+    InvalidInput,
+    Limits,
+    RunContext,
+    Stop,
+    tool,
+)
+from teamgraph.testing import call
 
 
 class Count(BaseModel):
@@ -52,3 +62,43 @@ def test_a_run_id_that_answered_a_question_is_refused_for_another_text(stage):
     with pytest.raises(InvalidInput, match="another task"):
         team.run("Blue.", thread_id="t", run_id="r1")
     assert team.run("Blue.", thread_id="t", run_id="r2") == done
+
+
+def put(ctx: RunContext, value: str):
+    ctx.state["k"] = value
+
+
+def test_a_retried_request_leaves_state_and_requirements_alone():
+    team = solo([call("put", value="mine"), "Done."], put)
+    request = {"run_id": "r", "state": {"k": "given"}, "limits": Limits(steps=1)}
+    first, second = team.run("Go", **request), team.run("Go", **request)
+    assert (second.state, second.requirements) == ({"k": "mine"}, first.requirements)
+
+
+@tool(approval=True)
+def pay(ctx: RunContext):
+    return ctx.state.get("k")
+
+
+def test_a_retried_request_undoes_no_stop_and_no_cancel():
+    team = solo([call("put", value="x"), call("pay")], put, pay, stop=Stop.on_tool("put"))
+    assert [team.run("Go", run_id="r").status for _ in range(2)] == ["stopped"] * 2
+    team.cancel(team.run(None, run_id="r").thread_id)
+    assert team.run("Go", run_id="r").status == "cancelled"
+
+
+async def test_a_retried_request_goes_on_with_a_run_whose_caller_left():
+    asked = asyncio.Event()
+
+    async def reply(request):
+        if not asked.is_set():
+            asked.set()
+            await asyncio.Event().wait()
+        return "Done."
+
+    team = solo(reply)
+    first = asyncio.create_task(team.arun("Go", run_id="r"))
+    await asked.wait()
+    first.cancel()
+    await asyncio.wait([first])
+    assert (await team.arun("Go", run_id="r")).content == "Done."

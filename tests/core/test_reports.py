@@ -183,3 +183,15 @@ def test_a_report_in_the_middle_of_a_pipeline_holds_the_rest(stage):
     team = stage.team("team", members, mode="pipeline")
     assert team.run("Go", thread_id="t").status == "paused" and stage.asked("b") == 0
     assert team.run("Red", thread_id="t").content == "B." and "Red it is." in stage.told("b")
+
+
+def test_one_failure_in_a_broadcast_keeps_the_others_work(stage, way):
+    members = [
+        stage.agent("a", "A's."),
+        stage.agent("b", ModelError("Overheated")),
+        stage.agent("c", "C's."),
+    ]
+    result = way(stage.team("team", members, "Merged.", mode="broadcast"), "Go")
+    assert [r.status for r in result.member_responses] == ["finished", "failed", "finished"]
+    assert "Overheated" in result.member_responses[1].error
+    assert all(text in stage.told("team") for text in ("A's.", "C's.", "Overheated", "failed"))

@@ -4,10 +4,17 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.teams import approve_all, first, restarted
+from support.teams import approve_all, delegate, first, restarted
 
-from teamgraph import Rules, StaleDecision, ThreadPaused
-from teamgraph.testing import call
+from teamgraph import (
+    Agent,
+    Rules,
+    RunContext,
+    StaleDecision,
+    Team,
+    ThreadPaused,
+)
+from teamgraph.testing import AutoModel, call
 
 SOON = timedelta(milliseconds=30)
 
@@ -129,3 +136,35 @@ def test_only_approvals_expire(stage):
     with pytest.raises(ThreadPaused):
         team.run("Hi", thread_id="t")
     assert wanted.expires_at is None and team.resume("t", wanted.answer("Paid.")).content == "Paid."
+
+
+def billing(stage, name="billing"):
+    refund = stage.tool("refund", approval=True)
+    return stage.agent(name, first(call("refund", item=name)), tools=[refund])
+
+
+def test_the_outer_never_reaches_every_agent_inside(stage, sample):
+    team = sample.around(billing(stage), rules=Rules(never=["refund"]))
+    result = sample.run(team, "Refund it")
+    assert result.status == "completed" and stage.ran == []
+    assert "never" in stage.results("billing")[0]
+
+
+def test_the_outer_never_reaches_a_guest(stage):
+    wipe = stage.tool("wipe")
+    replies = "Hello.", delegate("guest"), "Done."
+    team = stage.team("team", [stage.agent("a")], *replies, rules=Rules(never=[wipe]))
+    team.run("Hello", thread_id="t")
+    team.thread("t").invite(stage.agent("guest", first(call("wipe")), tools=[wipe]))
+    assert team.run("Wipe it", thread_id="t").status == "completed"
+    assert stage.ran == [] and "never" in stage.results("guest")[0]
+
+
+def put(ctx: RunContext, value: str):
+    ctx.state["k"] = value
+
+
+def test_rules_that_name_no_wait_do_not_shorten_the_teams():
+    member = Agent("a", tools=[put], rules=Rules(ask=["put"]))
+    team = Team("t", [member], mode="swarm", model=AutoModel(), rules=Rules(approval_timeout=None))
+    assert team.run("Go").requirements[0].expires_at is None

@@ -19,9 +19,17 @@ from support.teams import (
     first,
     restarted,
     results_in,
+    solo,
 )
 
-from teamgraph import Hooks, InvalidInput, Limits, RunContext, RunFailed, tool
+from teamgraph import (
+    Hooks,
+    InvalidInput,
+    Limits,
+    RunContext,
+    RunFailed,
+    tool,
+)
 from teamgraph.state.user_state import changes_between
 from teamgraph.testing import call
 
@@ -254,3 +262,20 @@ def test_writes_of_a_cancelled_runs_finished_calls_are_kept(stage):
     team.run("Go", thread_id="t")
     team.cancel("t")
     assert team.run("Hello", thread_id="t").state == {"cart": ["hat"]}
+
+
+def put(ctx: RunContext, value: str):
+    ctx.state["k"] = value
+
+
+@tool(approval=True)
+def pay(ctx: RunContext):
+    return ctx.state.get("k")
+
+
+def test_a_call_that_waited_for_approval_sees_what_its_sibling_wrote():
+    team = solo(
+        [call("put", value="old"), [call("put", value="new"), call("pay")], "Done."], put, pay
+    )
+    result = team.resume("1", team.run("Go", thread_id="1").requirements[0].approve())
+    assert (team.thread("1").steps()[-2].output, result.state) == ("new", {"k": "new"})

@@ -1,12 +1,23 @@
 """Stop conditions end a run early, and `run(None)` goes on from there."""
 
+import asyncio
+import contextlib
 import time
 
 import pytest
 from support.teams import delegate, first, handoff, restarted, shown
 
-from teamgraph import RunFailed, Stop
-from teamgraph.testing import call
+from teamgraph import (
+    Agent,
+    RunContext,
+    RunFailed,
+    Stop,
+    Team,
+    TeamGraphError,
+    tool,
+)
+from teamgraph.models import Reply
+from teamgraph.testing import AutoModel, call
 
 
 def pipeline(stage, stop):
@@ -124,3 +135,55 @@ def test_calls_in_flight_finish_when_a_parallel_member_stops_the_run(stage):
             gate.open()
     assert event.type == "run_stopped" and stage.asked("slow") == 1
     assert team.run(None, thread_id="t").content == "Merged." and stage.ran == ["nap"]
+
+
+@pytest.mark.parametrize("place", ["task", "reasoning", "plan", "tool result", "nested team"])
+def test_a_stop_word_counts_only_when_a_member_says_it(stage, place):
+    def word(here):
+        return "HALT" if place == here else "fine"
+
+    thinker = stage.agent(
+        "thinker",
+        call("look"),
+        Reply("Thought.", reasoning=word("reasoning")),
+        tools=[stage.tool("look", word("tool result"))],
+        reasoning=stage.model("planner", f"1. {word('plan')}"),
+    )
+    insiders = [stage.agent("x", word("nested team")), stage.agent("y", "Inner answer.")]
+    members = [thinker, stage.team("inner", insiders, mode="pipeline"), stage.agent("last", "End.")]
+    team = stage.team("team", members, mode="pipeline", stop=Stop.on_text("HALT"))
+    result = team.run(f"Say {word('task')} when done")
+    assert (result.status, result.content) == ("completed", "End.")
+
+
+@tool(approval=True)
+def pay(ctx: RunContext):
+    return ctx.state.get("k")
+
+
+@pytest.mark.parametrize("delay", range(0, 30, 2))
+async def test_a_decision_may_race_the_stop_of_a_nested_team(delay):
+    deciding = []
+
+    async def decide(requirement):
+        for _ in range(delay):
+            await asyncio.sleep(0)
+        with contextlib.suppress(TeamGraphError):
+            await team.aresume("1", requirement.approve())
+
+    async def enough(progress):
+        if progress.members and not deciding:
+            deciding.append(asyncio.create_task(decide(team.thread("1").requirements[0])))
+        return bool(progress.members)
+
+    async def slow():
+        await asyncio.sleep(0.02)
+
+    members = [Agent("a", tools=[pay]), Agent("b", tools=[slow])]
+    inner = Team("in", members, mode="broadcast", model=AutoModel(), stop=Stop.when(enough))
+    team = Team("t", [inner], model=AutoModel())
+    result = await team.arun("Go", thread_id="1")
+    if result.requirements:
+        result = await team.aresume("1", result.requirements[0].approve())
+    await asyncio.gather(*deciding)
+    assert result.status == "completed"

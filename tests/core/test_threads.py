@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from support.teams import approve_all, delegate, first, handoff, restarted
+from support.teams import approve_all, delegate, first, handoff, restarted, solo
 
 from teamgraph import (
     Coordinate,
@@ -13,9 +13,11 @@ from teamgraph import (
     ModelError,
     RunFailed,
     StaleDecision,
+    TeamGraphError,
     ThreadNotFound,
     ThreadPaused,
 )
+from teamgraph.checkpoints import store
 from teamgraph.testing import call
 
 
@@ -233,3 +235,20 @@ def test_a_deleted_threads_id_starts_afresh(stage, team):
     with pytest.raises(StaleDecision):
         team.resume("t", *old)
     assert "Old task" not in stage.told("team") + stage.told("a")
+
+
+def test_a_store_in_memory_keeps_a_chat_whose_id_it_made_up(monkeypatch):
+    monkeypatch.setattr(store, "UNNAMED_IN_MEMORY", 5)
+    team = solo(lambda request: "Done.")
+    chat, passing = (team.run("Hello").thread_id for _ in range(2))
+    team.run("Again", thread_id=chat)
+    for _ in range(20):
+        team.run("Hello")
+    kept = [thread.id for thread in team.threads()]
+    assert chat in kept and passing not in kept
+
+
+def test_waiting_for_a_thread_that_nothing_runs_is_an_error():
+    team = solo(["Done."])
+    with pytest.raises(TeamGraphError, match=r"run\(None\)"):
+        team.thread(team.run("Go").thread_id).fork(0).wait()

@@ -3,6 +3,7 @@
 import array
 import collections
 import dataclasses
+import datetime
 import itertools
 import json
 import math
@@ -19,7 +20,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pydantic import BaseModel, Field, SecretStr
+from support.teams import echo
 from support.tool_calls import told
+
+from teamgraph.testing import call
 
 MANY = list(range(2000))
 TABLE = {"columns": ["n"], "rows": [[n] for n in MANY]}
@@ -132,3 +136,32 @@ def test_what_cannot_fit_says_that_it_was_cut(make):
         return make()
 
     assert "left out" in told(look)[-80:]
+
+
+def circular():
+    (loop := []).append(loop)
+    return loop
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (lambda: {"on": datetime.date(2030, 1, 2), 3: {4}}, "2030-01-02"),
+        (object, "object"),
+        (lambda: b"\xff\x00bytes", "bytes"),
+        (lambda: "nul\x00 lone\ud800", "lone"),
+        (lambda: [float("nan"), 10**30], str(10**30)),
+        (circular, "["),
+        (lambda: None, ""),
+        (lambda: "0123456789" * 1_000_000, "cut"),
+    ],
+    ids=["date", "object", "bytes", "bad text", "numbers", "circular", "none", "10 MB"],
+)
+def test_whatever_a_tool_returns_is_converted_or_cut(stage, value, text):
+    model = stage.model("a", call("get"), "Got it.", window=128_000)
+    team = stage.around("route", stage.agent("a", model=model, tools=[stage.tool("get", value)]))
+    assert team.run("Go", thread_id="t").content == "Got it." and stage.asked("a") == 2
+    assert text in stage.results("a")[0] and not stage.results("a")[0].startswith("Error")
+    stage.model("a", echo)
+    assert team.replace().run("Again", thread_id="t").status == "completed"
+    assert "tool" in [step.kind for step in team.thread("t").steps()]

@@ -20,11 +20,18 @@ import pytest
 
 from teamgraph import Agent, Team, Usage, tool
 from teamgraph.models import Reply
-from teamgraph.testing import call
+from teamgraph.testing import ScriptedModel, call
 
 MODES = ("coordinate", "route", "broadcast", "tasks", "pipeline", "swarm", "open_table")
 LEAD_READS = ("coordinate", "broadcast", "tasks")
 PATIENCE = 15
+
+
+def solo(replies, *tools, **options):
+    """A team of one agent on a scripted model."""
+    return Team(
+        "t", [Agent("a", tools=tools)], mode="swarm", model=ScriptedModel(replies), **options
+    )
 
 
 def delegate(member, task="Do your part"):

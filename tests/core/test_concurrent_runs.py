@@ -1,12 +1,11 @@
-"""Threads keep apart, and streams tell each thing once."""
+"""Runs at the same time, or one inside another, keep apart."""
 
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.model_server import Raw
-from support.teams import delegate, echo, first, shown
+from support.teams import first, shown
 
 from teamgraph import RunContext, ThreadBusy
 from teamgraph.testing import call
@@ -44,52 +43,6 @@ def test_a_second_run_on_a_running_thread_is_busy(stage, sample):
         gate.open()
     assert running.result().status == "completed" and stage.asked("a") == 1
     assert "Second" not in str(team.thread("t").messages)
-
-
-@pytest.mark.parametrize("nested", [False, True])
-def test_one_member_is_delegated_to_twice_in_one_reply(stage, nested, way):
-    def work(request):
-        (topic,) = re.findall(r"cats|dogs", str(request.messages[1]))
-        return call("look", item=topic) if len(request.messages) == 2 else echo(request)
-
-    member = stage.agent("a", work, tools=[stage.tool("look")])
-    member = stage.team("inner", [member], mode="pipeline") if nested else member
-    lead = first(delegate(member.name, "cats"), delegate(member.name, "dogs"))
-    team = stage.team("team", [member], lead)
-    result = way(team, "Go", thread_id="t")
-    assert [r.content for r in result.member_responses] == ["look cats done", "look dogs done"]
-    assert team.replay(team.thread("t")).matches and len(stage.ran) == 2
-
-
-def chunk(text):
-    return {"choices": [{"index": 0, "delta": {"content": text}}]}
-
-
-def test_a_cancel_in_the_middle_of_a_nested_stream(stage, setting):
-    gate = stage.gate()
-    stalls = Raw([chunk("Half "), gate.hold, chunk("more")], cut=True)
-    worker = stage.agent("a", call("look"), stalls, "Whole.", tools=[stage.tool("look")])
-    team = setting.around(worker)
-    events = []
-    for event in team.stream("Go", thread_id="t", events="all"):
-        events.append(event)
-        if event.content == "Half ":
-            asked = len(stage.server.requests)
-            team.cancel("t")
-    assert [e.type for e in events if e.type.startswith("run_")] == ["run_started", "run_cancelled"]
-    assert events[-1].result.status == "cancelled" and len(stage.server.requests) == asked
-    assert events[-1].result.usage.total_tokens >= stage.server.usage.total_tokens
-    assert "Whole." in setting.run(team, None).content and stage.ran == ["look"]
-
-
-@pytest.mark.parametrize("level", ["content", "team", "all"])
-def test_a_routed_answer_arrives_once_with_its_author(stage, level):
-    inner = stage.around("route", stage.agent("a", "One two three."), name="inner")
-    events = list(stage.around("route", inner).stream("Go", events=level))
-    pieces = [event for event in events if event.content]
-    assert [piece.content for piece in pieces] == ["One ", "two ", "three."]
-    assert {piece.path for piece in pieces} == {("team", "inner", "a")}
-    assert shown(events) == events[-1].result.content
 
 
 def test_sync_runs_work_twice_inside_a_running_loop(stage):

@@ -1,57 +1,11 @@
 """Every request is valid, and tells each agent what it needs and no more."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.teams import PATIENCE, echo, first, handoff, restarted, results_in
+from support.teams import echo, handoff, restarted, results_in
 
-from teamgraph import Limits
 from teamgraph.testing import call
-
-
-@pytest.mark.parametrize("order", [1, -1], ids=["tool first", "handoff first"])
-@pytest.mark.parametrize("guarded", [False, True])
-def test_a_tool_call_beside_a_handoff_runs_and_is_passed_on(stage, order, guarded, way):
-    look = stage.tool("look", "The code is 7Q4.", approval=guarded)
-    a = stage.agent("a", [call("look"), handoff("b")][::order], tools=[look])
-    team = stage.team("team", [a, stage.agent("b", "Thanks.")], mode="swarm")
-    result = way(team, "Go", thread_id="t")
-    if guarded:
-        assert stage.asked("b") == 0
-        result = way(restarted(team), result.requirements[0].approve(), thread_id="t")
-    assert result.content == "Thanks." and stage.ran == ["look"]
-    assert "The code is 7Q4." in stage.told("b")
-
-
-def test_of_two_handoffs_the_first_is_taken_and_counted(stage, way):
-    a = stage.agent("a", [handoff("b"), handoff("c")], "Back again.")
-    b = stage.agent("b", "From b.")
-    team = stage.team("team", [a, b, stage.agent("c")], mode="swarm", limits=Limits(handoffs=1))
-    assert way(team, "Go", thread_id="t").content == "From b."
-    assert way(team, "@a again", thread_id="t").content == "Back again."
-    taken, refused = stage.results("a")
-    assert "not taken" in refused.lower() and "not taken" not in taken.lower()
-    assert stage.asked("c") == 0
-
-
-def test_after_a_cancel_the_model_hears_what_was_done_and_what_was_cut_off(stage, setting):
-    gate = stage.gate()
-    tools = [stage.tool("quick", "Quick result."), stage.tool("slow", gate.hold)]
-    worker = stage.agent("worker", [call("quick"), call("slow")], "Noted.", tools=tools)
-    team = setting.around(worker)
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(setting.run, team, "Do both")
-        gate.reached()
-        next(e for e in team.thread("t").events(follow=True) if e.type == "tool_completed")
-        assert team.cancel("t")
-        assert running.result(PATIENCE).status == "cancelled"
-
-    assert setting.run(team, "What happened?").status == "completed"
-
-    told = stage.told("worker")
-    assert "Quick result." in told and "slow" in told and "cut off" in told.lower()
-    assert sorted(stage.ran) == ["quick", "slow"]
 
 
 @pytest.mark.parametrize("window", range(500, 1700, 100))
@@ -126,13 +80,3 @@ def test_no_later_step_shows_in_a_forks_prompts(stage, sample):
     assert "look early done" in result.content
     for request in stage.server.requests[before:]:
         assert not any(late in str(request.messages) for late in ("Late", '"late', "look late"))
-
-
-def test_the_start_of_each_prompt_stays_the_same_for_caching(stage, sample):
-    worker = stage.agent("worker", first(call("look")), tools=[stage.tool("look")])
-    team = sample.around(worker)
-    sample.run(team, "One")
-    sample.run(team, "Two")
-    one, two, *later = stage.requests("worker")
-    assert two.messages[: len(one.messages)] == one.messages
-    assert all((r.messages[0], r.tools) == (one.messages[0], one.tools) for r in later)

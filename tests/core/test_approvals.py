@@ -6,28 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support.teams import add_task, approve_all, delegate, echo, first, restarted
 
-from teamgraph import Limits, Rules, StaleDecision, ThreadPaused
+from teamgraph import (
+    Limits,
+    StaleDecision,
+    ThreadPaused,
+)
 from teamgraph.testing import call
-
-# The nested team of the tests below, as another process builds it.
-APPROVER = """
-import json
-from teamgraph import StaleDecision
-@tool(approval=True)
-def refund(item: str = "") -> object:
-    print("ran", item)
-    return "refunded"
-billing = Agent("billing", model="openai:billing", tools=[refund])
-inner = Team("inner", [billing], mode="route", model="openai:inner")
-middle = Team("middle", [inner], mode="tasks", model="openai:middle")
-team = Team("team", [middle], model="openai:team", store=store)
-team.thread("t").steps()
-print("ready", flush=True)
-try:
-    print(team.resume("t", json.loads(input())).status)
-except StaleDecision:
-    print("stale")
-"""
 
 
 def billing(stage, name="billing"):
@@ -52,6 +36,27 @@ def test_an_approved_call_runs_once_and_nobody_is_asked_again(stage, setting):
     readers = sum(mode in ("coordinate", "broadcast", "tasks") for mode in setting.modes)
     assert len(stage.server.requests) == before + 1 + readers
     stage.check_usage(result.usage)
+
+
+# The nested team of the tests below, as another process builds it.
+APPROVER = """
+import json
+from teamgraph import StaleDecision
+@tool(approval=True)
+def refund(item: str = "") -> object:
+    print("ran", item)
+    return "refunded"
+billing = Agent("billing", model="openai:billing", tools=[refund])
+inner = Team("inner", [billing], mode="route", model="openai:inner")
+middle = Team("middle", [inner], mode="tasks", model="openai:middle")
+team = Team("team", [middle], model="openai:team", store=store)
+team.thread("t").steps()
+print("ready", flush=True)
+try:
+    print(team.resume("t", json.loads(input())).status)
+except StaleDecision:
+    print("stale")
+"""
 
 
 def test_two_new_processes_approve_a_deep_call_at_once(stage):
@@ -208,18 +213,10 @@ def test_a_guarded_call_that_timed_out_needs_a_new_decision(stage, sample):
     assert stage.ran == ["pay"]
 
 
-def test_the_outer_never_reaches_every_agent_inside(stage, sample):
-    team = sample.around(billing(stage), rules=Rules(never=["refund"]))
-    result = sample.run(team, "Refund it")
-    assert result.status == "completed" and stage.ran == []
-    assert "never" in stage.results("billing")[0]
-
-
-def test_the_outer_never_reaches_a_guest(stage):
-    wipe = stage.tool("wipe")
-    replies = "Hello.", delegate("guest"), "Done."
-    team = stage.team("team", [stage.agent("a")], *replies, rules=Rules(never=[wipe]))
-    team.run("Hello", thread_id="t")
-    team.thread("t").invite(stage.agent("guest", first(call("wipe")), tools=[wipe]))
-    assert team.run("Wipe it", thread_id="t").status == "completed"
-    assert stage.ran == [] and "never" in stage.results("guest")[0]
+def test_only_the_edited_call_runs_and_the_model_is_told(stage, sample):
+    refund = stage.tool("refund", "Sent.", approval=True)
+    team = sample.around(stage.agent("a", first(call("refund", item="900")), tools=[refund]))
+    (wanted,) = sample.run(team, "Go").requirements
+    sample.run(team, wanted.approve({"item": "90"}))
+    assert stage.ran == ["refund:90"]
+    assert all(word in stage.results("a")[0] for word in ("edited", '"90"', "Sent."))

@@ -1,1 +1,0 @@
-from support.teams import sample, setting, stage, way  # noqa: F401
