@@ -23,13 +23,13 @@ from teamgraph.runs.request import RunOptions, RunRequest, Task, identifier
 from teamgraph.runs.start import admit
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.definition import Instructions, ModelSource, Tools
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import HandoffMap, Mode
+from teamgraph.spec.options import Instructions, ModelSource, Tools
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
-from teamgraph.spec.team import TeamSpec
+from teamgraph.spec.team import TeamOptions, TeamSpec
 from teamgraph.state.events import Event, Level
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
@@ -78,7 +78,8 @@ class Team(TeamSpec):
     """
 
     store: Location | Store
-    _place: Location | Store
+    store_location: Location | Store
+    """`store`, with a relative path resolved as it was when the team was built."""
     _bound: BoundTeam
 
     def __init__(
@@ -103,19 +104,38 @@ class Team(TeamSpec):
         knowledge: Any = None,
         store: Location | Store = None,
     ) -> None:
-        self._define_team({k: v for k, v in locals().items() if k != "self"}, mode_of(mode))
-        self._set(store=store, _place=store, _bound=(seats := BoundTeam(self)))
+        options = TeamOptions(
+            name=name,
+            members=members,
+            mode=mode,
+            model=model,
+            lead=lead,
+            role=role,
+            instructions=instructions,
+            tools=tools,
+            reasoning=reasoning,
+            handoffs=handoffs,
+            limits=limits,
+            rules=rules,
+            stop=stop,
+            history=history,
+            hooks=hooks,
+            memory=memory,
+            knowledge=knowledge,
+            store=store,
+        )
+        super().__init__(options, mode_of(mode))
+        self._bound = BoundTeam(self)
         if self.lead or model is not None:  # any other may yet take the model of an outer team
-            seats.check_models()
-        if store is not None and not isinstance(store, Store):
-            # A relative path means the folder of today, not of the first run.
-            db = driver_for(store)
-            self._set(_place=db.name if db.dialect == "sqlite" and store != ":memory:" else store)
+            self._bound.check_models()
+        self.store = store
+        self.store_location = _absolute(store)
+        self._freeze()
 
     @cached_property
     def storage(self) -> Store:
         """The open store. Give it as another team's `store` to share threads held in memory."""
-        return Store.at(self._place)
+        return Store.at(self.store_location)
 
     @cached_property
     def bound(self) -> BoundTeam:
@@ -278,7 +298,7 @@ class Team(TeamSpec):
         """What the team and its agents remember of one user: list, add, share and delete."""
         from teamgraph.recall.memory import Memories
 
-        agents = [part.name for _, part in self.walk() if isinstance(part, Agent) and part.memory]
+        agents = [part.name for _, part in self.walk() if part.as_agent and part.memory]
         user_id = identifier("user_id", user_id)
         return Memories(self.storage.db, team=self.name, agents=agents, user_id=user_id)
 
@@ -315,6 +335,15 @@ class Team(TeamSpec):
         from teamgraph.views.drawing import mime_bundle
 
         return mime_bundle(self._bound)
+
+
+def _absolute(store: Location | Store) -> Location | Store:
+    """A relative path starts at today's working folder, not at that of the first run."""
+    if store is None or isinstance(store, Store):
+        return store
+    db = driver_for(store)
+    is_file = db.dialect == "sqlite" and store != ":memory:"
+    return db.name if is_file else store
 
 
 def _id(thread_id: object) -> str:

@@ -15,7 +15,7 @@ from teamgraph.cli.output import short_path
 from teamgraph.cli.python_teams import python_team
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.library.defaults import with_default_model
-from teamgraph.spec.definition import loosely
+from teamgraph.spec.names import loosely
 from teamgraph.team import Team
 
 TEAM_FILES = (".yaml", ".yml", ".json")

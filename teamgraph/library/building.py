@@ -12,7 +12,8 @@ from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import Definition, ModelSource, is_factory
+from teamgraph.spec.base import Definition
+from teamgraph.spec.options import ModelSource, is_factory
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.team import Team

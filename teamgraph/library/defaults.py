@@ -3,7 +3,7 @@
 from teamgraph.errors import DefinitionError
 from teamgraph.models.default import WHAT_TO_SET, DefaultModel
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import Definition
+from teamgraph.spec.base import Definition
 from teamgraph.spec.team import TeamSpec
 from teamgraph.team import Team
 

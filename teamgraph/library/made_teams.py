@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError
-from teamgraph.spec.definition import ModelSource
+from teamgraph.spec.options import ModelSource
 from teamgraph.state.values import Json, from_json
 from teamgraph.team import Team
 

@@ -17,8 +17,8 @@ from teamgraph.library.trust import runs_command, store_without_secrets
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback, resolve_model
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import is_factory
 from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import CATEGORIES
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.team import TeamSpec
@@ -46,7 +46,7 @@ class Saver:
         path = f"{above}/{part.name}" if above else part.name
         data: Json = {}
         for option in sorted(part.given, key=_ORDER.index):
-            value = part.given[option]
+            value: Any = dict(part.given)[option]
             if value is None or value is False or (isinstance(value, str | tuple) and not value):
                 continue
             if isinstance(value, DefaultModel):  # whoever loads the file has their own
@@ -65,14 +65,14 @@ class Saver:
         return data
 
     def _option(self, part: Part, option: str, path: str) -> Any:
-        value = part.given[option]
+        value = dict(part.given)[option]
         try:
             if option in ("instructions", "tools", "members") and is_factory(value):
                 return {"import": _reference(value)}
             if option == "rules":
                 return _rules(part)
             if option == "store" and isinstance(value, str | os.PathLike):
-                value = getattr(part, "_place", value)  # as it was resolved when the team was built
+                value = getattr(part, "store_location", value)
             return getattr(self, f"_write_{option}", storable)(value)
         except DefinitionError as error:
             raise DefinitionError(f"`{option}` of {path!r} cannot be saved: {error}") from error
@@ -205,7 +205,10 @@ def _tool_entry(source: str | Json, options: Json) -> str | Json:
 def _rules(part: Part) -> Json:
     tools = part.tools if isinstance(part, Agent) else part.all_tools()
     known = CATEGORIES | {name for each in tools for name in (each.name, each.category)}
-    data = _changed(part.rules)
+    data: Json = {"ask": part.rules.ask, "never": part.rules.never}
+    data = {verdict: names for verdict, names in data.items() if names}
+    if part.rules.is_timeout_given:
+        data["approval_timeout"] = part.rules.approval_timeout
     for verdict in data.keys() & {"ask", "never"}:
         # A plain name is checked for spelling. One that came from a tool may be nobody's here.
         data[verdict] = [n if type(n) is str or n in known else {"tool": n} for n in data[verdict]]

@@ -16,7 +16,8 @@ from teamgraph.models.default import DefaultModel, default_model
 from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import templates
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import ModelSource, find_name, first_clash, loosely
+from teamgraph.spec.names import find_name, first_clash, loosely
+from teamgraph.spec.options import ModelSource
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, storable, to_json

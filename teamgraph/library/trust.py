@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from teamgraph.library.document import TeamFileError
 from teamgraph.models.base import Model
@@ -62,7 +61,8 @@ def guarded_against_leaks(team: Team) -> Team:
         return team
     if all(team.rules.asks(tool) or team.rules.forbids(tool) for tool in fetches):
         return team
-    return team.replace(rules=replace(team.rules, ask=[*team.rules.ask, _FETCHING]))
+    rules = team.rules.with_names([*team.rules.ask, _FETCHING], team.rules.never)
+    return team.replace(rules=rules)
 
 
 def _reads_private_things(team: Team) -> bool:

@@ -14,8 +14,9 @@ from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import first_clash, instructions_text
 from teamgraph.spec.limits import Limits
+from teamgraph.spec.names import first_clash
+from teamgraph.spec.options import instructions_text
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
 from teamgraph.state.values import USER, Json, Path

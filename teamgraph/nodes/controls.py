@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from teamgraph.nodes.clearance import Refused
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.prompts import templates
-from teamgraph.spec.definition import find_name
+from teamgraph.spec.names import find_name
 from teamgraph.state.tree import Call
 
 

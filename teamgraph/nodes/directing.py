@@ -8,8 +8,8 @@ from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended
 from teamgraph.nodes.turns import abandon, begin, finish, next_hop, open_turn, run_schema
 from teamgraph.prompts import templates
-from teamgraph.spec.definition import find_name
 from teamgraph.spec.mode import Answer, Assign, Move, Work, mentions
+from teamgraph.spec.names import find_name
 from teamgraph.state.keys import parent
 from teamgraph.state.records import Terms
 from teamgraph.state.tree import Delegation, Outcome, Turn

@@ -10,7 +10,7 @@ from teamgraph.prompts.frame import LAYOUT, Frame, frame_of
 from teamgraph.prompts.history import own_turns_backward
 from teamgraph.prompts.system import Prompt
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.definition import instructions_text
+from teamgraph.spec.options import instructions_text
 from teamgraph.state.tree import Turn
 
 

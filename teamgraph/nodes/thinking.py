@@ -14,7 +14,7 @@ from teamgraph.nodes.reply_checks import goes_in_circles, is_plain_pass, written
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.turns import begin, finish, next_hop, next_reply_key, open_turn, run_schema
 from teamgraph.prompts import templates
-from teamgraph.spec.definition import find_name
+from teamgraph.spec.names import find_name
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.records import Terms
 from teamgraph.state.tree import Call, ModelReply, Turn

@@ -7,7 +7,7 @@ from teamgraph.errors import InvalidInput, StaleDecision, suggest
 from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.nodes.user_input import Secrets, hold_secrets
 from teamgraph.runs.answers import stored_arguments
-from teamgraph.spec.definition import find_name, first_clash
+from teamgraph.spec.names import find_name, first_clash
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.tree import Ask
 from teamgraph.state.values import Json, to_text

@@ -9,9 +9,10 @@ from teamgraph.errors import DefinitionChanged, DefinitionError, TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.setup import describe
 from teamgraph.spec.agent import Agent
+from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.definition import Definition, is_factory
 from teamgraph.spec.handoffs import default_edges
+from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, list_tools
@@ -41,7 +42,7 @@ async def cast(
 
 
 def _varies(part: Any) -> bool:
-    parts = (p for _, p in part.walk()) if isinstance(part, TeamSpec) else [part]
+    parts = (p for _, p in part.walk())
     return any(is_factory(p.given.get(option)) for p in parts for option in ("members", "tools"))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import Definition
+from teamgraph.spec.base import Definition
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json, digest, storable, to_bytes
 
@@ -19,7 +19,11 @@ def describe(part: Agent | TeamSpec) -> Json:
     if part.given["rules"]:
         wait = part.rules.approval_timeout
         seconds = None if wait is None else wait.total_seconds()
-        described["rules"] = vars(part.rules) | {"approval_timeout": seconds}
+        described["rules"] = {
+            "ask": part.rules.ask,
+            "never": part.rules.never,
+            "approval_timeout": seconds,
+        }
     described["memory"] = part.memory
     if isinstance(part, Agent):
         described["tools"] = [tool.name for tool in part.tools]

@@ -1,25 +1,34 @@
 """One agent."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.definition import (
-    Definition,
+from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.options import (
     Instructions,
     ModelSource,
+    SharedOptions,
     Tools,
     instructions_text,
     read_tools,
 )
-from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.output import OutputSchema
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.tool import Tool
 
 
+class AgentOptions(SharedOptions):
+    """The arguments of `Agent`."""
+
+    output_schema: Any
+
+
 class Agent(Definition):
-    """A model with instructions and tools. It can sit in any number of teams.
+    """A model with instructions and tools. It can be in any number of teams.
 
     Args:
         name: What leads, other members and people call it.
@@ -33,8 +42,12 @@ class Agent(Definition):
         hooks: Run around each of its turns and tool calls.
         memory: Remember facts of its own, across threads and teams.
         knowledge: `Knowledge([paths])`, a LangChain retriever, or a list of these.
+
+    Example:
+        writer = Agent("writer", role="Drafts replies", tools=[look_up])
     """
 
+    given: AgentOptions
     instructions: str | Callable[[RunContext], Any]
     tools: tuple[Tool, ...]
     output_schema: Any
@@ -56,17 +69,35 @@ class Agent(Definition):
         memory: bool = False,
         knowledge: Any = None,
     ) -> None:
-        self._define({key: value for key, value in locals().items() if key != "self"})
-        known_tools, is_dynamic = read_tools(tools, name)
-        self._set(
-            instructions=instructions
-            if callable(instructions)
-            else instructions_text(instructions),
-            tools=known_tools,
-            is_dynamic=is_dynamic,
+        options = AgentOptions(
+            name=name,
+            role=role,
+            instructions=instructions,
+            model=model,
+            tools=tools,
+            rules=rules,
             output_schema=output_schema,
-            output=None if output_schema is None else OutputSchema.of(output_schema),
             reasoning=reasoning,
+            hooks=hooks,
+            memory=memory,
+            knowledge=knowledge,
         )
-        if not is_dynamic:
-            self.rules.check_names(name, known_tools)
+        super().__init__(options)
+        self.tools, self.is_dynamic = read_tools(tools, name)
+        if callable(instructions):
+            self.instructions = instructions
+        else:
+            self.instructions = instructions_text(instructions)
+        self.output_schema = output_schema
+        self.output = None if output_schema is None else OutputSchema.of(output_schema)
+        self.reasoning = reasoning
+        if not self.is_dynamic:
+            self.rules.check_names(name, self.tools)
+        self._freeze()
+
+    @property
+    def as_agent(self) -> Agent:
+        return self
+
+    def all_tools(self) -> Iterator[Tool]:
+        return iter(self.tools)

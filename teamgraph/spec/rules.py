@@ -3,8 +3,9 @@
 import functools
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
+from enum import Enum
 from typing import Any
 
 from teamgraph.errors import DefinitionError, suggest
@@ -13,7 +14,7 @@ from teamgraph.spec.tool import Tool
 ALWAYS_ASK = frozenset({"payment", "password", "send", "delete"})
 CATEGORIES = ALWAYS_ASK | {"new_site", "submit_form"}
 RECALL_TOOLS = frozenset({"remember", "forget", "search_knowledge"})
-_USUAL_WAIT = timedelta(minutes=30)
+DEFAULT_APPROVAL_TIMEOUT = timedelta(minutes=30)
 _log = logging.getLogger("teamgraph")
 
 
@@ -21,7 +22,13 @@ class _ToolName(str):
     """A name that was taken from the tool itself, so cannot be misspelt."""
 
 
-@dataclass(frozen=True)
+class NotGiven(Enum):
+    """The default of an argument for which `None` has a meaning of its own."""
+
+    NOT_GIVEN = "not given"
+
+
+@dataclass(frozen=True, init=False)
 class Rules:
     """Rules over tool names and categories. Those of enclosing teams add up, and only tighten.
 
@@ -30,24 +37,27 @@ class Rules:
         never: These do not run, whatever is approved. To name a tool that no member has, such as
             a guest's, give the tool itself.
         approval_timeout: How long an approval waits before its call is skipped. `None` is for ever.
+            The shortest that any enclosing rules give applies, and 30 minutes if none gives one.
+
+    Example:
+        Rules(ask=["refund"], never=["delete"], approval_timeout=timedelta(hours=8))
     """
 
-    ask: Sequence[Any] = ()
-    never: Sequence[Any] = ()
-    approval_timeout: timedelta | None = _USUAL_WAIT
+    ask: Sequence[str]
+    never: Sequence[str]
+    approval_timeout: timedelta | None
+    is_timeout_given: bool = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        for verdict in ("ask", "never"):
-            given = getattr(self, verdict)
-            entries = given if isinstance(given, list | tuple | set | frozenset) else [given]
-            object.__setattr__(self, verdict, tuple(map(_name_of, entries)))
-        timeout: object = self.approval_timeout
-        if isinstance(timeout, int | float):
-            object.__setattr__(self, "approval_timeout", timeout := timedelta(seconds=timeout))
-        if timeout is not None and not (isinstance(timeout, timedelta) and timeout >= timedelta()):
-            raise DefinitionError(
-                f"approval_timeout must be a timedelta that is not negative, or None: {timeout!r}."
-            )
+    def __init__(
+        self,
+        ask: Sequence[Any] = (),
+        never: Sequence[Any] = (),
+        approval_timeout: timedelta | float | NotGiven | None = NotGiven.NOT_GIVEN,
+    ) -> None:
+        object.__setattr__(self, "ask", _rule_names(ask))
+        object.__setattr__(self, "never", _rule_names(never))
+        object.__setattr__(self, "approval_timeout", _read_timeout(approval_timeout))
+        object.__setattr__(self, "is_timeout_given", not isinstance(approval_timeout, NotGiven))
 
     def asks(self, tool: Tool) -> bool:
         return tool.name in self.ask or tool.category in self.ask
@@ -57,8 +67,15 @@ class Rules:
 
     def unchecked(self) -> "Rules":
         """The same rules, for tools that differ from run to run and so may be absent."""
-        ask, never = ([_ToolName(name) for name in names] for names in (self.ask, self.never))
-        return Rules(ask, never, self.approval_timeout)
+        ask = [_ToolName(name) for name in self.ask]
+        never = [_ToolName(name) for name in self.never]
+        return self.with_names(ask, never)
+
+    def with_names(self, ask: Sequence[str], never: Sequence[str]) -> "Rules":
+        """Rules with these names, and the same timeout, given or not."""
+        if self.is_timeout_given:
+            return Rules(ask, never, self.approval_timeout)
+        return Rules(ask, never)
 
     def check_names(self, owner: str, tools: Iterable[Tool]) -> None:
         """Refuse a rule that matches nothing: a misspelt one would silently guard nothing."""
@@ -118,9 +135,31 @@ def _warn_once(owner: str, name: str) -> None:
 
 
 def approval_wait(rules: Iterable[Rules]) -> timedelta | None:
-    """The shortest wait that any of these rules chose, or else the usual one."""
-    chosen = [r.approval_timeout for r in rules if r.approval_timeout is not _USUAL_WAIT]
-    return min((w for w in chosen if w is not None), default=None) if chosen else _USUAL_WAIT
+    """The shortest timeout that any of these rules gives, or else the default one."""
+    given = [each.approval_timeout for each in rules if each.is_timeout_given]
+    if not given:
+        return DEFAULT_APPROVAL_TIMEOUT
+    return min((timeout for timeout in given if timeout is not None), default=None)
+
+
+def _read_timeout(timeout: object) -> timedelta | None:
+    if timeout is None:
+        return None
+    if isinstance(timeout, NotGiven):
+        return DEFAULT_APPROVAL_TIMEOUT
+    if isinstance(timeout, int | float):
+        timeout = timedelta(seconds=timeout)
+    if not isinstance(timeout, timedelta) or timeout < timedelta():
+        raise DefinitionError(
+            f"approval_timeout must be a timedelta that is not negative, or None: {timeout!r}."
+        )
+    return timeout
+
+
+def _rule_names(given: object) -> tuple[str, ...]:
+    if isinstance(given, list | tuple | set | frozenset):
+        return tuple(map(_name_of, given))
+    return (_name_of(given),)
 
 
 def _name_of(entry: object) -> str:
@@ -128,6 +167,7 @@ def _name_of(entry: object) -> str:
         return entry
     if isinstance(getattr(entry, "rules", None), Rules):
         raise DefinitionError(f"A rule names a tool or a category. List the tools of {entry!r}.")
-    if name := getattr(entry, "name", None) or getattr(entry, "__name__", None):
+    name = getattr(entry, "name", None) or getattr(entry, "__name__", None)
+    if name:
         return _ToolName(name)
     raise DefinitionError(f"A rule names a tool or a category, not {entry!r}.")

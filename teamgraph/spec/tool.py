@@ -185,7 +185,7 @@ def _refuse_own_guards(source: object) -> None:
     """Only an object's tools are taken from it, so whatever guards them there would be lost."""
     if inspect.isroutine(source) or isinstance(source, Tool | list | tuple):
         return
-    from teamgraph.spec.definition import Definition
+    from teamgraph.spec.base import Definition
     from teamgraph.spec.hooks import Hooks
     from teamgraph.spec.rules import Rules
 

@@ -18,7 +18,7 @@ from starlette.staticfiles import StaticFiles
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, TeamGraphError
-from teamgraph.spec.definition import ModelSource
+from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes

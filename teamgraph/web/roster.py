@@ -7,7 +7,8 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, suggest
 from teamgraph.library.made_teams import Listed, MadeTeams
 from teamgraph.library.thread_options import copy_options
-from teamgraph.spec.definition import ModelSource, find_name, first_clash, loosely
+from teamgraph.spec.names import find_name, first_clash, loosely
+from teamgraph.spec.options import ModelSource
 from teamgraph.state.values import Json, to_json
 from teamgraph.team import Team
 from teamgraph.web.problems import Problem

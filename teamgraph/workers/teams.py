@@ -10,7 +10,7 @@ from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.library.defaults import check_default_model
 from teamgraph.library.made_teams import MadeTeams
 from teamgraph.library.thread_options import team_for_thread
-from teamgraph.spec.definition import ModelSource
+from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 
 TeamFor = Callable[[Team, str], Team | Awaitable[Team]]

@@ -16,7 +16,7 @@ from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
 from teamgraph.runs.ending import MOST_TRIES
-from teamgraph.spec.definition import ModelSource
+from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 from teamgraph.workers import jobs
 from teamgraph.workers.queues import Queue, queue_for

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from teamgraph.nodes.bound import BoundAgent, BoundTeam
-from teamgraph.spec.definition import is_factory
+from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, list_tools

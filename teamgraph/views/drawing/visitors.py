@@ -6,8 +6,9 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import Definition, find_name
+from teamgraph.spec.base import Definition
 from teamgraph.spec.handoffs import default_edges
+from teamgraph.spec.names import find_name
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
 from teamgraph.state.values import USER, Json, Path

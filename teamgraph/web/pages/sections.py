@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from teamgraph.errors import DefinitionError
 from teamgraph.graphs.modes import mode_of
-from teamgraph.spec.definition import first_clash, loosely
+from teamgraph.spec.names import first_clash, loosely
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.state.values import USER, Json
 from teamgraph.tools.catalogue import CATALOGUE

@@ -4,7 +4,7 @@ from teamgraph.library.building import Builder
 from teamgraph.library.suggestions import asuggest_team, team_from_thread
 from teamgraph.library.templates import load_template
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.definition import loosely
+from teamgraph.spec.names import loosely
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.web.conversation import Conversation

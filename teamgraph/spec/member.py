@@ -1,0 +1,56 @@
+"""What a team needs to know of any member, whatever its kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.rules import Rules
+from teamgraph.spec.tool import Tool
+from teamgraph.state.values import Path
+
+if TYPE_CHECKING:
+    from teamgraph.spec.agent import Agent
+    from teamgraph.spec.team import TeamSpec
+
+
+class Member:
+    """Anything that a team can give work to. A new kind sets `name`, and overrides what it has.
+
+    The defaults describe a member with no model, no tools and nobody inside it.
+    """
+
+    name: str
+    role: str = ""
+    model: Any = None
+    """The model as it was given. An agent or a team that has `None` takes its team's."""
+    rules: Rules = Rules()
+    hooks: Hooks = Hooks()
+    memory: bool = False
+    knowledge: tuple[Any, ...] = ()
+    is_dynamic: bool = False
+    """Whether some member or tool is known only once a run starts."""
+    depth: int = 0
+    """How many levels of teams it is made of."""
+
+    @property
+    def as_agent(self) -> Agent | None:
+        """Itself, if it is an agent."""
+        return None
+
+    @property
+    def as_team(self) -> TeamSpec | None:
+        """Itself, if it is a team."""
+        return None
+
+    def walk(self, above: Path = ()) -> Iterator[tuple[Path, Member]]:
+        """This member and all that is inside it, each with its path."""
+        yield (*above, self.name), self
+
+    def all_tools(self) -> Iterator[Tool]:
+        """Its tools, and those of all that is inside it, as far as they are known before a run."""
+        return iter(())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"

@@ -1,0 +1,80 @@
+"""The options that agents and teams share: their types, and how their values are read."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeGuard
+
+from typing_extensions import TypedDict
+
+from teamgraph.errors import DefinitionError
+from teamgraph.spec.annotations import written_signature
+from teamgraph.spec.context import RunContext
+from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.names import first_clash
+from teamgraph.spec.rules import Rules
+from teamgraph.spec.tool import Tool, ToolSource, list_tools
+from teamgraph.state.values import storable
+
+Instructions = str | Sequence[str] | Callable[[RunContext], Any]
+Tools = Sequence[ToolSource] | Callable[[RunContext], Sequence[Any] | Awaitable[Sequence[Any]]]
+ModelSource = Any
+"""A name such as `"openai:ID"`, a model from `teamgraph.models`, or a LangChain one."""
+
+
+class SharedOptions(TypedDict):
+    """The arguments that both `Agent` and `Team` take."""
+
+    name: str
+    role: str
+    instructions: Instructions
+    model: ModelSource
+    tools: Tools
+    rules: Rules | None
+    reasoning: bool | ModelSource
+    hooks: Hooks | None
+    memory: bool
+    knowledge: Any
+
+
+def instructions_text(instructions: object) -> str:
+    if instructions is None or isinstance(instructions, str):
+        return str(storable(instructions or ""))
+    if isinstance(instructions, list | tuple) and all(isinstance(i, str) for i in instructions):
+        return str(storable("\n".join(instructions)))
+    raise DefinitionError(
+        f"Instructions are text, a list of texts or a function of the RunContext, "
+        f"not {instructions!r}."
+    )
+
+
+def is_factory(value: object) -> TypeGuard[Callable[[RunContext], Any]]:
+    """Whether `tools=` or `members=` is a function of the `RunContext`."""
+    return callable(value) and not isinstance(value, Tool) and not hasattr(value, "tools")
+
+
+def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]:
+    """The tools that are known now, and whether more will be known once a run starts."""
+    if tools is None:
+        return (), False
+    if is_factory(tools):
+        if not _takes_only_context(tools):
+            raise DefinitionError(
+                f"`tools` of {owner!r} must be a list, or a function of the RunContext."
+            )
+        return (), True
+    found, listed_later = list_tools([tools])
+    clash = first_clash(tool.name for tool in found)
+    if clash:
+        raise DefinitionError(
+            f"{owner!r} has two tools named {clash[0]!r}. Rename one with tool(function, name=...)."
+        )
+    return tuple(found), bool(listed_later)
+
+
+def _takes_only_context(function: Callable[..., Any]) -> bool:
+    """Tells a function that lists tools from a tool that was given without a list."""
+    parameters = written_signature(function).parameters.values()
+    required = [p for p in parameters if p.default is p.empty]
+    if not parameters or len(required) > 1:
+        return False
+    annotations = [str(p.annotation) for p in required if p.annotation is not p.empty]
+    return all("Context" in text or "Any" in text for text in annotations)
