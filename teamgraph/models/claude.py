@@ -14,7 +14,7 @@ from teamgraph.models.claude_caching import (
     write_as_blocks,
 )
 from teamgraph.models.claude_client import connected
-from teamgraph.models.claude_thinking import ThinkingHistory
+from teamgraph.models.claude_thinking import ThinkingHistory, call_digest
 from teamgraph.models.langchain_calls import ChatCall, Extra
 from teamgraph.models.langchain_messages import author_of, to_langchain
 from teamgraph.models.langchain_output import native_schema
@@ -63,6 +63,9 @@ class ClaudeCall(ChatCall):
 
         reply = await super().send(chat)
 
+        if reply.echo and "calls_at" in reply.echo:
+            calls = reply.calls[: len(reply.echo["calls_at"])]
+            reply.echo["call_digests"] = [call_digest(call) for call in calls]
         self._names.restore(reply.calls)
         # After a refusal even a reply with no thinking records that none came before it.
         if reply.echo or Extra.THINKING in self._without:

@@ -75,6 +75,33 @@ async def test_a_round_trip_keeps_thinking_in_its_place(server, claude, listener
     assert kinds == ["thinking", "text", "tool_use", "thinking", "tool_use"]
 
 
+@pytest.mark.parametrize("change", [{"arguments": None}, {"arguments": {"key": "z"}}, {"id": "z"}])
+@pytest.mark.parametrize("changed", [0, 1, 2])
+async def test_thinking_after_a_call_that_was_changed_stays_out(server, claude, change, changed):
+    calls = [call("lookup", key=key) for key in "abc"]
+    model = claude([Reply("Looking.", calls, "Hm"), thinking("Next"), "Done."])
+    request = ask(tools=[LOOKUP])
+    first = await model.complete(request)
+    first.calls[changed] = replace(first.calls[changed], **change)
+
+    request = after(request, first)
+    await model.complete(after(request, await model.complete(request)))
+
+    _, second, third = server.requests
+    assert len(thoughts_in(second)) == changed + 1
+    assert thoughts_in(third) == [*thoughts_in(second), "Next"]
+
+
+async def test_thinking_after_a_call_with_broken_json_stays_out(server, claude):
+    calls = [ToolCall("lookup", None), call("lookup", key="b")]
+    model, request = claude([Reply("Looking.", calls, "Hm"), "Done."]), ask(tools=[LOOKUP])
+
+    await model.complete(after(request, await model.complete(request, Heard())))
+
+    kinds = [block["type"] for block in server.requests[1].body["messages"][1]["content"]]
+    assert kinds == ["thinking", "text", "tool_use", "tool_use"]
+
+
 async def test_text_goes_back_beside_thinking_when_there_are_no_tools(server, claude, listener):
     model = claude([Reply("Two words.", reasoning="Hm"), "Done."])
     await model.complete(after(ask(), await model.complete(ask(), listener)), listener)

@@ -130,7 +130,9 @@ class AnthropicServer(ModelServer):
         for index, call in enumerate(reply.calls):
             if index and reply.reasoning:  # Claude may also think between its calls
                 add(signer.thinking(""))
-            arguments = BROKEN_ARGUMENTS if call.arguments is None else call.arguments
+            arguments = call.arguments
+            if arguments is None:  # only a stream can hold JSON that is broken
+                arguments = BROKEN_ARGUMENTS if request.body.get("stream") else {}
             add({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments})
         stop = "tool_use" if reply.calls else "end_turn"
         usage = self._bill(request, parts, reply.usage)

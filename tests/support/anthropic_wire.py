@@ -187,8 +187,7 @@ def write(body, blocks, stop_reason, usage):
     """A reply with these blocks, whole or as events. A call's `input` may be text that was cut."""
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": body["model"]}
     if not body.get("stream"):
-        whole = [b | {"input": {}} if isinstance(b.get("input"), str) else b for b in blocks]
-        return head | {"content": whole, "stop_reason": stop_reason, "usage": usage}
+        return head | {"content": blocks, "stop_reason": stop_reason, "usage": usage}
     opening = head | {"content": [], "usage": usage | {"output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
     for index, block in enumerate(blocks):
