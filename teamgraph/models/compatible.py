@@ -134,10 +134,29 @@ class CompatibleModel(CatalogModel):
     def is_at_openai(self) -> bool:
         return is_openai_address(self.address())
 
+    def _is_at_provider(self) -> bool:
+        return not self.base_url or self.provider.owns(self.base_url)
+
+    def key_variable(self) -> str | None:
+        """The variable that the key is read from. A provider's goes only to its own address."""
+        if self._api_key is not None:
+            return None
+        if self.api_key_env or not self._is_at_provider():
+            return self.api_key_env
+        return self.provider.key_variable
+
     def endpoint(self, path: str) -> Endpoint:
-        variable = self.api_key_env or f"{self.provider.name.upper()}_API_KEY"
-        key = os.environ.get(variable, "") if self._api_key is None else self._api_key
-        return endpoint_for(self.provider, self.address(), path, key, variable, self._headers)
+        variable = self.key_variable()
+        key = os.environ.get(variable, "") if variable else self._api_key or ""
+        return endpoint_for(
+            self.provider,
+            self.address(),
+            path,
+            key,
+            variable or self.provider.key_variable,
+            self._headers,
+            self._is_at_provider(),
+        )
 
     def ollama(self) -> OllamaWindow | None:
         """The server's window, if the server is Ollama."""
@@ -179,11 +198,7 @@ class CompatibleModel(CatalogModel):
         try:
             reply = await with_retries(exchange.attempt, self.max_retries, self.timeout, limit)
         except ModelError as cause:
-            reason = str(cause)
-            if isinstance(cause, UnknownModel):
-                reason = f"{reason} {await other_models(listing, self.id)}"
-            elif self.api == "chat" and "/v1/responses" in reason:
-                reason = f'{reason} Use OpenAIResponses, or the setting "api": "responses".'
+            reason = await self._with_advice(cause, listing)
             failure = reworded(cause, f"{self.name}: {listing.redact(reason)}")
             spent = await self._bill(exchange.drafts)
             failure.usage = spent if spent.requests else None
@@ -192,6 +207,21 @@ class CompatibleModel(CatalogModel):
         reply.usage = await self._bill(exchange.drafts)
         reply.local = self.local
         return reply
+
+    async def _with_advice(self, error: ModelError, listing: Endpoint) -> str:
+        reason = str(error)
+        if isinstance(error, UnknownModel):
+            return f"{reason} {await other_models(listing, self.id)}"
+        if self.api == "chat" and "/v1/responses" in reason:
+            return f'{reason} Use OpenAIResponses, or the setting "api": "responses".'
+        has_no_key = self._api_key is None and not self.key_variable()
+        if has_no_key and reason.startswith(("HTTP 401", "HTTP 403")):
+            return (
+                f"{reason} No key was sent: {self.provider.key_variable} goes only to its "
+                f"provider, or to the address in {self.provider.url_variable}. "
+                "Name this server's key with api_key_env."
+            )
+        return reason
 
     async def _bill(self, drafts: list[Draft]) -> Usage:
         total = Usage()

@@ -24,15 +24,32 @@ class Provider:
     media: tuple[str, ...] = ("image",)
     local: bool = False
     catalog_name: str | None = None
+    other_host: str | None = None
+    """A second host that the provider runs, and that takes the same key."""
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.name.upper()}_API_KEY"
+
+    @property
+    def url_variable(self) -> str:
+        return f"{self.name.upper()}_BASE_URL"
 
     def address(self) -> str:
-        if url := os.environ.get(f"{self.name.upper()}_BASE_URL", "").strip():
-            return url
-        if self.name == "ollama" and (host := os.environ.get("OLLAMA_HOST", "").strip()):
-            if "://" in host:
-                return host
-            return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
-        return self.url
+        """The address that the environment gives, or else the usual one."""
+        url = os.environ.get(self.url_variable, "").strip()
+        if url or self.name != "ollama":
+            return url or self.url
+        host = os.environ.get("OLLAMA_HOST", "").strip()
+        if not host or "://" in host:
+            return host or self.url
+        if re.search(r":\d+$", host):
+            return f"http://{host}"
+        return f"http://{host}:11434"
+
+    def owns(self, base_url: str) -> bool:
+        """Whether an address is the provider's, and so may be sent the key in its variable."""
+        return _is_address_of(self, base_url, self.address())
 
 
 PROVIDERS = {
@@ -44,7 +61,7 @@ PROVIDERS = {
         Provider("cerebras", "https://api.cerebras.ai/v1"),
         Provider("deepseek", "https://api.deepseek.com"),
         Provider("fireworks", "https://api.fireworks.ai/inference/v1"),
-        Provider("together", "https://api.together.xyz/v1"),
+        Provider("together", "https://api.together.xyz/v1", other_host="api.together.ai"),
         Provider("xai", "https://api.x.ai/v1", catalog_name="x-ai"),
         Provider(
             "gemini",
@@ -52,7 +69,7 @@ PROVIDERS = {
             ("image", "audio"),
             catalog_name="google",
         ),
-        Provider("ollama", "http://localhost:11434/v1", local=True),
+        Provider("ollama", "http://localhost:11434/v1", local=True, other_host="ollama.com"),
         Provider("lmstudio", "http://localhost:1234/v1", local=True),
         Provider("llamacpp", "http://localhost:8080/v1", ("image", "audio"), local=True),
         Provider("vllm", "http://localhost:8000/v1", ("image", "audio", "video"), local=True),
@@ -69,7 +86,7 @@ class Endpoint(NamedTuple):
     key: str
     headers: tuple[tuple[str, str], ...]
     is_openai: bool
-    """Whether OpenAI's other variables, such as `OPENAI_ORG_ID`, apply."""
+    """Whether it may be sent OpenAI's other variables, such as `OPENAI_ORG_ID`."""
 
     def __repr__(self) -> str:
         return f"Endpoint({public_url(self.url)!r})"
@@ -85,8 +102,34 @@ class Endpoint(NamedTuple):
 
 
 def provider_at(base_url: str | None) -> Provider:
-    """The provider that owns an address, so that it is not sent OpenAI's key."""
-    return _BY_HOST.get(split_url(base_url).hostname, OPENAI) if base_url else OPENAI
+    """The provider whose host an address names. Any other server is taken to imitate OpenAI."""
+    if not base_url:
+        return OPENAI
+    return _BY_HOST.get(split_url(base_url).hostname, OPENAI)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_address_of(provider: Provider, base_url: str, configured: str) -> bool:
+    scheme, host, path = _location(base_url)
+    usual_scheme, usual_host, _ = _location(provider.url)
+    if scheme == usual_scheme and re.fullmatch(rf"(\w+\.)?{re.escape(usual_host)}", host):
+        return True  # with or without a region
+    if scheme == "https" and host == provider.other_host:
+        return True
+    # The path counts too, as one gateway may serve many customers.
+    try:
+        return (scheme, host, path) == _location(configured)
+    except DefinitionError:
+        return False
+
+
+def _location(url: str) -> tuple[str, str, str]:
+    """An address's scheme, host with any port, and path, in a form that can be compared."""
+    parts = split_url(url)
+    host = parts.netloc.rpartition("@")[2].lower()
+    if parts.scheme == "https":
+        host = host.removesuffix(":443")
+    return parts.scheme, host, parts.path.rstrip("/").removesuffix("/v1")
 
 
 def is_openai_address(address: str) -> bool:
@@ -132,6 +175,7 @@ def endpoint_for(
     key: str,
     key_variable: str,
     headers: tuple[tuple[str, str], ...],
+    is_own_address: bool,
 ) -> Endpoint:
     """The endpoint of one path, such as `/models`, or `/../api/ps` for one beside `/v1`.
 
@@ -140,12 +184,13 @@ def endpoint_for(
     try:
         parts = split_url(address)
     except DefinitionError as error:
-        raise ModelError(f"{error} Check {provider.name.upper()}_BASE_URL.") from None
+        raise ModelError(f"{error} Check {provider.url_variable}.") from None
     usual = urlsplit(provider.url)
     key = key.strip()
     if not HEADER_TEXT.fullmatch(key):
         raise ModelError(f"The API key has a character that no key has. Check {key_variable}.")
-    if not (key or headers or provider.local) and parts.hostname == usual.hostname:
+    needs_key = is_own_address and not provider.local and parts.hostname == usual.hostname
+    if needs_key and not (key or headers):
         raise ModelError(f"There is no API key. Set {key_variable}, or pass api_key=.")
     if parts.username:
         login = unquote(f"{parts.username}:{parts.password or ''}").encode()
@@ -154,7 +199,10 @@ def endpoint_for(
     if _query(parts, secret=True):
         keep_out_of_logs(address)
     # Providers' own tools take a bare host. For "openai", it could be any server's root.
-    root = parts.path.rstrip("/") or ("" if provider is OPENAI else usual.path)
+    root = parts.path.rstrip("/")
+    if not root and provider is not OPENAI:
+        root = usual.path
     if path.startswith("/../"):
         root, path = root.removesuffix("/v1"), path.removeprefix("/..")
-    return Endpoint(parts._replace(path=root + path).geturl(), key, headers, provider is OPENAI)
+    url = parts._replace(path=root + path).geturl()
+    return Endpoint(url, key, headers, is_openai=provider is OPENAI and is_own_address)

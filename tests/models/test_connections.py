@@ -14,7 +14,9 @@ import pytest
 from support.model_requests import Heard, ask
 from support.model_server import Raw
 
+from teamgraph.errors import ModelError
 from teamgraph.models import OpenAIChat, resolve_model
+from teamgraph.models.providers import PROVIDERS
 
 
 def connections_to(server):
@@ -105,6 +107,44 @@ async def test_openais_credentials_go_to_no_other_provider(server, monkeypatch, 
 
     assert "private" not in str(server.requests[0].headers)
     assert server.requests[0].headers.get("authorization") == (key and f"Bearer {key}")
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+async def test_a_base_url_is_sent_no_credentials_of_a_provider(server, monkeypatch, provider):
+    server.model("m", [Raw({"error": {"message": "No key."}}, status=401)])
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private")
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "private")
+
+    with pytest.raises(ModelError, match=f"No key was sent: {provider.upper()}_API_KEY.*key_env"):
+        await resolve_model({"model": f"{provider}:m", "base_url": server.url}).complete(ask())
+
+    assert "private" not in str([request.headers for request in server.requests])
+
+
+@pytest.mark.parametrize(
+    ("base_url", "gets_key"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://EU.api.openai.com:443/v1/", True),
+        ("https://gateway.test/ours/v1/", True),
+        ("https://gateway.test/theirs/v1", False),
+        ("https://gateway.test:8443/ours/v1", False),
+        ("http://gateway.test/ours/v1", False),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.other.test/v1", False),
+        ("https://api.openai.com@other.test/v1", False),
+        ("https://other.test?to=.api.openai.com", False),
+    ],
+)
+def test_which_addresses_get_a_providers_key(monkeypatch, base_url, gets_key):
+    monkeypatch.setenv("OPENAI_API_KEY", "private")
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.test/ours/v1")
+
+    endpoint = OpenAIChat("m", base_url=base_url).endpoint("/models")
+
+    assert (endpoint.key == "private") == gets_key
 
 
 async def test_a_key_from_a_named_variable_a_header_or_the_address(server, monkeypatch):
