@@ -32,7 +32,7 @@ lint: $(DEV)/installed ## Check style, types and layers
 	$(IN_DEV) mypy
 	$(IN_DEV) lint-imports
 
-test-real: $(DEV)/installed ## Test against llama.cpp's server and a small model
+test-real: $(DEV)/installed ## Test against llama.cpp and Ollama, with a small model
 	$(IN_DEV) sh tests/real/run.sh $(ARGS)
 
 test-live: $(DEV)/installed ## Try a current model of each provider whose key is set

@@ -5,7 +5,7 @@ The model is scripted, so this runs with no key. For a real one, set a provider'
 """
 
 from teamgraph import Agent, Tasks, Team
-from teamgraph.models.default import DefaultModel
+from teamgraph.models import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 researcher = Agent("researcher", role="Finds facts")

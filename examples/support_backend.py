@@ -15,7 +15,7 @@ from fastapi.responses import JSONResponse
 from fastapi.testclient import TestClient
 
 from teamgraph import Agent, InvalidInput, RunContext, Team, TeamGraphError, ThreadNotFound, tool
-from teamgraph.models.default import DefaultModel
+from teamgraph.models import DefaultModel
 from teamgraph.testing import ScriptedModel, call
 
 

@@ -90,6 +90,8 @@ class Model(ABC):
     """For errors and records, as `provider:id`. It never holds a secret."""
     local: bool = False
     context_window: int = DEFAULT_WINDOW
+    fires_callbacks: bool = False
+    """Whether it tells LangChain's callback handlers of each call itself."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from teamgraph.errors import DefinitionError, ModelError
 from teamgraph.models.base import DEFAULT_WINDOW, Listener, Model, Reply, Request
+from teamgraph.models.resolve import resolve_model
 from teamgraph.state.values import Json
 
 DEFAULT_MODELS = {
@@ -50,8 +51,6 @@ class DefaultModel(Model):
 
     @cached_property
     def _chosen(self) -> Model:
-        from teamgraph.models.resolve import resolve_model
-
         name = default_model()
         try:
             return resolve_model(name)
@@ -73,6 +72,11 @@ class DefaultModel(Model):
     def local(self) -> bool:  # type: ignore[override]
         model = self.find()
         return model is not None and model.local
+
+    @property
+    def fires_callbacks(self) -> bool:  # type: ignore[override]
+        model = self.find()
+        return model is not None and model.fires_callbacks
 
     @property
     def context_window(self) -> int:

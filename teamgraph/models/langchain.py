@@ -116,6 +116,8 @@ class LangChainModel(CatalogModel):
     chat model's own unless it is given, and 0 also means that no rate limit is waited out.
     """
 
+    fires_callbacks = True
+
     def __init__(
         self,
         model: BaseChatModel | str,

@@ -108,6 +108,7 @@ class Fallback(Model):
         self.models = tuple(map(resolve_model, models))
         self.name = " or ".join(model.name for model in self.models)
         self.local = all(model.local for model in self.models)
+        self.fires_callbacks = any(model.fires_callbacks for model in self.models)
         self._window = 0
 
     @property

@@ -7,7 +7,14 @@ from support.model_requests import ask
 from support.model_server import Raw
 
 from teamgraph.errors import DefinitionError
-from teamgraph.models import Fallback, OpenAIChat, OpenAIResponses, Reply, resolve_model
+from teamgraph.models import (
+    DefaultModel,
+    Fallback,
+    OpenAIChat,
+    OpenAIResponses,
+    Reply,
+    resolve_model,
+)
 from teamgraph.state.usage import Usage
 from teamgraph.testing import ScriptedModel
 
@@ -125,3 +132,12 @@ async def test_context_windows(model, window):
     model = resolve_model(model)
     await model.prepare()
     assert model.context_window == window
+
+
+def test_only_langchains_models_fire_callbacks(monkeypatch):
+    monkeypatch.setenv("TEAMGRAPH_MODEL", "anthropic:m")
+    firing = ["anthropic:m", ["openai:m", "anthropic:m"], DefaultModel()]
+    silent = ["openai:m", ["openai:m", "groq:m"]]
+
+    assert all(resolve_model(model).fires_callbacks for model in firing)
+    assert not any(resolve_model(model).fires_callbacks for model in silent)
