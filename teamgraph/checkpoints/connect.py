@@ -1,9 +1,10 @@
-"""From a `store=` value to its driver."""
+"""From a `store=` value to its driver and its notifier."""
 
 import os
 
+from teamgraph.checkpoints.backends.sqlite import SqliteDriver
 from teamgraph.checkpoints.driver import Driver
-from teamgraph.checkpoints.sqlite import SqliteDriver
+from teamgraph.checkpoints.notifications import Notifier
 from teamgraph.errors import DefinitionError, import_extra
 
 Location = str | os.PathLike[str] | None
@@ -24,6 +25,15 @@ def driver_for(location: Location) -> Driver:
             f"A store cannot be a {scheme}:// URL. Give a file's path or a postgresql:// URL."
         )
     import_extra("psycopg_pool", "postgres")
-    from teamgraph.checkpoints.postgres import PostgresDriver
+    from teamgraph.checkpoints.backends.postgres import PostgresDriver
 
     return PostgresDriver(str(location))
+
+
+def notifier_for(db: Driver) -> Notifier:
+    """On SQLite it reaches this process only. On PostgreSQL it reaches others too."""
+    if db.dialect == "sqlite":
+        return Notifier()
+    from teamgraph.checkpoints.backends.postgres_notifications import PostgresNotifier
+
+    return PostgresNotifier(db)

@@ -10,9 +10,8 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from teamgraph.checkpoints.connect import Location, driver_for
+from teamgraph.checkpoints.connect import Location, driver_for, notifier_for
 from teamgraph.checkpoints.driver import Driver, Queries
-from teamgraph.checkpoints.feed import feed_for
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_sql import forget_statements
@@ -36,7 +35,7 @@ class Store:
         self.db = db
         self.in_memory = in_memory
         self.leases = LeaseKeeper(db)
-        self.feed = feed_for(db)
+        self.feed = notifier_for(db)
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
         self._folds: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()

@@ -59,8 +59,7 @@ def _is_finished(attempt: Runtime, key: str) -> bool:
 
 
 async def _recall(attempt: Runtime, turn: Turn, seat: BoundAgent) -> str:
-    from teamgraph.recall.deletions import any_deleted
-    from teamgraph.recall.memory import facts_for
+    from teamgraph.recall.memory import any_deleted, facts_for
 
     async def work() -> Json:
         db, scope = attempt.journal.store.db, seat.memory_scope()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -53,6 +53,11 @@ class _Scope:
         self.db, self.team, self.agents, self.user = db, team, tuple(agents), json.dumps(user_id)
         self._owners = (team, *agents)
         self._owned = f"({' or '.join(['m.team = ?'] + ['m.agent = ?'] * len(agents))})"
+
+    @classmethod
+    def of_agent(cls, db: Driver, team: str, agent: str | None, user_id: str | None) -> _Scope:
+        """What one agent sees. With no `agent`, that is only what the whole team sees."""
+        return cls(db, team, [agent] if agent else [], user_id)
 
     async def facts(self) -> list[Fact]:
         rows = await self.db.rows(
@@ -123,7 +128,7 @@ def _one_line(fact: str) -> str:
 
 def memory_tools(db: Driver, *, team: str, agent: str | None, user_id: str | None) -> list[Tool]:
     """`remember` and `forget`. New facts are `agent`'s own, or the team's if that is `None`."""
-    scope = _Scope(db, team, [agent] if agent else [], user_id)
+    scope = _Scope.of_agent(db, team, agent, user_id)
 
     async def remember(fact: str) -> str:
         return f"Remembered as [{await scope.add(fact, agent)}]."
@@ -158,8 +163,8 @@ async def facts_for(
     db: Driver, *, team: str, agent: str | None, user_id: str | None, task: str
 ) -> str:
     """Prompt text with the facts that an agent may see: all, or the most relevant and recent."""
-    facts = await _Scope(db, team, [agent] if agent else [], user_id).facts()
-    lines = {fact.id: f"[{fact.id}] {fact.text}" for fact in facts}
+    facts = await _Scope.of_agent(db, team, agent, user_id).facts()
+    lines = {fact.id: _prompt_line(fact) for fact in facts}
     if sum(len(line.encode()) + 1 for line in lines.values()) > PROMPT_SIZE:
         room = PROMPT_SIZE
         for fact in _by_importance(facts, task):
@@ -168,6 +173,18 @@ async def facts_for(
             else:
                 del lines[fact.id]
     return "\n".join([_HEADING, *lines.values()]) if lines else ""
+
+
+async def any_deleted(
+    db: Driver, *, team: str, agent: str | None, user_id: str | None, lines: Collection[str]
+) -> bool:
+    """Whether some of these lines, which `facts_for` gave earlier, are no longer remembered."""
+    facts = await _Scope.of_agent(db, team, agent, user_id).facts()
+    return not set(map(_prompt_line, facts)).issuperset(lines)
+
+
+def _prompt_line(fact: Fact) -> str:
+    return f"[{fact.id}] {fact.text}"
 
 
 def _by_importance(facts: list[Fact], task: str) -> list[Fact]:

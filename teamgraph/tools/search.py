@@ -16,7 +16,7 @@ from teamgraph.errors import DefinitionError, InvalidInput, RateLimited, TeamGra
 from teamgraph.models.redaction import keep_out_of_logs, redact
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import Json, clip, from_json
-from teamgraph.tools.pacing import Pacer
+from teamgraph.tools.throttle import Pacer
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting
 
 Results = Sequence[Mapping[str, str]]

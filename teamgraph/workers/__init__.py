@@ -1,7 +1,7 @@
 """Work that nobody waits at: submitted threads, routines, and the move to PostgreSQL."""
 
-from teamgraph.workers.copying import copy_store
 from teamgraph.workers.routines import Routine, Routines
+from teamgraph.workers.store_copy import copy_store
 from teamgraph.workers.worker import Worker
 
 __all__ = ["Routine", "Routines", "Worker", "copy_store"]

@@ -21,10 +21,15 @@ from procrastinate.schema import SchemaManager
 from psycopg_pool import AsyncConnectionPool
 
 from teamgraph.background import end_tasks
+from teamgraph.checkpoints.backends.postgres import PostgresDriver
+from teamgraph.checkpoints.backends.postgres_pool import (
+    Connection,
+    Pool,
+    local_settings,
+    transaction,
+)
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.leases import LEASE_SECONDS
-from teamgraph.checkpoints.postgres import PostgresDriver
-from teamgraph.checkpoints.postgres_pool import Connection, Pool, local_settings, transaction
 from teamgraph.errors import StoreError
 from teamgraph.workers.jobs import Job
 

@@ -191,7 +191,7 @@ class Worker:
 
     async def _hold_on(self) -> None:
         if self._concurrency:
-            self._store.feed.stay_tuned()
+            self._store.feed.keep_connected()
         for shift in [shift for shift in self._shifts.values() if shift.attempt is None]:
             await jobs.stay_reserved(self._store, shift.job)
 

@@ -15,7 +15,8 @@ from support.desk import ANSWER, EVERYTHING, desk, sql
 from support.processes import Log
 
 from teamgraph import Agent, StoreError, Team, tool
-from teamgraph.checkpoints import leases, sqlite
+from teamgraph.checkpoints import leases
+from teamgraph.checkpoints.backends import sqlite
 from teamgraph.testing import ScriptedModel, call
 
 NOBODY = 65534

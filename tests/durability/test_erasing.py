@@ -10,7 +10,7 @@ import pytest
 from langgraph.checkpoint.base import empty_checkpoint
 
 from teamgraph import Agent, Checkpointer, File, Knowledge, Team
-from teamgraph.checkpoints import sqlite
+from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.testing import ScriptedModel
 

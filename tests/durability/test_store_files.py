@@ -17,7 +17,7 @@ from support.desk import ANSWER, EVERYTHING, desk
 from support.processes import until
 
 from teamgraph import File, Knowledge, StaleDecision, StoreError
-from teamgraph.checkpoints import sqlite
+from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.errors import InvalidInput
 from teamgraph.tools import Files

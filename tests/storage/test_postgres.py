@@ -13,7 +13,7 @@ import traceback
 import psycopg
 import pytest
 
-from teamgraph.checkpoints import postgres_pool
+from teamgraph.checkpoints.backends import postgres_pool
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.errors import StoreError
 

@@ -98,7 +98,7 @@ async def test_mistakes_are_named(site):
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr("teamgraph.tools.pacing.GAP", 0.06)
+    monkeypatch.setattr("teamgraph.tools.throttle.GAP", 0.06)
 
 
 def limit_headers(limit, remaining, reset):

@@ -7,7 +7,7 @@ import pytest
 from support.workers import PATIENCE, results_in, solo, sql, working
 
 from teamgraph import StoreError
-from teamgraph.checkpoints import postgres as driver
+from teamgraph.checkpoints.backends import postgres as driver
 from teamgraph.testing import call
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from teamgraph.checkpoints.feed import News
+from teamgraph.checkpoints.notifications import News
 from teamgraph.errors import ThreadNotFound
 from teamgraph.runs.decisions import open_requirements
 from teamgraph.state.event_builder import STRIDE

@@ -1,21 +1,20 @@
-"""News for those who follow a thread, so that they need not wait for their next look."""
+"""Notifies the followers of a thread, so that they need not wait for their next poll."""
 
 import asyncio
 import contextlib
 import threading
 from collections.abc import Iterator
 
-from teamgraph.checkpoints.driver import Driver
 from teamgraph.state.events import Event
 
 News = int | Event
 """The `seq` of the latest commit, or an event that is live only."""
 
-_MOST_SPEAKING = 1000
-"""A run that is cut off in the middle of a reply never tells us."""
+_MAX_STREAMING_THREADS = 1000
+"""Bounds the recent events, since a run that dies in mid-reply never clears its own."""
 
 
-class Feed:
+class Notifier:
     """Carries news within this process. News may be lost: the journal is what counts."""
 
     def __init__(self) -> None:
@@ -30,7 +29,7 @@ class Feed:
                 self._recent.pop(number, None)
             else:
                 self._recent.setdefault(number, []).append(news)
-                if len(self._recent) > _MOST_SPEAKING:
+                if len(self._recent) > _MAX_STREAMING_THREADS:
                     del self._recent[next(iter(self._recent))]
             self._deliver(number, news)
 
@@ -48,7 +47,7 @@ class Feed:
                 queue.put_nowait(event)
             followers = self._followers.setdefault(number, {})
             followers[queue] = asyncio.get_running_loop()
-            self._joined(number)
+            self._on_follow(number)
         try:
             yield queue
         finally:
@@ -57,16 +56,8 @@ class Feed:
                 if not followers:
                     del self._followers[number]
 
-    def _joined(self, number: int) -> None:
-        pass
+    def _on_follow(self, number: int) -> None:
+        """Called when a thread gains a follower."""
 
-    def stay_tuned(self) -> None:
-        """Be ready for a while to reach followers in other processes, from the first word."""
-
-
-def feed_for(db: Driver) -> Feed:
-    if db.dialect == "sqlite":
-        return Feed()
-    from teamgraph.checkpoints.feed_postgres import PostgresFeed
-
-    return PostgresFeed(db)
+    def keep_connected(self) -> None:
+        """Stay connected for a while, so that other processes' followers miss no text."""

@@ -15,9 +15,9 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from teamgraph.checkpoints.backends.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
-from teamgraph.checkpoints.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")

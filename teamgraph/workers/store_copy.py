@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from teamgraph.background import wait
+from teamgraph.checkpoints.backends.sqlite import SqliteDriver
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
-from teamgraph.checkpoints.sqlite import SqliteDriver
 from teamgraph.errors import InvalidInput, StoreError
 from teamgraph.workers.jobs import among
 

@@ -16,8 +16,8 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from teamgraph.background import in_thread
+from teamgraph.checkpoints.backends.postgres_pool import Address, Connection, Pool, local_settings
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
-from teamgraph.checkpoints.postgres_pool import Address, Connection, Pool, local_settings
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""The two databases that a store can be in: SQLite and PostgreSQL."""
