@@ -20,9 +20,9 @@ from teamgraph.debug.steps import Step, difference, load_prompts, steps_of, time
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.decisions import open_requirements
-from teamgraph.runs.dynamic import guest_record, with_guests
 from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.follow import Events
+from teamgraph.runs.guests import guest_record, with_guests
 from teamgraph.runs.request import identifier
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.output import parse_output

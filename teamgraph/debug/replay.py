@@ -11,7 +11,8 @@ from teamgraph.debug.playback import Playback
 from teamgraph.debug.recording import Divergence, Stretch, Tape
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import attached_files
-from teamgraph.runs.dynamic import cast, guests_of
+from teamgraph.runs.dynamic import bind_afresh as cast
+from teamgraph.runs.guests import guests_of
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.output import parse_output
 from teamgraph.state.results import RunResult

@@ -12,12 +12,12 @@ from typing import Any
 import yaml
 
 from teamgraph.errors import InvalidInput
-from teamgraph.library.checking import check
 from teamgraph.library.document import MAX_BYTES, TeamFileError, from_data, parse, scalar
-from teamgraph.library.loading import Loader
-from teamgraph.library.saving import Saver
+from teamgraph.library.loader import Loader
+from teamgraph.library.saver import Saver
 from teamgraph.library.schema import SCHEMA
 from teamgraph.library.trust import TrustNeeded
+from teamgraph.library.validation import check
 from teamgraph.state.values import Json
 from teamgraph.team import FilePath, Team
 

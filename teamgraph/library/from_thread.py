@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.runs.dynamic import guests_of, with_guests
+from teamgraph.runs.guests import guests_of, with_guests
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.rules import RECALL_TOOLS

@@ -15,7 +15,7 @@ from teamgraph.state.values import Json, from_json
 from teamgraph.team import Team
 
 if TYPE_CHECKING:
-    from teamgraph.library.building import Builder
+    from teamgraph.library.builder import Builder
 
 log = logging.getLogger("teamgraph")
 
@@ -52,7 +52,7 @@ class MadeTeams:
 
     @cached_property
     def builder(self) -> Builder:
-        from teamgraph.library.building import Builder  # slow to import, and often not needed
+        from teamgraph.library.builder import Builder  # slow to import, and often not needed
 
         return Builder(self._model, self._given)
 

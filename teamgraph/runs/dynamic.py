@@ -1,34 +1,38 @@
-"""Who sits at the table for one attempt: members and tools chosen at run time, and guests."""
+"""The team for one run: with the members and tools that are chosen at run time, and its guests."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from teamgraph.background import call
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.errors import DefinitionChanged, DefinitionError, TeamGraphError
+from teamgraph.errors import TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.runs.setup import describe
+from teamgraph.runs.guests import with_guests
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.handoffs import default_edges
+from teamgraph.spec.member import Member
+from teamgraph.spec.mode import HandoffMap
 from teamgraph.spec.options import is_factory
-from teamgraph.spec.rules import Rules
 from teamgraph.spec.team import TeamSpec
-from teamgraph.spec.tool import Tool, list_tools
-from teamgraph.state.values import USER, Json
+from teamgraph.spec.tool import Tool, ToolSource, list_tools
+from teamgraph.state.values import USER
+
+DefinitionT = TypeVar("DefinitionT", bound=Definition)
 
 
-def needs_casting(root: BoundTeam, journal: Journal) -> bool:
+def varies_by_run(root: BoundTeam, journal: Journal) -> bool:
+    """Whether the team must be bound afresh for each run of this thread."""
     return root.spec.is_dynamic or root.uses_recall or bool(journal.thread.guests)
 
 
-async def cast(
+async def bind_afresh(
     root: BoundTeam, journal: Journal, ctx: RunContext, guests: Iterable[Agent]
 ) -> BoundTeam:
+    """The team with this run's members, tools, guests and memories."""
     try:
-        spec = await _resolved(root.spec, ctx)
-        spec = with_guests(spec, [await _resolved(guest, ctx) for guest in guests])
+        spec = await _resolve(root.spec, ctx)
+        spec = with_guests(spec, [await _resolve(guest, ctx) for guest in guests])
     except TeamGraphError:
         raise
     except Exception as error:
@@ -36,121 +40,70 @@ async def cast(
             f"The members or tools of {root.spec.name!r} could not be listed: {error!r}",
             thread_id=ctx.thread_id,
         ) from error
-    seats = BoundTeam(spec, recall=(journal.store.db, ctx.user_id))
-    seats.check_models()
-    return seats
+    bound = BoundTeam(spec, recall=(journal.store.db, ctx.user_id))
+    bound.check_models()
+    return bound
 
 
-def _varies(part: Any) -> bool:
-    parts = (p for _, p in part.walk())
-    return any(is_factory(p.given.get(option)) for p in parts for option in ("members", "tools"))
-
-
-async def _resolved(part: Any, ctx: RunContext) -> Any:
-    if not part.is_dynamic:
-        return part
-    if not (part.given["rules"] and _varies(part)):
-        return await _with_listed_parts(part, ctx, {})
-    resolved = await _with_listed_parts(part, ctx, {"rules": part.rules.unchecked()})
-    tools = resolved.tools if isinstance(resolved, Agent) else resolved.all_tools()
-    part.rules.check_names_for_run(part.name, tools)
+async def _resolve(member: DefinitionT, ctx: RunContext) -> DefinitionT:
+    """A copy in which every member and tool is listed."""
+    if not member.is_dynamic:
+        return member
+    changes: dict[str, Any] = {}
+    if member.as_team:
+        changes = await _listed_members(member.as_team, ctx)
+    elif member.as_agent:
+        changes = {"tools": await _listed_tools(member.as_agent, ctx)}
+    if not (member.given["rules"] and _has_factory(member)):
+        return member.with_options(**changes)
+    # A rule may name a tool that only other runs have.
+    resolved = member.with_options(**changes, rules=member.rules.unchecked())
+    member.rules.check_names_for_run(member.name, resolved.all_tools())
     return resolved
 
 
-async def _with_listed_parts(part: Any, ctx: RunContext, changes: Json) -> Any:
-    if isinstance(part, Agent):
-        sources = part.given["tools"]
-        listed = await call(sources, ctx) if is_factory(sources) else sources
-        return Definition.replace(part, tools=await _all_tools(listed), **changes)
-    members = part.members or await call(part.given["members"], ctx)
-    changes["members"] = [await _resolved(member, ctx) for member in members]
-    if part.lead and part.lead.is_dynamic:
+def _has_factory(member: Member) -> bool:
+    """Whether a function of the `RunContext` lists members or tools anywhere inside."""
+    for _, part in member.walk():
+        if part.as_team and is_factory(part.as_team.given["members"]):
+            return True
+        if part.as_agent and is_factory(part.as_agent.given["tools"]):
+            return True
+    return False
+
+
+async def _listed_members(team: TeamSpec, ctx: RunContext) -> dict[str, Any]:
+    """The options of a team that change once its members are listed."""
+    given = team.given["members"]
+    members = await call(given, ctx) if is_factory(given) else team.members
+    changes: dict[str, Any] = {"members": [await _resolve(member, ctx) for member in members]}
+    if team.lead and team.lead.is_dynamic:
+        # The lead already has what the team gave it.
         changes |= dict.fromkeys(("instructions", "tools", "reasoning"))
-        changes["lead"] = await _resolved(part.lead, ctx)
-    if not part.members and (given := part.given["handoffs"]):  # the map may name absent members
-        here = {USER, part.name, "lead", *(p.name for p in (*members, *part.parts))}
-        changes["handoffs"] = {
-            name: [to for to in targets if to in here]
-            for name, targets in given.items()
-            if name in here
-        }
-    return Definition.replace(part, **changes)
+        changes["lead"] = await _resolve(team.lead, ctx)
+    if is_factory(given) and team.given["handoffs"]:
+        names = [part.name for part in (*members, *team.parts)]
+        changes["handoffs"] = _only_among([USER, team.name, "lead", *names], team.given["handoffs"])
+    return changes
 
 
-async def _all_tools(sources: Any) -> list[Tool]:
-    tools, later = list_tools([sources or ()])
-    for listing in later:
-        tools += await _all_tools(await listing())
+def _only_among(names: Sequence[str], handoffs: HandoffMap) -> HandoffMap:
+    """The map without the members that this run lacks."""
+    kept = {}
+    for sender, targets in handoffs.items():
+        if sender in names:
+            kept[sender] = [to for to in targets if to in names]
+    return kept
+
+
+async def _listed_tools(agent: Agent, ctx: RunContext) -> list[Tool]:
+    given = agent.given["tools"]
+    sources = await call(given, ctx) if is_factory(given) else given
+    return await _tools_of(sources)
+
+
+async def _tools_of(sources: ToolSource) -> list[Tool]:
+    tools, listed_later = list_tools([sources or ()])
+    for listing in listed_later:
+        tools += await _tools_of(await listing())
     return tools
-
-
-def with_guests(team: TeamSpec, guests: list[Agent]) -> TeamSpec:
-    """The team with each guest as a last member, and with the edges that its mode gives one."""
-    if not guests:
-        return team
-    if not team.mode.guests:
-        raise DefinitionError(f"The team {team.name!r} does not allow guests.")
-    names = [guest.name for guest in guests]
-    members = [*(member.name for member in team.members), *names]
-    default = default_edges(team.mode, members, team.lead and team.lead.name)  # type: ignore[arg-type]
-    handoffs = {
-        name: [*targets, *(to for to in default[name] if to in names)]
-        for name, targets in team.handoffs.items()
-    }
-    return Definition.replace(team, members=[*team.members, *guests], handoffs=handoffs)
-
-
-def guest_record(guest: Agent, team: TeamSpec) -> Json:
-    """A guest as it is stored. It is `portable` if another process can build it again from that."""
-    shared = {tool.function: tool for tool in team.all_tools()}
-    given = guest.given
-    plain = not any(given[name] for name in ("output_schema", "reasoning", "hooks", "knowledge"))
-    plain &= isinstance(guest.model, str | None) and not (
-        guest.is_dynamic or callable(guest.instructions)
-    )
-    plain &= all(
-        (same := shared.get(tool.function))
-        and vars(same).items() >= _guards(tool).items()
-        and _named_once(team, same)
-        for tool in guest.tools
-    )
-    return describe(guest) | {"portable": plain}
-
-
-def _guards(tool: Tool) -> Json:
-    names = ("name", "approval", "user_input", "external", "category", "idempotent", "timeout")
-    return {name: getattr(tool, name) for name in names}
-
-
-def _named_once(team: TeamSpec, tool: Tool) -> bool:
-    others = (other for other in team.all_tools() if other.name == tool.name)
-    return all(
-        (other.function, _guards(other)) == (tool.function, _guards(tool)) for other in others
-    )
-
-
-def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
-    """The thread's guests: as invited in this process, or else built from their records."""
-    members = {part.name for part in team.parts}  # a guest may since have joined for good
-    return [
-        journal.store.guests.get((journal.row.number, name)) or _rebuilt(record, team, journal)
-        for name, record in journal.thread.guests.items()
-        if name not in members
-    ]
-
-
-def _rebuilt(record: Json, team: TeamSpec, journal: Journal) -> Agent:
-    tools = {tool.name: tool for tool in team.all_tools()}
-    # An imported record is not ours: a model's settings in it could send a key anywhere.
-    portable = record["portable"] and isinstance(record.get("model"), str | None)
-    if not portable or not tools.keys() >= {*record.get("tools", ())}:
-        raise DefinitionChanged(
-            f"The guest {record['name']!r} has a model, tools or code that only the process that "
-            "invited it knows. Invite it again here, with team.thread(id).invite(agent).",
-            thread_id=journal.thread.id,
-        )
-    options = {k: record[k] for k in ("role", "instructions", "model", "memory") if k in record}
-    rules = Rules(**record["rules"]).unchecked() if "rules" in record else None
-    return Agent(
-        record["name"], tools=[tools[n] for n in record.get("tools", ())], rules=rules, **options
-    )

@@ -1,56 +1,74 @@
 """The record of the setup that a run started with."""
 
 import dataclasses
-from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
+from teamgraph.spec.limits import Limits
+from teamgraph.spec.mode import Mode
+from teamgraph.spec.options import Instructions, ModelSource
+from teamgraph.spec.rules import Rules
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json, digest, storable, to_bytes
 
 
-def describe(part: Agent | TeamSpec) -> Json:
-    """A definition as JSON for people to read. It holds no code and no keys."""
-    described: Json = {"name": part.name, "role": part.role, "model": _model_name(part)}
-    instructions = part.given["instructions"]
-    described["instructions"] = {"function": True} if callable(instructions) else instructions
-    if part.given["rules"]:
-        wait = part.rules.approval_timeout
-        seconds = None if wait is None else wait.total_seconds()
-        described["rules"] = {
-            "ask": part.rules.ask,
-            "never": part.rules.never,
-            "approval_timeout": seconds,
-        }
-    described["memory"] = part.memory
-    if isinstance(part, Agent):
-        described["tools"] = [tool.name for tool in part.tools]
-    else:
-        described |= {
-            "mode": {"name": part.mode.name, **_fields(part.mode)},
-            "lead": part.lead and describe(part.lead),
-            "members": [describe(member) for member in part.members],
-            "handoffs": dict(part.handoffs),
-            "limits": _fields(part.limits),
-        }
+def describe(definition: Definition) -> Json:
+    """An agent or a team as JSON for people to read. It holds no code and no keys.
+
+    Stored runs are compared by the hash of this, so its keys and their order must stay.
+    """
+    described: Json = {
+        "name": definition.name,
+        "role": definition.role,
+        "model": _model_name(definition.model),
+        "instructions": _instructions(definition.given["instructions"]),
+        "rules": _rules(definition.given["rules"]),
+        "memory": definition.memory,
+    }
+    if definition.as_agent:
+        described["tools"] = [tool.name for tool in definition.as_agent.tools]
+    if definition.as_team:
+        described |= _team_options(definition.as_team)
     return dict(storable({name: value for name, value in described.items() if value}))
 
 
-def _fields(options: Any) -> Json:
+def _team_options(team: TeamSpec) -> Json:
+    return {
+        "mode": {"name": team.mode.name, **_simple_fields(team.mode)},
+        "lead": team.lead and describe(team.lead),
+        "members": [describe(member) for member in team.members],
+        "handoffs": dict(team.handoffs),
+        "limits": _simple_fields(team.limits),
+    }
+
+
+def _instructions(instructions: Instructions) -> object:
+    return {"function": True} if callable(instructions) else instructions
+
+
+def _rules(rules: Rules | None) -> Json | None:
+    if rules is None:
+        return None
+    seconds = None
+    if rules.approval_timeout is not None:
+        seconds = rules.approval_timeout.total_seconds()
+    return {"ask": rules.ask, "never": rules.never, "approval_timeout": seconds}
+
+
+def _simple_fields(options: Mode | Limits) -> Json:
     values = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     return {k: v for k, v in values.items() if isinstance(v, str | int | float | None)}
 
 
-def _model_name(part: Definition) -> str | None:
-    model = part.model
+def _model_name(model: ModelSource) -> str | None:
     if model is None or isinstance(model, str):
         return model
     return str(getattr(model, "name", None) or type(model).__name__)
 
 
 def keep_setup(journal: Journal, root: BoundTeam) -> str:
+    """Store the team's description with the thread, and return its hash."""
     if "setup" not in root.cache:
         data = to_bytes(describe(root.spec))
         root.cache["setup"] = data, digest(data)

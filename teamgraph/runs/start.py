@@ -14,8 +14,10 @@ from teamgraph.nodes.runtime import attached_files
 from teamgraph.runs.attachments import check_sendable
 from teamgraph.runs.compatibility import check_unfinished_work
 from teamgraph.runs.decisions import decide, expire, open_requirements
-from teamgraph.runs.dynamic import cast, guests_of, needs_casting
+from teamgraph.runs.dynamic import bind_afresh as cast
+from teamgraph.runs.dynamic import varies_by_run as needs_casting
 from teamgraph.runs.ending import CALLER_LEFT
+from teamgraph.runs.guests import guests_of
 from teamgraph.runs.repeats import check_same_request
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.setup import keep_setup

@@ -14,7 +14,7 @@ from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.compatibility import check_unfinished_work
-from teamgraph.runs.dynamic import guests_of, with_guests
+from teamgraph.runs.guests import guests_of, with_guests
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.start import bind_for_run
 from teamgraph.state.requirements import Decision

@@ -7,8 +7,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from teamgraph.graphs.modes import mode_of
-from teamgraph.library.checking import check
 from teamgraph.library.document import from_data
+from teamgraph.library.validation import check
 from teamgraph.spec.handoffs import Edges, default_edges, with_given
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import Mode

@@ -1,6 +1,6 @@
 """What the wizard can start from. Each gives the data of a team file."""
 
-from teamgraph.library.building import Builder
+from teamgraph.library.builder import Builder
 from teamgraph.library.suggestions import asuggest_team, team_from_thread
 from teamgraph.library.templates import load_template
 from teamgraph.spec.agent import Agent

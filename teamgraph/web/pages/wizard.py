@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from starlette.requests import Request
 from starlette.responses import Response
 
-from teamgraph.library.building import Builder
+from teamgraph.library.builder import Builder
 from teamgraph.state.values import Json
 from teamgraph.web.addresses import link
 from teamgraph.web.pages import sections, starters

@@ -15,10 +15,9 @@ from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
 from teamgraph.graphs.modes import MODES, mode_of
-from teamgraph.library.blame import key_at_fault
-from teamgraph.library.checking import check
 from teamgraph.library.defaults import lacks_model
 from teamgraph.library.document import Document, Key, TeamFileError, dotted
+from teamgraph.library.error_location import key_at_fault
 from teamgraph.library.imports import import_object
 from teamgraph.library.trust import (
     TrustNeeded,
@@ -28,6 +27,7 @@ from teamgraph.library.trust import (
     store_without_secrets,
     tool_asks,
 )
+from teamgraph.library.validation import check
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
