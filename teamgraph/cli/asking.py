@@ -8,9 +8,9 @@ from teamgraph.cli.options import Options, read_value
 from teamgraph.cli.output import note
 from teamgraph.errors import InvalidInput
 from teamgraph.state.requirements import Decision, Requirement
-from teamgraph.state.secrets import MASK
 from teamgraph.state.values import Json, to_text
 from teamgraph.views.terminal_text import json_text, one_line, requirement_text
+from teamgraph.views.transcript import masked_names
 
 
 def ask(requirement: Requirement, by: str | None) -> Decision | None:
@@ -70,7 +70,7 @@ def _edited(arguments: Json) -> Json:
     edited = dict(arguments)
     for name, value in arguments.items():
         shown = one_line(value if isinstance(value, str) else json_text(value), 60)
-        typed = _text(f"  {name} [{shown}]", hidden=value == MASK)
+        typed = _text(f"  {name} [{shown}]", hidden=name in masked_names(arguments))
         if typed and typed != to_text(value):
             edited[name] = read_value(typed, is_text=isinstance(value, str))
     return edited

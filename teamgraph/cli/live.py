@@ -12,12 +12,12 @@ from teamgraph.errors import ContextOverflow, RateLimited, TeamGraphError
 from teamgraph.models.base import Model
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback
-from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.limits import Limits
 from teamgraph.state import events
 from teamgraph.state.results import RunResult
 from teamgraph.team import Team
+from teamgraph.views.team_outline import given_models
 
 TOOL_CALL, SECOND_MESSAGE, STREAM, TYPED_ANSWER = TRIALS = (
     "tool call",
@@ -57,21 +57,10 @@ class Trial:
 def models_of(team: Team) -> list[Model]:
     """Each model that may be called, once: planners, and each of a fallback list, too."""
     distinct: dict[object, Model] = {}
-    for given in _given_models(team.bound):
+    for given in given_models(team):
         for model in _single_models(given):
             distinct.setdefault(_identity(model), model)
     return list(distinct.values())
-
-
-def _given_models(team: BoundTeam) -> Iterator[Model | None]:
-    if not team.members:  # those that are chosen at run time take it
-        yield team.model
-    for seat in team.parts.values():
-        if isinstance(seat, BoundTeam):
-            yield from _given_models(seat)
-        else:
-            yield seat.model
-            yield seat.planner
 
 
 def _single_models(model: Model | None) -> Iterator[Model]:

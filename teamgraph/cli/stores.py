@@ -10,9 +10,9 @@ from teamgraph.cli.options import Options
 from teamgraph.cli.output import short_path
 from teamgraph.cli.teams import Source, names_a_place
 from teamgraph.errors import InvalidInput, ThreadNotFound
-from teamgraph.runs.request import identifier
 from teamgraph.team import Team
 from teamgraph.thread import Thread
+from teamgraph.views.run_requests import identifier
 
 DEFAULT_STORE = os.path.join(".teamgraph", "threads.db")
 _MADE_UP_ID = re.compile(r"[0-9a-f]{20}")

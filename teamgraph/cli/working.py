@@ -1,6 +1,5 @@
 """A team at work in the terminal: the live view, questions, the answer and the exit code."""
 
-import dataclasses
 import sys
 from dataclasses import dataclass
 from typing import NoReturn, Self, Unpack
@@ -8,7 +7,6 @@ from typing import NoReturn, Self, Unpack
 import click
 
 from teamgraph.background import wait
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.cli.asking import ask
 from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options
@@ -23,17 +21,15 @@ from teamgraph.cli.stores import (
     thread_id_for,
 )
 from teamgraph.cli.teams import Source, chosen_model, names_a_place
-from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDecision
+from teamgraph.errors import DefinitionError, InvalidInput, RunFailed, StaleDecision, ThreadNotFound
 from teamgraph.library.defaults import check_default_model
 from teamgraph.library.made_teams import MadeTeams
 from teamgraph.library.thread_options import team_for_thread
-from teamgraph.runs.request import RunOptions, RunRequest, Task
-from teamgraph.runs.start import admit
-from teamgraph.runs.stream import one_by_one, stream
 from teamgraph.state.requirements import ACTIONS, Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.team import Team
 from teamgraph.thread import Thread
+from teamgraph.views.run_requests import PreparedRun, RunOptions, Task
 
 
 @dataclass
@@ -101,7 +97,7 @@ class Work:
     def finish(self, task: Task, **settings: Unpack[RunOptions]) -> NoReturn:
         """Do one task, print what came of it, and exit with its code."""
         if self.options.submit:
-            self._submit(self._order(task, **settings))
+            self._submit(self._prepare(task, **settings))
             sys.exit(COMPLETED)
         try:
             result = self.run(task, **settings)
@@ -115,7 +111,7 @@ class Work:
 
     def run(self, task: Task, **settings: Unpack[RunOptions]) -> RunResult:
         """Run, and go on with each decision that a person at the terminal makes."""
-        result = self._watch(self._order(task, **settings))
+        result = self._watch(self._prepare(task, **settings))
         left: set[str] = set()
         while self.options.can_ask and result.status == "paused":
             requirement = next((r for r in result.requirements if r.id not in left), None)
@@ -123,7 +119,7 @@ class Work:
                 break
             try:
                 if decision := ask(requirement, self.options.decider):
-                    result = self._watch(self._order(decision, thread_id=result.thread_id))
+                    result = self._watch(self._prepare(decision, thread_id=result.thread_id))
                 else:
                     left.add(requirement.id)
             except click.Abort:
@@ -133,7 +129,7 @@ class Work:
                 complain(error)
             except StaleDecision as error:  # it expired, or someone else was quicker
                 complain(error)
-                result = self._watch(self._order(None, thread_id=result.thread_id))
+                result = self._watch(self._prepare(None, thread_id=result.thread_id))
         return result
 
     def report(self, result: RunResult) -> None:
@@ -154,46 +150,43 @@ class Work:
         complain(error)
         suggest_next(self.team.thread(str(error.thread_id)), [])
 
-    def _order(self, task: Task, **settings: Unpack[RunOptions]) -> RunRequest:
-        order = RunRequest.read(self.team.name, task, **settings)
+    def _prepare(self, task: Task, **settings: Unpack[RunOptions]) -> PreparedRun:
         origin = None if self.is_made else origin_of(self.source)
-        return dataclasses.replace(order, origin=origin)
+        return PreparedRun(self.team, task, origin, **settings)
 
-    def _watch(self, order: RunRequest) -> RunResult:
+    def _watch(self, run: PreparedRun) -> RunResult:
+        """A thread that goes on with another file or model keeps to that from now on."""
         from teamgraph.views.printing import watch
         from teamgraph.views.terminal import Screen
 
         check_default_model(self.team)
-        store, screen = self.team.storage, Screen(sys.stderr)
-        events = one_by_one(stream(store, self.team.bound, order, "all"))
+        events, screen = run.stream(), Screen(sys.stderr)
         try:
             with self.source.surroundings():
                 result = wait(watch(events, screen, show_members=self.options.show_members))
         except KeyboardInterrupt:
-            row = wait(store.row(order.thread_id))
-            if not (row and (ended := Thread(store, row).result)):
+            ended = self._stored_result(run.thread_id)
+            if ended is None:
                 raise
             result = ended
         except RunFailed:
-            self._remember(order)
+            wait(run.save_origin())
             raise
-        self._remember(order)
+        wait(run.save_origin())
         return result
 
-    def _remember(self, order: RunRequest) -> None:
-        """A thread that went on with another file or model keeps to that from now on."""
-        if order.named and order.origin:
-            sql = "update threads set origin = ? where id = ?"
-            wait(self.team.storage.db.rows(sql, order.origin, order.thread_id))
+    def _stored_result(self, thread_id: str) -> RunResult | None:
+        try:
+            return self.team.thread(thread_id).result
+        except ThreadNotFound:
+            return None
 
-    def _submit(self, order: RunRequest) -> None:
-        journal = Journal(self.team.storage, order.thread_id)
-        wait(admit(journal, self.team.bound, order, "queue"))
-        status = journal.row.true_status
-        data = {"status": status, "thread_id": order.thread_id}
-        print_result(order.thread_id, data, as_json=self.options.json)
+    def _submit(self, run: PreparedRun) -> None:
+        status = wait(run.submit())
+        data = {"status": status, "thread_id": run.thread_id}
+        print_result(run.thread_id, data, as_json=self.options.json)
         note(f"The thread is {status}.")
-        suggest_commands(["show", order.thread_id, *store_words(self.team.storage)])
+        suggest_commands(["show", run.thread_id, *store_words(self.team.storage)])
 
 
 def suggest_next(thread: Thread, requirements: list[Requirement]) -> None:

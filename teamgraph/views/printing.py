@@ -8,10 +8,13 @@ from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
-from teamgraph.state.values import USER, Json, Path
+from teamgraph.state.values import Path
+from teamgraph.views.drafts import Draft
+from teamgraph.views.entries import Assignment, Plan, Thought, ToolUse
 from teamgraph.views.terminal import Part, Screen
 from teamgraph.views.terminal_live import LiveArea, mark, task_line
 from teamgraph.views.terminal_text import call_text, ending_text, one_line, requirement_text, who
+from teamgraph.views.transcript import Transcript, Update
 
 
 async def show(events: AsyncGenerator[Event, None], *, show_members: bool = False) -> RunResult:
@@ -27,16 +30,16 @@ async def watch(
     stream: AsyncGenerator[Event, None], screen: Screen, *, show_members: bool = False
 ) -> RunResult:
     """Print the work. The answer is shown while it is written, and is left for `print_answer`."""
-    area = LiveArea(show_members=show_members)
-    log = _Log(screen, area, show_members)
+    transcript = Transcript()
+    log = _Log(screen, transcript, show_members)
     result = None
-    with screen.showing(area):
+    with screen.showing(LiveArea(transcript, show_members=show_members)):
         async with aclosing(stream):
             async for event in stream:
-                area.take(event)
-                log.take(event)
-                if isinstance(event, events.RunEnded):
+                log.print(transcript.add(event))
+                if isinstance(event, events.RunEnded | events.RunFailure):
                     result = event.result
+                    log.finish(result)
     assert result, "a stream ends with a result, or raises"
     return result
 
@@ -64,68 +67,88 @@ def _wanted(requirement: Requirement, result: RunResult) -> str:
 class _Log:
     """The lines that stay: one for each handoff, call and member's turn."""
 
-    def __init__(self, screen: Screen, area: LiveArea, show_members: bool) -> None:
-        self._screen, self._area, self._show_members = screen, area, show_members
-        self._handed: set[str] = set()
-        self._plans: dict[Path, list[Json]] = {}
-        self._held: tuple[Path, str] | None = None
-        """A member's answer that may yet be the team's, which must not be printed twice."""
+    def __init__(self, screen: Screen, transcript: Transcript, show_members: bool) -> None:
+        self._screen = screen
+        self._transcript = transcript
+        self._show_members = show_members
+        self._printed_plans: dict[Path, Plan] = {}
+        self._pending: Assignment | None = None
+        """A turn whose answer may yet be the team's, which must not be printed twice."""
 
-    def take(self, event: Event) -> None:
-        match event:
-            case events.Content() if event.step:
-                self._release()
-            case events.Handoff() if event.to != USER:
-                self._handed.add(event.turn)
-                self._line(event.path, " → ", (event.to, "bold"), _aside(": ", event.task))
-            case events.MemberStarted() if event.turn not in self._handed:
-                self._line(event.path, (" starts", "dim"))
-            case events.ToolCompleted():
-                call = one_line(call_text(event.tool, event.arguments), 120)
-                sign, style = ("✗", "red") if event.failed else ("→", "dim")
-                outcome = f" {sign} {one_line(event.output, 120)}"
-                self._line(event.path, " ", (call, "cyan"), (outcome, style))
-            case events.MemberCompleted():
-                self._completed(event)
-            case events.PlanUpdated():
-                self._planned(event)
-            case events.Reasoning(type="reasoning_completed"):
-                self._line(event.path, _aside(" thinks: ", event.text))
-            case events.RunEnded() | events.RunFailure():
-                self._release(unless=event.result.content if event.result else None)
+    def print(self, update: Update | None) -> None:
+        match update:
+            case Draft() if update.step:
+                self._print_pending()
+            case Assignment(status="waiting", sender=str(sender)):
+                sender_path = (*update.path[:-1], sender)
+                self._line(sender_path, " → ", (update.member, "bold"), _aside(": ", update.task))
+            case Assignment(status="running"):
+                if update.sender is None:
+                    self._line(update.path, (" starts", "dim"))
+            case Assignment():
+                self._print_end_of_turn(update)
+            case ToolUse() if update.status != "running":
+                self._print_call(update)
+            case Plan():
+                self._print_plan(update)
+            case Thought():
+                self._line(update.path, _aside(" thinks: ", update.text))
+
+    def finish(self, result: RunResult | None) -> None:
+        if result and self._is_pending(result.content):
+            self._pending = None
+        self._print_pending()
 
     def _line(self, path: Path, *parts: Part) -> None:
-        self._release()
+        self._print_pending()
         self._screen.line((who(path), "bold"), *parts)
 
-    def _completed(self, event: events.MemberCompleted) -> None:
-        response = event.response
-        is_passed_up = self._held and self._held[1] == response.content
+    def _print_call(self, call: ToolUse) -> None:
+        output = one_line(call.output, 120)
+        outcome = (f" → {output}", "dim")
+        if call.status != "finished":
+            outcome = (f" ✗ {output}", "red")
+        text = one_line(call_text(call.tool, call.arguments), 120)
+        self._line(call.path, " ", (text, "cyan"), outcome)
+
+    def _print_end_of_turn(self, turn: Assignment) -> None:
+        is_passed_up = self._is_pending(turn.content)
         if not is_passed_up:
-            self._release()
-        status = f" {response.status.replace('_', ' ')}"
-        why = f": {one_line(response.error, 300)}" if response.error else ""
-        self._screen.line((who(event.path), "bold"), " ", mark(response.status), status, why)
-        if self._show_members and response.content and not is_passed_up:
-            self._held = event.path, response.content
-        if any(path != event.path[: len(path)] for path in self._area.members.values()):
-            self._release()  # others are still at work, so this is not the last word
+            self._print_pending()
+        ending = f" {turn.status.replace('_', ' ')}"
+        if turn.error:
+            ending += f": {one_line(turn.error, 300)}"
+        self._screen.line((who(turn.path), "bold"), " ", mark(turn.status), ending)
+        if self._show_members and turn.content and not is_passed_up:
+            self._pending = turn
+        if self._are_others_at_work(turn.path):  # so this is not the last word
+            self._print_pending()
 
-    def _release(self, unless: str | None = None) -> None:
-        held, self._held = self._held, None
-        if held and held[1] != unless:
-            self._screen.line((who(held[0]), "bold"), (" says:", "dim"))
-            self._screen.markdown(held[1], indent=4)
+    def _are_others_at_work(self, path: Path) -> bool:
+        """The teams around a member do not count."""
+        turns = self._transcript.open_turns.values()
+        at_work = [turn.path for turn in turns if turn.status == "running"]
+        return any(other != path[: len(other)] for other in at_work)
 
-    def _planned(self, event: events.PlanUpdated) -> None:
-        """Print a plan when its tasks change. Their progress shows in the live area."""
-        tasks = [task | {"status": "waiting"} for task in event.tasks]
-        if tasks != self._plans.get(event.path):
-            self._plans[event.path] = tasks
-            self._line(event.path, " plans:")
-            for task in event.tasks:
+    def _is_pending(self, content: str) -> bool:
+        return self._pending is not None and self._pending.content == content
+
+    def _print_pending(self) -> None:
+        if self._pending:
+            self._screen.line((who(self._pending.path), "bold"), (" says:", "dim"))
+            self._screen.markdown(self._pending.content, indent=4)
+            self._pending = None
+
+    def _print_plan(self, plan: Plan) -> None:
+        """Only when its tasks change. Their progress shows in the live area."""
+        if plan != self._printed_plans.get(plan.path):
+            self._printed_plans[plan.path] = plan
+            self._line(plan.path, " plans:")
+            for task in plan.tasks:
                 self._screen.line(*task_line(task))
 
 
 def _aside(lead_in: str, text: str) -> Part:
-    return (f"{lead_in}{one_line(text)}" if text.strip() else "", "dim")
+    if not text.strip():
+        return ""
+    return f"{lead_in}{one_line(text)}", "dim"

@@ -7,23 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
-from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
-from teamgraph.nodes.bound import BoundTeam
-from teamgraph.runs.compatibility import check_unfinished_work
-from teamgraph.runs.guests import guests_of, with_guests
-from teamgraph.runs.request import RunRequest
-from teamgraph.runs.start import bind_for_run
+from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Decision
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.thread import Thread
+from teamgraph.views.team_outline import check_models
+from teamgraph.views.thread_reader import ThreadReader
 from teamgraph.web.runner import Job
 
 if TYPE_CHECKING:
+    from teamgraph.checkpoints.journal import Journal
     from teamgraph.web.site import Site
 
 
@@ -56,29 +53,34 @@ class Conversation:
         return Thread(self.team.storage, self.row, self.team.bound)
 
     @cached_property
+    def reader(self) -> ThreadReader:
+        return ThreadReader(self.kept.team.storage, self.row)
+
+    async def refresh(self) -> ThreadReader:
+        await self.reader.refresh()
+        self.row = self.reader.row
+        return self.reader
+
+    @property
     def journal(self) -> Journal:
-        return Journal(self.kept.team.storage, self.id)
+        """For the HTTP API alone, as is `read`. Pages use `reader`."""
+        return self.reader.journal
 
     async def read(self) -> Journal:
-        await self.journal.refresh()
-        if not self.journal.exists or self.journal.row.number != self.row.number:
-            raise ThreadNotFound(f"The thread {self.id!r} was deleted.", thread_id=self.id)
-        self.row = self.journal.row
-        return self.journal
+        return (await self.refresh()).journal
 
     async def read_options(self) -> None:
         roster = self.site.roster
         self.options = await ThreadOptions.load(self.listed.team.storage.db, self.row)
         self.kept = await roster.earlier(self.listed, self.options.version)
 
-    def bound(self) -> BoundTeam:
-        """The team with its guests, as far as this process can build them."""
+    def team_with_guests(self) -> TeamSpec:
         self.seat_guests()
-        try:
-            guests = guests_of(self.journal, self.team)
-            return BoundTeam(with_guests(self.team, guests)) if guests else self.team.bound
-        except (DefinitionChanged, DefinitionError):
-            return self.team.bound
+        return self.reader.with_guests(self.team)
+
+    def member_names(self) -> list[str]:
+        """With the lead and the guests."""
+        return [part.name for part in self.team_with_guests().parts]
 
     def seat_guests(self) -> None:
         team = self.team
@@ -96,14 +98,13 @@ class Conversation:
 
     async def check_work_fits(self) -> None:
         """Refuse a setup under which what is unfinished could not go on."""
-        if (await self.read()).thread.run.status != "completed":
+        reader = await self.refresh()
+        if reader.status != "completed":
             self.seat_guests()
-            order = RunRequest(self.id, user_id=self.row.user_id, deps=self.site.deps)
-            seats = await bind_for_run(self.journal, self.team.bound, order)
-            await check_unfinished_work(self.journal, seats)
+            await reader.check_can_continue(self.team, self.site.deps)
 
     async def save_options(self) -> None:
-        self.team.bound.check_models()
+        check_models(self.team)
         await self.options.save(self.listed.team.storage.db, self.row)
 
     async def delete(self) -> None:

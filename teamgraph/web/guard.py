@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from teamgraph import background
 from teamgraph.errors import DefinitionError
-from teamgraph.runs.request import identifier
+from teamgraph.views.run_requests import identifier
 from teamgraph.web.addresses import inner_path, link
 from teamgraph.web.problems import Problem, is_api, respond
 from teamgraph.web.rendering import page

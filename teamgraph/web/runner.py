@@ -7,19 +7,19 @@ import logging
 from collections.abc import AsyncGenerator
 from typing import Unpack
 
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import RunFailed, TeamGraphError
-from teamgraph.runs.request import RunOptions, Task
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Decision
 from teamgraph.state.results import RunResult
 from teamgraph.team import Team
-from teamgraph.web.drafts import Drafts
+from teamgraph.views.drafts import Drafts
+from teamgraph.views.run_requests import RunOptions, Task
+from teamgraph.views.thread_reader import ThreadReader
 
 _LOOK_EVERY = 0.01
 _TIME_TO_REFUSE = 0.05
-"""For our decision, if the one in the journal is a rival's that says the same."""
+"""For our decision, if the recorded one is someone else's that says the same."""
 _TIME_TO_FINISH = 10
 log = logging.getLogger("teamgraph.web")
 
@@ -40,7 +40,7 @@ class Job:
             async for event in stream:
                 self.thread_id = event.thread_id
                 self.begun.set()
-                self.drafts.hear(event)
+                self.drafts.add(event)
                 if self._unread:
                     self._unread.put_nowait(event)
         finally:
@@ -76,14 +76,13 @@ class Runner:
     async def start(self, team: Team, task: Task, **options: Unpack[RunOptions]) -> Job:
         """Returns once the thread has taken the task, and raises if it refuses."""
         thread_id = options.get("thread_id") or ""
-        journal = Journal(team.storage, thread_id)
-        decision = await _new_decision(journal, task)  # before the run can record it
+        reader = await _reader_before_decision(team, thread_id, task)
         job = Job(team, thread_id, team.astream(task, events="all", **options))
         self._jobs.add(job)
         job.task.add_done_callback(lambda _: self._ended(job))
         signs: list[asyncio.Task[object]] = [asyncio.create_task(job.begun.wait())]
-        if decision:
-            signs.append(asyncio.create_task(_recorded(journal, decision)))
+        if reader:
+            signs.append(asyncio.create_task(_until_recorded(reader, task[0])))
         try:
             await asyncio.wait([*signs, job.task], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -124,20 +123,26 @@ class Runner:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _new_decision(journal: Journal, task: Task) -> Decision | None:
-    """The task's first decision, if it has any and that one has not been made before."""
-    if not (isinstance(task, list) and isinstance(first := task[0], Decision)):
+async def _reader_before_decision(team: Team, thread_id: str, task: Task) -> ThreadReader | None:
+    """The thread, if the task starts with a decision that has not been made before."""
+    if not (isinstance(task, list) and isinstance(task[0], Decision)):
         return None
-    await journal.refresh()
-    return None if first.id in journal.thread.decided else first
+    row = await team.storage.row(thread_id)
+    if row is None:
+        return None
+    reader = ThreadReader(team.storage, row)
+    await reader.refresh()
+    if reader.decision(task[0].id):
+        return None
+    return reader
 
 
-async def _recorded(journal: Journal, decision: Decision) -> None:
-    """A decision for a thread that is running gives no event, so look for it in the journal."""
+async def _until_recorded(reader: ThreadReader, decision: Decision) -> None:
+    """A decision for a thread that is running gives no event, so look for it in the store."""
     while True:
         await asyncio.sleep(_LOOK_EVERY)
-        await journal.refresh()
-        ask = journal.thread.decided.get(decision.id)
-        if ask and ask.decision and ask.decision.action == decision.action:
+        await reader.refresh()
+        recorded = reader.decision(decision.id)
+        if recorded and recorded.action == decision.action:
             await asyncio.sleep(_TIME_TO_REFUSE)
             return

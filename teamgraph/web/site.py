@@ -13,8 +13,8 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import ThreadNotFound
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
-from teamgraph.runs.request import identifier
 from teamgraph.team import Team
+from teamgraph.views.run_requests import identifier
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem

@@ -13,9 +13,9 @@ from teamgraph.cli.output import note, print_json
 from teamgraph.cli.stores import find_thread, scope, with_id
 from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput, StaleDecision
-from teamgraph.runs import ending
 from teamgraph.state.requirements import ACTIONS, Decision, Requirement
 from teamgraph.thread import Thread
+from teamgraph.views.run_requests import cancel_thread
 from teamgraph.views.terminal_text import requirement_text
 
 _THREAD = click.argument("thread")
@@ -162,7 +162,7 @@ def go_on(options: Options, thread: str) -> None:
 def cancel(options: Options, thread: str, graceful: bool) -> None:
     """End a thread's run, whichever process has it."""
     found = find_thread(scope(options)[0], thread)
-    cancelled = wait(ending.cancel(found.store, found.row.team, found.id, graceful=graceful))
+    cancelled = wait(cancel_thread(found.store, found.row, graceful=graceful))
     if options.json:
         print_json({"thread_id": found.id, "cancelled": cancelled})
     else:

@@ -16,11 +16,10 @@ from teamgraph.cli.teams import Source, chosen_model
 from teamgraph.cli.working import Work
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.library.defaults import check_default_model
-from teamgraph.runs.setup import describe
 from teamgraph.spec.agent import Agent
-from teamgraph.spec.team import TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.team import Team
+from teamgraph.views.team_outline import MemberOutline, check_models, describe, members_of
 from teamgraph.views.terminal_text import one_line
 
 
@@ -151,7 +150,7 @@ def check(options: Options, team: str, live: bool) -> None:
     try:
         source = Source.find(team, options)
         loaded = source.load()
-        loaded.bound.check_models()
+        check_models(loaded)
         if live:
             check_default_model(loaded)
     except DefinitionError as error:
@@ -170,7 +169,8 @@ def check(options: Options, team: str, live: bool) -> None:
 
 
 def _print_outline(team: Team, source: Source) -> None:
-    print_table(["MEMBER", "IS", "TOOLS"], (_outline(len(p), part) for p, part in team.walk()))
+    whole = MemberOutline((team.name,), team.role, mode=team.mode.name)
+    print_table(["MEMBER", "IS", "TOOLS"], map(_outline_row, [whole, *members_of(team)]))
     warn_of_model(team)
     if not source.is_code:
         warn_of_settings(team)
@@ -193,11 +193,11 @@ def _try_models(team: Team, *, quietly: bool) -> list[Json]:
     return trials
 
 
-def _outline(depth: int, part: Agent | TeamSpec) -> list[str]:
-    name = "  " * (depth - 1) + part.name
-    if isinstance(part, TeamSpec):
-        return [name, f"a {part.mode.name} team", ""]
-    return [name, one_line(part.role, 40) or "an agent", ", ".join(t.name for t in part.tools)]
+def _outline_row(member: MemberOutline) -> list[str]:
+    name = "  " * (len(member.path) - 1) + member.name
+    if member.mode:
+        return [name, f"a {member.mode} team", ""]
+    return [name, one_line(member.role, 40) or "an agent", ", ".join(member.tools)]
 
 
 @command(

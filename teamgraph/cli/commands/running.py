@@ -17,7 +17,7 @@ from teamgraph.cli.stores import store_words, thread_id_for
 from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.library.defaults import check_default_model
-from teamgraph.runs.request import MAX_TASK_CHARACTERS
+from teamgraph.views.run_requests import MAX_TASK_CHARACTERS
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
 

@@ -6,8 +6,6 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from teamgraph.nodes.limits import limits_of
-from teamgraph.runs.decisions import open_requirements
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Json, from_json
 from teamgraph.web.conversation import Conversation
@@ -38,11 +36,10 @@ async def change_limit(request: Request) -> Response:
     if wanted is None or wanted <= spent:
         raise Problem(400, f"The limit must be above the {spent:,.10g} used.", field="limit")
     more = {measure: max(wanted - requirement.arguments["limit"], 0)}
-    limits, run = {}, thread.journal.thread.run
+    limits = {}
     if len(requirement.path) == 1 and requirement.arguments["per"] == "run":
         # This run is extended up to the figure, so must keep the limit that it had.
-        had = limits_of(run, thread.team.bound, requirement.path)
-        limits = {"limits": had}
+        limits["limits"] = thread.reader.limits(thread.team)
         thread.options.limits[measure] = wanted
     job = await thread.decide([{"id": requirement.id, "action": "extend", "value": more}], **limits)
     job.leave()
@@ -51,9 +48,10 @@ async def change_limit(request: Request) -> Response:
 
 
 async def _open(thread: Conversation, form: Form) -> Requirement:
-    for ask in open_requirements(await thread.read()):
-        if ask.requirement.id == form.text("id"):
-            return ask.requirement
+    reader = await thread.refresh()
+    for requirement in reader.requirements:
+        if requirement.id == form.text("id"):
+            return requirement
     raise Problem(409, "That has been decided already, or has expired.", field="id")
 
 

@@ -8,9 +8,10 @@ from starlette.responses import Response
 
 from teamgraph.errors import DefinitionChanged, DefinitionError, RunFailed
 from teamgraph.library.made_teams import Listed
+from teamgraph.views.team_outline import members_of, model_names, rules_of
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
-from teamgraph.web.pages import panel, sections
+from teamgraph.web.pages import sections
 from teamgraph.web.pages.blueprint import Blueprint
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.handoff_map import HandoffMap
@@ -31,11 +32,23 @@ def _section(request: Request) -> str:
 async def show(request: Request) -> Response:
     listed, section = await team_at(request), _section(request)
     if not (listed.is_editable and Visitor.of(request).site.trusts_users):
-        seats = listed.team.bound
-        facts = {"map": HandoffMap(listed.team.handoffs, seats.lead), "rules": panel.rules(seats)}
-        return page(request, "team/read_only.html", listed=listed, section=section, **facts)
+        return _read_only_page(request, listed, section)
     facts = await sections.facts_for(request, section, Blueprint(listed.data), {})
     return page(request, "team/editor.html", listed=listed, version=listed.version, **facts)
+
+
+def _read_only_page(request: Request, listed: Listed, section: str) -> Response:
+    team = listed.team
+    return page(
+        request,
+        "team/read_only.html",
+        listed=listed,
+        section=section,
+        members=members_of(team),
+        models=model_names(team),
+        map=HandoffMap(team.handoffs, team.lead.name if team.lead else None),
+        rules=rules_of(team),
+    )
 
 
 async def change(request: Request) -> Response:

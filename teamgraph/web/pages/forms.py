@@ -7,9 +7,9 @@ from typing import Any, Self
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
 
-from teamgraph.runs.request import MAX_FILES
 from teamgraph.state.files import File
 from teamgraph.state.values import from_json
+from teamgraph.views.run_requests import MAX_FILES
 from teamgraph.web.guard import MAX_BODY
 from teamgraph.web.problems import Problem
 

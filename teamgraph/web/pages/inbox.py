@@ -5,19 +5,14 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
-from teamgraph.checkpoints.store import Store
-from teamgraph.runs.decisions import has_expired
 from teamgraph.state.requirements import Requirement
+from teamgraph.views.thread_reader import requirements_of
 from teamgraph.web.addresses import link
 from teamgraph.web.rendering import page
 from teamgraph.web.site import Visitor
 
 _THREADS_A_TEAM = 100
-_KEPT = 2000
-_read: dict[tuple[object, ...], list[Requirement]] = {}
-"""Every open page asks every few seconds, so a thread is read again only if it has changed."""
 
 
 @dataclass(frozen=True)
@@ -46,20 +41,11 @@ async def waiting(request: Request) -> Response:
 
 
 async def _waiting(visitor: Visitor) -> list[Waiting]:
-    return [
-        Waiting(row, requirement)
-        for listed in await visitor.teams()
-        for status in ("paused", "running")
-        for row in await visitor.rows(listed, status=status, limit=_THREADS_A_TEAM)
-        for requirement in await _requirements(listed.team.storage, row)
-        if not has_expired(requirement, row.now)
-    ]
-
-
-async def _requirements(store: Store, row: ThreadRow) -> list[Requirement]:
-    if (found := _read.get(key := (id(store), row.id, row.created_at, row.seq))) is None:
-        await (journal := Journal(store, row.id)).refresh()
-        if len(_read) > _KEPT:
-            _read.clear()
-        found = _read[key] = journal.thread.run.requirements if journal.thread.runs else []
+    found = []
+    for listed in await visitor.teams():
+        paused = await visitor.rows(listed, status="paused", limit=_THREADS_A_TEAM)
+        running = await visitor.rows(listed, status="running", limit=_THREADS_A_TEAM)
+        for row in [*paused, *running]:
+            requirements = await requirements_of(listed.team.storage, row)
+            found += [Waiting(row, requirement) for requirement in requirements]
     return found

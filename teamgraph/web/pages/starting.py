@@ -59,8 +59,8 @@ async def start(request: Request) -> Response:
 
 async def say(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
-    await thread.read()
-    named, text = await _addressee(Visitor.of(request), form, thread.bound().parts)
+    await thread.refresh()
+    named, text = await _addressee(Visitor.of(request), form, thread.member_names())
     if named:
         return await _begin(request, named, text, form, ThreadOptions())
     try:

@@ -34,9 +34,9 @@ async def show(request: Request) -> Response:
         request,
         "thread/page.html",
         thread=thread,
-        members=list(thread.bound().parts),
-        after=view.feed.seq,
-        items=view.latest(),
+        members=thread.member_names(),
+        after=view.transcript.seq,
+        entries=view.latest(),
         regions=view.regions(),
         switches=thread.options.switches(thread.kept.team),
         teams=await Visitor.of(request).teams(),
@@ -58,7 +58,8 @@ async def stop(request: Request) -> Response:
 async def set_options(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
     Visitor.of(request).switch(thread.options, thread.kept.team, form.all("on"))
-    if (await thread.read()).thread.guests and not thread.team.mode.guests:
+    reader = await thread.refresh()
+    if reader.guests and not thread.team.mode.guests:
         raise Problem(409, "This thread has a guest already, so guests stay on.")
     await thread.check_work_fits()
     await thread.save_options()
@@ -71,8 +72,8 @@ async def show_guests(request: Request) -> Response:
 
 
 async def _guests(request: Request, thread: Conversation) -> dict[str, Json]:
-    await thread.read()
-    return await known_agents(Visitor.of(request), besides=thread.bound().parts)
+    await thread.refresh()
+    return await known_agents(Visitor.of(request), besides=thread.member_names())
 
 
 async def invite(request: Request) -> Response:
@@ -82,7 +83,7 @@ async def invite(request: Request) -> Response:
     }
     if not data["name"]:
         raise Problem(400, "Choose an agent, or give the new one a name.", field="name")
-    if data["name"] in thread.journal.thread.guests:
+    if data["name"] in thread.reader.guests:
         raise Problem(409, f"{data['name']} is a guest already.", field="name")
     guest = thread.site.roster.builder.guest(data, thread.team)
     await asyncio.to_thread(thread.thread.invite, guest)

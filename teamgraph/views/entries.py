@@ -1,0 +1,122 @@
+"""The entries of a transcript, and a lead's plan."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.values import Json, Path
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One thing that a person is shown. Later events may change it."""
+
+    kind: ClassVar[str]
+    """The name of its macro in the web app's `thread/entries.html`."""
+    id: int
+    """The `seq` of its first event."""
+    path: Path
+    status: str = ""
+    changed_at: int = 0
+    """The `seq` of its latest event."""
+
+    @property
+    def member(self) -> str:
+        return self.path[-1]
+
+    @property
+    def depth(self) -> int:
+        """How many nested teams it is inside."""
+        return max(len(self.path) - 2, 0)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class UserMessage(Entry):
+    kind = "user_message"
+    text: str
+    files: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class AgentMessage(Entry):
+    """Its status is `answer` for the run's answer, and `inner` if it is meant for an agent."""
+
+    kind = "agent_message"
+    text: str
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Thought(Entry):
+    kind = "thought"
+    text: str
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Assignment(Entry):
+    """A member's turn. Its status is `waiting`, then `running`, then how it ended."""
+
+    kind = "assignment"
+    task: str = ""
+    sender: str | None = None
+    """The member who handed it over, if one did."""
+    is_repeat: bool = False
+    """Whether its task is the one above it, word for word."""
+    content: str = ""
+    error: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("failed", "skipped")
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class ToolUse(Entry):
+    """A call. Its status is `running`, then `finished`, `failed`, or `skipped` if it never ran."""
+
+    kind = "tool_use"
+    tool: str
+    arguments: Json = field(default_factory=dict)
+    """With secrets masked."""
+    output: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionMade:
+    action: str
+    value: Any
+    by: str | None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Question(Entry):
+    """A requirement. Its status is `open` or `closed`."""
+
+    kind = "question"
+    requirement: Requirement
+    decision: DecisionMade | None = None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Notice(Entry):
+    """Why a run ended with no answer. Its status is the run's."""
+
+    kind = "notice"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedTask:
+    id: str
+    member: str
+    task: str
+    depends_on: tuple[str, ...]
+    status: str = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A lead's task board. Two plans are equal if only their tasks' statuses differ."""
+
+    path: Path
+    """Of the lead."""
+    tasks: tuple[PlannedTask, ...]

@@ -1,0 +1,243 @@
+"""What a page needs of a stored thread, and neither its events nor `Thread` give."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
+from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.limits import limits_of
+from teamgraph.runs.compatibility import check_unfinished_work
+from teamgraph.runs.decisions import has_expired, open_requirements
+from teamgraph.runs.follow import Events
+from teamgraph.runs.guests import guests_of, with_guests
+from teamgraph.runs.request import RunRequest
+from teamgraph.runs.start import bind_for_run
+from teamgraph.spec.limits import Limits
+from teamgraph.spec.team import TeamSpec
+from teamgraph.state.event_builder import STRIDE
+from teamgraph.state.events import Event
+from teamgraph.state.reducer import MODEL_KINDS
+from teamgraph.state.requirements import MEASURES, Requirement
+from teamgraph.state.tree import Turn
+from teamgraph.state.usage import Usage
+from teamgraph.state.values import Path
+from teamgraph.views.entries import DecisionMade
+
+if TYPE_CHECKING:
+    from teamgraph.team import Team
+    from teamgraph.thread import Thread
+
+_POLL_SECONDS = 1.0
+_MOST_CACHED = 2000
+_UNFINISHED_WORK = {
+    "running": "running",
+    "paused": "waiting",
+    "queued": "waiting",
+    "interrupted": "interrupted",
+}
+_undecided_cache: dict[tuple[int, str, float, int], list[Requirement]] = {}
+
+
+@dataclass(frozen=True)
+class Meter:
+    """How much of one limit is spent."""
+
+    measure: str
+    spent: float
+    limit: float | None
+    per: str
+
+
+class ThreadReader:
+    """One thread, as of the last `refresh`, for async code. It never blocks and never writes."""
+
+    def __init__(self, store: Store, row: ThreadRow) -> None:
+        self.row = row
+        self.journal = Journal(store, row.id)
+
+    async def refresh(self) -> None:
+        await self.journal.refresh()
+        if not self.journal.exists or self.journal.row.number != self.row.number:
+            raise ThreadNotFound(f"The thread {self.row.id!r} was deleted.", thread_id=self.row.id)
+        self.row = self.journal.row
+
+    @property
+    def status(self) -> str:
+        return self.row.true_status
+
+    @property
+    def version(self) -> int:
+        """Rises with each change to the thread."""
+        return self.journal.seq
+
+    def has_read(self, event_seq: int) -> bool:
+        return event_seq // STRIDE <= self.journal.seq
+
+    @property
+    def run_count(self) -> int:
+        return len(self.journal.thread.runs)
+
+    @property
+    def usage(self) -> Usage:
+        return self.journal.thread.usage
+
+    @property
+    def guests(self) -> list[str]:
+        return list(self.journal.thread.guests)
+
+    @property
+    def undecided(self) -> list[Requirement]:
+        """The requirements that have no decision, expired or not."""
+        return self.journal.thread.run.requirements
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """Those that can still be decided, by the store's clock."""
+        return [asked.requirement for asked in open_requirements(self.journal)]
+
+    def decision(self, requirement_id: str) -> DecisionMade | None:
+        asked = self.journal.thread.decided.get(requirement_id)
+        if asked is None or asked.decision is None:
+            return None
+        return DecisionMade(asked.decision.action, asked.decision.value, asked.decision.get("by"))
+
+    def open_model_calls(self) -> dict[str, Path]:
+        """Who is inside a model call of the latest run, by step."""
+        thread = self.journal.thread
+        return {
+            key: step.path
+            for key, step in thread.effects.items()
+            if step.is_open and step.turn.run is thread.run and step.kind in MODEL_KINDS
+        }
+
+    @property
+    def unfinished_status(self) -> str:
+        """What to call work that began and did not end."""
+        return _UNFINISHED_WORK.get(self.status, "cancelled")
+
+    def status_of_open_work(self, key: str) -> str | None:
+        """Of a turn or a call whose end no event has told. `None` if an event is about to."""
+        turn = self.journal.thread.turns.get(key)
+        if turn and turn.outcome and turn.terms.get("lead"):  # a lead's end has no event
+            return turn.outcome.status
+        if self.status == "completed":
+            return None
+        if self.status == "running" and turn and not turn.started_at:
+            return "waiting"
+        return self.unfinished_status
+
+    def member_statuses(self) -> dict[Path, str]:
+        """Of those who have a turn in the latest run. Of several turns, an open one counts."""
+        turns: dict[Path, Turn] = {}
+        for turn in self.journal.thread.run.root.downward():
+            if turn.path not in turns or turns[turn.path].outcome:
+                turns[turn.path] = turn
+        statuses = {path: self._status_of(turn) for path, turn in turns.items()}
+        return statuses | {requirement.path: "needs_user" for requirement in self.undecided}
+
+    def _status_of(self, turn: Turn) -> str:
+        if turn.outcome:
+            return turn.outcome.status
+        if self.status in ("failed", "completed"):
+            return self.status
+        if self.status != "running":
+            return self.unfinished_status
+        if not turn.started_at or _waits_for_members(turn):
+            return "waiting"
+        return "running"
+
+    def limits(self, team: Team) -> Limits:
+        """The outermost team's, in the latest run."""
+        limits = limits_of(self.journal.thread.run, team.bound, team.bound.path)
+        assert limits
+        return limits
+
+    def meters(self, team: Team) -> list[Meter]:
+        """For the outermost team. Cost is left out if it is unknown and has no limit."""
+        thread, limits, path = self.journal.thread, self.limits(team), (team.name,)
+        counted = thread if limits.per == "thread" else thread.run
+        meters = []
+        for measure in MEASURES:
+            limit, spent = getattr(limits, measure), counted.spent[path][measure]
+            if limit is not None:
+                limit += counted.extended[path][measure]
+            if measure != "cost" or spent or limit is not None:
+                meters.append(Meter(measure, spent, limit, limits.per))
+        return meters
+
+    def with_guests(self, team: Team) -> TeamSpec:
+        """The team with the thread's guests, as far as this process can build them."""
+        return _bound_with_guests(self.journal, team).spec
+
+    async def check_can_continue(self, team: Team, deps: Any) -> None:
+        """Refuse a team with which the thread's unfinished work could not go on."""
+        request = RunRequest(self.row.id, user_id=self.row.user_id, deps=deps)
+        bound = await bind_for_run(self.journal, team.bound, request)
+        await check_unfinished_work(self.journal, bound)
+
+    async def follow(self) -> AsyncGenerator[list[Event], None]:
+        """Batches of all the thread's events, through later runs too, whichever process runs it."""
+        store, last_seq = self.journal.store, 0
+        with store.feed.follow(self.row.number) as commits:
+            while True:
+                await self.refresh()
+                version = self.version
+                batches = Events(store, self.row.id, last_seq, True).batches()
+                async with contextlib.aclosing(batches):
+                    async for batch in batches:
+                        last_seq = batch[-1].seq
+                        while not commits.empty():
+                            commits.get_nowait()
+                        yield batch
+                await self.refresh()
+                while self.version <= max(version, last_seq // STRIDE):
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(commits.get(), _POLL_SECONDS)
+                    await self.refresh()
+
+
+def _waits_for_members(turn: Turn) -> bool:
+    if not turn.replies:
+        return False
+    return any(not work.outcome for call in turn.replies[-1].calls for work in call.slots)
+
+
+def _bound_with_guests(journal: Journal, team: Team) -> BoundTeam:
+    with contextlib.suppress(DefinitionChanged, DefinitionError):
+        guests = guests_of(journal, team)
+        if guests:
+            return BoundTeam(with_guests(team, guests))
+    return team.bound
+
+
+def svg_of(team: Team, thread: Thread, view: str, upto: int | None) -> str:
+    """The team with its guests, and the way that the thread took up to a step. It blocks."""
+    from teamgraph.views.drawing import render
+
+    journal = thread.read()
+    bound = _bound_with_guests(journal, team)
+    return str(render(bound, "svg", view=view, journal=journal, upto=upto))
+
+
+async def requirements_of(store: Store, row: ThreadRow) -> list[Requirement]:
+    """What a listed thread waits for. Pages poll this, so only a changed thread is read again."""
+    key = id(store), row.id, row.created_at, row.seq
+    undecided = _undecided_cache.get(key)
+    if undecided is None:
+        reader = ThreadReader(store, row)
+        try:
+            await reader.refresh()
+        except ThreadNotFound:
+            return []
+        if len(_undecided_cache) > _MOST_CACHED:
+            _undecided_cache.clear()
+        undecided = _undecided_cache[key] = reader.undecided
+    return [requirement for requirement in undecided if not has_expired(requirement, row.now)]

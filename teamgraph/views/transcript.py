@@ -1,0 +1,255 @@
+"""A thread's events, as what a person is shown. The terminal and the web app both use it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from teamgraph.state import events
+from teamgraph.state.events import Event
+from teamgraph.state.secrets import MASK
+from teamgraph.state.values import USER, Json, Path
+from teamgraph.views.drafts import Draft, Drafts
+from teamgraph.views.entries import (
+    AgentMessage,
+    Assignment,
+    Entry,
+    Notice,
+    Plan,
+    PlannedTask,
+    Question,
+    Thought,
+    ToolUse,
+    UserMessage,
+)
+
+if TYPE_CHECKING:
+    from teamgraph.views.thread_reader import ThreadReader
+
+Update = Entry | Draft | Plan
+_E = TypeVar("_E", bound=Entry)
+
+
+def masked_names(arguments: Json) -> list[str]:
+    """The arguments that stand for a secret. A new value for one must be typed unseen too."""
+    return [name for name, value in arguments.items() if value == MASK]
+
+
+class Transcript:
+    """Give it `events="all"` in order, from a stream or from a stored thread.
+
+    Example:
+        transcript = Transcript()
+        for event in thread.events():
+            transcript.add(event)
+        calls = [entry for entry in transcript.entries if isinstance(entry, ToolUse)]
+    """
+
+    def __init__(self, *, inner_messages: bool = False) -> None:
+        self.team = ""
+        self.entries: list[Entry] = []
+        self.drafts = Drafts()
+        self.plans: dict[Path, Plan] = {}
+        """Of the latest run, by lead."""
+        self.latest_lead: Path = ()
+        """The last to change its plan."""
+        self.open_turns: dict[str, Assignment] = {}
+        self.open_calls: dict[str, ToolUse] = {}
+        self.complete_steps: set[str] = set()
+        """The steps whose whole text has come."""
+        self.seq = 0
+        """Of the last event that made or changed an entry."""
+        self._inner_messages = inner_messages
+        self._changed: set[Entry] = set()
+        self._open_questions: dict[str, Question] = {}
+        self._last_task = ""
+        self._last_message: AgentMessage | None = None
+        self._secret_fields: set[tuple[str | None, str]] = set()
+
+    def add(self, event: Event) -> Update | None:
+        """Take in an event, and return what it is about, if that is shown."""
+        self.team = event.path[0]
+        self.drafts.add(event)
+        match event:
+            case events.Content():
+                return self.drafts[event.step]
+            case events.RunStarted():
+                return self._start_run(event)
+            case events.Text(type="content_completed"):
+                return self._add_message(event)
+            case events.Reasoning(type="reasoning_completed"):
+                return self._append(Thought(event.seq, event.path, text=event.text))
+            case events.Handoff() if event.to != USER:  # one to the user comes as a requirement
+                return self._add_handoff(event)
+            case events.MemberStarted():
+                return self._start_turn(event)
+            case events.MemberCompleted():
+                return self._end_turn(event)
+            case events.ToolStarted():
+                return self._start_call(event)
+            case events.ToolCompleted():
+                return self._end_call(event)
+            case events.PlanUpdated():
+                return self._update_plan(event)
+            case events.Required():
+                return self._add_question(event)
+            case events.RunEnded(type="run_completed"):
+                return self._add_answer(event)
+            case events.RunEnded(type="run_stopped" | "run_cancelled"):
+                reason = event.result.stop_reason or ""
+                return self._append(Notice(event.seq, event.path, event.result.status, text=reason))
+            case events.RunFailure():
+                return self._append(Notice(event.seq, event.path, "failed", text=event.error))
+        return None
+
+    def masked(self, tool: str | None, arguments: Json) -> Json:
+        """A call's arguments, with a mask for each that was among a requirement's `secret_fields`.
+
+        A thread of format 1 has the secrets themselves.
+        """
+        secret = [name for name in arguments if (tool, name) in self._secret_fields]
+        return arguments | dict.fromkeys(secret, MASK)
+
+    def take_changes(self) -> list[Entry]:
+        """The entries that have been made or changed since the last call, in order."""
+        changed = sorted(self._changed, key=lambda entry: entry.id)
+        self._changed = set()
+        return changed
+
+    def forget_changes(self, *, up_to: int) -> None:
+        """Drop the changes that a page has. Open work stays, since its status may be stale."""
+        self._changed = {entry for entry in self._changed if entry.changed_at > up_to}
+        self._changed.update(self._open_work().values())
+
+    def update_from(self, reader: ThreadReader) -> None:
+        """Take in what no event tells: a decision, or that the process which ran it has died."""
+        for key, entry in self._open_work().items():
+            self._set_status(entry, reader.status_of_open_work(key) or entry.status)
+        undecided = {requirement.id for requirement in reader.undecided}
+        for id, question in list(self._open_questions.items()):
+            question.decision = reader.decision(id)
+            if id not in undecided and reader.has_read(question.id):
+                self._set_status(question, "closed")
+                del self._open_questions[id]
+
+    def _open_work(self) -> dict[str, Entry]:
+        return {**self.open_turns, **self.open_calls}
+
+    def _set_status(self, entry: Entry, status: str) -> None:
+        if entry.status != status:
+            entry.status = status
+            self._changed.add(entry)
+
+    def _append(self, entry: _E) -> _E:
+        self.entries.append(entry)
+        return self._change(entry, entry.id, entry.status)
+
+    def _change(self, entry: _E, seq: int, status: str) -> _E:
+        entry.status = status
+        self.seq = entry.changed_at = seq
+        self._changed.add(entry)
+        return entry
+
+    def _close_open_work(self, seq: int, status: str) -> None:
+        for entry in self._open_work().values():
+            self._change(entry, seq, status)
+        self.open_turns, self.open_calls = {}, {}
+
+    def _start_run(self, event: events.RunStarted) -> UserMessage:
+        self._close_open_work(event.seq, "cancelled")
+        self.plans = {}
+        self._last_message = None
+        self._last_task = event.task
+        return self._append(UserMessage(event.seq, event.path, text=event.task, files=event.files))
+
+    def _add_message(self, event: events.Text) -> AgentMessage | None:
+        self.complete_steps.add(event.step)
+        message = AgentMessage(event.seq, event.path, text=event.text)
+        if event.level == "all":
+            if not self._inner_messages:
+                return None
+            message.status = "inner"
+        self._last_message = message
+        return self._append(message)
+
+    def _add_answer(self, event: events.RunEnded) -> AgentMessage:
+        """The answer is not the last message if a hook held it back, or a member's was chosen."""
+        self._close_open_work(event.seq, "finished")
+        answer, last = event.result.content, self._last_message
+        if last and last.text.strip() == answer.strip():
+            return self._change(last, event.seq, "answer")
+        path = event.path
+        author = event.result.messages[-1].name
+        if author:
+            path = (*path, author)
+        return self._append(AgentMessage(event.seq, path, "answer", text=answer))
+
+    def _add_assignment(self, seq: int, path: Path, task: str) -> Assignment:
+        is_repeat = task == self._last_task
+        self._last_task = task
+        return self._append(Assignment(seq, path, "waiting", task=task, is_repeat=is_repeat))
+
+    def _add_handoff(self, event: events.Handoff) -> Assignment:
+        entry = self._add_assignment(event.seq, (*event.path[:-1], event.to), event.task)
+        entry.sender = event.sender
+        self.open_turns[event.turn] = entry
+        return entry
+
+    def _start_turn(self, event: events.MemberStarted) -> Assignment:
+        if event.turn not in self.open_turns:
+            self.open_turns[event.turn] = self._add_assignment(event.seq, event.path, event.task)
+        self._mark_task_running(event)
+        return self._change(self.open_turns[event.turn], event.seq, "running")
+
+    def _end_turn(self, event: events.MemberCompleted) -> Assignment:
+        entry = self.open_turns.pop(event.turn, None)
+        entry = entry or self._add_assignment(event.seq, event.path, "")
+        entry.content = event.response.content
+        entry.error = event.response.error or ""
+        return self._change(entry, event.seq, event.response.status)
+
+    def _start_call(self, event: events.ToolStarted) -> ToolUse:
+        entry = self.open_calls.get(event.step)
+        entry = entry or self._append(ToolUse(event.seq, event.path, tool=event.tool))
+        entry.arguments = self.masked(event.tool, event.arguments)
+        self.open_calls[event.step] = entry
+        return self._change(entry, event.seq, "running")
+
+    def _end_call(self, event: events.ToolCompleted) -> ToolUse:
+        started = self.open_calls.pop(event.step, None)
+        entry = started or self._append(ToolUse(event.seq, event.path, tool=event.tool))
+        entry.arguments = self.masked(event.tool, event.arguments)
+        entry.output = event.output
+        if not event.failed:
+            return self._change(entry, event.seq, "finished")
+        return self._change(entry, event.seq, "failed" if started else "skipped")
+
+    def _add_question(self, event: events.Required) -> Question:
+        requirement = event.requirement
+        self._secret_fields.update((requirement.tool, name) for name in requirement.secret_fields)
+        question = Question(event.seq, event.path, "open", requirement=requirement)
+        self._open_questions[requirement.id] = question
+        return self._append(question)
+
+    def _update_plan(self, event: events.PlanUpdated) -> Plan:
+        plan = Plan(event.path, tuple(map(_planned_task, event.tasks)))
+        self.plans[event.path] = plan
+        self.latest_lead = event.path
+        return plan
+
+    def _mark_task_running(self, event: events.MemberStarted) -> None:
+        """A plan's event comes again when a task ends, but not when one starts."""
+
+        def marked(task: PlannedTask) -> PlannedTask:
+            if (task.status, task.member, task.task) == ("waiting", event.member, event.task):
+                return replace(task, status="running")
+            return task
+
+        for lead, plan in self.plans.items():
+            if lead[:-1] == event.path[:-1]:
+                self.plans[lead] = Plan(lead, tuple(map(marked, plan.tasks)))
+
+
+def _planned_task(task: Json) -> PlannedTask:
+    depends_on = tuple(task["depends_on"])
+    return PlannedTask(task["id"], task["member"], task["task"], depends_on, task["status"])
