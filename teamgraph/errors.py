@@ -93,9 +93,12 @@ class Blocked(TeamGraphError):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them when none is near."""
     choices = sorted(choices)
-    if near := difflib.get_close_matches(word, choices, n=1):
+    near = difflib.get_close_matches(word, choices, n=1)
+    if near:
         return f"Did you mean {near[0]!r}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+    if choices:
+        return f"Choose from: {', '.join(choices)}."
+    return "There are none."
 
 
 def refuse_unknown(

@@ -1,20 +1,22 @@
 """What a stream gives. Tell events apart by `type`, or by class."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import MemberResponse, RunResult
-from teamgraph.state.values import Json, Path
+from teamgraph.state.serialization import JsonPath, Serializable, WithKeys
+from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
+from teamgraph.state.values import Json
 
 Level = Literal["content", "team", "all"]
 LEVELS: tuple[Level, ...] = ("content", "team", "all")
 
 
 @dataclass(kw_only=True)
-class BaseEvent:
+class BaseEvent(Serializable):
     type: str
-    path: Path
+    path: JsonPath
     """Names from the outer team down to whoever acted."""
     thread_id: str = ""
     run_id: str = ""
@@ -23,16 +25,7 @@ class BaseEvent:
     content: str = ""
     """Empty unless this is new text."""
     level: Level = field(default="team", repr=False)
-    """The least `events=` that includes it."""
-
-    def to_dict(self) -> Json:
-        return {f.name: _plain(getattr(self, f.name)) for f in fields(self)}
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "to_dict"):
-        return value.to_dict()
-    return list(value) if isinstance(value, tuple) else value
+    """The lowest level of `events=` that includes it."""
 
 
 @dataclass(kw_only=True)
@@ -45,7 +38,7 @@ class RunStarted(BaseEvent):
 @dataclass(kw_only=True)
 class RunContinued(BaseEvent):
     type: Literal["run_continued"] = "run_continued"
-    decisions: list[Json]
+    decisions: list[Annotated[Json, WithKeys(RecordedDecision)]]
     """Those that came since the run last stopped."""
 
 
@@ -116,8 +109,7 @@ class ToolCompleted(BaseEvent):
 @dataclass(kw_only=True)
 class PlanUpdated(BaseEvent):
     type: Literal["plan_updated"] = "plan_updated"
-    tasks: list[Json]
-    """Each has `id`, `member`, `task`, `depends_on` and `status`."""
+    tasks: list[Annotated[Json, WithKeys(PlanTask)]]
 
 
 @dataclass(kw_only=True)

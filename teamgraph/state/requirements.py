@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal
 
 from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.state.secrets import MASK, is_secret_field, unwrapped
-from teamgraph.state.values import Json, Path, storable
+from teamgraph.state.serialization import JsonPath, JsonTime, Serializable
+from teamgraph.state.values import Json, storable
 
 Kind = Literal["approval", "input", "external", "limit", "uncertain"]
 MEASURES = ("steps", "handoffs", "tokens", "cost")
@@ -32,7 +32,9 @@ class Decision(dict[str, Any]):
     """The texts in its value that were given as secret objects, such as a `SecretStr`."""
 
     def __repr__(self) -> str:
-        return repr({**self, "value": MASK}) if self.is_secret else super().__repr__()
+        if self.is_secret:
+            return repr({**self, "value": MASK})
+        return super().__repr__()
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Decision:
@@ -63,12 +65,12 @@ class Decision(dict[str, Any]):
 
 
 @dataclass(frozen=True, slots=True)
-class Requirement:
+class Requirement(Serializable):
     """Something that the run waits for. Each method returns a decision to pass to `resume`."""
 
     id: str
     kind: Kind
-    path: Path
+    path: JsonPath
     message: str
     """What is asked, in words: a member's own question, or for a call, a line and any notes."""
     tool: str | None = None
@@ -76,7 +78,9 @@ class Requirement:
     """A call's arguments. For a limit: its `measure`, `limit`, `spent` and `per`."""
     fields: Json = field(default_factory=dict)
     """For a tool's `user_input`: the JSON Schema of each value. A secret has `"secret": true`."""
-    expires_at: datetime | None = None
+    expires_at: JsonTime | None = None
+
+    _serialized_properties = ("member",)
 
     @property
     def member(self) -> str:
@@ -85,8 +89,11 @@ class Requirement:
     @property
     def secret_fields(self) -> list[str]:
         """The fields whose values are never stored or shown."""
-        fields = self.fields.items()
-        return [name for name, of in fields if of.get("secret") or is_secret_field(name, of)]
+        return [
+            name
+            for name, schema in self.fields.items()
+            if schema.get("secret") or is_secret_field(name, schema)
+        ]
 
     def approve(self, arguments: Json | None = None, *, by: str | None = None) -> Decision:
         """Run the call, with these arguments in place of the model's if they are given."""
@@ -111,7 +118,8 @@ class Requirement:
     ) -> Decision:
         """Allow this much more, or with no amount, half of the limit again."""
         amounts = zip(MEASURES, (steps, handoffs, tokens, cost), strict=True)
-        return self._decide("extend", {m: n for m, n in amounts if n is not None} or None, by=by)
+        given = {measure: amount for measure, amount in amounts if amount is not None}
+        return self._decide("extend", given or None, by=by)
 
     def _decide(self, action: str, value: Any, **more: str | None) -> Decision:
         decision = Decision.read({"id": self.id, "action": action, "value": value, **more})
@@ -131,21 +139,12 @@ class Requirement:
         if action in ("approve", "extend") and not isinstance(value, dict | None):
             given = type(value).__name__  # the value itself may be a secret
             raise InvalidInput(f"The value of {action!r} is an object or nothing, not {given}.")
-        amounts = value if value and action == "extend" else {}
-        refuse_unknown(amounts, MEASURES, InvalidInput, "There is no limit")
-        for measure, amount in amounts.items():
-            if type(amount) not in (int, float) or not 0 <= amount < 2**62:
-                raise InvalidInput(f"Extend {measure} by a number from 0 up, not {amount!r}.")
+        if action == "extend" and value:
+            _check_amounts(value)
 
-    def to_dict(self) -> Json:
-        return {
-            "id": self.id,
-            "kind": self.kind,
-            "member": self.member,
-            "path": list(self.path),
-            "message": self.message,
-            "tool": self.tool,
-            "arguments": self.arguments,
-            "fields": self.fields,
-            "expires_at": self.expires_at and self.expires_at.isoformat(),
-        }
+
+def _check_amounts(amounts: Json) -> None:
+    refuse_unknown(amounts, MEASURES, InvalidInput, "There is no limit")
+    for measure, amount in amounts.items():
+        if type(amount) not in (int, float) or not 0 <= amount < 2**62:
+            raise InvalidInput(f"Extend {measure} by a number from 0 up, not {amount!r}.")

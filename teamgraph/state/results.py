@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from teamgraph.errors import TeamGraphError
+from teamgraph.state import typed_dicts
 from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Requirement
+from teamgraph.state.serialization import JsonOutput, Serializable, WithKeys
 from teamgraph.state.tree import Message
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json, storable
+from teamgraph.state.values import Json
 
 RunStatus = Literal["completed", "paused", "stopped", "cancelled"]
 
 
 @dataclass(frozen=True, slots=True)
-class MemberResponse:
+class MemberResponse(Serializable):
     """How one member's turn ended. A nested team's has its own `member_responses`."""
 
     member: str
@@ -24,23 +26,12 @@ class MemberResponse:
     status: MemberStatus
     error: str | None
     usage: Usage
-    output: Any = None
+    output: JsonOutput = None
     member_responses: list[MemberResponse] = field(default_factory=list)
-
-    def to_dict(self) -> Json:
-        return {
-            "member": self.member,
-            "content": self.content,
-            "status": self.status,
-            "error": self.error,
-            "output": storable(self.output),
-            "usage": self.usage.to_dict(),
-            "member_responses": [response.to_dict() for response in self.member_responses],
-        }
 
 
 @dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(Serializable):
     """Where a run stands. `usage` and `duration` cover all of it, across its pauses."""
 
     status: RunStatus
@@ -48,13 +39,15 @@ class RunResult:
     stop_reason: str | None
     requirements: list[Requirement]
     member_responses: list[MemberResponse] = field(repr=False)
-    messages: list[Message] = field(repr=False)
+    messages: list[Annotated[Message, WithKeys(typed_dicts.Message)]] = field(repr=False)
     usage: Usage = field(repr=False)
     duration: float = field(repr=False)
     state: Json = field(repr=False)
     thread_id: str
     run_id: str
-    _output: Any = field(default=None, repr=False)
+    _output: JsonOutput = field(
+        default=None, repr=False, metadata={"serialization_alias": "output"}
+    )
 
     @property
     def output(self) -> Any:
@@ -66,19 +59,3 @@ class RunResult:
                 usage=self.usage,
             )
         return self._output
-
-    def to_dict(self) -> Json:
-        return {
-            "status": self.status,
-            "content": self.content,
-            "output": storable(self._output),
-            "stop_reason": self.stop_reason,
-            "requirements": [requirement.to_dict() for requirement in self.requirements],
-            "member_responses": [response.to_dict() for response in self.member_responses],
-            "messages": self.messages,
-            "usage": self.usage.to_dict(),
-            "duration": self.duration,
-            "state": self.state,
-            "thread_id": self.thread_id,
-            "run_id": self.run_id,
-        }

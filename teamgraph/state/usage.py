@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from teamgraph.state.values import Json
+from teamgraph.state.serialization import Serializable
 
 
 @dataclass(slots=True)
-class Usage:
+class Usage(Serializable):
     """What was spent. It adds with `+`.
 
     `cached_tokens` is the part of `input_tokens` that the provider read from its cache. `cost` is
@@ -24,6 +24,8 @@ class Usage:
     estimated: bool = False
     by_member: dict[str, Usage] = field(default_factory=dict)
 
+    _serialized_properties = ("total_tokens",)
+
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
@@ -33,7 +35,10 @@ class Usage:
         if not self.requests:
             self.cost = other.cost
         elif other.requests:
-            self.cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+            if self.cost is None or other.cost is None:
+                self.cost = None
+            else:
+                self.cost += other.cost
         self.requests += other.requests
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
@@ -47,16 +52,20 @@ class Usage:
 
     def since(self, earlier: Usage) -> Usage:
         """What has been added to a running total since `earlier` was copied from it."""
-        members = {m: u.since(earlier.by_member.get(m, Usage())) for m, u in self.by_member.items()}
-        return Usage(
-            self.requests - earlier.requests,
-            self.input_tokens - earlier.input_tokens,
-            self.output_tokens - earlier.output_tokens,
-            self.cached_tokens - earlier.cached_tokens,
-            None if self.cost is None else self.cost - (earlier.cost or 0),
-            self.estimated,
-            {member: usage for member, usage in members.items() if usage.requests},
+        added = Usage(
+            requests=self.requests - earlier.requests,
+            input_tokens=self.input_tokens - earlier.input_tokens,
+            output_tokens=self.output_tokens - earlier.output_tokens,
+            cached_tokens=self.cached_tokens - earlier.cached_tokens,
+            estimated=self.estimated,
         )
+        if self.cost is not None:
+            added.cost = self.cost - (earlier.cost or 0)
+        for member, total in self.by_member.items():
+            usage = total.since(earlier.by_member.get(member, Usage()))
+            if usage.requests:
+                added.by_member[member] = usage
+        return added
 
     def __add__(self, other: Usage) -> Usage:
         total = Usage()
@@ -65,16 +74,6 @@ class Usage:
         return total
 
     def __radd__(self, other: int) -> Usage:
-        return self.copy() if other == 0 else NotImplemented  # so that `sum` works
-
-    def to_dict(self) -> Json:
-        return {
-            "requests": self.requests,
-            "input_tokens": self.input_tokens,
-            "output_tokens": self.output_tokens,
-            "cached_tokens": self.cached_tokens,
-            "total_tokens": self.total_tokens,
-            "cost": self.cost,
-            "estimated": self.estimated,
-            "by_member": {member: usage.to_dict() for member, usage in self.by_member.items()},
-        }
+        if other == 0:  # `sum` starts with it
+            return self.copy()
+        return NotImplemented

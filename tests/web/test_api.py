@@ -1,4 +1,5 @@
 import base64
+import json
 from urllib.parse import quote
 
 import jsonschema
@@ -185,6 +186,22 @@ def test_the_openapi_document_is_valid_whole_and_true(web):
         content = described["200" if response.is_success else "4XX"]["content"]
         schema = content["application/json"]["schema"] | {"components": document["components"]}
         jsonschema.validate(response.json(), schema)
+
+
+def test_the_openapi_document_describes_each_event(web):
+    components = web.get("/openapi.json").json()["components"]
+    paused = web.run("refund", thread_id="t")
+    web.post("/api/threads/t/decisions", json=approve(paused))
+
+    lines = web.get("/api/threads/t/events").text.splitlines()
+    events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+
+    assert {"requirement", "run_continued", "run_completed"} <= {event["type"] for event in events}
+    schema = jsonschema.Draft202012Validator(
+        components["schemas"]["Event"] | {"components": components}
+    )
+    assert all(map(schema.is_valid, events))
+    assert not schema.is_valid(events[0] | {"task": None})
 
 
 def test_one_server_decides_what_another_began(serve, any_store):

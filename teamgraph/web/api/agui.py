@@ -11,7 +11,8 @@ from teamgraph.errors import TeamGraphError
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Json
 from teamgraph.web.api.agui_events import Translator
-from teamgraph.web.api.bodies import blaming, read_body
+from teamgraph.web.api.agui_lookup import ThreadLookup
+from teamgraph.web.api.bodies import as_field_error, read_body
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem
 from teamgraph.web.runner import Job
@@ -23,61 +24,71 @@ async def run_agent(request: Request) -> Response:
     """Run a team over AG-UI. Requirements are interrupts, and members are sub-agents."""
     visitor, listed = Visitor.of(request), await team_at(request)
     given = await read_body(request, ag.RunAgentInput)
-    with blaming("threadId"):
+    with as_field_error("threadId"):
         thread = await visitor.find(listed, given.thread_id)
     state = given.state if isinstance(given.state, dict) else None
     if given.resume:
         thread = thread or await visitor.thread(given.thread_id, listed.name)
-        with blaming("resume"):
-            job = await thread.decide(await _decisions(thread, given.resume), state=state)
+        lookup = ThreadLookup(await thread.read())
+        with as_field_error("resume"):
+            job = await thread.decide(_decisions(lookup.requirements(), given.resume), state=state)
     else:
-        # A retry of the request that began the thread must give the same task again.
-        is_first = thread is None or (await thread.read()).thread.runs[0].id == given.run_id
-        task = _task(given, is_new=is_first)
-        with blaming("messages"):
+        task = _task(given, is_new=await _is_first_run(thread, given.run_id))
+        with as_field_error("messages"):
             job = await visitor.start(
                 listed, task, given.thread_id, run_id=given.run_id, state=state
             )
     thread = await visitor.thread(given.thread_id, listed.name)
-    frames = _frames(job, thread, Translator(given, thread.journal))
+    frames = _frames(job, thread, Translator(given, ThreadLookup(thread.journal)))
     return event_stream(frames, on_close=lambda: visitor.site.runner.stop(job))
+
+
+async def _is_first_run(thread: Conversation | None, run_id: str) -> bool:
+    """Also true for a retry of the request that began the thread, whose task must be the same."""
+    return thread is None or ThreadLookup(await thread.read()).first_run_id() == run_id
 
 
 async def _frames(
     job: Job, thread: Conversation, translator: Translator
 ) -> AsyncGenerator[bytes, None]:
-    def encoded(told: list[ag.BaseEvent]) -> bytes:
-        return b"".join(frame(e.model_dump_json(by_alias=True, exclude_none=True)) for e in told)
-
-    yield encoded(translator.begin())
+    yield _encoded(translator.begin())
     try:
         async for event in job.events():
             if event.type != "content":
                 await thread.read()
-            yield encoded(translator.translate(event))
+            yield _encoded(translator.translate(event))
     except TeamGraphError as error:
-        yield encoded([ag.RunErrorEvent(message=str(error), code=type(error).__name__)])
+        yield _encoded([ag.RunErrorEvent(message=str(error), code=type(error).__name__)])
+
+
+def _encoded(events: list[ag.BaseEvent]) -> bytes:
+    texts = (event.model_dump_json(by_alias=True, exclude_none=True) for event in events)
+    return b"".join(map(frame, texts))
 
 
 def _task(given: ag.RunAgentInput, *, is_new: bool) -> list[Json] | str:
-    """A thread knows its own past, so takes only what the user has said since."""
-    said = [m for m in given.messages if not getattr(m, "subagent_run_id", None)]
-    if not said or said[-1].role != "user":
+    """The messages to run. A thread has its own history, so it takes only the user's new ones."""
+    sent = [message for message in given.messages if not getattr(message, "subagent_run_id", None)]
+    if not sent or sent[-1].role != "user":
         raise Problem(400, "messages: The last one must be the user's.", field="messages")
     if not is_new:
-        said = said[max((i + 1 for i, m in enumerate(said) if m.role != "user"), default=-1) :]
-    messages = [
+        others = [index for index, message in enumerate(sent) if message.role != "user"]
+        sent = sent[max(others, default=-1) + 1 :]
+    messages: list[Json] = [
         {"role": message.role, "content": _content(message.content)}
-        for message in said
+        for message in sent
         if message.role in ("system", "developer", "user", "assistant") and message.content
     ]
     context = "\n".join(f"{item.description}: {item.value}" for item in given.context or ())
-    about = [{"role": "system", "content": context}] if context else []
-    return [*messages[:-1], *about, *messages[-1:]] or ""
+    if context:
+        messages.insert(-1, {"role": "system", "content": context})
+    return messages or ""
 
 
 def _content(content: Any) -> str | list[Json]:
-    return content if isinstance(content, str) else [_block(part) for part in content]
+    if isinstance(content, str):
+        return content
+    return [_block(part) for part in content]
 
 
 def _block(part: Any) -> Json:
@@ -91,9 +102,12 @@ def _block(part: Any) -> Json:
     return {"type": kind, where: part.source.value, "mime_type": part.source.mime_type}
 
 
-async def _decisions(thread: Conversation, entries: list[ag.ResumeEntry]) -> list[Json]:
-    waiting = {r.id: r for r in (await thread.read()).thread.run.requirements}
-    return [_decision(waiting.get(e.interrupt_id), e) | {"id": e.interrupt_id} for e in entries]
+def _decisions(requirements: list[Requirement], entries: list[ag.ResumeEntry]) -> list[Json]:
+    by_id = {requirement.id: requirement for requirement in requirements}
+    return [
+        _decision(by_id.get(entry.interrupt_id), entry) | {"id": entry.interrupt_id}
+        for entry in entries
+    ]
 
 
 def _decision(requirement: Requirement | None, entry: ag.ResumeEntry) -> Json:
@@ -102,12 +116,16 @@ def _decision(requirement: Requirement | None, entry: ag.ResumeEntry) -> Json:
         return {"action": "reject"}
     if requirement.kind in ("input", "external"):
         return {"action": "answer", "value": entry.payload}
-    payload = entry.payload if isinstance(entry.payload, dict) else {"approved": entry.payload}
+    payload = entry.payload
+    if not isinstance(payload, dict):
+        payload = {"approved": payload}
     if requirement.kind == "uncertain" and "result" in payload:
         return {"action": "answer", "value": payload["result"]}
-    if not isinstance(approved := payload.get("approved"), bool):
+    approved = payload.get("approved")
+    if not isinstance(approved, bool):
         raise Problem(400, 'resume: The payload needs "approved": true or false.', field="resume")
-    if unknown := payload.keys() - {"approved", "editedArgs", "reason", "extend"}:
+    unknown = payload.keys() - {"approved", "editedArgs", "reason", "extend"}
+    if unknown:
         raise Problem(400, f"resume: The payload has no field {min(unknown)!r}.", field="resume")
     if not approved:
         return {"action": "reject", "value": payload.get("reason")}

@@ -5,28 +5,28 @@ from typing import Any
 
 from ag_ui import core as ag
 
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
-from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, to_json
+from teamgraph.web.api.agui_lookup import ThreadLookup
 
-Told = Iterator[ag.BaseEvent]
+AgEvents = Iterator[ag.BaseEvent]
 
 
 class Translator:
-    """Keeps the protocol's brackets: whatever one stream opens, it closes.
+    """Translates one stream, and ends each message, call and sub-agent that it starts.
 
     The answer, and what the outer lead does, belong to the run itself. The rest belongs to the
-    sub-agent that stands for a member's turn. `journal` must be kept up to date.
+    sub-agent that stands for a member's turn.
     """
 
-    def __init__(self, given: ag.RunAgentInput, journal: Journal) -> None:
+    def __init__(self, given: ag.RunAgentInput, thread: ThreadLookup) -> None:
         self._ids: Json = {"thread_id": given.thread_id, "run_id": given.run_id}
-        self._journal = journal
-        self._agents: dict[str, Turn] = {}
+        self._thread = thread
+        self._subagents: list[str] = []
+        """The ids of those that have started and not ended, in order."""
         self._messages: dict[str, Json] = {}
         """The ids of each open message, by step."""
         self._calls: set[str] = set()
@@ -37,16 +37,17 @@ class Translator:
     def translate(self, event: Event) -> list[ag.BaseEvent]:
         return list(self._translate(event))
 
-    def _translate(self, event: Event) -> Told:
+    def _translate(self, event: Event) -> AgEvents:
         match event:
             case events.Content():
                 yield from self._piece(event)
-            case events.Text() if ids := self._messages.pop(event.step, None):
+            case events.Text() if event.step in self._messages:
+                ids = self._messages.pop(event.step)
                 yield ag.TextMessageEndEvent(**ids)
                 if event.type == "discarded":
                     yield ag.CustomEvent(name="discarded", value={"messageId": ids["message_id"]})
             case events.MemberStarted():
-                yield from self._enter(self._journal.thread.turns[event.turn])
+                yield from self._enter(event.turn)
             case events.MemberCompleted():
                 yield from self._leave(event)
             case events.ToolStarted():
@@ -63,27 +64,24 @@ class Translator:
             case events.RunFailure():
                 yield ag.RunErrorEvent(message=event.error, code="RunFailed")
 
-    def _member_of(self, step: str) -> Turn | None:
-        """The member's turn that a step is in. A nested lead's steps are its team's."""
-        turn = self._journal.thread.turns.get(step.rpartition("/")[0])
-        return _member_around(turn)
+    def _enter(self, id: str | None) -> AgEvents:
+        """Start a sub-agent. One that began before a pause has no event of its own here."""
+        if id is None or id in self._subagents:
+            return
+        subagent = self._thread.subagent(id)
+        yield from self._enter(subagent.parent_id)
+        self._subagents.append(id)
+        yield ag.SubagentStartedEvent(
+            subagent_run_id=id,
+            name=subagent.name,
+            description=subagent.task,
+            parent_subagent_run_id=subagent.parent_id,
+        )
 
-    def _enter(self, turn: Turn | None) -> Told:
-        """Also for a turn that began before a pause, and so has no event of its own here."""
-        if turn and turn.key not in self._agents:
-            yield from self._enter(outer := _member_around(turn.team))
-            self._agents[turn.key] = turn
-            yield ag.SubagentStartedEvent(
-                subagent_run_id=turn.key,
-                name=turn.member,
-                description=turn.task,
-                parent_subagent_run_id=outer.key if outer else None,
-            )
-
-    def _leave(self, event: events.MemberCompleted) -> Told:
-        yield from self._enter(self._journal.thread.turns[event.turn])
+    def _leave(self, event: events.MemberCompleted) -> AgEvents:
+        yield from self._enter(event.turn)
         yield from self._close_messages(f"{event.turn}/")
-        del self._agents[event.turn]
+        self._subagents.remove(event.turn)
         response = event.response
         if response.status in ("failed", "skipped"):
             reason = response.error or response.status
@@ -93,46 +91,50 @@ class Translator:
         else:
             yield ag.SubagentFinishedEvent(subagent_run_id=event.turn, result=response.content)
 
-    def _piece(self, event: events.Content) -> Told:
+    def _piece(self, event: events.Content) -> AgEvents:
         if event.step not in self._messages:
-            member = None if event.level == "content" else self._member_of(event.step)
-            yield from self._enter(member)
+            subagent_id = None
+            if event.level != "content":
+                subagent_id = self._thread.subagent_id_of(event.step)
+            yield from self._enter(subagent_id)
             ids = self._messages[event.step] = {
                 "message_id": f"{event.run_id}:{event.seq}",
-                "subagent_run_id": member and member.key,
+                "subagent_run_id": subagent_id,
             }
             yield ag.TextMessageStartEvent(role="assistant", name=event.path[-1], **ids)
         yield ag.TextMessageContentEvent(delta=event.content, **self._messages[event.step])
 
-    def _close_messages(self, inside: str = "") -> Told:
+    def _close_messages(self, inside: str = "") -> AgEvents:
         for step in [step for step in self._messages if step.startswith(inside)]:
             yield ag.TextMessageEndEvent(**self._messages.pop(step))
 
     def _call_ids(self, step: str) -> Json:
-        member = self._member_of(step)
-        return {"tool_call_id": f"call:{step}", "subagent_run_id": member and member.key}
+        return {
+            "tool_call_id": f"call:{step}",
+            "subagent_run_id": self._thread.subagent_id_of(step),
+        }
 
-    def _call(self, step: str, tool: str, arguments: Json) -> Told:
-        """A call that was asked about has been told already, with its interrupt."""
-        yield from self._enter(self._member_of(step))
-        was_asked = any(ask.key == step for ask in self._journal.thread.decided.values())
-        if step not in self._calls and not was_asked:
+    def _call(self, step: str, tool: str, arguments: Json) -> AgEvents:
+        """Announce a call once. One that waited for a decision came with its interrupt."""
+        yield from self._enter(self._thread.subagent_id_of(step))
+        if step not in self._calls and not self._thread.had_requirement(step):
             self._calls.add(step)
             ids = self._call_ids(step)
             yield ag.ToolCallStartEvent(tool_call_name=tool, **ids)
             yield ag.ToolCallArgsEvent(delta=to_json(arguments), **ids)
             yield ag.ToolCallEndEvent(**ids)
 
-    def _end(self, result: RunResult) -> Told:
+    def _end(self, result: RunResult) -> AgEvents:
         yield from self._close_messages()
-        steps = {ask.requirement.id: ask.key for ask in self._journal.thread.run.asks.values()}
         interrupts = []
         for requirement in result.requirements:
-            step = steps.get(requirement.id) if requirement.tool else None
+            call_ids: Json = {}
+            step = self._thread.step_of(requirement)
             if step and requirement.tool:
                 yield from self._call(step, requirement.tool, requirement.arguments)
-            interrupts.append(_interrupt(requirement, self._call_ids(step) if step else {}))
-        for key in reversed(self._agents):
+                call_ids = self._call_ids(step)
+            interrupts.append(_interrupt(requirement, call_ids))
+        for key in reversed(self._subagents):
             if interrupts:
                 paused = ag.SubagentFinishedSuspendedOutcome()
                 yield ag.SubagentFinishedEvent(subagent_run_id=key, outcome=paused)
@@ -140,45 +142,48 @@ class Translator:
                 reason = result.stop_reason or result.status
                 yield ag.SubagentErrorEvent(subagent_run_id=key, message=reason, code=result.status)
         yield ag.StateSnapshotEvent(snapshot=result.state)
+        answer = None
         outcome: Any = ag.RunFinishedCancelledOutcome()
         if result.status == "completed":
-            outcome = ag.RunFinishedSuccessOutcome()
+            answer, outcome = result.content, ag.RunFinishedSuccessOutcome()
         elif interrupts:
             outcome = ag.RunFinishedInterruptOutcome(interrupts=interrupts)
-        answer = result.content if result.status == "completed" else None
         yield ag.RunFinishedEvent(outcome=outcome, result=answer, **self._ids)
 
 
-def _member_around(turn: Turn | None) -> Turn | None:
-    return (
-        next((t for t in turn.upward() if t.team and not t.terms.get("lead")), None)
-        if turn
-        else None
-    )
-
-
-def _interrupt(requirement: Requirement, ids: Json) -> ag.Interrupt:
-    is_answer = requirement.kind in ("input", "external")
+def _interrupt(requirement: Requirement, call_ids: Json) -> ag.Interrupt:
+    if requirement.kind in ("input", "external"):
+        reason, schema = "input_required", _answer_schema(requirement)
+    elif call_ids:
+        reason, schema = "tool_call", _consent_schema(requirement)
+    else:
+        reason, schema = "confirmation", _consent_schema(requirement)
+    described = requirement.to_dict()
     return ag.Interrupt(
         id=requirement.id,
-        reason="input_required" if is_answer else "tool_call" if ids else "confirmation",
+        reason=reason,
         message=requirement.message,
-        response_schema=_answer_schema(requirement) if is_answer else _consent_schema(requirement),
-        expires_at=requirement.to_dict()["expires_at"],
-        metadata={"requirement": requirement.to_dict()},
-        **ids,
+        response_schema=schema,
+        expires_at=described["expires_at"],
+        metadata={"requirement": described},
+        **call_ids,
     )
 
 
 def _answer_schema(requirement: Requirement) -> Json:
     if requirement.fields:
         return {"type": "object", "properties": requirement.fields}
-    return {} if requirement.tool else {"type": "string"}
+    if requirement.tool:
+        return {}
+    return {"type": "string"}
 
 
 def _consent_schema(requirement: Requirement) -> Json:
     properties: Json = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
-    properties["extend" if requirement.kind == "limit" else "editedArgs"] = {"type": "object"}
+    if requirement.kind == "limit":
+        properties["extend"] = {"type": "object"}
+    else:
+        properties["editedArgs"] = {"type": "object"}
     if requirement.kind == "uncertain":
         return {"type": "object", "properties": properties | {"result": {}}}
     return {"type": "object", "properties": properties, "required": ["approved"]}

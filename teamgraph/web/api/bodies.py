@@ -142,19 +142,28 @@ def read_query(request: Request, model: type[M]) -> M:
 def _problem(error: ValidationError) -> Problem:
     """The fault that lies deepest, which is in the branch of a union that was meant."""
     fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-    steps = [step for step in fault["loc"] if step != "str" and "[" not in str(step)]
-    field = (
-        "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".") or "body"
-    )
+    field = _field_at(fault["loc"])
     return Problem(400, f"{field}: {fault['msg'].removeprefix('Value error, ')}.", field=field)
 
 
+def _field_at(location: tuple[int | str, ...]) -> str:
+    """A name such as `files[0].data`, without the steps that name a branch of a union."""
+    field = ""
+    for step in location:
+        if isinstance(step, int):
+            field += f"[{step}]"
+        elif step != "str" and "[" not in step:
+            field += f".{step}"
+    return field.lstrip(".") or "body"
+
+
 @contextmanager
-def blaming(field: str) -> Iterator[None]:
-    """Name the field that the core refuses."""
+def as_field_error(field: str) -> Iterator[None]:
+    """Turn a refusal of bad input into a 400 that names the request's field."""
     try:
         yield
     except (InvalidInput, DefinitionError) as error:
         named = re.match(r"`(\w+)`", str(error))  # where the core says which option it means
-        field = named[1] if named else field
+        if named:
+            field = named[1]
         raise Problem(400, f"{field}: {error}", field=field) from error

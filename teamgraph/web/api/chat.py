@@ -18,7 +18,7 @@ from teamgraph.state.values import Json, to_json
 from teamgraph.team import Team
 from teamgraph.web.addresses import full_link
 from teamgraph.web.api import background_tasks
-from teamgraph.web.api.bodies import ChatMessage, blaming, read_body
+from teamgraph.web.api.bodies import ChatMessage, as_field_error, read_body
 from teamgraph.web.api.runs import as_task
 from teamgraph.web.problems import described
 from teamgraph.web.runner import Job
@@ -40,7 +40,7 @@ class StreamOptions(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """Sampling settings and tools are the team's own, so those of the request are passed over."""
+    """Sampling settings and tools are the team's own, so those of the request are ignored."""
 
     model: str
     messages: Annotated[list[ChatMessage], Field(min_length=1)]
@@ -58,7 +58,9 @@ class ChatRequest(BaseModel):
         wanted = self.response_format
         if wanted is None or wanted.type == "text":
             return None
-        return wanted.json_schema.definition if wanted.json_schema else {"type": "object"}
+        if wanted.json_schema:
+            return wanted.json_schema.definition
+        return {"type": "object"}
 
 
 async def list_models(request: Request) -> Response:
@@ -78,13 +80,15 @@ def _model(name: str) -> Json:
 
 async def complete(request: Request) -> Response:
     """Chat with a team as with a model. Closing a stream stops its run."""
-    visitor, body = Visitor.of(request), await read_body(request, ChatRequest)
+    visitor = Visitor.of(request)
+    body = await read_body(request, ChatRequest)
     listed = await visitor.team(body.model, field="model")
     if background_tasks.is_background_task(request, body.messages):
         return await _without_the_team(listed.team, body)
-    with blaming("response_format"):
-        check_schema((schema := body.output_schema) or {})
-    with blaming("messages"):
+    schema = body.output_schema
+    with as_field_error("response_format"):
+        check_schema(schema or {})
+    with as_field_error("messages"):
         job = await visitor.start(listed, as_task(body.messages), None, output_schema=schema)
     head = _head(body, job.thread_id)
     page = full_link(request, "threads", job.thread_id)
@@ -166,13 +170,17 @@ def _content(result: RunResult, page: str) -> str:
     waiting = [r.message for r in result.requirements if r.kind != "input" or r.tool]
     if waiting:
         note = f"Not done yet. {' '.join(waiting)} Decide here: {page}"
+    elif result.status == "paused":
+        note = ""
     else:
-        note = "" if result.status == "paused" else f"Not finished. {result.stop_reason} See {page}"
+        note = f"Not finished. {result.stop_reason} See {page}"
     return "\n\n".join(filter(None, (result.content, note)))
 
 
 def _finish_reason(result: RunResult) -> str:
-    return "length" if any(r.kind == "limit" for r in result.requirements) else "stop"
+    if any(r.kind == "limit" for r in result.requirements):
+        return "length"
+    return "stop"
 
 
 def _usage(usage: Usage) -> Json:

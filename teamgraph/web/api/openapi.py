@@ -8,16 +8,21 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from teamgraph.state.events import Event
+from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
 from teamgraph.web.addresses import link
-from teamgraph.web.api import agui, bodies, chat, replies, runs
+from teamgraph.web.api import agui, bodies, chat, responses, runs
 
-_FOREIGN = dict[str, Any]
-"""An object whose shape another protocol lays down."""
+_ANY_OBJECT = dict[str, Any]
+"""An object whose shape another protocol defines."""
+_CONFIG = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+"""For the dataclasses, which have no configuration of their own."""
 _ERRORS = {
     "4XX": "Refused, and nothing was changed. 400 names the field at fault; 404 is an unknown "
     "team or thread; 409 is a busy or paused thread, or a stale decision; 413 is too large.",
@@ -37,11 +42,11 @@ class Operation:
 
 
 _OPERATIONS = [
-    Operation("/api/teams", runs.list_teams, list[replies.Team]),
+    Operation("/api/teams", runs.list_teams, list[responses.Team]),
     Operation(
         "/api/teams/{team}/runs",
         runs.start_run,
-        replies.RunResult,
+        RunResult,
         bodies.RunRequest,
         bodies.StreamQuery,
         streams=True,
@@ -49,26 +54,26 @@ _OPERATIONS = [
     Operation(
         "/api/teams/{team}/threads",
         runs.list_threads,
-        list[replies.ThreadSummary],
+        list[responses.ThreadSummary],
         query=bodies.ThreadsQuery,
     ),
-    Operation("/api/teams/{team}/ag-ui", agui.run_agent, body=_FOREIGN, streams=True),
-    Operation("/api/threads/{id}", runs.get_thread, replies.Thread),
+    Operation("/api/teams/{team}/ag-ui", agui.run_agent, body=_ANY_OBJECT, streams=True),
+    Operation("/api/threads/{id}", runs.get_thread, responses.Thread),
     Operation(
         "/api/threads/{id}/events", runs.follow_thread, query=bodies.EventsQuery, streams=True
     ),
     Operation(
         "/api/threads/{id}/decisions",
         runs.decide,
-        replies.RunResult,
+        RunResult,
         bodies.Decisions,
         bodies.StreamQuery,
         streams=True,
     ),
-    Operation("/api/threads/{id}/cancel", runs.cancel, replies.Cancelled, bodies.CancelRequest),
-    Operation("/v1/models", chat.list_models, _FOREIGN),
-    Operation("/v1/models/{team}", chat.get_model, _FOREIGN),
-    Operation("/v1/chat/completions", chat.complete, _FOREIGN, chat.ChatRequest, streams=True),
+    Operation("/api/threads/{id}/cancel", runs.cancel, responses.Cancelled, bodies.CancelRequest),
+    Operation("/v1/models", chat.list_models, _ANY_OBJECT),
+    Operation("/v1/models/{team}", chat.get_model, _ANY_OBJECT),
+    Operation("/v1/chat/completions", chat.complete, _ANY_OBJECT, chat.ChatRequest, streams=True),
 ]
 
 
@@ -76,46 +81,73 @@ async def document(request: Request) -> Response:
     return JSONResponse(_document() | {"servers": [{"url": link(request).rstrip("/") or "/"}]})
 
 
+class _Generator(GenerateJsonSchema):
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """`to_dict` gives every field of a dataclass, even one that has its default."""
+        return field["type"] == "dataclass-field" or super().field_is_required(field, total)
+
+
+class _Schemas:
+    """Makes the JSON Schemas of types, and collects the named ones that they refer to."""
+
+    def __init__(self) -> None:
+        self.named: Json = {}
+
+    def of(self, kind: Any, mode: JsonSchemaMode) -> Json:
+        # As an item of a list, a dataclass takes the configuration and is given a name.
+        adapter = TypeAdapter(list[kind], config=_CONFIG)
+        schema = adapter.json_schema(
+            mode=mode, ref_template="#/components/schemas/{model}", schema_generator=_Generator
+        )
+        self.named.update(schema.get("$defs", {}))
+        return dict(schema["items"])
+
+    def request(self, kind: Any) -> Json:
+        return {"application/json": {"schema": self.of(kind, "validation")}}
+
+    def response(self, kind: Any) -> Json:
+        return {"application/json": {"schema": self.of(kind, "serialization")}}
+
+
 @cache
 def _document() -> Json:
-    schemas: Json = {}
-
-    def content(kind: Any) -> Json:
-        schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
-        schemas.update(schema.pop("$defs", {}))
-        if name := schema.get("title"):
-            schemas[name], schema = schema, {"$ref": f"#/components/schemas/{name}"}
-        return {"application/json": {"schema": schema}}
-
-    paths = {operation.path: _path_item(operation, content) for operation in _OPERATIONS}
+    schemas = _Schemas()
+    paths = {operation.path: _path_item(operation, schemas) for operation in _OPERATIONS}
+    schemas.named["Event"] = schemas.of(Event, "serialization")
     token = {"token": {"type": "http", "scheme": "bearer"}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "teamgraph", "version": version("teamgraph")},
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": token},
+        "components": {"schemas": schemas.named, "securitySchemes": token},
     }
 
 
-def _path_item(operation: Operation, content: Callable[[Any], Json]) -> Json:
-    answers = content(operation.returns) if operation.returns else {}
-    if operation.streams:
-        answers["text/event-stream"] = {"schema": {"type": "string"}}
-    errors = {
-        status: {"description": why, "content": content(replies.Error)}
-        for status, why in _ERRORS.items()
-    }
+def _path_item(operation: Operation, schemas: _Schemas) -> Json:
     described: Json = {
         "operationId": operation.handler.__name__,
         "summary": inspect.getdoc(operation.handler),
         "parameters": _parameters(operation),
-        "responses": {"200": {"description": "Done.", "content": answers}, **errors},
+        "responses": _responses(operation, schemas),
     }
     if operation.body is None:
         return {"get": described}
-    body = {"required": operation.handler is not runs.cancel, "content": content(operation.body)}
-    return {"post": described | {"requestBody": body}}
+    is_required = operation.handler is not runs.cancel
+    described["requestBody"] = {"required": is_required, "content": schemas.request(operation.body)}
+    return {"post": described}
+
+
+def _responses(operation: Operation, schemas: _Schemas) -> Json:
+    content: Json = {}
+    if operation.returns:
+        content |= schemas.response(operation.returns)
+    if operation.streams:
+        content["text/event-stream"] = {"schema": {"type": "string"}}
+    by_status = {"200": {"description": "Done.", "content": content}}
+    for status, meaning in _ERRORS.items():
+        by_status[status] = {"description": meaning, "content": schemas.response(responses.Error)}
+    return by_status
 
 
 def _parameters(operation: Operation) -> list[Json]:
@@ -130,4 +162,6 @@ def _parameters(operation: Operation) -> list[Json]:
     if operation.handler is runs.follow_thread:
         query["after"] = {"type": "integer", "description": "As `Last-Event-ID`."}
         parameters.append({"in": "header", "name": "Last-Event-ID", "schema": text})
-    return parameters + [{"in": "query", "name": n, "schema": s} for n, s in query.items()]
+    for name, schema in query.items():
+        parameters.append({"in": "query", "name": name, "schema": schema})
+    return parameters

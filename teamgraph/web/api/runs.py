@@ -1,23 +1,19 @@
 """Teams, runs, threads and decisions, as JSON and as server-sent events."""
 
-from collections.abc import AsyncGenerator, Iterable
+import asyncio
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from datetime import UTC, datetime
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.errors import TeamGraphError
-from teamgraph.runs.decisions import open_requirements
 from teamgraph.spec.json_schemas import check_schema
-from teamgraph.spec.output import parse_output
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.files import File
-from teamgraph.state.run_results import messages_of, result_of
 from teamgraph.state.values import Json, to_json
-from teamgraph.web.api import bodies
-from teamgraph.web.api.bodies import blaming, read_body, read_query
+from teamgraph.web.api import bodies, responses
+from teamgraph.web.api.bodies import as_field_error, read_body, read_query
 from teamgraph.web.problems import described
 from teamgraph.web.runner import Job
 from teamgraph.web.site import Visitor, team_at, thread_at
@@ -26,24 +22,15 @@ from teamgraph.web.streams import event_stream, frame, last_event_id
 
 async def list_teams(request: Request) -> Response:
     """List the teams."""
-    return JSONResponse(
-        [
-            {
-                "name": team.name,
-                "role": team.role,
-                "mode": team.mode.name,
-                "members": [member.name for member in team.members],
-            }
-            for team in (listed.team for listed in await Visitor.of(request).teams())
-        ]
-    )
+    teams = await Visitor.of(request).teams()
+    return JSONResponse([responses.Team.of(listed.team).to_dict() for listed in teams])
 
 
 async def list_threads(request: Request) -> Response:
     """List a team's threads, the newest first."""
     query = read_query(request, bodies.ThreadsQuery)
     rows = await Visitor.of(request).rows(await team_at(request), **query.model_dump())
-    return JSONResponse([_summary(row) for row in rows])
+    return JSONResponse([responses.ThreadSummary.of_row(row).to_dict() for row in rows])
 
 
 async def start_run(request: Request) -> Response:
@@ -51,21 +38,23 @@ async def start_run(request: Request) -> Response:
     listed = await team_at(request)
     level = read_query(request, bodies.StreamQuery).events
     body = await read_body(request, bodies.RunRequest)
-    with blaming("files"):
+    with as_field_error("files"):
         files = [File(file.data, file.name, file.media_type) for file in body.files]
-    with blaming("output_schema"):
+    with as_field_error("output_schema"):
         check_schema(body.output_schema or {})
-    task = as_task(body.task) if isinstance(body.task, list) else body.task
+    task = as_task(body.task)
     options = body.model_dump(include={"run_id", "state", "output_schema"})
-    with blaming("task"):
+    with as_field_error("task"):
         job = await Visitor.of(request).start(listed, task, body.thread_id, files=files, **options)
     return await _answer(job, level, streamed=body.stream or _wants_events(request))
 
 
-def as_task(messages: Iterable[bodies.ChatMessage]) -> list[Json] | str:
-    """What was said. The calls of some other agent, and their results, are not the team's."""
-    said = (message for message in messages if message.content and message.role != "tool")
-    return [message.model_dump(exclude_none=True) for message in said] or ""
+def as_task(given: list[bodies.ChatMessage] | str | None) -> list[Json] | str | None:
+    """A request's task. Another agent's calls and their results are left out of its messages."""
+    if not isinstance(given, list):
+        return given
+    messages = [message for message in given if message.content and message.role != "tool"]
+    return [message.model_dump(exclude_none=True) for message in messages] or ""
 
 
 async def decide(request: Request) -> Response:
@@ -73,7 +62,7 @@ async def decide(request: Request) -> Response:
     thread = await thread_at(request)
     level = read_query(request, bodies.StreamQuery).events
     decisions = await read_body(request, bodies.Decisions)
-    with blaming("decisions"):
+    with as_field_error("decisions"):
         job = await thread.decide(decisions.model_dump())
     return await _answer(job, level, streamed=_wants_events(request))
 
@@ -82,24 +71,15 @@ async def cancel(request: Request) -> Response:
     """Cancel a thread's current run."""
     thread = await thread_at(request)
     body = await read_body(request, bodies.CancelRequest)
-    return JSONResponse({"cancelled": await thread.team.acancel(thread.id, graceful=body.graceful)})
+    cancelled = await thread.team.acancel(thread.id, graceful=body.graceful)
+    return JSONResponse(responses.Cancelled(cancelled).to_dict())
 
 
 async def get_thread(request: Request) -> Response:
     """A thread's status, latest result, open requirements, messages and usage."""
-    journal = await (await thread_at(request)).read()
-    thread, run = journal.thread, journal.thread.run
-    has_ended = run.status not in ("running", "failed") and journal.row.status != "queued"
-    return JSONResponse(
-        _summary(journal.row)
-        | {
-            "result": result_of(run, thread.id, parse_output).to_dict() if has_ended else None,
-            "error": run.ending["reason"] if run.ending and run.status == "failed" else None,
-            "requirements": [ask.requirement.to_dict() for ask in open_requirements(journal)],
-            "messages": [message for run in thread.runs for message in messages_of(run)],
-            "usage": thread.usage.to_dict(),
-        }
-    )
+    conversation = await thread_at(request)
+    details = await asyncio.to_thread(responses.Thread.read, conversation.thread)
+    return JSONResponse(details.to_dict())
 
 
 async def follow_thread(request: Request) -> Response:
@@ -144,16 +124,3 @@ async def _or_error(frames: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes
                 yield chunk
     except TeamGraphError as error:
         yield frame(to_json({"type": "error", "error": described(error)}), event="error")
-
-
-def _summary(row: ThreadRow) -> Json:
-    return {
-        "id": row.id,
-        "team": row.team,
-        "user_id": row.user_id,
-        "title": row.title,
-        "status": row.true_status,
-        "parent": row.parent,
-        "created_at": datetime.fromtimestamp(row.created_at, UTC).isoformat(),
-        "updated_at": datetime.fromtimestamp(row.updated_at, UTC).isoformat(),
-    }

@@ -1,0 +1,61 @@
+"""What AG-UI must know of a thread that its events do not say."""
+
+from dataclasses import dataclass
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.tree import Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Subagent:
+    """A member's turn, which AG-UI calls a sub-agent's run."""
+
+    id: str
+    """The `turn` of its events."""
+    name: str
+    task: str
+    parent_id: str | None
+    """Of the nested team's turn that it is in."""
+
+
+class ThreadLookup:
+    """Answers from a journal, which the caller keeps up to date."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def first_run_id(self) -> str:
+        return self._journal.thread.runs[0].id
+
+    def requirements(self) -> list[Requirement]:
+        return self._journal.thread.run.requirements
+
+    def subagent(self, id: str) -> Subagent:
+        turn = self._journal.thread.turns[id]
+        return Subagent(turn.key, turn.member, turn.task, _member_turn_around(turn.team))
+
+    def subagent_id_of(self, step: str) -> str | None:
+        """The member's turn that a step is in. A nested lead's steps belong to its team."""
+        turn = self._journal.thread.turns.get(step.rpartition("/")[0])
+        return _member_turn_around(turn)
+
+    def step_of(self, requirement: Requirement) -> str | None:
+        """The call that waits for an open requirement."""
+        for asked in self._journal.thread.run.asks.values():
+            if asked.requirement.id == requirement.id:
+                return asked.key
+        return None
+
+    def had_requirement(self, step: str) -> bool:
+        """Whether a call has waited for a decision."""
+        return any(asked.key == step for asked in self._journal.thread.decided.values())
+
+
+def _member_turn_around(turn: Turn | None) -> str | None:
+    if turn is None:
+        return None
+    for outer in turn.upward():
+        if outer.team and not outer.terms.get("lead"):
+            return outer.key
+    return None

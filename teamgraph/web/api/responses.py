@@ -1,0 +1,107 @@
+"""What the API answers with, beside a run's own result and events."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Self
+
+from typing_extensions import TypedDict
+
+import teamgraph
+from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.state import typed_dicts
+from teamgraph.state.requirements import Requirement
+from teamgraph.state.results import RunResult
+from teamgraph.state.serialization import JsonTime, Serializable, WithKeys
+from teamgraph.state.usage import Usage
+
+
+@dataclass
+class Team(Serializable):
+    """A team that this server runs."""
+
+    name: str
+    role: str
+    mode: str
+    members: list[str]
+
+    @classmethod
+    def of(cls, team: teamgraph.Team) -> Self:
+        return cls(team.name, team.role, team.mode.name, [member.name for member in team.members])
+
+
+@dataclass
+class ThreadSummary(Serializable):
+    """A thread, as a list shows it."""
+
+    id: str
+    team: str
+    user_id: str | None
+    title: str
+    status: str
+    """A result's status, or `running`, `queued`, `interrupted` or `failed`."""
+    parent: str | None
+    created_at: JsonTime
+    updated_at: JsonTime
+
+    @staticmethod
+    def of_row(row: ThreadRow) -> "ThreadSummary":
+        return ThreadSummary(
+            id=row.id,
+            team=row.team,
+            user_id=row.user_id,
+            title=row.title,
+            status=row.true_status,
+            parent=row.parent,
+            created_at=datetime.fromtimestamp(row.created_at, UTC),
+            updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+        )
+
+
+@dataclass
+class Thread(ThreadSummary):
+    """A thread, with its latest result and its whole conversation."""
+
+    result: RunResult | None
+    error: str | None
+    requirements: list[Requirement]
+    messages: list[Annotated[teamgraph.Message, WithKeys(typed_dicts.Message)]]
+    usage: Usage
+
+    @classmethod
+    def read(cls, thread: teamgraph.Thread) -> Self:
+        """This blocks. It starts again if the status changes meanwhile, so that the parts agree."""
+        while True:
+            status = thread.status
+            details = cls(
+                **vars(cls.of_row(thread.row)),
+                result=thread.result,
+                error=thread.error,
+                requirements=thread.requirements,
+                messages=thread.messages,
+                usage=thread.usage,
+            )
+            if thread.row.true_status == status:
+                return details
+
+
+@dataclass
+class Cancelled(Serializable):
+    """The outcome of a request to cancel."""
+
+    cancelled: bool
+    """False if the run had already ended."""
+
+
+class Fault(TypedDict):
+    """Why a request failed."""
+
+    type: str
+    message: str
+    field: str | None
+    param: str | None
+    """The same as `field`, for OpenAI's clients."""
+    thread_id: str | None
+
+
+class Error(TypedDict):
+    error: Fault
