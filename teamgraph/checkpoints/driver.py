@@ -22,7 +22,7 @@ class Driver(ABC):
     """A database. It connects and migrates on first use, and serves any thread or event loop.
 
     Every failure is raised as `StoreError`. A write is never left in doubt by a cancel: once it
-    has begun it is finished, and the cancel takes hold at the caller's next `await`.
+    has begun it is finished, and the cancel is raised at the caller's next `await`.
     """
 
     dialect: Literal["sqlite", "postgres"]

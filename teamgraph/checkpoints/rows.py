@@ -39,7 +39,9 @@ class ThreadRow:
     @property
     def true_status(self) -> str:
         """`status`, except that a run whose runner is gone is `interrupted`."""
-        return "interrupted" if self.status == "running" and not self.is_leased else self.status
+        if self.status == "running" and not self.is_leased:
+            return "interrupted"
+        return self.status
 
 
 def select_rows(db: Driver) -> str:

@@ -4,6 +4,8 @@ from teamgraph.checkpoints.driver import Statement
 
 _TABLES = ("writes", "checkpoints")
 _KEY = "thread_id, namespace, checkpoint_id"
+_ONE = "thread_id = ? and namespace = ? and checkpoint_id = ?"
+_TO_LOAD = "checkpoint_id, thread_id, namespace, parent_id, type, data"
 _CHECKPOINT = "namespace, checkpoint_id, parent_id, run_id, type, data"
 _WRITE = "namespace, checkpoint_id, task_id, slot, task_path, channel, type, data"
 
@@ -18,18 +20,16 @@ PUT_WRITE = (
     f" on conflict ({_KEY}, task_id, slot) do update"
     " set type = excluded.type, data = excluded.data where excluded.slot < 0"
 )
-GET_WRITES = (
-    "select task_path, task_id, slot, channel, type, data from writes"
-    " where thread_id = ? and namespace = ? and checkpoint_id = ?"
-)
+GET_WRITES = f"select task_path, task_id, slot, channel, type, data from writes where {_ONE}"
+SET_RUN = f"update checkpoints set run_id = ? where {_ONE}"
 GET_NAMESPACES = "select distinct namespace from checkpoints where thread_id = ?"
 
 
-def find_checkpoints(conditions: list[Statement], limit: int) -> Statement:
-    """Newest first. Each row starts with its place in that order."""
+def find_checkpoints(conditions: list[Statement], limit: int, columns: str = _TO_LOAD) -> Statement:
+    """Newest first. By default, each row starts with its place in that order."""
     where = " and ".join(sql for sql, _ in conditions) or "true"
     return (
-        "select checkpoint_id, thread_id, namespace, parent_id, type, data from checkpoints"
+        f"select {columns} from checkpoints"
         f" where {where} order by checkpoint_id desc, thread_id desc, namespace desc limit ?",
         [*(value for _, values in conditions for value in values), limit],
     )
@@ -38,6 +38,12 @@ def find_checkpoints(conditions: list[Statement], limit: int) -> Statement:
 def forget_statements(thread_id: str) -> list[Statement]:
     """Delete all checkpoints of a thread, and their writes."""
     return [(f"delete from {table} where thread_id = ?", (thread_id,)) for table in _TABLES]
+
+
+def forget_checkpoint(thread_id: str, namespace: str, checkpoint_id: str) -> list[Statement]:
+    """Delete one checkpoint, and its writes."""
+    values = (thread_id, namespace, checkpoint_id)
+    return [(f"delete from {table} where {_ONE}", values) for table in _TABLES]
 
 
 def forget_before(thread_id: str, namespace: str, checkpoint_id: str) -> list[Statement]:

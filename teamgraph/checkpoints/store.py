@@ -14,7 +14,7 @@ from teamgraph.checkpoints.connect import Location, driver_for, notifier_for
 from teamgraph.checkpoints.driver import Driver, Queries
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
-from teamgraph.checkpoints.saver_sql import forget_statements
+from teamgraph.checkpoints.saver_deletion import forget_team_statements
 from teamgraph.state.reducer import ThreadState
 
 UNNAMED_IN_MEMORY = 1000
@@ -49,11 +49,11 @@ class Store:
         db = driver_for(location)
         if location is None or location == ":memory:":
             return cls(db, in_memory=True)
-        place = f"{os.getpid()} {db.name if db.dialect == 'sqlite' else location}"
+        address = db.name if db.dialect == "sqlite" else location  # a URL's name lacks its options
+        place = f"{os.getpid()} {address}"
         with cls._opening:
-            store = cls._recent[place] = cls._open.setdefault(
-                place, cls._open.get(place) or cls(db)
-            )
+            store = cls._open.get(place) or cls(db)
+            cls._open[place] = cls._recent[place] = store
             cls._recent.move_to_end(place)
             if len(cls._recent) > _STORES_KEPT:
                 cls._recent.popitem(last=False)
@@ -71,7 +71,10 @@ class Store:
                 self._folds.popitem(last=False)
 
     async def row(self, thread_id: str, locking: Queries | None = None) -> ThreadRow | None:
-        sql = f"{select_rows(self.db)} where id = ?{' ' + self.db.for_update if locking else ''}"
+        """A thread's row. In the transaction `locking`, the row is locked too."""
+        sql = f"{select_rows(self.db)} where id = ?"
+        if locking:
+            sql += self.db.for_update
         rows = await (locking or self.db).rows(sql, thread_id)
         return ThreadRow(*rows[0]) if rows else None
 
@@ -85,15 +88,20 @@ class Store:
         limit: int | None = None,
     ) -> list[ThreadRow]:
         """Threads, the newest first. `since` is matched against their last change."""
-        leased = status in ("running", "interrupted")  # SQL cannot tell these apart
-        wanted = {"team =": team, "user_id =": user_id, "updated_at >=": since}
-        wanted["status ="] = "running" if leased else status
+        depends_on_lease = status in ("running", "interrupted")  # SQL cannot tell these apart
+        wanted = {"team = ?": team, "user_id = ?": user_id, "updated_at >= ?": since}
+        wanted["status = ?"] = "running" if depends_on_lease else status
         given = {test: value for test, value in wanted.items() if value is not None}
-        sql = f"{select_rows(self.db)} where {' and '.join(f'{t} ?' for t in given) or 'true'}"
-        most = 2**62 if leased or limit is None else limit
-        found = await self.db.rows(f"{sql} order by number desc limit ?", *given.values(), most)
-        rows = (ThreadRow(*row) for row in found)
-        return [row for row in rows if not leased or row.true_status == status][:limit]
+        where = " and ".join(given) or "true"
+        sql = f"{select_rows(self.db)} where {where} order by number desc"
+        values = list(given.values())
+        if limit is not None and not depends_on_lease:
+            sql += " limit ?"
+            values.append(limit)
+        rows = [ThreadRow(*row) for row in await self.db.rows(sql, *values)]
+        if depends_on_lease:
+            rows = [row for row in rows if row.true_status == status]
+        return rows[:limit]
 
     async def run_ended(self) -> None:
         """Flush the store. Among many runs that is done once a second, and by the last of them."""
@@ -112,8 +120,8 @@ class Store:
         )
         for table in ("thread_blobs", "journal"):
             await tx.rows(f"delete from {table} where thread = ?", row.number)
-        for sql, values in forget_statements(row.id):
-            await tx.rows(sql, *values)
+        await tx.write(await forget_team_statements(tx, row.id))
+        await tx.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
         await tx.rows("delete from threads where number = ?", row.number)
         self._folds.pop(row.id, None)
         for name in [name for name in list(self.guests) if name[0] == row.number]:
@@ -146,7 +154,8 @@ class Store:
                     await self.erase(tx, ThreadRow(*row))
             if not rows:
                 break
-            erased, after = erased + len(rows), rows[-1][0]
+            erased += len(rows)
+            after = rows[-1][0]
         if erased:
             await self.db.purge()
         return erased

@@ -154,8 +154,10 @@ class Routines:
     async def aremove(self, id: str) -> None:
         """`remove`, for async code."""
         sql = "delete from routines where team = ? and id = ? returning id"
-        if not await self._team.storage.db.rows(sql, self._team.name, identifier("id", id)):
+        db = self._team.storage.db
+        if not await db.rows(sql, self._team.name, identifier("id", id)):
             raise InvalidInput(f"{self._team.name!r} has no routine {id!r}.")
+        await db.purge()
 
     def fire_due(self, now: datetime | None = None) -> builtins.list[Thread]:
         """Submit a thread for each routine that is due, by the store's clock or at `now`."""

@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 
 from teamgraph.background import wait
 from teamgraph.checkpoints.backends.sqlite import SqliteDriver
+from teamgraph.checkpoints.backends.sqlite_schema import database
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
@@ -17,7 +17,7 @@ from teamgraph.workers.jobs import among
 Progress = Callable[[str, int, int], object]
 """Gets the table being copied, the rows copied so far, and the rows in all tables."""
 
-_MOST_ROWS, _MOST_BYTES = 500, 2**22
+_MAX_ROWS, _MAX_BYTES = 500, 2**22
 """In one statement."""
 
 
@@ -37,54 +37,54 @@ def copy_store(
             raise InvalidInput(f"The source must be a SQLite store's file, and {old.name} is not.")
         if new.name == old.name or (isinstance(new, SqliteDriver) and new.path is None):
             raise InvalidInput("The target must be a postgresql:// URL, or another file.")
-        wait(_check_at_rest(old))
+        wait(_check_nothing_runs(old))
         with _Snapshot.of(old) as snapshot:
             return wait(_copy(snapshot, new, progress))
 
 
-async def _check_at_rest(db: Driver) -> None:
+async def _check_nothing_runs(db: Driver) -> None:
     for columns in await db.rows(f"{select_rows(db)} where status = 'running'"):
-        if (row := ThreadRow(*columns)).is_leased:
+        row = ThreadRow(*columns)
+        if row.is_leased:
             raise InvalidInput(
                 f"The thread {row.id!r} is running in {db.name}, so its copy would do the same "
                 "work again. Stop all that use that store, and then copy it."
             )
 
 
-@dataclass
 class _Snapshot:
     """A SQLite store as it was at one moment."""
 
-    db: sqlite3.Connection
-    sizes: dict[str, int]
-    """Rows by table, in the order made. Search indexes are left out: a target makes its own."""
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        connection.execute("begin")
+        self._db = database(connection)
+        # Search indexes and the record of migrations are left out: a target makes its own.
+        tables = self._db.execute(
+            "select name from sqlite_master m join pragma_table_list t using (name)"
+            " where t.type = 'table' and name not like 'sqlite%'"
+            " and name not in ('copies', '_sqlite_migrations') order by m.rowid"
+        ).fetchall()
+        self.sizes = {name: self._db.table(name).count for (name,) in tables}
+        """The number of rows in each table, in the order in which the tables were made."""
 
     @classmethod
     @contextlib.contextmanager
     def of(cls, source: Driver) -> Iterator["_Snapshot"]:
         try:
             with contextlib.closing(sqlite3.connect(source.name, check_same_thread=False)) as db:
-                db.execute("begin")
-                tables = db.execute(
-                    "select name from sqlite_master m join pragma_table_list t using (name)"
-                    " where t.type = 'table' and name not like 'sqlite%' and name != 'copies'"
-                    " order by m.rowid"
-                ).fetchall()
-                count = "select count(*) from {}".format
-                yield cls(db, {t: db.execute(count(_quoted(t))).fetchone()[0] for (t,) in tables})
+                yield cls(db)
         except sqlite3.Error as error:
             raise StoreError(f"Cannot read the store {source.name}: {error}.") from error
 
     def columns(self, table: str) -> str:
-        names = self.db.execute("select name from pragma_table_info(?)", [table])
-        return ", ".join(_quoted(name) for (name,) in names)
+        return ", ".join(_quoted(column.name) for column in self._db.table(table).columns)
 
     def batches(self, table: str) -> Iterator[list[Row]]:
         batch, size = [], 0
-        for row in self.db.execute(f"select {self.columns(table)} from {_quoted(table)}"):
+        for row in self._db.execute(f"select {self.columns(table)} from {_quoted(table)}"):
             batch.append(row)
             size += sum(len(value) for value in row if isinstance(value, str | bytes))
-            if len(batch) == _MOST_ROWS or size > _MOST_BYTES:
+            if len(batch) == _MAX_ROWS or size > _MAX_BYTES:
                 yield batch
                 batch, size = [], 0
         if batch:
@@ -103,9 +103,8 @@ async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) ->
     async with target.transaction() as tx:
         if target.dialect == "postgres":
             await _lock(tx, list(source.sizes))
-        if used := [
-            t for t in source.sizes if await tx.rows(f"select 1 from {_quoted(t)} limit 1")
-        ]:
+        used = await _tables_with_rows(tx, source.sizes)
+        if used:
             if await tx.rows("select 1 from copies where digest = ?", digest):
                 return {}
             raise InvalidInput(
@@ -121,10 +120,14 @@ async def _copy(source: _Snapshot, target: Driver, progress: Progress | None) ->
                 if progress:
                     progress(table, done, total)
         if target.dialect == "postgres":
-            await _number_on(tx)
+            await _advance_sequences(tx)
         await tx.rows("delete from copies")
         await tx.rows("insert into copies values (?)", digest)
     return source.sizes
+
+
+async def _tables_with_rows(tx: Queries, tables: Iterable[str]) -> list[str]:
+    return [table for table in tables if await tx.rows(f"select 1 from {_quoted(table)} limit 1")]
 
 
 async def _lock(tx: Queries, tables: list[str]) -> None:
@@ -132,7 +135,7 @@ async def _lock(tx: Queries, tables: list[str]) -> None:
     await tx.rows(f"lock table {', '.join(map(_quoted, tables))} in exclusive mode")
 
 
-async def _number_on(tx: Queries) -> None:
+async def _advance_sequences(tx: Queries) -> None:
     """PostgreSQL's sequences do not notice rows that bring their own numbers."""
     for table, column in await tx.rows(
         "select quote_ident(table_name), column_name::text from information_schema.columns"
@@ -148,4 +151,6 @@ async def _number_on(tx: Queries) -> None:
 
 
 def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
+    from sqlite_utils.db import quote_identifier
+
+    return quote_identifier(name)

@@ -13,6 +13,7 @@ from teamgraph import Agent, Checkpointer, File, Knowledge, Team
 from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.testing import ScriptedModel
+from teamgraph.workers import Routines
 
 SECRET = "zqxjkvbw"
 
@@ -67,6 +68,22 @@ def test_threads_whose_rows_were_moved_between_pages(team, path):
     for name in chance.sample(names, len(names)):
         team.thread(name).delete()
         assert not is_on_disk(path, name)
+
+
+def test_a_threads_options(team, path):
+    team.run("Go.", thread_id="t")
+    sql = "insert into web_threads select team, id, created_at, ? from threads"
+    asyncio.run(team.storage.db.rows(sql, SECRET))
+    assert is_on_disk(path)
+    team.thread("t").delete()
+    assert not is_on_disk(path)
+
+
+def test_a_routine(team, path, any_size):
+    routine = Routines(team).add("@daily", f"Send the code {SECRET}.")
+    assert is_on_disk(path)
+    Routines(team).remove(routine.id)
+    assert not is_on_disk(path)
 
 
 def test_a_fact(team, path, any_size):

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from teamgraph.background import in_thread
+from teamgraph.background import in_thread, is_cancelling
 from teamgraph.checkpoints.backends.postgres_pool import Address, Connection, Pool, local_settings
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.errors import StoreError
@@ -45,19 +45,20 @@ class PostgresDriver(Driver):
         return await self.batch([(sql, values)])
 
     async def batch(self, statements: Sequence[Statement], *, sync: bool = False) -> list[Row]:
-        reads = all(sql.startswith("select") for sql, _ in statements)
-        if not reads:
-            await _take_cancel()
-        # A write that loses its connection may have been committed. A read can be tried again,
-        # if need be on each connection that a shutdown has yet to reach.
-        return await self._finish(self._commit, statements, self.address.pool_size if reads else 0)
+        only_reads = all(sql.startswith("select") for sql, _ in statements)
+        if only_reads:
+            retries = self.address.pool_size  # a shutdown may have yet to reach each connection
+        else:
+            retries = 0  # a write that loses its connection may have been committed
+            await _raise_pending_cancel()
+        return await self._run_in_thread(self._commit, statements, retries)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:
-        await _take_cancel()
+        await _raise_pending_cancel()
         pool = self._current_pool()
-        connection = await self._finish(pool.take)
-        queries = _Transaction(self._finish, connection)
+        connection = await self._run_in_thread(pool.take)
+        queries = _Transaction(self._run_in_thread, connection)
         try:
             yield queries
             # PostgreSQL would answer the commit of a failed transaction with a silent rollback.
@@ -66,7 +67,7 @@ class PostgresDriver(Driver):
             await queries.rows("commit")
         except Exception:
             with suppress(StoreError):
-                await self._finish(connection.rollback)
+                await self._run_in_thread(connection.rollback)
             raise
         finally:
             pool.give_back(connection)
@@ -100,7 +101,7 @@ class PostgresDriver(Driver):
             finally:
                 pool.give_back(connection)
 
-    async def _finish(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def _run_in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
             return await _despite_cancels(asyncio.wrap_future(in_thread(work, *arguments)))
         except psycopg.Error as error:
@@ -117,13 +118,15 @@ class PostgresDriver(Driver):
 class _Transaction:
     """Its `begin`, and each `write`, travel with the next statement, which spares round trips."""
 
-    def __init__(self, finish: Callable[..., Awaitable[Any]], connection: Connection) -> None:
-        self._finish, self._connection = finish, connection
+    def __init__(
+        self, run_in_thread: Callable[..., Awaitable[Any]], connection: Connection
+    ) -> None:
+        self._run_in_thread, self._connection = run_in_thread, connection
         self._unsent: list[Statement] = [("begin", ()), *_settings()]
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
         statements, self._unsent = [*self._unsent, (sql, values)], []
-        rows: list[Row] = await self._finish(_execute, self._connection, statements, -1)
+        rows: list[Row] = await self._run_in_thread(_execute, self._connection, statements, -1)
         return rows
 
     async def write(self, statements: Sequence[Statement]) -> None:
@@ -160,7 +163,8 @@ async def _despite_cancels(work: asyncio.Future[T]) -> T:
             await asyncio.wait([work])
         except asyncio.CancelledError as error:
             cancel = error
-    if cancel and (task := asyncio.current_task()):
+    task = asyncio.current_task()
+    if cancel and task:
         task.get_loop().call_soon(_cancel_again, task, *cancel.args[:1])
     return work.result()
 
@@ -171,7 +175,7 @@ def _cancel_again(task: asyncio.Task[Any], message: object = None) -> None:
         task.uncancel()  # it is the same request, so it counts once
 
 
-async def _take_cancel() -> None:
-    """Let a cancel that was put off take hold, before a new write begins."""
-    if (task := asyncio.current_task()) and task.cancelling():
+async def _raise_pending_cancel() -> None:
+    """Raise a cancel that was put off, before a new write begins."""
+    if is_cancelling():
         await asyncio.sleep(0)

@@ -19,7 +19,8 @@ import psycopg
 from psycopg import sql
 
 from teamgraph.checkpoints.backends.postgres import PostgresDriver
-from teamgraph.checkpoints.backends.postgres_pool import SCHEMA, Connection, Pool, server_pid
+from teamgraph.checkpoints.backends.postgres_pool import Connection, Pool, server_pid
+from teamgraph.checkpoints.backends.postgres_schema import SCHEMA
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.notifications import News, Notifier
 from teamgraph.errors import StoreError

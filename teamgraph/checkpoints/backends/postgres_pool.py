@@ -16,14 +16,12 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import IntDumper
 
+from teamgraph.checkpoints.backends.postgres_schema import SCHEMA, migrate
 from teamgraph.checkpoints.driver import Row
-from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
 from teamgraph.errors import StoreError
 
 Connection = psycopg.Connection[Row]
 
-SCHEMA = "teamgraph_store"
-"""Not "teamgraph": for a role of that name, our tables would hide the application's."""
 SIZE = 10
 """Unless the URL gives a `pool_size`."""
 RESTART_TIMEOUT = 10.0
@@ -31,7 +29,6 @@ RESTART_TIMEOUT = 10.0
 IDLE_TIMEOUT = 10.0
 """Seconds after which the server ends the transaction of a frozen client, and frees its locks."""
 _BUSY_TIMEOUT = 30.0
-_MIGRATION_LOCK = int.from_bytes(b"teamgrph")
 # The URL can set each of these. They bound the wait for a host that has gone silent.
 _DEFAULTS: dict[str, Any] = {
     "connect_timeout": 4,
@@ -81,7 +78,9 @@ class _FlagDumper(IntDumper):
 class _NumberLoader(Loader):
     def load(self, data: Buffer) -> int | float:
         digits = bytes(data)
-        return int(digits) if digits.lstrip(b"-").isdigit() else float(digits)
+        if digits.lstrip(b"-").isdigit():
+            return int(digits)
+        return float(digits)
 
 
 # As in SQLite, a flag is an integer and a sum is a plain number.
@@ -94,11 +93,11 @@ class Address:
     """A parsed URL. Its `name`, and any error about it, leave out the password."""
 
     def __init__(self, url: str) -> None:
-        url, size = _without("pool_size", url, str(SIZE))
+        url, size = _take_setting("pool_size", url, str(SIZE))
         if not re.fullmatch("[0-9]{1,4}", size) or int(size) < 2:
             raise StoreError("The pool_size in the store's URL must be a number from 2 to 9999.")
         self.pool_size = int(size)
-        url, self._pool_mode = _without("pool_mode", url, "transaction")
+        url, self._pool_mode = _take_setting("pool_mode", url, "transaction")
         if self._pool_mode not in ("session", "transaction"):
             raise StoreError("The pool_mode in the store's URL must be session or transaction.")
         try:
@@ -138,10 +137,12 @@ class Address:
         login = user + self.parameters.get("password", "")
         if "@" in host + port + database or re.search("[?&]password=", login):
             return "it has a stray @"
-        return None if re.fullmatch("[0-9,]*", port) else "its port is not a number"
+        if not re.fullmatch("[0-9,]*", port):
+            return "its port is not a number"
+        return None
 
 
-def _without(setting: str, url: str, default: str) -> tuple[str, str]:
+def _take_setting(setting: str, url: str, default: str) -> tuple[str, str]:
     """The rest of the URL, and the value of a setting of ours, which libpq would refuse."""
     found = re.search(f"(?<=[?&]){setting}=([^&@]*)(?:&|$)", url)
     if not found:
@@ -158,7 +159,7 @@ class Pool:
     def __init__(self, address: Address) -> None:
         self.pid = os.getpid()
         self._address = address
-        self._places = threading.Semaphore(address.pool_size)
+        self._available = threading.Semaphore(address.pool_size)
         self._idle: list[Connection] = []
         self._lock = threading.Lock()
         self._reached = False
@@ -167,12 +168,12 @@ class Pool:
     def take(self) -> Connection:
         """A live connection to a migrated database. Hand it to `give_back` afterwards."""
         deadline = time.monotonic() + RESTART_TIMEOUT
-        if not self._places.acquire(timeout=_BUSY_TIMEOUT):
+        if not self._available.acquire(timeout=_BUSY_TIMEOUT):
             raise psycopg.OperationalError(f"all {self._address.pool_size} connections are busy")
         try:
             return self._reuse_or_connect(deadline)
         except BaseException:
-            self._places.release()
+            self._available.release()
             raise
 
     def give_back(self, connection: Connection) -> None:
@@ -182,7 +183,7 @@ class Pool:
                 connection.close()
             else:
                 self._idle.append(connection)
-        self._places.release()
+        self._available.release()
 
     def close(self) -> None:
         """Close the idle connections now, and the others when they come back."""
@@ -195,7 +196,8 @@ class Pool:
     def _reuse(self) -> Connection | None:
         with self._lock:
             while self._idle:
-                if not _was_dropped(connection := self._idle.pop()):
+                connection = self._idle.pop()
+                if not _was_dropped(connection):
                     return connection
                 connection.close()
         return None
@@ -215,7 +217,7 @@ class Pool:
 
 
 def _was_dropped(connection: Connection) -> bool:
-    """A server speaks to an idle connection only to say goodbye. This costs no round trip."""
+    """A server writes to an idle connection only when it closes it. This costs no round trip."""
     with selectors.DefaultSelector() as selector:
         selector.register(connection, selectors.EVENT_READ)
         return bool(selector.select(0))
@@ -230,37 +232,8 @@ def _open(address: Address) -> Connection:
     )
     try:
         with transaction(connection):
-            if _missing_scripts(connection, address.name):
-                _migrate(connection, address.name)
+            migrate(connection, address.name)
     except BaseException:
         connection.close()
         raise
     return connection
-
-
-def _missing_scripts(connection: Connection, name: str) -> list[str]:
-    relations = connection.execute(
-        "select relname from pg_class c join pg_namespace n on n.oid = c.relnamespace"
-        " where nspname = %s",
-        [SCHEMA],
-    ).fetchall()
-    version = 0
-    if ("teamgraph_format",) in relations:
-        [(version,)] = connection.execute("select version from teamgraph_format")
-    elif relations:
-        raise StoreError(
-            f"The schema {SCHEMA} in {name} holds another program's tables. "
-            "It was left untouched. Give teamgraph another database."
-        )
-    return scripts_after(version, "postgres", name)
-
-
-def _migrate(connection: Connection, name: str) -> None:
-    connection.execute(f"select pg_advisory_xact_lock({_MIGRATION_LOCK})")
-    scripts = _missing_scripts(connection, name)  # another process may have got here first
-    # `if not exists` would ask for a right that the owner of a ready-made schema can lack.
-    if not connection.execute("select from pg_namespace where nspname = %s", [SCHEMA]).rowcount:
-        connection.execute(f"create schema {SCHEMA}")
-    for script in scripts:
-        connection.execute(script)
-    connection.execute(f"update teamgraph_format set version = {FORMAT_VERSION}")

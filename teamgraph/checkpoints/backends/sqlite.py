@@ -10,19 +10,19 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from teamgraph.checkpoints.backends import sqlite_schema as schema
 from teamgraph.checkpoints.backends.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
-from teamgraph.checkpoints.migrations import FORMAT_VERSION, scripts_after
+from teamgraph.checkpoints.migrations import FORMAT_VERSION
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
 
-APPLICATION_ID = int.from_bytes(b"team")
 LOCK_TIMEOUT = 10.0
 PURGE_TIMEOUT = 2.0
 REWRITTEN_UP_TO = 64 * 2**20
@@ -143,14 +143,15 @@ class SqliteDriver(Driver):
         writes: bool = True,
         timeout: float | None = None,
     ) -> T:
-        patience = LOCK_TIMEOUT if timeout is None else timeout
+        if timeout is None:
+            timeout = LOCK_TIMEOUT
         deadline = None
         while True:
             try:
                 with self._lock:
                     return self._under_file_locks(work, writes)
             except (sqlite3.Error, OSError) as error:
-                deadline = deadline or time.monotonic() + patience
+                deadline = deadline or time.monotonic() + timeout
                 if _code(error) not in _BUSY or time.monotonic() >= deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(random.uniform(0.001, 0.01))
@@ -167,19 +168,22 @@ class SqliteDriver(Driver):
                 self._file_locks.end()
 
     def _connected(self) -> sqlite3.Connection:
-        if (
-            self.path
-            and self._connection
-            and not (self._checked or self._connection.in_transaction)
-        ):
-            replaced = not self.path.exists() or self.path.stat().st_ino != self._inode
-            if replaced or self._missing_scripts(self._connection):
-                self.close()
-            self._checked = True
+        if not self._checked:
+            self._close_if_replaced()
         if self._connection is None:
             self._connection = self._connect()
-            self._inode = self.path.stat().st_ino if self.path else 0
+            if self.path:
+                self._inode = self.path.stat().st_ino
         return self._connection
+
+    def _close_if_replaced(self) -> None:
+        """The file may have been deleted, or restored from a backup, since it was opened."""
+        if not self.path or not self._connection or self._connection.in_transaction:
+            return
+        is_same_file = self.path.exists() and self.path.stat().st_ino == self._inode
+        if not is_same_file or self._is_outdated(self._connection):
+            self.close()
+        self._checked = True
 
     def _failure(self, error: Exception) -> StoreError:
         if _code(error) == sqlite3.SQLITE_READONLY:
@@ -207,48 +211,34 @@ class SqliteDriver(Driver):
 
     def _set_up(self, db: sqlite3.Connection, locks: Locks) -> None:
         if self.path:
-            self._look_without_touching(self.path)
-        outdated = self._missing_scripts(db)  # refuses before anything is written
-        if self.path and db.execute("pragma journal_mode").fetchone() != ("wal",):
-            from sqlite_utils import Database  # slow to import, and needed once in a file's life
+            self._set_up_file(db, self.path, locks)
+        else:
+            schema.migrate(db, self.name)
 
+    def _set_up_file(self, db: sqlite3.Connection, path: Path, locks: Locks) -> None:
+        self._check_read_only(path)
+        is_outdated = self._is_outdated(db)  # refuses before anything is written
+        if db.execute("pragma journal_mode").fetchone() != ("wal",):
+            database = schema.database(db)
             with locks.changing_mode():
-                Database(db, recursive_triggers=False, execute_plugins=False).enable_wal()
+                database.enable_wal()
             db.execute("pragma schema_version").fetchall()  # a read makes the -shm file
         db.execute("pragma synchronous = normal")
         db.execute("pragma fullfsync = on")  # macOS's plain fsync stops at the cache
         db.execute("pragma secure_delete = on")
-        if outdated:
+        if is_outdated:
             locks.begin(writes=True)
-            self._migrate(db)
+            schema.migrate(db, self.name)
             locks.end()
 
-    def _look_without_touching(self, path: Path) -> None:
-        """A connection that can write folds a leftover log into the file, whoever's that is."""
+    def _check_read_only(self, path: Path) -> None:
+        """A connection that can write would move a leftover log into a file that we refuse."""
         if path.exists() and Path(f"{path}-wal").exists():
             with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=0, uri=True)) as db:
-                self._missing_scripts(db)
+                schema.format_of(db, self.name)
 
-    def _missing_scripts(self, db: sqlite3.Connection) -> list[str]:
-        application, version, tables = db.execute(
-            "select *, (select count(*) from sqlite_master)"
-            " from pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if application != APPLICATION_ID and (application or version or tables):
-            raise StoreError(
-                f"{self.name} is another program's database. It was left untouched. "
-                "Give teamgraph a file of its own."
-            )
-        return scripts_after(version, self.dialect, self.name)
-
-    def _migrate(self, db: sqlite3.Connection) -> None:
-        db.execute("begin immediate")
-        with db:
-            for script in self._missing_scripts(db):  # another process may have got here first
-                for statement in _statements(script):
-                    db.execute(statement)
-            db.execute(f"pragma application_id = {APPLICATION_ID}")
-            db.execute(f"pragma user_version = {FORMAT_VERSION}")
+    def _is_outdated(self, db: sqlite3.Connection) -> bool:
+        return schema.format_of(db, self.name) < FORMAT_VERSION
 
 
 def _rewrite_if_small(db: sqlite3.Connection) -> None:
@@ -280,13 +270,3 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_close_files_for_fork, after_in_parent=_after_fork, after_in_child=_after_fork
     )
-
-
-def _statements(script: str) -> Iterator[str]:
-    """Split a script, because `executescript` would commit the transaction around it."""
-    statement = ""
-    for line in script.splitlines(keepends=True):
-        statement += line
-        if sqlite3.complete_statement(statement):
-            yield statement
-            statement = ""

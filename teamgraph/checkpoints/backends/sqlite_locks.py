@@ -82,7 +82,7 @@ class _Descriptor:
                 raise
 
 
-class _Spares:
+class _SpareDescriptors:
     """Descriptors that hold no lock.
 
     To close one would drop the locks of this process's other connections, which may be the
@@ -120,7 +120,7 @@ class _Spares:
             os.close(self._kept.pop().number)
 
 
-_spares = _Spares()
+_spares = _SpareDescriptors()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_spares.drop_after_fork)
 
@@ -197,7 +197,8 @@ class _FileLocks(Locks):
         try:
             yield
         finally:
-            _spares.give_back([self._index, self._database] if self._index else [self._database])
+            descriptors = [self._index, self._database]
+            _spares.give_back([descriptor for descriptor in descriptors if descriptor])
 
 
 def locks_for(path: Path | None) -> Locks:

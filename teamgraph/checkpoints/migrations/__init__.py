@@ -1,4 +1,4 @@
-"""The stored format. Version N is made by the scripts `<dialect>/N_*.sql`, in name order."""
+"""The stored format. Format N is made by the scripts `<dialect>/N_*.sql`, in name order."""
 
 from pathlib import Path
 
@@ -7,12 +7,20 @@ from teamgraph.errors import StoreError
 FORMAT_VERSION = 2
 
 
-def scripts_after(version: int, dialect: str, store: str) -> list[str]:
-    """The SQL that brings a store from `version` (0 when empty) to today's format."""
+def check_format(version: int, store: str) -> None:
+    """Refuse a store that a later teamgraph has written."""
     if version > FORMAT_VERSION:
         raise StoreError(
             f"The store {store} has format {version}, and this teamgraph reads up to "
             f"{FORMAT_VERSION}. Upgrade teamgraph. The store was left untouched."
         )
-    paths = sorted(Path(__file__).with_name(dialect).glob("*.sql"))
-    return [p.read_text("utf-8") for p in paths if int(p.name.partition("_")[0]) > version]
+
+
+def scripts_after(version: int, dialect: str) -> dict[str, str]:
+    """By name, the SQL that brings a store from `version` (0 when empty) to today's format."""
+    scripts = {}
+    for path in sorted(Path(__file__).with_name(dialect).glob("*.sql")):
+        makes_format = int(path.name.partition("_")[0])
+        if makes_format > version:
+            scripts[path.stem] = path.read_text("utf-8")
+    return scripts

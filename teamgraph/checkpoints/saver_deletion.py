@@ -1,0 +1,124 @@
+"""Deleting only some of a thread's checkpoints, chosen by what is in them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from teamgraph.checkpoints import saver_sql as sql
+from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+
+TEAM_MARK = "teamgraph_team"
+"""The metadata key that a team's compiled graph puts in each of its checkpoints."""
+_DELETED_RUN = ""
+"""The `run_id` of a checkpoint whose run was deleted, and which a later one still needs."""
+_COLUMNS = "thread_id, namespace, checkpoint_id, parent_id, run_id, data"
+_PAGE = 50
+
+
+class _Key(NamedTuple):
+    thread_id: str
+    namespace: str
+    checkpoint_id: str
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """What a stored checkpoint says of itself. None of the objects in its state is built."""
+
+    key: _Key
+    parent: _Key | None
+    run_id: str | None
+    belongs_to_team: bool = False
+    whole_channels: frozenset[str] = frozenset()
+    """Those whose value is stored in it."""
+    delta_channels: frozenset[str] = frozenset()
+    """Those whose value must be rebuilt from its ancestors."""
+
+
+async def forget_team_statements(tx: Queries, thread_id: str) -> list[Statement]:
+    """Delete a team's checkpoints under a thread's id. Any other graph's stay."""
+    statements: list[Statement] = []
+    for summary in await _summaries(tx, thread_id):
+        if summary.belongs_to_team:
+            statements += sql.forget_checkpoint(*summary.key)
+    return statements
+
+
+async def delete_runs(db: Driver, run_ids: Iterable[str]) -> None:
+    """Delete the checkpoints of these runs, except those that another run's state is rebuilt from.
+
+    Those are deleted in turn with the last run that needs them.
+    """
+    deleted_runs = set(run_ids)
+    thread_ids: set[str] = set()
+    for run_id in deleted_runs:
+        rows = await db.rows("select distinct thread_id from checkpoints where run_id = ?", run_id)
+        thread_ids.update(thread_id for (thread_id,) in rows)
+    for thread_id in thread_ids:
+        async with db.transaction() as tx:
+            summaries = await _summaries(tx, thread_id)
+            await tx.write(list(_deletions(summaries, deleted_runs | {_DELETED_RUN})))
+
+
+def _deletions(summaries: list[_Summary], deleted_runs: set[str]) -> Iterator[Statement]:
+    unwanted = {summary.key for summary in summaries if summary.run_id in deleted_runs}
+    needed = _needed_ancestors(summaries, unwanted)
+    for key in unwanted:
+        if key in needed:
+            yield sql.SET_RUN, (_DELETED_RUN, *key)
+        else:
+            yield from sql.forget_checkpoint(*key)
+
+
+def _needed_ancestors(newest_first: list[_Summary], unwanted: set[_Key]) -> Mapping[_Key, set[str]]:
+    """A `DeltaChannel` is rebuilt from its last whole value, and from all the writes since."""
+    needed: dict[_Key, set[str]] = {}
+    for summary in newest_first:
+        channels = needed.get(summary.key, set()) - summary.whole_channels
+        if summary.key not in unwanted:
+            channels |= summary.delta_channels
+        if channels and summary.parent:
+            needed.setdefault(summary.parent, set()).update(channels)
+    return needed
+
+
+async def _summaries(tx: Queries, thread_id: str) -> list[_Summary]:
+    """Newest first. They are read a page at a time, since each may hold a large state."""
+    summaries: list[_Summary] = []
+    conditions: list[Statement] = [("thread_id = ?", [thread_id])]
+    older: list[Statement] = []
+    while True:
+        query, values = sql.find_checkpoints(conditions + older, _PAGE, _COLUMNS)
+        rows = await tx.rows(query, *values)
+        summaries += map(_summary, rows)
+        if len(rows) < _PAGE:
+            return summaries
+        last = summaries[-1].key
+        older = [("(checkpoint_id, namespace) < (?, ?)", [last.checkpoint_id, last.namespace])]
+
+
+def _summary(row: Row) -> _Summary:
+    import ormsgpack
+
+    thread_id, namespace, checkpoint_id, parent_id, run_id, data = row
+    key = _Key(thread_id, namespace, checkpoint_id)
+    parent = _Key(thread_id, namespace, parent_id) if parent_id else None
+    try:
+        checkpoint, metadata = ormsgpack.unpackb(
+            data, ext_hook=lambda code, payload: None, option=ormsgpack.OPT_NON_STR_KEYS
+        )
+    except (ValueError, TypeError):  # a corrupt one must not keep the others from being deleted
+        return _Summary(key, parent, run_id)
+    values = checkpoint["channel_values"]
+    counters = metadata.get("counters_since_delta_snapshot") or {}
+    written_deltas = counters.keys() & checkpoint["channel_versions"].keys()
+    # In format 1 a paused run left a checkpoint with no mark, which pointed into its journal.
+    is_a_pointer = values.get("thread") == thread_id and "turn" in values
+    return _Summary(
+        key,
+        parent,
+        run_id,
+        belongs_to_team=TEAM_MARK in metadata or is_a_pointer,
+        whole_channels=frozenset(values),
+        delta_channels=frozenset(written_deltas - values.keys()),
+    )

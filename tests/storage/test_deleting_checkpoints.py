@@ -1,0 +1,114 @@
+"""Deleting a team's thread, or a graph's run, leaves all other state as it was."""
+
+import asyncio
+import random
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, TypedDict
+
+import pytest
+from langgraph.channels import DeltaChannel
+from langgraph.graph import START, StateGraph
+from support.workers import solo
+
+from teamgraph import Checkpointer
+from teamgraph.checkpoints.connect import driver_for
+from teamgraph.checkpoints.saver_deletion import TEAM_MARK, delete_runs
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+@dataclass
+class Order:
+    number: int
+
+
+class Plain(TypedDict):
+    value: object
+
+
+def graph_of(state, saver):
+    return StateGraph(state).add_node("n", lambda _: {}).add_edge(START, "n").compile(saver)
+
+
+def delta_graph(saver, snapshot_frequency):
+    def extend(log, writes):
+        return log + [item for write in writes for item in write]
+
+    class State(TypedDict):
+        log: Annotated[list, DeltaChannel(extend, snapshot_frequency=snapshot_frequency)]
+
+    return graph_of(State, saver)
+
+
+def checkpoint_rows(store):
+    with closing(driver_for(store)) as db:
+        sql = "select thread_id from checkpoints union all select thread_id from writes"
+        return asyncio.run(db.rows(sql))
+
+
+def delete_for_runs(store, run_ids):
+    with closing(driver_for(store)) as db:
+        asyncio.run(delete_runs(db, run_ids))
+
+
+@pytest.mark.parametrize("how", ["delete", "prune"])
+def test_another_graphs_thread_of_the_same_id_stays(any_store, how):
+    team = solo(any_store, lambda _: "Done.")
+    team.run("Go.", thread_id="t")
+    graph = graph_of(Plain, Checkpointer(any_store, types=[Order]))
+    graph.invoke({"value": {1: Order(17)}}, THREAD)
+    before = checkpoint_rows(any_store)
+    if how == "delete":
+        team.thread("t").delete()
+    else:
+        team.prune(timedelta(0))
+    assert team.threads() == []
+    assert checkpoint_rows(any_store) == before
+    assert graph.get_state(THREAD).values == {"value": {1: Order(17)}}
+
+
+def test_a_corrupt_checkpoint_does_not_keep_a_thread_from_being_deleted(any_store):
+    team = solo(any_store, lambda _: "Done.")
+    team.run("Go.", thread_id="t")
+    graph_of(Plain, Checkpointer(any_store)).invoke({"value": 1}, THREAD)
+    asyncio.run(team.storage.db.rows("update checkpoints set data = ?", b"\xc1"))
+    team.thread("t").delete()
+    assert team.threads() == []
+
+
+def test_the_teams_own_checkpoints_go_with_its_thread(any_store):
+    team = solo(any_store, lambda _: "Done.")
+    team.run("Go.", thread_id="t")
+    graph = graph_of(Plain, Checkpointer(any_store)).with_config(metadata={TEAM_MARK: team.name})
+    for value in range(20):  # more than a page of checkpoints
+        graph.invoke({"value": value}, THREAD)
+    assert checkpoint_rows(any_store)
+    team.thread("t").delete()
+    assert checkpoint_rows(any_store) == []
+
+
+@pytest.mark.parametrize("snapshot_frequency", [2, 3, 1000])
+def test_a_delta_channel_outlives_the_runs_that_wrote_to_it(any_store, snapshot_frequency):
+    graph = delta_graph(Checkpointer(any_store), snapshot_frequency)
+    runs = list("abcdef")
+    for run in runs:
+        graph.invoke({"log": [run]}, THREAD | {"metadata": {"run_id": run}})
+    history = list(graph.get_state_history(THREAD))
+    random.Random(snapshot_frequency).shuffle(runs)
+    while runs:
+        delete_for_runs(any_store, [runs.pop()])
+        for state in history:
+            if state.metadata["run_id"] in runs:
+                assert graph.get_state(state.config).values == state.values
+    assert checkpoint_rows(any_store) == []
+
+
+def test_what_no_delta_channel_needs_is_deleted_at_once(any_store):
+    graph = delta_graph(Checkpointer(any_store), snapshot_frequency=2)
+    for run in "abcdef":
+        graph.invoke({"log": [run]}, THREAD | {"metadata": {"run_id": run}})
+    delete_for_runs(any_store, list("abcd"))
+    left = {state.metadata["run_id"] for state in graph.get_state_history(THREAD)}
+    assert left == set("def")  # the first checkpoint of e is rebuilt from the last of d
