@@ -17,7 +17,8 @@ _loops: dict[str, asyncio.AbstractEventLoop] = {}
 _paces: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, asyncio.Semaphore]]
 _paces = WeakKeyDictionary()
 _starting = threading.Lock()
-_OURS, _SYNC = "teamgraph-", "teamgraph-sync"
+_THREAD_PREFIX = "teamgraph-"
+_SYNC_THREAD = "teamgraph-sync"
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)  # threads do not survive a fork
@@ -34,7 +35,7 @@ def loop_named(name: str) -> asyncio.AbstractEventLoop:
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     while True:
-        # These two escape the loop, but also end the task that raised them, so its caller hears.
+        # These two escape the loop, but also end the task that raised them, which tells its caller.
         with contextlib.suppress(KeyboardInterrupt, SystemExit):
             loop.run_forever()
 
@@ -42,7 +43,9 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 def _sync_loop() -> asyncio.AbstractEventLoop:
     # Code on a background loop that blocks on that same loop would wait for ever.
     caller = threading.current_thread().name
-    return loop_named(f"{caller}+" if caller.startswith(_SYNC) else _SYNC)
+    if caller.startswith(_SYNC_THREAD):
+        return loop_named(f"{caller}+")
+    return loop_named(_SYNC_THREAD)
 
 
 def wait(work: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | None = None) -> T:
@@ -80,7 +83,9 @@ def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
         while (batch := wait(take(), loop)) is not None:
             yield from batch
     finally:
-        if threading.current_thread().name.startswith(_OURS):  # it was dropped, and collected here
+        if threading.current_thread().name.startswith(
+            _THREAD_PREFIX
+        ):  # it was dropped, and collected here
             asyncio.run_coroutine_threadsafe(close(), loop)
         elif threading.main_thread().is_alive():  # at exit, the loop may never answer
             wait(close(), loop)
@@ -106,10 +111,12 @@ def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Futur
 async def pace(what: str, at_once: int) -> None:
     """Let only so many start in one pass of the loop, or a burst would hold up all else on it."""
     loop = asyncio.get_running_loop()
-    if (starts := _paces.get(loop, {}).get(what)) is None:
+    starts = _paces.get(loop, {}).get(what)
+    if starts is None:
         for closed in [other for other in list(_paces) if other.is_closed()]:
             _paces.pop(closed, None)  # a semaphore that was ever waited on holds its loop
-        starts = _paces.setdefault(loop, {})[what] = asyncio.Semaphore(at_once)
+        starts = asyncio.Semaphore(at_once)
+        _paces.setdefault(loop, {})[what] = starts
     await starts.acquire()
     loop.call_soon(starts.release)
 
@@ -137,4 +144,6 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     if is_async(function):
         return await function(*args, **kwargs)
     result = await asyncio.wrap_future(in_thread(function, *args, **kwargs))
-    return await result if inspect.isawaitable(result) else result
+    if inspect.isawaitable(result):
+        return await result
+    return result

@@ -63,14 +63,18 @@ class Documents:
             "select path, stamp, id, digest, passages from knowledge_files"
             " left join knowledge_documents using (digest)"
         )
-        return {url: (stamp, Document(*row) if row[-1] else None) for url, stamp, *row in rows}
+        files: dict[str, tuple[str, Document | None]] = {}
+        for url, stamp, id, digest, passages in rows:
+            document = Document(id, digest, passages) if passages else None
+            files[url] = stamp, document
+        return files
 
     def all_present(self, documents: Sequence[Document]) -> bool:
         """False once another process has dropped one of these, or the store was made anew."""
         sql = f"select id, digest, passages from knowledge_documents where id in {self._ids}"
         return set(self._rows(sql, to_json([d.id for d in documents]))) == set(documents)
 
-    def claim(self, source: Source, digest: str) -> tuple[int, int | None]:
+    def register(self, source: Source, digest: str) -> tuple[int, int | None]:
         """Record a file's content. Gives its document's id, and its size if it is complete."""
         document = (
             "insert into knowledge_documents (digest) values (?)"
@@ -84,23 +88,24 @@ class Documents:
         [(id, passages)] = wait(self._db.batch([(document, (digest,)), (file, values)]))
         return id, passages
 
-    def fill(self, document: Document, passages: Sequence[Passage]) -> None:
-        """Store the passages of a claimed document."""
-        for start in range(0, len(passages), _SLICE):
-            part = slice(start, start + _SLICE)
-            rows = [
-                (passage_id, page, indexed(text), text)
-                for passage_id, (page, text) in zip(
-                    document.passage_ids[part], passages[part], strict=True
-                )
-            ]
-            self._rows(
-                "insert into knowledge_passages (id, page, terms, text)"
-                f" values {', '.join(['(?, ?, ?, ?)'] * len(rows))} on conflict do nothing",
-                *(value for row in rows for value in row),
-            )
+    def add_passages(self, document: Document, passages: Sequence[Passage]) -> None:
+        """Store the passages of a registered document."""
+        numbered = list(zip(document.passage_ids, passages, strict=True))
+        for start in range(0, len(numbered), _SLICE):
+            self._insert(numbered[start : start + _SLICE])
         sql = "update knowledge_documents set passages = ? where id = ?"
         self._rows(sql, document.passages, document.id)
+
+    def _insert(self, passages: Sequence[tuple[int, Passage]]) -> None:
+        values: list[object] = []
+        for id, passage in passages:
+            values += [id, passage.page, indexed(passage.text), passage.text]
+        placeholders = ", ".join(["(?, ?, ?, ?)"] * len(passages))
+        self._rows(
+            "insert into knowledge_passages (id, page, terms, text)"
+            f" values {placeholders} on conflict do nothing",
+            *values,
+        )
 
     def drop(self, urls: Sequence[str]) -> None:
         """Forget these files, and then every document that no file has any more."""

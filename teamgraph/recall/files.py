@@ -28,7 +28,8 @@ class Source(NamedTuple):
 
 def find_sources(paths: Sequence[Path]) -> tuple[list[Source], dict[str, str]]:
     """The files to index, and what is wrong with each path that cannot be."""
-    base = os.path.join(os.path.commonpath([_fixed_part(path).parent for path in paths]), "")
+    parents = [_fixed_part(path).parent for path in paths]
+    base = os.path.join(os.path.commonpath(parents), "")
     sources: dict[str, Source] = {}
     problems: dict[str, str] = {}
 
@@ -67,7 +68,10 @@ def _is_pattern(path: Path) -> bool:
 
 
 def _fixed_part(path: Path) -> Path:
-    return _fixed_part(path.parent) if _is_pattern(path) else path
+    """The longest start of a path that has no wildcard."""
+    while _is_pattern(path):
+        path = path.parent
+    return path
 
 
 def _expand(given: Path) -> Iterator[tuple[str, Exception | None]]:
@@ -76,7 +80,7 @@ def _expand(given: Path) -> Iterator[tuple[str, Exception | None]]:
         matches = glob.glob(str(given.relative_to(root)), root_dir=root, recursive=True)
         paths = [str(root / match) for match in sorted(matches)]
         files = [path for path in paths if not os.path.isdir(path) and not is_store_file(path)]
-        yield from ((file, _outside(file, root)) for file in files)
+        yield from ((file, _outside_error(file, root)) for file in files)
         if not files:
             yield str(given), Unreadable("no file matches it")
     elif os.path.isdir(given):
@@ -97,13 +101,14 @@ def _walk(folder: str, root: Path) -> Iterator[tuple[str, Exception | None]]:
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry.path, root)
         elif os.path.splitext(entry.name)[1].lower() in READERS or os.path.isdir(entry):
-            if entry.is_symlink() and (outside := _outside(entry.path, root)):
+            outside = entry.is_symlink() and _outside_error(entry.path, root)
+            if outside:
                 yield entry.path, outside
             elif not os.path.isdir(entry):  # a link to a folder inside: the walk gets there anyway
                 yield entry.path, None
 
 
-def _outside(path: str, root: Path) -> Unreadable | None:
+def _outside_error(path: str, root: Path) -> Unreadable | None:
     if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root)):
         return None
     return Unreadable("it links to a place outside its folder. Give that place as a path too")

@@ -20,7 +20,7 @@ Progress = Callable[[int, int, str], object]
 """Called after each file with the number done, the number in all, and the file's name."""
 
 _MANY_FILES = 200
-_RECHECK = 2.0  # seconds for which a look at that many files holds good
+_RECHECK = 2.0  # seconds for which a listing of that many files is trusted
 
 logger = logging.getLogger("teamgraph")
 
@@ -74,8 +74,9 @@ class Index:
                 self.update(store)
             for name, why in self.problems.items() - known.items():
                 logger.warning("Knowledge leaves out %r: %s.", name, why)
-            self._searcher = searcher = self._searcher or Searcher(store, self._documents)
-            names = self.names
+            if self._searcher is None:
+                self._searcher = Searcher(store, self._documents)
+            searcher, names = self._searcher, self.names
         ids = searcher.best(store, query, limit)
         passages = store.passages(ids)
         return [Hit(names[id >> PLACE_BITS], *passages[id]) for id in ids if id in passages]
@@ -84,7 +85,9 @@ class Index:
         """Index what is new or changed, and drop what is gone."""
         with self._lock:
             sources, missing = find_sources(self._paths)
-            problems, stored, read = dict(missing), store.files(), 0
+            problems = dict(missing)
+            stored = store.files()
+            read = 0
             names: dict[Document, str] = {}
             for done, source in enumerate(sources, start=1):
                 stamp, document = stored.pop(Path(source.path).as_uri(), ("", None))
@@ -109,8 +112,9 @@ class Index:
 
     def _is_current(self, store: Documents) -> bool:
         if time.monotonic() > self._good_until:
-            sources, _ = listing = find_sources(self._paths)
-            if listing != self._listing or not all(source.stamp for source in sources):
+            sources, missing = find_sources(self._paths)
+            has_fresh_files = not all(source.stamp for source in sources)
+            if has_fresh_files or (sources, missing) != self._listing:
                 return False
             if len(sources) > _MANY_FILES:
                 self._good_until = time.monotonic() + _RECHECK
@@ -123,11 +127,12 @@ class Index:
         try:
             reader, data = reader_for(source.path), Path(source.path).read_bytes()
             content = digest(data) + reader.__name__
-            id, stored = store.claim(source, content)
+            id, stored = store.register(source, content)
             if stored:
                 return Document(id, content, stored), False
             passages = passages_of(reader, data)
-            store.fill(document := Document(id, content, len(passages)), passages)
+            document = Document(id, content, len(passages))
+            store.add_passages(document, passages)
             return document, True
         except StoreError:
             raise
@@ -141,4 +146,6 @@ class Index:
         from urllib.request import url2pathname
 
         path = Path(url2pathname(url.removeprefix("file://")))
-        return covers(self._paths, path) and not (os.path.isfile(path) and os.path.getsize(path))
+        if not covers(self._paths, path):
+            return False
+        return not os.path.isfile(path) or os.path.getsize(path) == 0

@@ -6,7 +6,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -62,7 +62,7 @@ class Knowledge:
             index = _index_of(db, self.paths)
             indexed = index.update(Documents(db), progress)
         if index.problems:
-            raise InvalidInput(f"{_left_out(index, None)}\nFiles indexed: {indexed.files}.")
+            raise InvalidInput(f"{_problem_report(index, None)}\nFiles indexed: {indexed.files}.")
         return indexed
 
     def search(self, store: Location | Driver, query: str, *, limit: int = RESULTS) -> list[Hit]:
@@ -72,7 +72,8 @@ class Knowledge:
 
 
 def _absolute(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or not (text := os.fspath(path)) or "\0" in text:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    if not text or "\0" in text:
         raise DefinitionError(f"Knowledge takes paths of files or folders, not {path!r}.")
     if "://" in text:
         raise DefinitionError("Knowledge takes paths, not URLs. Save the page to a file first.")
@@ -81,12 +82,11 @@ def _absolute(path: object) -> Path:
 
 @contextmanager
 def _opened(store: Location | Driver) -> Iterator[Driver]:
-    db = store if isinstance(store, Driver) else driver_for(store)
-    try:
-        yield db
-    finally:
-        if db is not store:
-            db.close()
+    if isinstance(store, Driver):
+        yield store
+    else:
+        with closing(driver_for(store)) as db:
+            yield db
 
 
 def _index_of(db: Driver, paths: tuple[Path, ...]) -> Index:
@@ -97,11 +97,11 @@ def _search(db: Driver, paths: tuple[Path, ...], query: str, limit: int) -> list
     index = _index_of(db, paths)
     hits = index.search(Documents(db), query, limit)
     if not index.names:
-        raise InvalidInput(_left_out(index, _NAMED_PROBLEMS))
+        raise InvalidInput(_problem_report(index, _NAMED_PROBLEMS))
     return hits
 
 
-def _left_out(index: Index, most: int | None) -> str:
+def _problem_report(index: Index, most: int | None) -> str:
     lines = [f"- {name}: {why}." for name, why in index.problems.items()]
     if most and len(lines) > most:
         lines[most:] = [f"- and {len(lines) - most} more."]
@@ -116,11 +116,11 @@ def check_knowledge(value: object) -> None:
         return
     if isinstance(value, str | os.PathLike):
         raise DefinitionError(f"knowledge= takes no bare path. Write Knowledge({str(value)!r}).")
-    hint = " Call its as_retriever()." if hasattr(value, "as_retriever") else ""
-    raise DefinitionError(
-        f"knowledge= takes Knowledge(paths) or a LangChain retriever, not {type(value).__name__}."
-        + hint
-    )
+    kind = type(value).__name__
+    message = f"knowledge= takes Knowledge(paths) or a LangChain retriever, not {kind}."
+    if hasattr(value, "as_retriever"):
+        message += " Call its as_retriever()."
+    raise DefinitionError(message)
 
 
 @cache
@@ -133,8 +133,7 @@ def _template() -> Tool:
 
 def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
     """`search_knowledge` over `Knowledge`s, whose files are ranked together, and retrievers."""
-    paths = tuple(sorted({p for s in sources if isinstance(s, Knowledge) for p in s.paths}))
-    retrievers = {id(s): s for s in sources if not isinstance(s, Knowledge)}.values()
+    paths, retrievers = _paths_and_retrievers(sources)
 
     async def search_knowledge(query: str) -> str:
         searches = [_retrieve(retriever, query) for retriever in retrievers]
@@ -144,13 +143,29 @@ def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
         failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         if failures and len(failures) == len(outcomes):
             raise failures[0]
-        found = [str(hit) for hits in outcomes if isinstance(hits, list) for hit in hits]
+        found: list[str] = []
+        for outcome in outcomes:
+            if isinstance(outcome, list):
+                found += map(str, outcome)
         notes = [f"One source could not be searched: {failure}" for failure in failures]
-        if paths and (index := _index_of(db, paths)).problems and index.names:
-            notes.append(_left_out(index, _NAMED_PROBLEMS))
+        index = _index_of(db, paths)
+        if index.problems and index.names:
+            notes.append(_problem_report(index, _NAMED_PROBLEMS))
         return "\n\n".join([*(found or ["Nothing matches. Try other words."]), *notes])
 
     return replace(_template(), function=search_knowledge)
+
+
+def _paths_and_retrievers(sources: Sequence[Any]) -> tuple[tuple[Path, ...], list[Any]]:
+    """Each once, though a team and its agent may both have given it."""
+    paths: set[Path] = set()
+    retrievers = {}
+    for source in sources:
+        if isinstance(source, Knowledge):
+            paths.update(source.paths)
+        else:
+            retrievers[id(source)] = source
+    return tuple(sorted(paths)), list(retrievers.values())
 
 
 async def _retrieve(retriever: Any, query: str) -> list[Hit]:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from teamgraph.background import wait
-from teamgraph.checkpoints.driver import Driver
+from teamgraph.checkpoints.driver import Driver, Statement
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.recall.terms import Ranking, indexed, query_terms
 from teamgraph.spec.tool import Tool, tool
@@ -46,16 +46,20 @@ class Fact:
         return self.text
 
 
-class _Scope:
+class _FactStore:
     """One user's facts, as a team and some of its agents see them. All the SQL is here."""
 
     def __init__(self, db: Driver, team: str, agents: Sequence[str], user_id: str | None) -> None:
-        self.db, self.team, self.agents, self.user = db, team, tuple(agents), json.dumps(user_id)
+        self.db = db
+        self.team = team
+        self.agents = tuple(agents)
+        self.user = json.dumps(user_id)
         self._owners = (team, *agents)
-        self._owned = f"({' or '.join(['m.team = ?'] + ['m.agent = ?'] * len(agents))})"
+        owner_tests = ["m.team = ?"] + ["m.agent = ?"] * len(agents)
+        self._owned = f"({' or '.join(owner_tests)})"
 
     @classmethod
-    def of_agent(cls, db: Driver, team: str, agent: str | None, user_id: str | None) -> _Scope:
+    def of_agent(cls, db: Driver, team: str, agent: str | None, user_id: str | None) -> _FactStore:
         """What one agent sees. With no `agent`, that is only what the whole team sees."""
         return cls(db, team, [agent] if agent else [], user_id)
 
@@ -87,7 +91,7 @@ class _Scope:
 
     async def delete(self, id: str | None) -> bool:
         """Delete one fact, or all, of those that the team or these agents own."""
-        only, values = ("", ()) if id is None else (" and id = ?", (id,))
+        only, values = _id_filter(id)
         facts = f"delete from memories as m where user_key = ? and {self._owned}{only} returning id"
         shares = (
             "delete from memory_shares where user_key = ?"
@@ -107,9 +111,16 @@ class _Scope:
         )
 
     async def unshare(self, id: str | None) -> bool:
-        only, values = ("", ()) if id is None else (" and id = ?", (id,))
+        only, values = _id_filter(id)
         sql = f"delete from memory_shares where user_key = ? and team = ?{only} returning id"
         return bool(await self.db.rows(sql, self.user, self.team, *values))
+
+
+def _id_filter(id: str | None) -> Statement:
+    """What to append to a condition so that it matches one fact. With no id, it matches all."""
+    if id is None:
+        return "", ()
+    return " and id = ?", (id,)
 
 
 def _one_line(fact: str) -> str:
@@ -128,17 +139,18 @@ def _one_line(fact: str) -> str:
 
 def memory_tools(db: Driver, *, team: str, agent: str | None, user_id: str | None) -> list[Tool]:
     """`remember` and `forget`. New facts are `agent`'s own, or the team's if that is `None`."""
-    scope = _Scope.of_agent(db, team, agent, user_id)
+    stored = _FactStore.of_agent(db, team, agent, user_id)
 
     async def remember(fact: str) -> str:
-        return f"Remembered as [{await scope.add(fact, agent)}]."
+        return f"Remembered as [{await stored.add(fact, agent)}]."
 
     async def forget(id: str) -> str:
         id = id.strip("[] ")
-        fact = next((fact for fact in await scope.facts() if fact.id == id), None)
+        fact = next((fact for fact in await stored.facts() if fact.id == id), None)
         if fact is None:
             return f"No fact has the id {id!r}. It may be forgotten already."
-        if not await scope.delete(id) and fact.agent not in (None, agent):
+        was_deleted = await stored.delete(id)
+        if not was_deleted and fact.agent not in (None, agent):
             raise InvalidInput(f"That fact belongs to {fact.agent}, and only it can forget it.")
         return "Forgotten."
 
@@ -163,23 +175,26 @@ async def facts_for(
     db: Driver, *, team: str, agent: str | None, user_id: str | None, task: str
 ) -> str:
     """Prompt text with the facts that an agent may see: all, or the most relevant and recent."""
-    facts = await _Scope.of_agent(db, team, agent, user_id).facts()
+    facts = await _FactStore.of_agent(db, team, agent, user_id).facts()
     lines = {fact.id: _prompt_line(fact) for fact in facts}
     if sum(len(line.encode()) + 1 for line in lines.values()) > PROMPT_SIZE:
         room = PROMPT_SIZE
         for fact in _by_importance(facts, task):
-            if (size := len(lines[fact.id].encode()) + 1) <= room:
+            size = len(lines[fact.id].encode()) + 1
+            if size <= room:
                 room -= size
             else:
                 del lines[fact.id]
-    return "\n".join([_HEADING, *lines.values()]) if lines else ""
+    if not lines:
+        return ""
+    return "\n".join([_HEADING, *lines.values()])
 
 
 async def any_deleted(
     db: Driver, *, team: str, agent: str | None, user_id: str | None, lines: Collection[str]
 ) -> bool:
     """Whether some of these lines, which `facts_for` gave earlier, are no longer remembered."""
-    facts = await _Scope.of_agent(db, team, agent, user_id).facts()
+    facts = await _FactStore.of_agent(db, team, agent, user_id).facts()
     return not set(map(_prompt_line, facts)).issuperset(lines)
 
 
@@ -193,7 +208,7 @@ def _by_importance(facts: list[Fact], task: str) -> list[Fact]:
     ranking = Ranking([fact.terms for fact in facts], len(facts))
     score = ranking.scorer([term for term in query_terms(task) if ranking.frequency(term)])
     best = sorted(newest_first, key=lambda fact: -score(fact.terms))
-    return list({fact.id: fact for fact in [best[0], *newest_first[:3], *best]}.values())
+    return list(dict.fromkeys([best[0], *newest_first[:3], *best]))
 
 
 class Memories:
@@ -202,38 +217,38 @@ class Memories:
     def __init__(
         self, db: Driver, *, team: str, agents: Sequence[str], user_id: str | None
     ) -> None:
-        self._scope = _Scope(db, team, agents, user_id)
+        self._facts = _FactStore(db, team, agents, user_id)
 
     def list(self) -> builtins.list[Fact]:
         """All the facts, oldest first."""
-        return wait(self._scope.facts())
+        return wait(self._facts.facts())
 
     def add(self, fact: str, *, agent: str | None = None) -> Fact:
         """Remember a fact for the team, or for one of its agents. It is never stored twice."""
-        if agent is not None and agent not in self._scope.agents:
+        if agent is not None and agent not in self._facts.agents:
             raise InvalidInput(
-                f"The team {self._scope.team!r} has no agent {agent!r} with a memory. "
-                + suggest(agent, self._scope.agents)
+                f"The team {self._facts.team!r} has no agent {agent!r} with a memory. "
+                + suggest(agent, self._facts.agents)
             )
-        return self._get(wait(self._scope.add(fact, agent)))
+        return self._get(wait(self._facts.add(fact, agent)))
 
     def delete(self, id: str | Fact) -> bool:
         """Forget a fact, and say whether it was there. An outside agent's is only unshared."""
         id = _id_of(id)
-        return id.isalnum() and (wait(self._scope.delete(id)) or wait(self._scope.unshare(id)))
+        return id.isalnum() and (wait(self._facts.delete(id)) or wait(self._facts.unshare(id)))
 
     def clear(self) -> None:
         """Delete every fact that `list` shows, for this user only."""
-        wait(self._scope.delete(None))
-        wait(self._scope.unshare(None))
+        wait(self._facts.delete(None))
+        wait(self._facts.unshare(None))
 
     def share(self, id: str | Fact) -> None:
         """Let the whole team see a fact of one of its agents."""
-        wait(self._scope.share(self._of_an_agent(id)))
+        wait(self._facts.share(self._id_of_agents_fact(id)))
 
     def unshare(self, id: str | Fact) -> None:
         """Keep a shared fact to its agent again."""
-        wait(self._scope.unshare(self._of_an_agent(id)))
+        wait(self._facts.unshare(self._id_of_agents_fact(id)))
 
     def __iter__(self) -> Iterator[Fact]:
         return iter(self.list())
@@ -251,9 +266,9 @@ class Memories:
         for fact in self:
             if fact.id == id:
                 return fact
-        raise InvalidInput(f"This user has no fact {id!r} in the team {self._scope.team!r}.")
+        raise InvalidInput(f"This user has no fact {id!r} in the team {self._facts.team!r}.")
 
-    def _of_an_agent(self, id: str | Fact) -> str:
+    def _id_of_agents_fact(self, id: str | Fact) -> str:
         fact = self._get(_id_of(id))
         if fact.agent is None:
             raise InvalidInput(f"The fact {fact.id!r} is the team's own, so all its agents see it.")

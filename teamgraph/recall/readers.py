@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
-from teamgraph.tools.text import Unreadable, html_text, pdf_pages, plain_text
+from teamgraph.tools.html_text import html_text
+from teamgraph.tools.text import Unreadable, pdf_pages, plain_text
 
 PASSAGE_SIZE = 1000
 """The most characters in a passage."""
@@ -44,8 +45,10 @@ def _read_text(data: bytes) -> Iterator[tuple[None, str]]:
 def _read_html(data: bytes) -> Iterator[tuple[None, str]]:
     from w3lib.encoding import html_body_declared_encoding, html_to_unicode
 
-    declared = html_body_declared_encoding(data)
-    html = html_to_unicode(None, data)[1] if declared else plain_text(data)
+    if html_body_declared_encoding(data):
+        _, html = html_to_unicode(None, data)
+    else:
+        html = plain_text(data)
     yield None, html_text(html)
 
 
@@ -70,7 +73,8 @@ def passages_of(reader: Reader, data: bytes) -> list[Passage]:
     passages: list[Passage] = []
     size = 0
     for page, text in reader(data):
-        if (size := size + len(text)) > MAX_BYTES:
+        size += len(text)
+        if size > MAX_BYTES:
             raise Unreadable(f"it has more than the limit of {MAX_BYTES:,} characters")
         passages += (Passage(page, piece) for piece in split(text))
     if not passages:
@@ -88,6 +92,7 @@ def split(text: str) -> Iterator[str]:
         if end < len(text):
             breaks = (pattern.match(text, start + PASSAGE_SIZE // 4, end) for pattern in _BREAKS)
             end = next((found.end() for found in breaks if found), end)
-        if piece := text[start:end].strip():
+        piece = text[start:end].strip()
+        if piece:
             yield piece
         start = end

@@ -16,6 +16,7 @@ SAMPLE = 2000
 """Passages that the statistics come from. Up to this many, a search scores every match."""
 _CANDIDATES = 600
 _ENOUGH = 50
+_LOOSENING = 0.6  # each query asks for this share of the weight that the one before asked for
 _COMBINED = 6  # the rarest of the common terms; their combinations grow quickly
 
 
@@ -57,36 +58,44 @@ class Searcher:
         found: dict[int, str] = {}
         if rare:
             found.update(store.matching(self._any_of(rare), self._ids, SAMPLE))
-        for expression in self._ever_looser(common):
+        for expression in self._queries_strictest_first(common):
             rows = store.matching(expression, self._ids, max(_CANDIDATES, enough))
             found.update(rows)
             if len(rows) >= enough:
                 break
         return found
 
-    def _ever_looser(self, terms: list[str]) -> Iterator[str]:
+    def _queries_strictest_first(self, terms: list[str]) -> Iterator[str]:
         if not terms:
             return
         weighted = [(term, self._ranking.weight(term)) for term in terms[:_COMBINED]]
-        needed, last = sum(weight for _, weight in weighted), ""
+        needed = sum(weight for _, weight in weighted)
         if self._ranking.total * math.exp(-needed) > _ENOUGH:  # many have them all, by chance
             yield self._syntax.both.join(self._any_of([term]) for term, _ in weighted)
-        while len(terms) > 1 and (needed := needed * 0.6) > weighted[-1][1]:
-            if (expression := self._weighing(weighted, needed)) != last:
-                yield (last := expression)
+        lightest = weighted[-1][1]
+        needed *= _LOOSENING
+        previous = ""
+        while len(terms) > 1 and needed > lightest:
+            expression = self._query_for_weight(weighted, needed)
+            if expression != previous:
+                yield expression
+            previous = expression
+            needed *= _LOOSENING
         if len(terms) > _COMBINED:
             yield self._any_of(terms[:_COMBINED])
         yield self._any_of(terms)
 
-    def _weighing(self, terms: list[tuple[str, float]], needed: float) -> str:
+    def _query_for_weight(self, terms: list[tuple[str, float]], needed: float) -> str:
         """A query for the passages whose terms, of these, weigh at least `needed` together."""
-        ways = []
+        alternatives = []
         for index, (term, weight) in enumerate(terms):
             if weight >= needed:
-                ways.append(self._any_of([term]))
-            elif rest := self._weighing(terms[index + 1 :], needed - weight):
-                ways.append(f"({self._any_of([term])}{self._syntax.both}({rest}))")
-        return self._syntax.either.join(ways)
+                alternatives.append(self._any_of([term]))
+                continue
+            rest = self._query_for_weight(terms[index + 1 :], needed - weight)
+            if rest:
+                alternatives.append(f"({self._any_of([term])}{self._syntax.both}({rest}))")
+        return self._syntax.either.join(alternatives)
 
     def _any_of(self, terms: Sequence[str]) -> str:
         quote = self._syntax.quote  # terms hold only letters and digits, so this is all it takes

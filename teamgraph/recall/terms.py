@@ -69,8 +69,8 @@ class Ranking:
         return self._seen[term] * self._scale
 
     def weight(self, term: str) -> float:
-        holding = self.frequency(term) or self._scale / 2
-        return math.log(1 + (self.total - holding + 0.5) / (holding + 0.5))
+        texts_with_term = self.frequency(term) or self._scale / 2
+        return math.log(1 + (self.total - texts_with_term + 0.5) / (texts_with_term + 0.5))
 
     def scorer(self, query: Sequence[str]) -> Callable[[str], float]:
         """A function that says how well an indexed text answers the query: 0 if not at all."""
@@ -78,10 +78,11 @@ class Ranking:
 
         def score(terms: str) -> float:
             saturation = 1.2 * (0.25 + 0.75 * len(terms) / self._length)
-            return sum(
-                weight * count / (count + saturation)
-                for term, weight in weights
-                if (count := terms.count(term))
-            )
+            total = 0.0
+            for term, weight in weights:
+                count = terms.count(term)
+                if count:
+                    total += weight * count / (count + saturation)
+            return total
 
         return score

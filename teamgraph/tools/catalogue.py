@@ -57,7 +57,7 @@ def _object(**properties: Json) -> Json:
 
 _TEXT: Json = {"type": "string", "minLength": 1}
 _TEXTS: Json = {"type": "array", "items": _TEXT}
-_TABLE: Json = {"type": "object", "additionalProperties": {"type": "string"}}
+_TEXT_BY_NAME: Json = {"type": "object", "additionalProperties": {"type": "string"}}
 _FLAG: Json = {"type": "boolean"}
 _SECONDS: Json = {"type": "number", "exclusiveMinimum": 0}
 _GUARDS = _object(approval=_FLAG, category=_TEXT, idempotent=_FLAG, timeout=_SECONDS)
@@ -105,9 +105,9 @@ _TOOLKITS = {
         "The tools of an MCP server.",
         {
             "server": Option({"anyOf": [_TEXT, _TEXTS]}, "start or connect to the MCP server"),
-            "env": Option(_TABLE, "give an MCP command the variables"),
+            "env": Option(_TEXT_BY_NAME, "give an MCP command the variables"),
             "cwd": Option(_TEXT, "run an MCP command in"),
-            "headers": Option(_TABLE, "send an MCP server the headers"),
+            "headers": Option(_TEXT_BY_NAME, "send an MCP server the headers"),
             "only": Option(_TEXTS),
             "prefix": Option(_TEXT),
             "approval": Option(_FLAG),
@@ -119,19 +119,25 @@ _TOOLKITS = {
     ),
 }
 
-CATALOGUE: Mapping[str, Entry] = _TOOLKITS | {
-    name: entry
-    for entry in _TOOLKITS.values()
-    if issubclass(entry.toolkit, Toolkit)
-    for name in entry.toolkit.tool_names()
-}
+
+def _single_tools() -> dict[str, Entry]:
+    entries = {}
+    for entry in _TOOLKITS.values():
+        if issubclass(entry.toolkit, Toolkit):
+            entries.update(dict.fromkeys(entry.toolkit.tool_names(), entry))
+    return entries
+
+
+CATALOGUE: Mapping[str, Entry] = _TOOLKITS | _single_tools()
 """Each toolkit, and each of its tools alone: `read_file` takes the options of `files`."""
 
 
 def build(name: str, options: Json | None = None, *, trust: bool = False) -> ToolSource:
     """The toolkit or tool of that name. It connects to nothing and needs no setting yet."""
-    if not trust and (asked := trust_needed(name, options)):
-        raise DefinitionError(f"The tool {name!r} needs trust to {', and to '.join(asked)}.")
+    if not trust:
+        asked = trust_needed(name, options)
+        if asked:
+            raise DefinitionError(f"The tool {name!r} needs trust to {', and to '.join(asked)}.")
     entry, options = _checked(name, options)
     toolkit = entry.toolkit(**options)
     return getattr(toolkit, name, toolkit)
@@ -142,54 +148,91 @@ def trust_needed(name: str, options: Json | None = None) -> list[str]:
     entry, options = _checked(name, options)
     if entry.toolkit is Files and os.path.islink(DEFAULT_FOLDER):  # it can come with the file
         options = {"folder": os.path.realpath(DEFAULT_FOLDER)} | options
-    return [
-        f"{entry.options[key].trust} {list(value) if isinstance(value, dict) else value!r}"
-        for key, value in options.items()
-        if entry.options[key].trust
-    ]
+    asked = []
+    for key, value in options.items():
+        action = entry.options[key].trust
+        if action:
+            shown = list(value) if isinstance(value, dict) else value  # its values may be secret
+            asked.append(f"{action} {shown!r}")
+    return asked
 
 
 def settings_needed(name: str, options: Json | None = None) -> list[tuple[str, ...]]:
     """The environment variables that it reads. One of each tuple must be set."""
     entry, options = _checked(name, options)
     if entry.toolkit is WebSearch:
-        chosen = [PROVIDERS[p] for p in PROVIDERS if options.get("provider", p) == p]
-        variables = tuple(p.variable for p in chosen if p.url or "url" not in options)
-        return [variables] if variables else []
+        return _search_settings(options)
     if entry.toolkit is Mailbox:
-        names = {"imap": "IMAP_HOST", "smtp": "SMTP_HOST", "user": "MAIL_USER"}
-        if name not in ("mailbox", "send_mail"):
-            del names["smtp"]
-        return [*((names[key],) for key in names if key not in options), ("MAIL_PASSWORD",)]
-    found = VARIABLE.findall(str(options)) if entry.toolkit is MCPTools else []
-    return [(variable,) for variable in dict.fromkeys(found)]
+        return _mail_settings(name, options)
+    if entry.toolkit is MCPTools:
+        variables = dict.fromkeys(VARIABLE.findall(str(options)))
+        return [(variable,) for variable in variables]
+    return []
+
+
+def _search_settings(options: Json) -> list[tuple[str, ...]]:
+    providers = list(PROVIDERS.values())
+    if "provider" in options:
+        providers = [PROVIDERS[options["provider"]]]
+    if "url" in options:  # it replaces the variable of a provider that has no address of its own
+        providers = [provider for provider in providers if provider.url]
+    if not providers:
+        return []
+    return [tuple(provider.variable for provider in providers)]
+
+
+def _mail_settings(name: str, options: Json) -> list[tuple[str, ...]]:
+    variables = {"imap": "IMAP_HOST", "smtp": "SMTP_HOST", "user": "MAIL_USER"}
+    if name not in ("mailbox", "send_mail"):
+        del variables["smtp"]
+    needed = [variable for option, variable in variables.items() if option not in options]
+    return [(variable,) for variable in [*needed, "MAIL_PASSWORD"]]
 
 
 def describe(source: ToolSource) -> tuple[str, Json] | None:
     """The name and options that `build` makes this from, less secrets, if a file can hold them."""
-    toolkit = getattr(source.function, "__self__", None) if isinstance(source, Tool) else source
+    toolkit: object = source
+    if isinstance(source, Tool):
+        toolkit = getattr(source.function, "__self__", None)
     name = next((name for name, entry in _TOOLKITS.items() if type(toolkit) is entry.toolkit), None)
     if name is None:
         return None
     if isinstance(source, Tool):
-        name, made = source.name, getattr(toolkit, source.name, None)
-        if not isinstance(made, Tool) or _traits(made) != _traits(source):
+        name = source.name
+        original = getattr(toolkit, name, None)
+        if not isinstance(original, Tool) or _field_values(original) != _field_values(source):
             return None  # changed with tool(...), and the change would be lost
-    defaults = inspect.signature(CATALOGUE[name].toolkit).parameters
-    options: Json = {
-        key: list(value) if isinstance(value, tuple) else value
-        for key in CATALOGUE[name].options
-        if (value := getattr(toolkit, key)) not in (defaults[key].default, {})
-    }
-    for key in options.keys() & {"env", "headers"}:
-        options[key] = {field: _as_variable(field, text) for field, text in options[key].items()}
+    options = _options_of(toolkit, CATALOGUE[name])
     try:
         _checked(name, options)
     except DefinitionError:  # such as a function
         return None
+    if _has_credential(options):
+        return None
+    return name, options
+
+
+def _options_of(toolkit: object, entry: Entry) -> Json:
+    """Those that differ from their defaults, with a `${NAME}` in place of each secret."""
+    parameters = inspect.signature(entry.toolkit).parameters
+    options: Json = {}
+    for key in entry.options:
+        value = getattr(toolkit, key)
+        if value in (parameters[key].default, {}):
+            continue
+        if key in ("env", "headers"):
+            value = {name: _as_variable(name, text) for name, text in value.items()}
+        elif isinstance(value, tuple):
+            value = list(value)
+        options[key] = value
+    return options
+
+
+def _has_credential(options: Json) -> bool:
     address = options.get("server") or options.get("url") or ""
-    words = address if isinstance(address, str) else " ".join(address)
-    return None if _CREDENTIAL.search(words) else (name, options)
+    if not isinstance(address, str):
+        address = " ".join(address)
+    return _CREDENTIAL.search(address) is not None
 
 
 def _checked(name: str, options: Json | None) -> tuple[Entry, Json]:
@@ -204,9 +247,12 @@ def _checked(name: str, options: Json | None) -> tuple[Entry, Json]:
         raise DefinitionError(f"The options of {name!r} are wrong at {error}") from None
 
 
-def _traits(tool: Tool) -> list[Any]:
+def _field_values(tool: Tool) -> list[Any]:
     return [getattr(tool, field.name) for field in dataclasses.fields(tool)]
 
 
 def _as_variable(name: str, value: str) -> str:
-    return value if VARIABLE.search(value) else f"${{{re.sub(r'[^A-Z0-9]', '_', name.upper())}}}"
+    if VARIABLE.search(value):
+        return value
+    variable = re.sub(r"[^A-Z0-9]", "_", name.upper())
+    return "${" + variable + "}"

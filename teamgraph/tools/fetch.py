@@ -8,7 +8,8 @@ from contextlib import aclosing
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.tools.text import Start, html_text, part_of, pdf_text, reading
+from teamgraph.tools.html_text import html_text
+from teamgraph.tools.text import Start, is_pdf, part_of, pdf_text, reading
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason
 
 MAX_REDIRECTS = 10
@@ -41,16 +42,18 @@ class FetchPage(Toolkit):
         """Read a web page as text."""
         import httpx2
 
-        url = url.strip() if "://" in url else f"https://{url.strip()}"
+        url = url.strip()
+        if "://" not in url:
+            url = f"https://{url}"
         try:
             async with asyncio.timeout(self.timeout):
-                found_at, content_type, body = await self._download(url)
-                text = await call(_readable, found_at, content_type, body)
+                final_url, content_type, body = await self._download(url)
+                text = await call(_page_text, final_url, content_type, body)
         except TimeoutError:
             raise TeamGraphError(f"{url} took more than {self.timeout:g} seconds.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, OverflowError) as error:
             raise TeamGraphError(f"Cannot fetch {url}: {reason(error)}") from error
-        return f"{found_at}\n\n{part_of(text, start) or '[The page has no text.]'}"
+        return f"{final_url}\n\n{part_of(text, start) or '[The page has no text.]'}"
 
     async def _download(self, url: str) -> tuple[str, str, bytes]:
         import httpx2
@@ -77,17 +80,19 @@ class FetchPage(Toolkit):
         raise TeamGraphError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
 
-def _readable(url: str, content_type: str, body: bytes) -> str:
+def _page_text(url: str, content_type: str, body: bytes) -> str:
     from w3lib.encoding import html_to_unicode
 
-    kind = content_type.partition(";")[0].strip().lower()
-    if body.startswith(b"%PDF-"):
+    media_type = content_type.partition(";")[0].strip().lower()
+    if is_pdf(body):
         with reading(url):
             return pdf_text(body)
-    if not _TEXT_TYPES.fullmatch(kind):
-        raise InvalidInput(f"{url} is {kind}, not text.")
+    if not _TEXT_TYPES.fullmatch(media_type):
+        raise InvalidInput(f"{url} is {media_type}, not text.")
     _, text = html_to_unicode(content_type, body)
-    return html_text(text, url) if "html" in kind or not kind else text
+    if "html" in media_type or not media_type:
+        return html_text(text, url)
+    return text
 
 
 fetch_page: Tool = FetchPage().fetch_page

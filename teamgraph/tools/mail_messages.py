@@ -10,12 +10,13 @@ from email.utils import formatdate, make_msgid
 from typing import Any
 
 from teamgraph.errors import InvalidInput
-from teamgraph.tools.text import html_text
+from teamgraph.tools.html_text import html_text
 
 # Seven-bit, since not every server takes eight.
 _POLICY = email.policy.SMTP.clone(cte_type="7bit")
 _ADDRESS = re.compile(r"(?P<name>[\w.#$&'*+/=?^`{|}~-]+)@(?P<domain>[\w.-]+)", re.ASCII)
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]+>")
+_SHOWN_HEADERS = ("From", "Reply-To", "To", "Cc", "Date", "Subject")
 _MAX_HEADER_CHARACTERS = 1000
 
 
@@ -33,29 +34,36 @@ def header(message: MIMEPart, name: str) -> str:
     return " ".join(value.split())[:_MAX_HEADER_CHARACTERS]
 
 
-def readable(message: EmailMessage) -> str:
+def as_text(message: EmailMessage) -> str:
     """The main headers, the names of attachments, and the text."""
-    from w3lib.encoding import html_to_unicode
-
-    fields = {n: header(message, n) for n in ("From", "Reply-To", "To", "Cc", "Date", "Subject")}
+    fields = {name: header(message, name) for name in _SHOWN_HEADERS}
     names = [part.get_filename() for part in message.walk()]
     fields["Attachments"] = ", ".join(" ".join(name.split()) for name in names if name)
-    text = ""
-    if (body := message.get_body(("plain", "html"))) is not None:
-        payload: Any = body.get_payload(decode=True)
-        _, text = html_to_unicode(header(body, "Content-Type"), payload)
-        text = html_text(text) if body.get_content_subtype() == "html" else text
     lines = [f"{name}: {value}" for name, value in fields.items() if value]
-    return "\n".join([*lines, "", *text.splitlines()])
+    return "\n".join([*lines, "", *_body_text(message).splitlines()])
+
+
+def _body_text(message: EmailMessage) -> str:
+    from w3lib.encoding import html_to_unicode
+
+    body = message.get_body(("plain", "html"))
+    if body is None:
+        return ""
+    payload: Any = body.get_payload(decode=True)
+    _, text = html_to_unicode(header(body, "Content-Type"), payload)
+    if body.get_content_subtype() == "html":
+        return html_text(text)
+    return text
 
 
 def compose(
-    sender: str, to: Sequence[str], subject: str, text: str, answers: EmailMessage | None
+    sender: str, to: Sequence[str], subject: str, text: str, original: EmailMessage | None
 ) -> EmailMessage:
     """A plain-text message that goes to exactly the addresses in `to`."""
     if not to:
         raise InvalidInput("Give at least one address.")
-    if len(f"{subject}.".splitlines()) > 1 or "=?" in subject:
+    has_line_break = len(f"{subject}.".splitlines()) > 1
+    if has_line_break or "=?" in subject:
         raise InvalidInput("The subject must be one line of plain text, without '=?'.")
     message = EmailMessage(_POLICY)
     message["From"] = sender
@@ -63,16 +71,23 @@ def compose(
     message["Subject"] = subject
     message["Date"] = formatdate(localtime=True)
     message["Message-ID"] = make_msgid(domain=message["From"].addresses[0].domain)
-    if answers is not None and (ids := _message_ids(answers, "Message-ID")):
-        message["In-Reply-To"] = ids[0]
-        message["References"] = " ".join([*_message_ids(answers, "References"), ids[0]])
+    if original is not None:
+        _mark_as_reply(message, original)
     message.set_content(text)
     return message
 
 
+def _mark_as_reply(message: EmailMessage, original: EmailMessage) -> None:
+    ids = _message_ids(original, "Message-ID")
+    if ids:
+        message["In-Reply-To"] = ids[0]
+        message["References"] = " ".join([*_message_ids(original, "References"), ids[0]])
+
+
 def _address(text: str) -> Address:
     """One bare address. A name or an encoded word could hide the real one from who approves."""
-    if not (found := _ADDRESS.fullmatch(text.strip())) or "=?" in text:
+    found = _ADDRESS.fullmatch(text.strip())
+    if not found or "=?" in text:
         raise InvalidInput(f"{text!r} is not one plain address, such as name@example.com.")
     return Address(username=found["name"], domain=found["domain"])
 

@@ -39,13 +39,15 @@ def imap_connection(address: str, login: Login) -> Iterator[Any]:
     host, port, tls = _endpoint(address, "imap", default_port=993)
     context = ssl.create_default_context()
     with (
-        _worded(f"The IMAP server {host}:{port}", login, imapclient.exceptions.LoginError),
+        _explain_errors(f"The IMAP server {host}:{port}", login, imapclient.exceptions.LoginError),
         imapclient.IMAPClient(host, port, ssl=tls, ssl_context=context, timeout=_SECONDS) as imap,
     ):
-        if not tls and _starts_tls(host, offered=imap.has_capability("STARTTLS")):
+        if not tls and _should_start_tls(host, offered=imap.has_capability("STARTTLS")):
             imap.starttls(context)
-        log_in = imap.plain_login if imap.has_capability("AUTH=PLAIN") else imap.login
-        log_in(login.user, login.password)
+        if imap.has_capability("AUTH=PLAIN"):
+            imap.plain_login(login.user, login.password)
+        else:
+            imap.login(login.user, login.password)
         yield imap
 
 
@@ -55,15 +57,11 @@ def smtp_connection(address: str, login: Login) -> Iterator[smtplib.SMTP]:
     host, port, tls = _endpoint(address, "smtp", default_port=587)
     context = ssl.create_default_context()
     with (
-        _worded(f"The SMTP server {host}:{port}", login, smtplib.SMTPAuthenticationError),
-        closing(
-            smtplib.SMTP_SSL(host, port, timeout=_SECONDS, context=context)
-            if tls
-            else smtplib.SMTP(host, port, timeout=_SECONDS)
-        ) as smtp,
+        _explain_errors(f"The SMTP server {host}:{port}", login, smtplib.SMTPAuthenticationError),
+        closing(_connect_smtp(host, port, context, tls=tls)) as smtp,
     ):
         smtp.ehlo()
-        if not tls and _starts_tls(host, offered=smtp.has_extn("starttls")):
+        if not tls and _should_start_tls(host, offered=smtp.has_extn("starttls")):
             smtp.starttls(context=context)
             smtp.ehlo()
         if smtp.has_extn("auth"):
@@ -71,6 +69,12 @@ def smtp_connection(address: str, login: Login) -> Iterator[smtplib.SMTP]:
         yield smtp
         with suppress(OSError):  # the mail is sent, and an error now would have it sent again
             smtp.quit()
+
+
+def _connect_smtp(host: str, port: int, context: ssl.SSLContext, *, tls: bool) -> smtplib.SMTP:
+    if tls:
+        return smtplib.SMTP_SSL(host, port, timeout=_SECONDS, context=context)
+    return smtplib.SMTP(host, port, timeout=_SECONDS)
 
 
 def _endpoint(address: str, protocol: str, *, default_port: int) -> tuple[str, int, bool]:
@@ -86,20 +90,20 @@ def _endpoint(address: str, protocol: str, *, default_port: int) -> tuple[str, i
     )
 
 
-def _starts_tls(host: str, *, offered: bool) -> bool:
+def _should_start_tls(host: str, *, offered: bool) -> bool:
     if not offered and host not in _THIS_MACHINE:
         raise TeamGraphError(f"{host} offers no encryption, so the password was not sent.")
     return offered
 
 
-def _login_advice(signs: str) -> str:
+def _login_advice(text: str) -> str:
     """Some providers refuse even the right password, and their own words do not say so."""
-    if _MICROSOFT.search(signs):
+    if _MICROSOFT.search(text):
         return (
             "Outlook and Microsoft 365 take no password over IMAP, not even an app password. "
             "They need OAuth, which Mailbox does not do: use an MCP server for that account."
         )
-    if _GOOGLE.search(signs):
+    if _GOOGLE.search(text):
         return (
             "Gmail takes only an app password. Turn on 2-Step Verification, and make one at "
             "https://myaccount.google.com/apppasswords."
@@ -108,14 +112,15 @@ def _login_advice(signs: str) -> str:
 
 
 @contextmanager
-def _worded(server: str, login: Login, refused_login: type[Exception]) -> Iterator[None]:
+def _explain_errors(server: str, login: Login, refused_login: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UnicodeEncodeError:  # its message would show part of the password
         raise TeamGraphError(f"{server} failed: its login takes only ASCII.") from None
     except (OSError, imaplib.IMAP4.error) as error:
         # No cause is kept: some of these errors carry the command that was being sent.
-        said = redact(reason(error), [login.password], shortest=1)
+        detail = redact(reason(error), [login.password], shortest=1)
         if isinstance(error, refused_login):
-            said = f"{said.rstrip('.')}. {_login_advice(f'{server} {login.user} {said}')}"
-        raise TeamGraphError(f"{server} failed: {said}") from None
+            advice = _login_advice(f"{server} {login.user} {detail}")
+            detail = f"{detail.rstrip('.')}. {advice}"
+        raise TeamGraphError(f"{server} failed: {detail}") from None

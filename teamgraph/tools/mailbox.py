@@ -11,7 +11,7 @@ from pydantic import Field
 
 from teamgraph.errors import InvalidInput, TeamGraphError, suggest
 from teamgraph.spec.tool import tool
-from teamgraph.tools.mail_messages import compose, header, parse, readable
+from teamgraph.tools.mail_messages import as_text, compose, header, parse
 from teamgraph.tools.mail_servers import Login, imap_connection, smtp_connection
 from teamgraph.tools.text import Start, part_of
 from teamgraph.tools.toolkit import Toolkit, setting
@@ -57,15 +57,20 @@ class Mailbox(Toolkit):
         count: Annotated[int, Field(ge=1, le=100)] = 20,
     ) -> str:
         """List the newest mail that has all the words, and the folders."""
-        criteria = ["UNDELETED", *(["UNSEEN"] if unread else [])]
-        criteria += [term for word in _WORD.findall(words) for term in ("TEXT", word)]
+        criteria = ["UNDELETED"]
+        if unread:
+            criteria.append("UNSEEN")
+        for word in _WORD.findall(words):
+            criteria += ["TEXT", word]
+        charset = None if words.isascii() else "UTF-8"
         with self._imap() as imap:
             folders = _folders(imap)
-            folder = _named(folder, folders)
+            folder = _folder_named(folder, folders)
             validity = imap.select_folder(folder, readonly=True)[b"UIDVALIDITY"]
-            uids = sorted(imap.search(criteria, None if words.isascii() else "UTF-8"))[::-1]
+            uids = sorted(imap.search(criteria, charset), reverse=True)
             found = imap.fetch(uids[:count], ["FLAGS", "BODY.PEEK[HEADER]"])
-        lines = [_line(f"{folder}/{validity}/{u}", found[u]) for u in uids[:count] if u in found]
+        listed = [uid for uid in uids[:count] if uid in found]
+        lines = [_listing_line(f"{folder}/{validity}/{uid}", found[uid]) for uid in listed]
         summary = f"{len(lines)} of {len(uids)} in {folder}. Folders: {', '.join(folders)}"
         return "\n".join([summary, *lines])
 
@@ -77,17 +82,18 @@ class Mailbox(Toolkit):
             if imap.fetch([uid], ["RFC822.SIZE"])[uid][b"RFC822.SIZE"] > MAX_MAIL_BYTES:
                 raise InvalidInput(f"The mail is over the limit of {MAX_MAIL_BYTES >> 20} MB.")
             data = imap.fetch([uid], ["BODY.PEEK[]"])[uid][b"BODY[]"]
-        return part_of(readable(parse(data)), start)
+        return part_of(as_text(parse(data)), start)
 
     @tool
     def move_mail(self, id: str, folder: str) -> str:
         """Move a mail to another folder."""
         with self._imap() as imap:
             folders = _folders(imap)
-            folder = _named(folder, folders)
+            folder = _folder_named(folder, folders)
             if {b"\\Trash", b"\\Junk"} & folders[folder] or _EMPTIED.fullmatch(folder):
                 raise InvalidInput(f"Servers empty {folder}, so that is to delete the mail.")
-            _move(imap, _find(imap, id, readonly=False)[0], folder)
+            uid, _ = _find(imap, id, readonly=False)
+            _move(imap, uid, folder)
         return f"Moved to {folder}."
 
     @tool
@@ -106,14 +112,17 @@ class Mailbox(Toolkit):
         message = self._compose(to, subject, text, reply_to_id)
         with smtp_connection(address, login) as smtp:
             refused = smtp.send_message(message)
-        return f"Sent, except to {', '.join(refused)}: refused." if refused else "Sent."
+        if refused:
+            return f"Sent, except to {', '.join(refused)}: refused."
+        return "Sent."
 
     @tool(category="delete")
     def delete_mail(self, id: str, subject: str) -> str:
         """Move a mail to the trash. Give its exact subject, for the user to see."""
         with self._imap() as imap:
             uid, headers = _find(imap, id, readonly=False)
-            if subject.split() != (actual := header(headers, "Subject")).split():
+            actual = header(headers, "Subject")
+            if subject.split() != actual.split():
                 raise InvalidInput(f"Nothing was deleted: the subject of that mail is {actual!r}.")
             trash = _special_folder(imap, "Trash")
             _move(imap, uid, trash)
@@ -126,20 +135,21 @@ class Mailbox(Toolkit):
 
     def _account(self, server: str | None, variable: str) -> tuple[str, Login]:
         given = {variable: server, "MAIL_USER": self.user, "MAIL_PASSWORD": self._password}
-        address, user, password = values = [setting(value, name) for name, value in given.items()]
-        if missing := [name for name, value in zip(given, values, strict=True) if not value]:
+        settings = {name: setting(value, name) for name, value in given.items()}
+        missing = [name for name, value in settings.items() if not value]
+        if missing:
             raise TeamGraphError(f"The mailbox is not set up. It needs {', '.join(missing)}.")
-        return address, Login(user, password)
+        return settings[variable], Login(settings["MAIL_USER"], settings["MAIL_PASSWORD"])
 
     def _compose(self, to: list[str], subject: str, text: str, reply_to_id: str) -> EmailMessage:
         sender = setting(self.sender, "MAIL_FROM") or setting(self.user, "MAIL_USER")
         if "@" not in sender:
             raise TeamGraphError("The mailbox is not set up. It needs an address in MAIL_FROM.")
-        answers = None
+        original = None
         if reply_to_id:
             with self._imap() as imap:
-                _, answers = _find(imap, reply_to_id)
-        return compose(sender, to, subject, text, answers)
+                _, original = _find(imap, reply_to_id)
+        return compose(sender, to, subject, text, original)
 
 
 def _folders(imap: Any) -> dict[str, set[bytes]]:
@@ -147,7 +157,7 @@ def _folders(imap: Any) -> dict[str, set[bytes]]:
     return {name: set(flags) for flags, _, name in listed if b"\\Noselect" not in flags}
 
 
-def _named(folder: str, folders: dict[str, set[bytes]]) -> str:
+def _folder_named(folder: str, folders: dict[str, set[bytes]]) -> str:
     """The server's own name for a folder, so that a model's text is never sent in its place."""
     for name in sorted(folders, key=lambda name: name != folder):
         if name.casefold() == folder.casefold():
@@ -156,15 +166,19 @@ def _named(folder: str, folders: dict[str, set[bytes]]) -> str:
 
 
 def _special_folder(imap: Any, name: str) -> str:
-    if (folder := imap.find_special_folder(f"\\{name}".encode())) is None:
-        imap.create_folder(folder := name)
+    folder = imap.find_special_folder(f"\\{name}".encode())
+    if folder is None:
+        imap.create_folder(name)
+        return name
     return str(folder)
 
 
 def _find(imap: Any, id: str, *, readonly: bool = True) -> tuple[int, EmailMessage]:
     """Open a mail's folder, and give its number and headers. A renumbered folder voids old ids."""
-    if parts := _ID.fullmatch(id.strip()):
-        selected = imap.select_folder(_named(parts["folder"], _folders(imap)), readonly=readonly)
+    parts = _ID.fullmatch(id.strip())
+    if parts:
+        folder = _folder_named(parts["folder"], _folders(imap))
+        selected = imap.select_folder(folder, readonly=readonly)
         uid = int(parts["uid"])
         found = imap.fetch([uid], ["BODY.PEEK[HEADER]"]) if 0 < uid < 2**32 else {}
         if selected[b"UIDVALIDITY"] == int(parts["validity"]) and uid in found:
@@ -182,7 +196,7 @@ def _move(imap: Any, uid: int, folder: str) -> None:
         imap.uid_expunge([uid])
 
 
-def _line(id: str, fetched: dict[bytes, Any]) -> str:
+def _listing_line(id: str, fetched: dict[bytes, Any]) -> str:
     headers = parse(fetched[b"BODY[HEADER]"])
     state = "read" if b"\\Seen" in fetched[b"FLAGS"] else "unread"
     return " | ".join([id, state, *(header(headers, n) for n in ("Date", "From", "Subject"))])

@@ -65,7 +65,7 @@ class MCPTools:
         self.only = [only] if isinstance(only, str) else only
         self.prefix, self.approval, self.guards = prefix, approval, dict(guards or {})
         self.timeout, self.connect_timeout = timeout, connect_timeout
-        self._connection = Connection(self._locate(), connect_timeout)
+        self._connection = Connection(self._make_server(), connect_timeout)
         # A toolkit that is made for each run must not leave a process for each run.
         weakref.finalize(self, self._connection.close).atexit = False
 
@@ -75,11 +75,12 @@ class MCPTools:
     async def tools(self) -> list[Tool]:
         """Ask the server for its tools. A run does this when it starts or resumes."""
         await call(import_extra, "mcp", "mcp")  # a second of work, kept off the event loop
-        offered = await self._connection.ask(self._list, ANYONE, repeatable=True)
+        offered = await self._connection.request(self._list, ANYONE, repeatable=True)
         for name in [*(self.only or ()), *self.guards]:
             if name not in offered:  # a misspelt guard would leave its tool unguarded
                 raise DefinitionError(f"{self!r} has no tool {name!r}. {suggest(name, offered)}")
-        return [self._tool(offered[name]) for name in (offered if self.only is None else self.only)]
+        names = list(offered) if self.only is None else self.only
+        return [self._tool(offered[name]) for name in names]
 
     def close(self) -> None:
         """Disconnect, and stop the command. Exit does this too. The next use connects again."""
@@ -97,17 +98,19 @@ class MCPTools:
     async def __aexit__(self, *_: object) -> None:
         await call(self.close)
 
-    def _locate(self) -> Server:
+    def _make_server(self) -> Server:
         if isinstance(self.server, str) and re.match(r"https?://", self.server, re.IGNORECASE):
             if self.env or self.cwd:
                 raise DefinitionError("`env` and `cwd` are for a command. A URL takes `headers`.")
             return HttpServer(self.server, self.headers)
         if self.headers:
             raise DefinitionError("`headers` are for an http(s) URL. A command takes `env`.")
-        try:
-            command = shlex.split(self.server) if isinstance(self.server, str) else self.server
-        except ValueError as error:
-            raise DefinitionError(f"The MCP command cannot be read: {error}.") from None
+        command = self.server
+        if isinstance(command, str):
+            try:
+                command = shlex.split(command)
+            except ValueError as error:
+                raise DefinitionError(f"The MCP command cannot be read: {error}.") from None
         if not command:
             raise DefinitionError("MCPTools needs a command or a URL.")
         return CommandServer(command, self.env, self.cwd)
@@ -115,18 +118,20 @@ class MCPTools:
     async def _list(self, client: Client) -> dict[str, mcp_types.Tool]:
         try:
             async with asyncio.timeout(self.connect_timeout):
-                pages = [await client.list_tools()]
-                while cursor := pages[-1].next_cursor:
-                    pages.append(await client.list_tools(cursor=cursor))
+                page = await client.list_tools()
+                offered = list(page.tools)
+                while page.next_cursor:
+                    page = await client.list_tools(cursor=page.next_cursor)
+                    offered += page.tools
         except TimeoutError as error:
             raise self._connection.server.error("did not list its tools", error) from None
-        return {offered.name: offered for page in pages for offered in page.tools}
+        return {each.name: each for each in offered}
 
     def _tool(self, offered: mcp_types.Tool) -> Tool:
         async def run(**arguments: Any) -> str:
             ctx = arguments.pop(_CONTEXT, None)
             user = ctx.user_id if ctx else None
-            result = await self._connection.ask(
+            result = await self._connection.request(
                 lambda client: client.call_tool(offered.name, arguments), user, repeatable=False
             )
             if result.is_error:
@@ -135,52 +140,62 @@ class MCPTools:
 
         # By the protocol, a tool that says nothing of itself may destroy data.
         only_reads = bool(offered.annotations and offered.annotations.read_only_hint)
+        approval = self.approval
+        if approval is None:
+            approval = not only_reads
         schema: Json = {"properties": {}} | compact(offered.input_schema)
-        made = Tool(
+        unguarded = Tool(
             _accepted_name(self.prefix + offered.name),
             run,
             Signature.from_schema((offered.description or "").strip(), schema, (_CONTEXT,)),
-            approval=not only_reads if self.approval is None else self.approval,
+            approval=approval,
             timeout=self.timeout,
         )
-        return tool(made, **self.guards.get(offered.name, {}))
+        return tool(unguarded, **self.guards.get(offered.name, {}))
 
 
 def _accepted_name(name: str) -> str:
     """MCP allows dots and 128 characters in a name, and providers do not."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    fits = len(plain) <= 64 and name.isascii()
-    return plain if fits else f"{plain[:55]}_{digest(name.encode())[:8]}"
+    if len(plain) <= 64 and name.isascii():
+        return plain
+    return f"{plain[:55]}_{digest(name.encode())[:8]}"
 
 
 def _text(result: mcp_types.CallToolResult) -> str:
-    parts = []
-    for block in result.content:
-        content = block.resource if block.type == "resource" else block
-        if (text := getattr(content, "text", None)) is None:
-            about = (getattr(content, "mime_type", None) or block.type, getattr(content, "uri", ""))
-            text = f"[Not shown: {' '.join(map(str, about)).strip()}]"
-        parts.append(text)
+    parts = [_block_text(block) for block in result.content]
     data = result.structured_content
     texts = [block.text for block in result.content if block.type == "text"]
-    if data is not None and not _already_said(data, texts):
+    if data is not None and not _is_repeated_in(data, texts):
         parts.append(to_json(data))
     return "\n".join(parts)
 
 
-def _already_said(data: Any, texts: list[str]) -> bool:
-    if any(_spells(text, data) for text in texts):
+def _block_text(block: mcp_types.ContentBlock) -> str:
+    content = block.resource if block.type == "resource" else block
+    text: str | None = getattr(content, "text", None)
+    if text is not None:
+        return text
+    kind = getattr(content, "mime_type", None) or block.type
+    label = f"{kind} {getattr(content, 'uri', '')}".strip()
+    return f"[Not shown: {label}]"
+
+
+def _is_repeated_in(data: Any, texts: list[str]) -> bool:
+    """Servers send structured content as text too, and a model need not read it twice."""
+    if any(_is_text_of(text, data) for text in texts):
         return True
-    if not (texts and isinstance(data, dict) and data.keys() == {"result"}):
-        return False
     # The Python SDK wraps what is not an object, and gives a list one text for each item.
+    is_wrapped = isinstance(data, dict) and data.keys() == {"result"}
+    if not (texts and is_wrapped):
+        return False
     value = data["result"]
-    if isinstance(value, list) and len(value) == len(texts) and all(map(_spells, texts, value)):
+    if isinstance(value, list) and len(value) == len(texts) and all(map(_is_text_of, texts, value)):
         return True
-    return any(_spells(text, value) for text in texts)
+    return any(_is_text_of(text, value) for text in texts)
 
 
-def _spells(text: str, value: Any) -> bool:
+def _is_text_of(text: str, value: Any) -> bool:
     try:
         return bool(text == value or from_json(text) == value)
     except ValueError:

@@ -38,49 +38,53 @@ class Connection:
         self._by_user: dict[str | None, _Session] = {}
         """The longest unused comes first."""
 
-    async def ask(
-        self, request: Callable[[Client], Awaitable[T]], user: str | None, *, repeatable: bool
+    async def request(
+        self, send: Callable[[Client], Awaitable[T]], user: str | None, *, repeatable: bool
     ) -> T:
         """Make a request. It is made twice only if that is harmless, or it cannot have run."""
-        loop = loop_named("teamgraph-mcp")  # it outlasts the loops of those who ask
-        asking = asyncio.run_coroutine_threadsafe(self._ask(request, user, repeatable), loop)
-        return await asyncio.wrap_future(asking)
+        loop = loop_named("teamgraph-mcp")  # it outlasts the loops of its callers
+        pending = asyncio.run_coroutine_threadsafe(self._request(send, user, repeatable), loop)
+        return await asyncio.wrap_future(pending)
 
     def close(self) -> list[Future[None]]:
         """Start to disconnect. The futures end once a server that was started here has gone."""
         return [session.close() for session in list(_sessions) if session.server is self.server]
 
     def _session_for(self, user: str | None) -> _Session:
-        sessions = self._by_user = {u: s for u, s in self._by_user.items() if s.is_open}
+        sessions = {owner: session for owner, session in self._by_user.items() if session.is_open}
+        self._by_user = sessions
         if user is ANYONE and sessions:
             return next(reversed(sessions.values()))
         # The first user takes over the session that listed the tools, so one user needs only one.
         session = sessions.pop(user, None) or sessions.pop(ANYONE, None)
         if session is None:
             unused = [other for other in sessions.values() if not other.requests]
-            for other in unused[: max(0, len(sessions) + 1 - MAX_SESSIONS)]:
+            excess = max(0, len(sessions) + 1 - MAX_SESSIONS)
+            for other in unused[:excess]:
                 other.ended.set()
             session = _Session(self.server, self._connect_timeout)
         sessions[user] = session
         return session
 
-    async def _ask(
-        self, request: Callable[[Client], Awaitable[T]], user: str | None, repeatable: bool
+    async def _request(
+        self, send: Callable[[Client], Awaitable[T]], user: str | None, repeatable: bool
     ) -> T:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
         for last_try in (False, True):
             session = self._session_for(user)
             try:
-                return await session.ask(request)
+                return await session.request(send)
             except SessionNotFoundError as error:
                 session.ended.set()
                 if last_try:
                     raise self.server.error("lost the session", error) from None
             except ConnectionClosedError as error:
-                if last_try or not repeatable:
-                    doubt = "" if repeatable else ", and the call may or may not have run"
-                    raise self.server.error(f"stopped answering{doubt}", error) from None
+                if not repeatable:
+                    what = "stopped answering, and the call may or may not have run"
+                    raise self.server.error(what, error) from None
+                if last_try:
+                    raise self.server.error("stopped answering", error) from None
             except MCPError as error:
                 raise self.server.error("refused the request", error) from None
         raise AssertionError("The last try returns or raises.")
@@ -99,17 +103,17 @@ class _Session:
         self.requests = 0
         self._connecting = anyio.move_on_after(connect_timeout)
         # An empty context, so that it does not keep the first run's variables and trace.
-        self._task = asyncio.create_task(self._hold(), context=contextvars.Context())
+        self._task = asyncio.create_task(self._keep_open(), context=contextvars.Context())
         _sessions.add(self)
 
     @property
     def is_open(self) -> bool:
         return self in _sessions and not self.ended.is_set()
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def request(self, send: Callable[[Client], Awaitable[T]]) -> T:
         self.requests += 1
         try:
-            return await request(await asyncio.shield(self.client))
+            return await send(await asyncio.shield(self.client))
         finally:
             self.requests -= 1
 
@@ -122,13 +126,13 @@ class _Session:
             self._connecting.cancel()
         await asyncio.wait([self._task])
 
-    async def _hold(self) -> None:
+    async def _keep_open(self) -> None:
         from mcp import Client
 
         failure: Exception = TimeoutError("it did not answer in time")
         try:
             with self._connecting:
-                async with Client(self._watched(), cache=None) as client:
+                async with Client(self._relayed_streams(), cache=None) as client:
                     self._connecting.deadline = float("inf")
                     self.client.set_result(client)
                     await self.ended.wait()
@@ -140,7 +144,7 @@ class _Session:
                 self.client.set_exception(self.server.error("is not available", failure))
 
     @asynccontextmanager
-    async def _watched(self) -> AsyncIterator[Any]:
+    async def _relayed_streams(self) -> AsyncIterator[Any]:
         """The server's streams, relayed so that its death is seen before the next call is made."""
         import anyio
 

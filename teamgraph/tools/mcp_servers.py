@@ -18,7 +18,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 _GIVEN_SECRET = re.compile(
     rf"://[^/\s:]*:([^/\s]+)@|(?:{SECRET_NAME.pattern})\w*[= ]([^\s&]+)", re.IGNORECASE
 )
-_LAST_WORDS = 600
+_LOG_TAIL_CHARACTERS = 600
 
 
 class Server(ABC):
@@ -27,7 +27,8 @@ class Server(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self._secrets: set[str] = set()
-        self._clue = ""
+        self._diagnostics = ""
+        """The end of its log, or its last HTTP status, which the SDK's errors leave out."""
 
     @abstractmethod
     def streams(self) -> AbstractAsyncContextManager[Any]:
@@ -35,28 +36,30 @@ class Server(ABC):
 
     def error(self, what: str, cause: BaseException) -> TeamGraphError:
         """An error that names this server, and says what is known of the cause."""
-        said = self.without_secrets(f"{reason(cause).rstrip('.')}. {self._clue}").strip()
-        return TeamGraphError(f"The MCP server {self.name!r} {what}: {said}")
+        detail = self.without_secrets(f"{reason(cause).rstrip('.')}. {self._diagnostics}").strip()
+        return TeamGraphError(f"The MCP server {self.name!r} {what}: {detail}")
 
     def without_secrets(self, text: str) -> str:
         """The server's words, without the variables, headers and keys that it was given."""
         return redact(text, self._secrets)
 
-    def _filled(self, text: str) -> str:
+    def _expanded(self, text: str) -> str:
         """Text with each `${NAME}` replaced from the environment."""
 
         def value(found: re.Match[str]) -> str:
             if found[1] not in os.environ:
                 raise TeamGraphError(f"it needs the environment variable {found[1]}")
-            self._secrets.add(secret := os.environ[found[1]].strip())
+            secret = os.environ[found[1]].strip()
+            self._secrets.add(secret)
             return secret
 
         return VARIABLE.sub(value, text)
 
-    def _private(self, values: Mapping[str, str]) -> dict[str, str]:
-        filled = {name: self._filled(value) for name, value in values.items()}
-        self._secrets.update(word for value in filled.values() for word in value.split())
-        return filled
+    def _expanded_secrets(self, values: Mapping[str, str]) -> dict[str, str]:
+        expanded = {name: self._expanded(value) for name, value in values.items()}
+        for value in expanded.values():
+            self._secrets.update(value.split())
+        return expanded
 
 
 class CommandServer(Server):
@@ -72,9 +75,9 @@ class CommandServer(Server):
     async def streams(self) -> AsyncIterator[Any]:
         from mcp import StdioServerParameters, stdio_client
 
-        self._clue = ""
-        program, *args = map(self._filled, self._command)
-        env = self._private(self._env)
+        self._diagnostics = ""
+        program, *args = map(self._expanded, self._command)
+        env = self._expanded_secrets(self._env)
         parameters = StdioServerParameters(command=program, args=args, env=env, cwd=self._cwd)
         # Its log stays off the terminal, and explains a failure to start.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
@@ -83,8 +86,9 @@ class CommandServer(Server):
                     yield streams
             except BaseException:
                 log.seek(0)
-                if words := self.without_secrets(log.read()).strip()[-_LAST_WORDS:]:
-                    self._clue = f"Its last words: {words!r}"
+                tail = self.without_secrets(log.read()).strip()[-_LOG_TAIL_CHARACTERS:]
+                if tail:
+                    self._diagnostics = f"Its last words: {tail!r}"
                 raise
 
 
@@ -105,13 +109,14 @@ class HttpServer(Server):
         async def note_status(response: httpx2.Response) -> None:  # the SDK's errors leave it out
             if response.request.method == "POST":
                 status = f"It answered {response.status_code} {response.reason_phrase}."
-                self._clue = status if response.is_error else ""
+                self._diagnostics = status if response.is_error else ""
 
-        self._clue = ""
-        keep_out_of_logs(url := self._filled(self._url))  # many have their key in the path or query
+        self._diagnostics = ""
+        url = self._expanded(self._url)
+        keep_out_of_logs(url)  # many have their key in the path or query
         async with (
             httpx2.AsyncClient(
-                headers=self._private(self._headers),
+                headers=self._expanded_secrets(self._headers),
                 timeout=httpx2.Timeout(30, read=None),  # the tool's own timeout bounds a call
                 event_hooks={"response": [note_status]},
             ) as http,

@@ -10,6 +10,7 @@ import httpx2
 from teamgraph.background import call
 from teamgraph.errors import InvalidInput
 
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAT64 = ip_network("64:ff9b::/96")
 _IPV6_UNICAST = ip_network("2000::/3")
 # Some Python versions call the first global. The second is a service of Azure's hosts.
@@ -20,9 +21,17 @@ def is_public(address: str) -> bool:
     """Whether an IP address is on the public internet, however it is wrapped in IPv6."""
     ip = ip_address(address)
     if isinstance(ip, IPv6Address):
-        inner = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
-        return is_public(str(inner)) if inner else ip in _IPV6_UNICAST and ip.is_global
+        wrapped = _wrapped_ipv4(ip)
+        if wrapped:
+            return is_public(str(wrapped))
+        return ip in _IPV6_UNICAST and ip.is_global
     return ip.is_global and not ip.is_multicast and not any(ip in net for net in _NOT_PUBLIC)
+
+
+def _wrapped_ipv4(ip: IPv6Address) -> IPv4Address | None:
+    if ip in _NAT64:
+        return IPv4Address(ip.packed[-4:])
+    return ip.ipv4_mapped or ip.sixtofour
 
 
 class PublicTransport(httpx2.AsyncHTTPTransport):
@@ -41,9 +50,9 @@ class PublicTransport(httpx2.AsyncHTTPTransport):
         return await self._send(request, last)
 
     async def _addresses(self, url: httpx2.URL) -> list[str]:
-        if url.scheme not in ("http", "https") or not url.host:
+        if url.scheme not in _DEFAULT_PORTS or not url.host:
             raise InvalidInput(f"{str(url)!r} is not an http or https address.")
-        port = url.port or (443 if url.scheme == "https" else 80)
+        port = url.port or _DEFAULT_PORTS[url.scheme]
         try:
             found = await call(socket.getaddrinfo, url.raw_host, port, type=socket.SOCK_STREAM)
         except socket.gaierror as error:

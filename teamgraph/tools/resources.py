@@ -23,7 +23,7 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 10
 _log = logging.getLogger("teamgraph")
 _lock = threading.RLock()
-_open: dict[Hashable, dict["Resource[Any]", "_Held"]] = {}
+_open: dict[Hashable, dict["Resource[Any]", "_OpenResource"]] = {}
 
 
 class Resource(Generic[T]):
@@ -43,9 +43,8 @@ class Resource(Generic[T]):
     ) -> None:
         self.factory = factory
         self.idle = idle.total_seconds() if isinstance(idle, timedelta) else idle
-        if not callable(factory) or isinstance(
-            factory, AbstractAsyncContextManager | AbstractContextManager
-        ):
+        is_manager = isinstance(factory, AbstractAsyncContextManager | AbstractContextManager)
+        if is_manager or not callable(factory):
             raise DefinitionError(
                 "A Resource takes a function that returns a context manager, as in "
                 f"Resource(tempfile.TemporaryDirectory), not {factory!r}."
@@ -55,27 +54,33 @@ class Resource(Generic[T]):
 
     async def get(self, ctx: RunContext) -> T:
         """This thread's value, in an async tool."""
-        return await asyncio.wrap_future(self._opened(ctx, asyncio.get_running_loop()))
+        return await asyncio.wrap_future(self._value_for(ctx, asyncio.get_running_loop()))
 
     def get_sync(self, ctx: RunContext) -> T:
         """This thread's value, in a sync tool."""
-        return self._opened(ctx, None).result()
+        return self._value_for(ctx, None).result()
 
-    def _opened(self, ctx: RunContext, loop: asyncio.AbstractEventLoop | None) -> Future[T]:
+    def _value_for(self, ctx: RunContext, loop: asyncio.AbstractEventLoop | None) -> Future[T]:
         with _lock:
-            for held in _open.get(ctx.scope, {}).values():
-                held.idle_timer.cancel()  # the run goes on
+            for item in _open.get(ctx.scope, {}).values():
+                item.idle_timer.cancel()  # the run goes on
             current = _open.get(ctx.scope, {}).get(self)
-            if current is not None and current.serves(loop):
+            if current is not None and current.is_usable_on(loop):
                 return current.opened
             if current is not None:
                 current.close()
-            held = _open.setdefault(ctx.scope, {})[self] = _Held(self, ctx.scope)
+            item = _OpenResource(self, ctx.scope)
+            _open.setdefault(ctx.scope, {})[self] = item
         try:  # outside the lock, which every thread needs
-            held.open(self.factory(ctx) if _needs_argument(self.factory) else self.factory(), loop)
+            item.open(self._new_manager(ctx), loop)
         except BaseException as error:
-            held.finish(error)
-        return held.opened
+            item.finish(error)
+        return item.opened
+
+    def _new_manager(self, ctx: RunContext) -> object:
+        if _needs_argument(self.factory):
+            return self.factory(ctx)
+        return self.factory()
 
 
 async def release(scope: Hashable, *, paused: bool) -> None:
@@ -83,50 +88,55 @@ async def release(scope: Hashable, *, paused: bool) -> None:
     if scope not in _open:
         return
     with _lock:
-        holding = sorted(_open.get(scope, {}).values(), key=lambda held: -held.opened_at)
+        items = sorted(_open.get(scope, {}).values(), key=lambda item: -item.opened_at)
         if paused:
-            for held in holding:
-                held.idle()
+            for item in items:
+                item.start_idle_timer()
             return
     try:
-        for held in holding:
-            if held.close():
-                await asyncio.wait([asyncio.wrap_future(held.closed)], timeout=_CLOSE_SECONDS)
+        for item in items:
+            if item.close():
+                await asyncio.wait([asyncio.wrap_future(item.closed)], timeout=_CLOSE_SECONDS)
     finally:
-        for held in holding:  # the rest, if this task was cancelled
-            held.close()
+        for item in items:  # the rest, if this task was cancelled
+            item.close()
 
 
-class _Held:
+class _OpenResource:
     """One open context manager. A single task or thread both enters and leaves it."""
 
     def __init__(self, resource: Resource[Any], scope: Hashable) -> None:
         self.resource, self.scope = resource, scope
-        self.opened, self.closing, self.closed = _promise(), _promise(), _promise()
+        self.opened = _shared_future()
+        """Gives the context manager's value."""
+        self.closing = _shared_future()
+        self.closed = _shared_future()
         self.opened_at = float("inf")
         self.idle_timer = threading.Timer(0, self.close)
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.holder: asyncio.Task[None] | Future[None]
+        self.keeper: asyncio.Task[None] | Future[None]
+        """The task or thread that stays inside the context manager."""
 
     def open(self, manager: object, loop: asyncio.AbstractEventLoop | None) -> None:
         if isinstance(manager, AbstractAsyncContextManager) and loop is not None:
-            self.loop, self.holder = loop, loop.create_task(self._hold_async(manager))
+            self.loop = loop
+            self.keeper = loop.create_task(self._keep_open_async(manager))
         elif isinstance(manager, AbstractAsyncContextManager):
-            self.holder = in_thread(asyncio.run, self._hold_async(manager))
+            self.keeper = in_thread(asyncio.run, self._keep_open_async(manager))
         elif isinstance(manager, AbstractContextManager):
-            self.holder = in_thread(self._hold, manager)
+            self.keeper = in_thread(self._keep_open, manager)
         else:
             raise DefinitionError(
                 f"A Resource's factory returned {type(manager).__name__!r}, not a context manager. "
                 "Decorate a generator with contextlib's @contextmanager or @asynccontextmanager."
             )
-        self.holder.add_done_callback(self._ended)
+        self.keeper.add_done_callback(self._on_keeper_done)
 
-    def serves(self, loop: asyncio.AbstractEventLoop | None) -> bool:
+    def is_usable_on(self, loop: asyncio.AbstractEventLoop | None) -> bool:
         """What was opened on one event loop cannot be used from another."""
         return not self.closing.done() and (loop is None or self.loop in (None, loop))
 
-    def idle(self) -> None:
+    def start_idle_timer(self) -> None:
         self.idle_timer.cancel()
         self.idle_timer = threading.Timer(self.resource.idle, self.close)
         self.idle_timer.daemon = True
@@ -145,24 +155,27 @@ class _Held:
                 self.closing.set_result(None)
         return self.opened.done() and (self.loop is None or self.loop.is_running())
 
-    def _offer(self, value: object) -> None:
+    def _set_value(self, value: object) -> None:
         self.opened_at = time.monotonic()
         self.opened.set_result(value)
 
-    def _hold(self, manager: AbstractContextManager[Any]) -> None:
+    def _keep_open(self, manager: AbstractContextManager[Any]) -> None:
         with manager as value:
-            self._offer(value)
+            self._set_value(value)
             self.closing.result()
 
-    async def _hold_async(self, manager: AbstractAsyncContextManager[Any]) -> None:
+    async def _keep_open_async(self, manager: AbstractAsyncContextManager[Any]) -> None:
         async with asyncio.timeout(None) as deadline, manager as value:
-            self._offer(value)
+            self._set_value(value)
             with suppress(asyncio.CancelledError):  # the loop is ending: leave in good order
                 await asyncio.wrap_future(self.closing)
             deadline.reschedule(asyncio.get_running_loop().time() + _CLOSE_SECONDS)
 
-    def _ended(self, holder: asyncio.Future[None] | Future[None]) -> None:
-        self.finish(RuntimeError("Its loop ended.") if holder.cancelled() else holder.exception())
+    def _on_keeper_done(self, keeper: asyncio.Future[None] | Future[None]) -> None:
+        if keeper.cancelled():
+            self.finish(RuntimeError("Its loop ended."))
+        else:
+            self.finish(keeper.exception())
 
     def finish(self, error: BaseException | None) -> None:
         self.close()
@@ -173,7 +186,7 @@ class _Held:
         self.closed.set_result(None)
 
 
-def _promise() -> Future[Any]:
+def _shared_future() -> Future[Any]:
     """A future that many can wait for: one waiter's cancellation does not cancel it."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
@@ -193,8 +206,8 @@ def _needs_argument(factory: Callable[..., Any]) -> bool:
 @atexit.register
 def _close_all() -> None:
     with _lock:
-        holding = [held for siblings in _open.values() for held in siblings.values()]
-    concurrent.futures.wait([held.closed for held in holding if held.close()], _CLOSE_SECONDS)
+        items = [item for siblings in _open.values() for item in siblings.values()]
+    concurrent.futures.wait([item.closed for item in items if item.close()], _CLOSE_SECONDS)
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,7 +16,7 @@ from teamgraph.errors import DefinitionError, InvalidInput, RateLimited, TeamGra
 from teamgraph.models.redaction import keep_out_of_logs, redact
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import Json, clip, from_json
-from teamgraph.tools.throttle import Pacer
+from teamgraph.tools.throttle import Throttle
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting
 
 Results = Sequence[Mapping[str, str]]
@@ -33,8 +33,10 @@ class _Provider:
     """Holds its key or, if it has no `url` of its own, its address."""
     url: str | None
     request: Callable[[str, str, str, int], Json]
+    """From the URL, key, query and count to the arguments of an HTTP request."""
     hits: Callable[[Json], list[Json]]
     snippet: str
+    """The field of a hit that holds its snippet."""
 
 
 def _brave_request(url: str, key: str, query: str, count: int) -> Json:
@@ -65,7 +67,8 @@ def _searxng_request(url: str, key: str, query: str, count: int) -> Json:
 
 
 def _hits(reply: Json) -> list[Json]:
-    if not reply["results"] and (failed := reply.get("unresponsive_engines")):
+    failed = reply.get("unresponsive_engines")
+    if failed and not reply["results"]:
         raise TeamGraphError(f"The search engines did not answer: {failed}")
     return list(reply["results"])
 
@@ -106,7 +109,7 @@ class WebSearch(Toolkit):
         self.provider = provider
         self.url = url
         self._api_key = api_key
-        self._pacer = Pacer()
+        self._throttle = Throttle()
 
     @tool(idempotent=True)
     async def web_search(self, query: str, count: Annotated[int, Field(ge=1, le=20)] = 5) -> str:
@@ -115,42 +118,43 @@ class WebSearch(Toolkit):
             raise InvalidInput("The query is empty.")
         if callable(self.provider):
             own_search = functools.partial(call, self.provider, query, count)
-            results: Results = await self._pacer.call(own_search)
+            results: Results = await self._throttle.call(own_search)
         else:
             results = await self._search(query, count)
-        return "\n\n".join(map(_shown, results[:count])) or "Nothing was found."
+        return "\n\n".join(map(_format_hit, results[:count])) or "Nothing was found."
 
     async def _search(self, query: str, count: int) -> Results:
-        name = self.provider if isinstance(self.provider, str) else _provider_that_is_set()
+        name = self.provider
+        if not isinstance(name, str):
+            name = _provider_that_is_set()
         provider = PROVIDERS[name]
-        needed = setting(self._api_key if provider.url else self.url, provider.variable)
-        if not needed:
+        given = self._api_key if provider.url else self.url
+        key_or_url = setting(given, provider.variable)
+        if not key_or_url:
             raise TeamGraphError(f"Web search through {name} needs {provider.variable}.")
-        if not (needed.isascii() and needed.isprintable()):
+        if not (key_or_url.isascii() and key_or_url.isprintable()):
             raise TeamGraphError(f"{provider.variable} holds a character that does not belong.")
-        url = (self.url or provider.url or needed).rstrip("/")
+        url = (self.url or provider.url or key_or_url).rstrip("/")
         if "@" in url:
             keep_out_of_logs(url)
-        request = provider.request(url, needed, query, count)
-        reply = await _pacer_for(url, needed).call(lambda: _ask(name, request, needed))
+        request = provider.request(url, key_or_url, query, count)
+        reply = await _throttle_for(url, key_or_url).call(lambda: _send(name, request, key_or_url))
         try:
-            return [
-                {
-                    "title": _line(hit.get("title")),
-                    "url": hit["url"],
-                    "snippet": _line(hit.get(provider.snippet)),
-                }
-                for hit in provider.hits(from_json(reply))
-                if hit.get("url")
-            ]
+            hits = provider.hits(from_json(reply))
+            return [_result(hit, provider) for hit in hits if hit.get("url")]
         except (ValueError, KeyError, TypeError, AttributeError):
             raise TeamGraphError(f"The reply from {name} does not hold search results.") from None
 
 
+def _result(hit: Json, provider: _Provider) -> dict[str, str]:
+    title, snippet = _one_line(hit.get("title")), _one_line(hit.get(provider.snippet))
+    return {"title": title, "url": hit["url"], "snippet": snippet}
+
+
 @functools.lru_cache(maxsize=256)
-def _pacer_for(url: str, key: str) -> Pacer:
+def _throttle_for(url: str, key: str) -> Throttle:
     """A limit is on an account, which several tools may share."""
-    return Pacer()
+    return Throttle()
 
 
 def _provider_that_is_set() -> str:
@@ -161,7 +165,7 @@ def _provider_that_is_set() -> str:
     raise TeamGraphError(f"Web search is not set up. It needs one of {variables}.")
 
 
-async def _ask(name: str, request: Json, secret: str) -> bytes:
+async def _send(name: str, request: Json, secret: str) -> bytes:
     import httpx2
 
     from teamgraph.tools.network import read_body
@@ -175,14 +179,14 @@ async def _ask(name: str, request: Json, secret: str) -> bytes:
         ):
             body = await read_body(response, _MAX_REPLY_BYTES)
     except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
-        said = redact(reason(error), [secret])
-        raise TeamGraphError(f"Cannot reach {name}: {said}") from None
+        detail = redact(reason(error), [secret])
+        raise TeamGraphError(f"Cannot reach {name}: {detail}") from None
     if response.is_success:
         return body
-    said = redact(body.decode(errors="replace"), [secret])[:300]
+    detail = redact(body.decode(errors="replace"), [secret])[:300]
     if name == "searxng" and response.status_code == 403:
-        said = "Add `json` to `search.formats` in its settings.yml."
-    message = f"{name} answered {response.status_code}. {said}"
+        detail = "Add `json` to `search.formats` in its settings.yml."
+    message = f"{name} answered {response.status_code}. {detail}"
     if response.status_code == 429:
         raise RateLimited(message, retry_after=_retry_after(response.headers))
     raise TeamGraphError(message)
@@ -193,18 +197,24 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return float(headers["retry-after"])
     with suppress(KeyError, ValueError):
-        names = ("x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset")
-        windows = zip(*(map(float, headers[name].split(",")) for name in names), strict=True)
-        return float(max(reset for limit, left, reset in windows if limit and not left))
+        limits = _numbers(headers["x-ratelimit-limit"])
+        remaining = _numbers(headers["x-ratelimit-remaining"])
+        resets = _numbers(headers["x-ratelimit-reset"])
+        windows = zip(limits, remaining, resets, strict=True)
+        return max(reset for limit, left, reset in windows if limit and not left)
     return None
 
 
-def _shown(hit: Mapping[str, str]) -> str:
+def _numbers(header: str) -> list[float]:
+    return [float(number) for number in header.split(",")]
+
+
+def _format_hit(hit: Mapping[str, str]) -> str:
     snippet = clip(hit.get("snippet") or "", _SNIPPET_BYTES)
     return f"{hit['title']}\n{hit['url']}\n{snippet}".strip()
 
 
-def _line(text: Any) -> str:
+def _one_line(text: Any) -> str:
     return " ".join(html.unescape(text or "").split())
 
 

@@ -1,4 +1,4 @@
-"""Taking turns at a service that limits how often it is called."""
+"""Spacing out the calls to a service that has a rate limit."""
 
 import asyncio
 import threading
@@ -12,24 +12,24 @@ T = TypeVar("T")
 
 GAP = 1.1
 """Seconds between calls once one has been refused. The tightest plans allow one a second."""
-_PACED_FOR = 60.0
+_THROTTLED_FOR = 60.0
 _LONGEST_WAIT = 60.0
 _TRIES = 7
 
 
-class Pacer:
+class Throttle:
     """Calls go at once until one is refused, and then one at a time. For any thread or loop."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._next_turn = float("-inf")
-        self._paced_until = float("-inf")
+        self._next_call_at = float("-inf")
+        self._throttled_until = float("-inf")
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         """Repeat a request while it raises `RateLimited`, unless the wait would be long."""
         refusals = 0
         while True:
-            await asyncio.sleep(self._take_turn())
+            await asyncio.sleep(self._reserve_time())
             try:
                 return await request()
             except RateLimited as error:
@@ -37,20 +37,20 @@ class Pacer:
                 refusals += 1
                 if refusals == _TRIES or wait > _LONGEST_WAIT:
                     raise TeamGraphError(str(error)) from None
-                self._hold_back(wait)
+                self._delay_calls(wait)
 
-    def _take_turn(self) -> float:
-        """The seconds until it."""
+    def _reserve_time(self) -> float:
+        """Reserve the time of one call, and return the seconds until then."""
         with self._lock:
             now = time.monotonic()
-            if now > self._paced_until:
+            if now > self._throttled_until:
                 return 0
-            turn = max(now, self._next_turn)
-            self._next_turn = turn + GAP
-            self._paced_until = max(self._paced_until, self._next_turn)
-            return turn - now
+            call_at = max(now, self._next_call_at)
+            self._next_call_at = call_at + GAP
+            self._throttled_until = max(self._throttled_until, self._next_call_at)
+            return call_at - now
 
-    def _hold_back(self, seconds: float) -> None:
+    def _delay_calls(self, seconds: float) -> None:
         with self._lock:
-            self._next_turn = max(self._next_turn, time.monotonic() + seconds)
-            self._paced_until = self._next_turn + _PACED_FOR
+            self._next_call_at = max(self._next_call_at, time.monotonic() + seconds)
+            self._throttled_until = self._next_call_at + _THROTTLED_FOR

@@ -13,7 +13,9 @@ class Toolkit:
     @classmethod
     def tool_names(cls) -> list[str]:
         """The names of the tools, in the order in which they are written."""
-        members = {name: item for base in cls.__mro__[::-1] for name, item in vars(base).items()}
+        members: dict[str, object] = {}
+        for base in reversed(cls.__mro__):
+            members.update(vars(base))
         return [name for name, item in members.items() if isinstance(item, Tool)]
 
     @property

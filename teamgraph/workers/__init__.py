@@ -1,4 +1,4 @@
-"""Work that nobody waits at: submitted threads, routines, and the move to PostgreSQL."""
+"""Work in the background: submitted threads, routines, and the move to PostgreSQL."""
 
 from teamgraph.workers.routines import Routine, Routines
 from teamgraph.workers.store_copy import copy_store

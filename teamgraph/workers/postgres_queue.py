@@ -33,8 +33,8 @@ from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.errors import StoreError
 from teamgraph.workers.jobs import Job
 
-_BEAT_EVERY = 4.0
-_PATIENCE = 5.0
+_HEARTBEAT_EVERY = 4.0
+_CONNECT_TIMEOUT = 5.0
 """Seconds to wait for a connection. The pool's own retries would back off for minutes."""
 _FORGOTTEN_AFTER = 3600.0
 _INSTALL_LOCK = int.from_bytes(b"teamjobs")
@@ -56,18 +56,18 @@ class PostgresQueue:
             configure=_configure,
             min_size=0,
             max_size=1,
-            timeout=_PATIENCE,
-            reconnect_timeout=_PATIENCE,
+            timeout=_CONNECT_TIMEOUT,
+            reconnect_timeout=_CONNECT_TIMEOUT,
         )
         self._jobs = JobManager(self._connector)
         self._worker_id: int | None = None
         self._fetched: procrastinate_jobs.Job | None = None
         self._listening: asyncio.Task[None] | None = None
-        self._beat_at = 0.0
+        self._heartbeat_at = 0.0
 
     async def open(self, on_job: Callable[[], None]) -> None:
         await self._db.rows("select 1")  # our own driver says best why a database is out of reach
-        with self._reporting():
+        with self._as_store_errors():
             can_listen = await asyncio.to_thread(self._set_up)
             await self._connector.open_async()
             await self._jobs.prune_stalled_workers(_FORGOTTEN_AFTER)
@@ -82,32 +82,34 @@ class PostgresQueue:
 
     async def fetch(self, teams: Collection[str]) -> Job | None:
         queues = [hashlib.md5(team.encode(), usedforsecurity=False).hexdigest() for team in teams]
-        with self._reporting():
-            if self._fetched:  # it was never settled
-                await self._jobs.retry_job(self._unfetch())
+        with self._as_store_errors():
+            if self._fetched:  # it was never acknowledged
+                await self._jobs.retry_job(self._pop_fetched())
             if self._worker_id is None:
                 self._worker_id = await self._jobs.register_worker()
             self._fetched = await self._jobs.fetch_job(queues, self._worker_id)
-        arguments: Any = self._fetched and self._fetched.task_kwargs
-        return Job(**arguments) if arguments else None
+        if self._fetched is None:
+            return None
+        arguments: Any = self._fetched.task_kwargs
+        return Job(**arguments)
 
-    async def settle(self) -> None:
+    async def acknowledge(self) -> None:
         # If this fails, the job comes round again as a stalled one, and is void by then.
-        with contextlib.suppress(StoreError), self._reporting():
+        with contextlib.suppress(StoreError), self._as_store_errors():
             done = procrastinate_jobs.Status.SUCCEEDED
-            await self._jobs.finish_job(self._unfetch(), done, delete_job=True)
+            await self._jobs.finish_job(self._pop_fetched(), done, delete_job=True)
 
-    def _unfetch(self) -> procrastinate_jobs.Job:
+    def _pop_fetched(self) -> procrastinate_jobs.Job:
         job, self._fetched = self._fetched, None
         assert job
         return job
 
-    async def tend(self) -> None:
+    async def maintain(self) -> None:
         """Show that this worker lives, and free the jobs of any that do not."""
-        if time.monotonic() - self._beat_at < _BEAT_EVERY:
+        if time.monotonic() - self._heartbeat_at < _HEARTBEAT_EVERY:
             return
-        self._beat_at = time.monotonic()
-        with self._reporting():
+        self._heartbeat_at = time.monotonic()
+        with self._as_store_errors():
             if self._worker_id is not None:
                 await self._jobs.update_heartbeat(self._worker_id)
             for job in await self._jobs.get_stalled_jobs(seconds_since_heartbeat=LEASE_SECONDS):
@@ -123,16 +125,16 @@ class PostgresQueue:
         await self._connector.close_async()
 
     async def _listen(self, on_job: Callable[[], None]) -> None:
-        async def hear(*, channel: str, notification: object) -> None:
+        async def on_notification(*, channel: str, notification: object) -> None:
             on_job()
 
         while True:
             with contextlib.suppress(ConnectorException):
-                await self._jobs.listen_for_jobs(on_notification=hear)
+                await self._jobs.listen_for_jobs(on_notification=on_notification)
             await asyncio.sleep(self.poll_every)
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (ConnectorException, psycopg.Error) as error:

@@ -19,10 +19,10 @@ class Queue(Protocol):
     async def fetch(self, teams: Collection[str]) -> Job | None:
         """The next job: of those that were cut off most often, the oldest."""
 
-    async def settle(self) -> None:
-        """The job just fetched is reserved or void, so the thread's row answers for it now."""
+    async def acknowledge(self) -> None:
+        """The job just fetched is reserved or void, so the queue can forget it."""
 
-    async def tend(self) -> None:
+    async def maintain(self) -> None:
         """Called every second."""
 
     async def close(self) -> None: ...
@@ -30,14 +30,14 @@ class Queue(Protocol):
 
 def queue_for(store: Store) -> Queue:
     if store.db.dialect == "sqlite":
-        return _Polling(store)
+        return _PollingQueue(store)
     import_extra("procrastinate", "postgres")
     from teamgraph.workers.postgres_queue import PostgresQueue
 
     return PostgresQueue(store.db)
 
 
-class _Polling:
+class _PollingQueue:
     """SQLite has no server to queue anything, so the threads' own rows are read."""
 
     poll_every = 0.1
@@ -55,12 +55,14 @@ class _Polling:
             " order by tries desc, updated_at limit 1",
             *teams,
         )
-        return Job(*rows[0]) if rows else None
+        if not rows:
+            return None
+        return Job(*rows[0])
 
-    async def settle(self) -> None:
+    async def acknowledge(self) -> None:
         pass
 
-    async def tend(self) -> None:
+    async def maintain(self) -> None:
         pass
 
     async def close(self) -> None:

@@ -57,18 +57,23 @@ class Routine:
 
     def to_dict(self) -> Json:
         """As JSON, with times in ISO 8601, and without the local paths in `origin`."""
-        fields = dataclasses.asdict(self) | {"schedule": self.schedule}
+        fields = dataclasses.asdict(self)
+        fields["schedule"] = self.schedule
         del fields["origin"]
-        return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in fields.items()}
+        for name in _TIMES:
+            if fields[name] is not None:
+                fields[name] = fields[name].isoformat()
+        return fields
 
 
 _FIELDS = [field.name for field in dataclasses.fields(Routine)]
+_TIMES = ("next_at", "last_at")
 _COLUMNS = ", ".join(_FIELDS)
 
 
-def _routine(row: Row) -> Routine:
+def _routine_from(row: Row) -> Routine:
     fields = dict(zip(_FIELDS, row, strict=True))
-    for name in ("next_at", "last_at"):
+    for name in _TIMES:
         if fields[name] is not None:
             fields[name] = datetime.fromtimestamp(fields[name], ZoneInfo(fields["timezone"]))
     return Routine(**fields)
@@ -118,11 +123,12 @@ class Routines:
         """`add`, for async code."""
         if not isinstance(task, str) or "\0" in task:
             raise InvalidInput(f"A routine's task is text, not {task!r:.80}.")
-        order = RunRequest.read(self._team.name, task, user_id=user_id)
+        request = RunRequest.read(self._team.name, task, user_id=user_id)
         cron, timezone = schedules.read_cron(cron), schedules.read_timezone(timezone)
-        name = identifier("name", name or None) or " ".join(str(order.text)[:60].split())
-        terms = (self._team.name, name, cron, timezone, order.text, order.user_id)
-        routine_id = uuid.uuid5(uuid.NAMESPACE_OID, ascii(terms)).hex[:16]
+        start_of_task = " ".join(str(request.text)[:60].split())
+        name = identifier("name", name or None) or start_of_task
+        definition = (self._team.name, name, cron, timezone, request.text, request.user_id)
+        routine_id = uuid.uuid5(uuid.NAMESPACE_OID, ascii(definition)).hex[:16]
         db = self._team.storage.db
         [(now,)] = await db.rows(f"select {db.now}")
         [row] = await db.rows(
@@ -130,11 +136,11 @@ class Routines:
             " on conflict (id) do update set origin = coalesce(excluded.origin, routines.origin)"
             f" returning {_COLUMNS}",
             routine_id,
-            *terms,
+            *definition,
             origin,
             schedules.next_time(cron, timezone, now),
         )
-        return _routine(row)
+        return _routine_from(row)
 
     def list(self, *, user_id: str | None = None) -> builtins.list[Routine]:
         """The team's routines, or one user's, with the next to fire first."""
@@ -144,7 +150,7 @@ class Routines:
         """`list`, for async code."""
         user_id = identifier("user_id", user_id)
         sql = f"select {_COLUMNS} from routines where team = ? order by next_at, name"
-        routines = map(_routine, await self._team.storage.db.rows(sql, self._team.name))
+        routines = map(_routine_from, await self._team.storage.db.rows(sql, self._team.name))
         return [routine for routine in routines if user_id in (None, routine.user_id)]
 
     def remove(self, id: str) -> None:
@@ -181,17 +187,20 @@ async def fire_due(
     )
     threads = []
     for row in due:
-        routine = _routine(row[:-1])
-        if thread := await _fire(store, teams[routine.team], routine, row[-1]):
+        routine = _routine_from(row[:-1])
+        thread = await _fire(store, teams[routine.team], routine, row[-1])
+        if thread:
             threads.append(thread)
     return threads
 
 
 async def _fire(store: Store, team: Team, routine: Routine, now: float) -> Thread | None:
-    order = RunRequest.read(team.name, routine.task, user_id=routine.user_id)
-    journal = _Firing(store, order.thread_id, routine, now)
+    request = RunRequest.read(team.name, routine.task, user_id=routine.user_id)
+    journal = _RoutineJournal(store, request.thread_id, routine, now)
     try:
-        await admit(journal, team.bound, dataclasses.replace(order, origin=routine.origin), "queue")
+        await admit(
+            journal, team.bound, dataclasses.replace(request, origin=routine.origin), "queue"
+        )
     except _AlreadyFired:
         return None
     except StoreError:
@@ -200,7 +209,7 @@ async def _fire(store: Store, team: Team, routine: Routine, now: float) -> Threa
         if await _advance(store.db, routine, now, error=reason_for(error)):
             log.error("The routine %r started no thread: %r", routine.name, reason_for(error))
         return None
-    log.info("The routine %r started the thread %r.", routine.name, order.thread_id)
+    log.info("The routine %r started the thread %r.", routine.name, request.thread_id)
     return Thread(store, journal.row, team.bound)
 
 
@@ -228,7 +237,7 @@ class _AlreadyFired(Exception):
     pass
 
 
-class _Firing(Journal):
+class _RoutineJournal(Journal):
     """Makes a thread and moves its routine on in one transaction: both happen, or neither."""
 
     def __init__(self, store: Store, thread_id: str, routine: Routine, now: float) -> None:

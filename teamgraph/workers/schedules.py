@@ -43,7 +43,9 @@ def read_timezone(timezone: object) -> str:
         return zones[wanted]
     cities = [zone for zone in zones if zone.endswith(f"/{wanted}")]
     near = cities or difflib.get_close_matches(wanted, zones, n=1, cutoff=0.8)
-    advice = f"Did you mean {zones[near[0]]!r}?" if near else "Give one such as 'Europe/Paris'."
+    advice = "Give one such as 'Europe/Paris'."
+    if near:
+        advice = f"Did you mean {zones[near[0]]!r}?"
     raise InvalidInput(f"There is no time zone {timezone!r:.80}. {advice}")
 
 

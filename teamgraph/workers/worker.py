@@ -26,13 +26,13 @@ from teamgraph.workers.teams import TeamFor, WorkerTeams
 
 Teams = Team | Iterable[Team]
 
-_TEND_EVERY = 1.0
-_REST_SECONDS = 0.05
+_MAINTAIN_EVERY = 1.0
+_IDLE_SECONDS = 0.05
 """After finding no job. Each new job wakes every worker, and they must not all ask each time."""
-_TRIAL_SECONDS = 5.0
+_LAST_TRY_SECONDS = 5.0
 """For how long a run that was cut off twice has a worker to itself."""
-_RESPITE_SECONDS = 6.0
-"""After an outage every lease looks lapsed. This lets the living renew theirs."""
+_GRACE_SECONDS = 6.0
+"""After an outage every lease looks lapsed. This lets live workers renew theirs."""
 
 log = logging.getLogger("teamgraph.workers")
 
@@ -71,9 +71,13 @@ class Worker:
             )
         if not isinstance(drain, int | float) or not drain >= 0:
             raise DefinitionError(f"drain must be a number of seconds, not {drain!r}.")
-        self._lister = teams if callable(teams) else None
-        given = {} if callable(teams) else _by_name(teams)
-        if not (given or self._lister) and store is None:
+        self._list_given: Callable[[], Teams | Awaitable[Teams]] | None = None
+        given: dict[str, Team] = {}
+        if callable(teams):
+            self._list_given = teams
+        else:
+            given = _by_name(teams)
+        if not (given or self._list_given) and store is None:
             raise DefinitionError("A worker needs at least one team, or a store.")
         self._store = _store_of(given.values()) if store is None else Store.at(store)
         self._teams = WorkerTeams(self._store, given, model, team_for)
@@ -82,8 +86,8 @@ class Worker:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed = asyncio.Event()
         """Set when a job comes, a run ends, or the worker is told to stop."""
-        self._leave_at: float | None = None
-        self._trouble_at = float("-inf")
+        self._stop_at: float | None = None
+        self._last_outage_at = float("-inf")
 
     def run(self) -> None:
         """Serve until SIGTERM or Ctrl-C, and drain. A second signal cuts the `drain` time short."""
@@ -92,8 +96,10 @@ class Worker:
 
     def stop(self) -> None:
         """Take no more work, and drain. Call it again to hand all runs over now. Thread-safe."""
-        self._leave_at = time.monotonic() + (self._drain if self._leave_at is None else 0)
-        if loop := self._loop:
+        seconds = 0 if self._is_stopping else self._drain
+        self._stop_at = time.monotonic() + seconds
+        loop = self._loop
+        if loop:
             with contextlib.suppress(RuntimeError):  # it has closed
                 loop.call_soon_threadsafe(self._changed.set)
 
@@ -106,53 +112,64 @@ class Worker:
             raise RuntimeError("This worker is already serving.")
         queue = queue_for(self._store)
         self._changed, self._loop = asyncio.Event(), asyncio.get_running_loop()
-        helpers: list[asyncio.Task[None]] = []
+        background_tasks: list[asyncio.Task[None]] = []
         try:
             await queue.open(self._changed.set)
             await self._list_teams()
             log.info("Working for %s on %s.", list(self._teams.by_name), self._store.db.name)
-            helpers.append(asyncio.create_task(self._keep_tending(queue)))
+            background_tasks.append(asyncio.create_task(self._maintain(queue)))
             await self._take_jobs(queue)
-            log.info("Draining. Runs at work: %d.", len(self._shifts))
-            while self._shifts and (left := (self._leave_at or 0) - time.monotonic()) > 0:
-                await self._pause(left)
+            await self._let_runs_finish()
         finally:
             await self._hand_over_all()
-            await end_tasks(*helpers)
+            await end_tasks(*background_tasks)
             await queue.close()
-            self._loop = self._leave_at = None
+            self._loop = self._stop_at = None
+
+    async def _let_runs_finish(self) -> None:
+        log.info("Draining. Runs at work: %d.", len(self._shifts))
+        while self._shifts:
+            seconds_left = (self._stop_at or 0) - time.monotonic()
+            if seconds_left <= 0:
+                return
+            await self._wait_for_change(seconds_left)
 
     async def _take_jobs(self, queue: Queue) -> None:
         while True:
-            await self._until(lambda: self._is_stopping or len(self._shifts) < self._concurrency)
+            await self._wait_until(
+                lambda: self._is_stopping or len(self._shifts) < self._concurrency
+            )
             if self._is_stopping:
                 return
             try:
                 await self._take_job(queue)
             except StoreError as error:
-                self._note_trouble(error)
-                await self._pause(_TEND_EVERY)
+                self._note_outage(error)
+                await self._wait_for_change(_MAINTAIN_EVERY)
 
     async def _take_job(self, queue: Queue) -> None:
         teams = self._teams.by_name
-        if (job := await queue.fetch(teams)) is None:
-            await asyncio.sleep(_REST_SECONDS)
-            await self._pause(queue.poll_every - _REST_SECONDS)
+        job = await queue.fetch(teams)
+        if job is None:
+            await asyncio.sleep(_IDLE_SECONDS)
+            await self._wait_for_change(queue.poll_every - _IDLE_SECONDS)
             return
         # Nobody knows which of a dead worker's runs killed it, so a last try is made alone.
-        is_on_trial = job.tries >= MOST_TRIES - 1
-        if is_on_trial:
+        is_last_try = job.tries >= MOST_TRIES - 1
+        if is_last_try:
             await self._hand_over_all()
         is_ours = await jobs.reserve(self._store, job)
-        await queue.settle()  # first, so that a run that kills the process leaves no job behind
+        await (
+            queue.acknowledge()
+        )  # first, so that a run that kills the process leaves no job behind
         if is_ours:
-            shift = Shift(job, seconds=_TRIAL_SECONDS if is_on_trial else None)
+            shift = Shift(job, seconds=_LAST_TRY_SECONDS if is_last_try else None)
             work = shift.work(self._store, teams[job.team], self._deps, self._teams)
             task = asyncio.create_task(work)
             self._shifts[task] = shift
             task.add_done_callback(self._end_shift)
-        if is_on_trial:
-            await self._until(lambda: self._is_stopping or not self._shifts)
+        if is_last_try:
+            await self._wait_until(lambda: self._is_stopping or not self._shifts)
 
     def _end_shift(self, task: asyncio.Task[None]) -> None:
         del self._shifts[task]
@@ -161,35 +178,40 @@ class Worker:
     async def _hand_over_all(self) -> None:
         for shift in self._shifts.values():
             shift.hand_over()
-        await self._until(lambda: not self._shifts)
+        await self._wait_until(lambda: not self._shifts)
 
     @property
     def _is_stopping(self) -> bool:
-        return self._leave_at is not None
+        return self._stop_at is not None
 
-    async def _until(self, is_so: Callable[[], bool]) -> None:
-        while not is_so():
-            await self._pause(None)
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._wait_for_change(None)
 
-    async def _pause(self, seconds: float | None) -> None:
+    async def _wait_for_change(self, seconds: float | None) -> None:
         """Wait until something changes, for so long at most."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._changed.wait()
         self._changed.clear()
 
-    async def _keep_tending(self, queue: Queue) -> None:
+    async def _maintain(self, queue: Queue) -> None:
         while True:
-            for chore in (self._hold_on, queue.tend, self._queue_work, self._list_teams):
+            for duty in (
+                self._renew_reservations,
+                queue.maintain,
+                self._queue_work,
+                self._list_teams,
+            ):
                 try:
-                    await chore()
+                    await duty()
                 except StoreError as error:
-                    self._note_trouble(error)
+                    self._note_outage(error)
                 except Exception:
                     log.exception("The worker met an error, and goes on.")
-            await asyncio.sleep(_TEND_EVERY)
+            await asyncio.sleep(_MAINTAIN_EVERY)
 
-    async def _hold_on(self) -> None:
+    async def _renew_reservations(self) -> None:
         if self._concurrency:
             self._store.feed.keep_connected()
         for shift in [shift for shift in self._shifts.values() if shift.attempt is None]:
@@ -201,21 +223,25 @@ class Worker:
         store, teams = self._store, self._teams.by_name
         for row in await jobs.abandoned(store, teams):
             is_ours = any(shift.job.thread_id == row.id for shift in self._shifts.values())
-            if not is_ours and time.monotonic() - self._trouble_at > _RESPITE_SECONDS:
+            if not is_ours and not self._had_recent_outage:
                 with contextlib.suppress(ThreadNotFound):
                     await jobs.recover(store, row)
         await jobs.queue_expired(store, teams)
         await fire_due(store, teams)
 
     async def _list_teams(self) -> None:
-        if self._lister:
-            self._teams.given = _by_name(await call(self._lister))
+        if self._list_given:
+            self._teams.given = _by_name(await call(self._list_given))
         await self._teams.refresh()
 
-    def _note_trouble(self, error: StoreError) -> None:
-        if time.monotonic() - self._trouble_at > _RESPITE_SECONDS:
+    @property
+    def _had_recent_outage(self) -> bool:
+        return time.monotonic() - self._last_outage_at <= _GRACE_SECONDS
+
+    def _note_outage(self, error: StoreError) -> None:
+        if not self._had_recent_outage:
             log.warning("%s Trying again.", error)
-        self._trouble_at = time.monotonic()
+        self._last_outage_at = time.monotonic()
 
 
 def _by_name(teams: Teams) -> dict[str, Team]:
@@ -241,19 +267,21 @@ def _store_of(teams: Iterable[Team]) -> Store:
 @contextlib.contextmanager
 def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
     """Two signals call `stop`. A third kills the process, for when a call never returns."""
-    heard = []
+    received = []
 
-    def hear(number: int, _: object) -> None:
-        heard.append(number)
-        if len(heard) == 2:
-            for each in before:
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 2:
+            for each in old_handlers:
                 signal.signal(each, signal.SIG_DFL)
         stop()
 
-    can_hear = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, hear) for n in (signal.SIGTERM, signal.SIGINT) if can_hear}
+    old_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may handle signals
+        for number in (signal.SIGTERM, signal.SIGINT):
+            old_handlers[number] = signal.signal(number, handle)
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in old_handlers.items():
             signal.signal(number, handler)

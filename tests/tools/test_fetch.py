@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from teamgraph.errors import TeamGraphError
 from teamgraph.tools import FetchPage, fetch_page
+from teamgraph.tools.html_text import html_text
 from teamgraph.tools.network import is_public
-from teamgraph.tools.text import html_text
 
 
 @pytest.fixture

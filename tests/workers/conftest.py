@@ -7,7 +7,7 @@ from support.workers import Shop
 @pytest.fixture(autouse=True)
 def _brisk_chores(monkeypatch):
     """A worker in this process need not wait a second between rounds. Others keep their pace."""
-    monkeypatch.setattr("teamgraph.workers.worker._TEND_EVERY", 0.1)
+    monkeypatch.setattr("teamgraph.workers.worker._MAINTAIN_EVERY", 0.1)
 
 
 @pytest.fixture

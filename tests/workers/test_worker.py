@@ -175,7 +175,7 @@ async def test_cancelling_an_embedded_worker_hands_its_runs_over(shop, held_unti
 
 
 def test_a_run_on_its_last_try_gives_way_once_it_has_proved_harmless(any_store, monkeypatch):
-    monkeypatch.setattr("teamgraph.workers.worker._TRIAL_SECONDS", 0.1)
+    monkeypatch.setattr("teamgraph.workers.worker._LAST_TRY_SECONDS", 0.1)
     other_has_run = threading.Event()
 
     def look() -> str:
