@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Set
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from teamgraph.models.base import Request
 from teamgraph.models.reader import Reader
+from teamgraph.models.server_model import ServerModel
 from teamgraph.models.tool_schemas import acceptable_tools
 from teamgraph.state.values import Json
-
-if TYPE_CHECKING:
-    from teamgraph.models.compatible import CompatibleModel
 
 
 class Api(ABC):
@@ -25,7 +23,7 @@ class Api(ABC):
     wrong_api: ClassVar[re.Pattern[str]]
     """Found in a refusal which says that the model needs the other API."""
 
-    def __init__(self, model: CompatibleModel) -> None:
+    def __init__(self, model: ServerModel) -> None:
         self.model = model
 
     @abstractmethod
@@ -38,9 +36,10 @@ class Api(ABC):
     def accepts_files_of(self, request: Request) -> bool:
         if request.plain:
             return True
-        contents = [message.get("content") for message in request.messages]
-        parts = [part for content in contents if isinstance(content, list) for part in content]
-        files = [part for part in parts if part["type"] == "file"]
+        files: list[Json] = []
+        for message in request.messages:
+            if isinstance(message.get("content"), list):
+                files += [part for part in message["content"] if part["type"] == "file"]
         return all(self.accepts(file["media_type"], by_url=bool(file.get("url"))) for file in files)
 
     def _tool_fields(self, request: Request) -> Json:

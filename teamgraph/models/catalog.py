@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 from abc import abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
-from types import UnionType
 from typing import TYPE_CHECKING
 
-from teamgraph.errors import DefinitionError
 from teamgraph.models.base import DEFAULT_WINDOW, Model
-from teamgraph.models.loading import Lazy
+from teamgraph.models.lazy import Lazy
 from teamgraph.models.prices import PriceSource, as_price
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
@@ -34,11 +33,11 @@ def _find(id: str, provider: str | None, url: str | None) -> tuple[Provider, Mod
     # An address that the catalog does not know may be a gateway, so the name is tried next.
     catalog = CATALOG.start().result()
     try:
-        seller = catalog.find_provider(None, None, url)
+        owner = catalog.find_provider(None, None, url)
     except LookupError:
-        seller = None
+        owner = None
     with suppress(LookupError):
-        return catalog.find_provider_model(id, seller, provider, None)
+        return catalog.find_provider_model(id, owner, provider, None)
     return None
 
 
@@ -46,12 +45,11 @@ class CatalogModel(Model):
     """A model that is looked up in the catalog. A local one is not."""
 
     def __init__(self, local: bool, context_window: int | None, price: PriceSource | None) -> None:
-        check_type("local", local, bool, "true or false")
         self.local = local
-        self.price = as_price((0, 0) if local and price is None else price)
+        if local and price is None:
+            price = (0, 0)
+        self.price = as_price(price)
         self._window = context_window
-        if context_window is not None:
-            check_number("context_window", context_window, int, least=1)
 
     @abstractmethod
     def _catalog_key(self) -> tuple[str, str | None, str | None]:
@@ -77,8 +75,11 @@ class CatalogModel(Model):
             return min(served, self._window or served)
         if self._window:
             return self._window
-        found = CATALOG.value and not self.local and _find(*self._catalog_key())
-        return (found[1].context_window if found else None) or self._default_window()
+        if CATALOG.value and not self.local:
+            found = _find(*self._catalog_key())
+            if found and found[1].context_window:
+                return found[1].context_window
+        return self._default_window()
 
     @context_window.setter
     def context_window(self, tokens: int) -> None:
@@ -91,7 +92,7 @@ class CatalogModel(Model):
     def has_price(self) -> bool:
         return self.price is not None or _find(*self._catalog_key()) is not None
 
-    def _expect_bill(self) -> None:
+    def _preload_prices(self) -> None:
         """Load the catalog while the provider works."""
         if self.price is None and CATALOG.value is None:
             CATALOG.start()
@@ -100,28 +101,33 @@ class CatalogModel(Model):
         cache_writes = max(min(cache_writes, usage.input_tokens - usage.cached_tokens), 0)
         if self.price:
             usage.cost = self.price.cost(usage, cache_writes)
-        elif usage.cost is None and await CATALOG.get() and (found := _find(*self._catalog_key())):
-            from genai_prices import Usage as Counts
+        elif usage.cost is None:
+            await CATALOG.get()
+            usage.cost = self._catalog_cost(usage, cache_writes)
 
-            provider, model = found
-            with suppress(ValueError):  # counts that contradict each other have no price
-                counts = Counts(
-                    input_tokens=usage.input_tokens,
-                    output_tokens=usage.output_tokens,
-                    cache_read_tokens=usage.cached_tokens,
-                    cache_write_tokens=cache_writes,
-                )
-                usage.cost = float(model.calc_price(counts, provider).total_price)
+    def _catalog_cost(self, usage: Usage, cache_writes: int) -> float | None:
+        from genai_prices import Usage as Counts
+
+        found = _find(*self._catalog_key())
+        if found is None:
+            return None
+        provider, model = found
+        try:
+            counts = Counts(
+                input_tokens=usage.input_tokens,
+                output_tokens=usage.output_tokens,
+                cache_read_tokens=usage.cached_tokens,
+                cache_write_tokens=cache_writes,
+            )
+            return float(model.calc_price(counts, provider).total_price)
+        except ValueError:  # counts that contradict each other have no price
+            return None
 
 
-def check_type(name: str, value: object, kind: type | UnionType, words: str) -> None:
-    """Refuse a model's setting of another type. The value is not shown, as it may be a secret."""
-    if not isinstance(value, kind):
-        raise DefinitionError(f"{name} must be {words}, not {type(value).__name__}.")
+def check_settings(defaults: Mapping[str, object], **settings: object) -> None:
+    """Validate the settings that are not at their defaults. With none, pydantic is not loaded."""
+    given = {name: value for name, value in settings.items() if value is not defaults.get(name)}
+    if given:
+        from teamgraph.models.settings import validate_settings
 
-
-def check_number(name: str, value: object, kind: type[float], *, least: float) -> None:
-    """Refuse a model's setting unless it is a number of this kind, and large enough."""
-    if isinstance(value, bool) or not isinstance(value, (int, kind)) or not value >= least:
-        words = "a whole number" if kind is int else "a number"
-        raise DefinitionError(f"{name} must be {words} of at least {least}, not {value!r}.")
+        validate_settings(given)

@@ -6,7 +6,6 @@ from collections.abc import Set
 from teamgraph.models.api import Api
 from teamgraph.models.base import Request
 from teamgraph.models.compatible import CompatibleModel
-from teamgraph.models.draft import Draft, DraftCall
 from teamgraph.models.messages import (
     AUDIO_FORMATS,
     Attachment,
@@ -14,8 +13,10 @@ from teamgraph.models.messages import (
     can_send,
     content_parts,
     schema_format,
+    without_echo,
 )
 from teamgraph.models.reader import Reader, as_text
+from teamgraph.models.reply_builder import CallBuilder, ReplyBuilder
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json
 
@@ -23,9 +24,9 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
 class ChatReader(Reader):
-    def __init__(self, draft: Draft, *, bills: bool) -> None:
-        super().__init__(draft, bills=bills)
-        self._open_calls: dict[int | None, DraftCall] = {}  # by index in the stream
+    def __init__(self, builder: ReplyBuilder, *, trusts_cost: bool) -> None:
+        super().__init__(builder, trusts_cost=trusts_cost)
+        self._open_calls: dict[int | None, CallBuilder] = {}  # by index in the stream
         self._reasoning: dict[str, list[str]] = {}
         self._details: list[Json] = []
 
@@ -34,24 +35,30 @@ class ChatReader(Reader):
         choice = body["choices"][0]
         self.check(choice)
         self._read_message(choice["message"], whole=True)
-        self.draft.end(choice.get("finish_reason"))
+        self.builder.end(choice.get("finish_reason"))
 
     def read_event(self, event: Json) -> None:
-        if event.get("usage") or "error" in event or "x_groq" in event or "choices" not in event:
+        has_usage = event.get("usage") or "x_groq" in event
+        may_be_error = "error" in event or "choices" not in event
+        if has_usage or may_be_error:
             self._read_usage(event)
-        if not (choices := event.get("choices")):
+        choices = event.get("choices")
+        if not choices:
             return
         self.started = True
         choice = choices[0]
-        if delta := choice.get("delta"):
-            if len(delta) == 1 and type(text := delta.get("content")) is str:  # nearly every event
+        delta = choice.get("delta")
+        if delta:
+            text = delta.get("content")
+            if len(delta) == 1 and type(text) is str:  # nearly every event
                 if text:
-                    self.draft.add_text(text)
+                    self.builder.add_text(text)
             else:
                 self._read_message(delta, whole=False)
-        if reason := choice.get("finish_reason"):
+        reason = choice.get("finish_reason")
+        if reason:
             self.check(choice)
-            self.draft.end(reason)
+            self.builder.end(reason)
 
     def finish(self, body: bytes) -> None:
         super().finish(body)
@@ -59,12 +66,14 @@ class ChatReader(Reader):
         if self._details:
             fields["reasoning_details"] = self._details
         if fields:
-            self.draft.echo["message"] = fields
-        if any(extras := [call.extra for call in self.draft.calls]):
-            self.draft.echo["calls"] = extras
+            self.builder.echo["message"] = fields
+        extras = [call.extra for call in self.builder.calls]
+        if any(extras):
+            self.builder.echo["calls"] = extras
 
     def _read_usage(self, body: Json) -> None:
-        if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
+        usage = body.get("usage") or (body.get("x_groq") or {}).get("usage")
+        if usage:
             self.count(usage, "prompt_tokens", "completion_tokens")
         self.check(body)
 
@@ -74,10 +83,11 @@ class ChatReader(Reader):
         parts: list[Json] = [{"text": content}] if isinstance(content, str) else content
         for part in parts:
             for thought in part.get("thinking", ()):  # Mistral
-                self.draft.add_reasoning(as_text(thought.get("text")))
-            if text := as_text(part.get("text")):
-                self.draft.add_text(text)
-        self.draft.refusal += message.get("refusal") or ""
+                self.builder.add_reasoning(as_text(thought.get("text")))
+            text = as_text(part.get("text"))
+            if text:
+                self.builder.add_text(text)
+        self.builder.refusal += message.get("refusal") or ""
         for piece in message.get("tool_calls") or ():
             self._read_call(piece, whole)
 
@@ -85,20 +95,27 @@ class ChatReader(Reader):
         shown = ""
         for name in REASONING_FIELDS:
             # DeepSeek wants its field back even when it is empty.
-            if isinstance(text := message.get(name), str) and (text or name == "reasoning_content"):
+            text = message.get(name)
+            if isinstance(text, str) and (text or name == "reasoning_content"):
                 self._reasoning.setdefault(name, []).append(text)
                 shown = shown or text
         for detail in message.get("reasoning_details") or ():
             field = "summary" if detail.get("type") == "reasoning.summary" else "text"
             shown = shown or as_text(detail.get(field))
-            last = self._details[-1] if self._details and not whole else {}
-            continues = all(last.get(key) == detail.get(key) for key in ("type", "index"))
-            if continues and field in last and not last.get("signature"):
-                joined = as_text(last[field]) + as_text(detail.get(field))
-                last |= {key: value for key, value in detail.items() if value} | {field: joined}
-            else:
+            if whole or not self._continues_last_detail(detail, field):
                 self._details.append(detail)
-        self.draft.add_reasoning(shown)
+                continue
+            last = self._details[-1]
+            joined = as_text(last[field]) + as_text(detail.get(field))
+            last |= {key: value for key, value in detail.items() if value} | {field: joined}
+        self.builder.add_reasoning(shown)
+
+    def _continues_last_detail(self, detail: Json, field: str) -> bool:
+        if not self._details:
+            return False
+        last = self._details[-1]
+        is_same_block = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        return is_same_block and field in last and not last.get("signature")
 
     def _read_call(self, piece: Json, whole: bool) -> None:
         function = piece.get("function") or {}
@@ -107,7 +124,8 @@ class ChatReader(Reader):
         index = piece.get("index")
         call = None if whole else self._continued_call(index, id, name, arguments)
         if call is None:
-            self.draft.calls.append(call := DraftCall())
+            call = CallBuilder()
+            self.builder.calls.append(call)
         self._open_calls[index] = self._open_calls[None] = call
         call.id, call.name = call.id or id, call.name or name
         call.arguments.append(arguments)
@@ -115,22 +133,27 @@ class ChatReader(Reader):
 
     def _continued_call(
         self, index: int | None, id: str, name: str, arguments: str
-    ) -> DraftCall | None:
+    ) -> CallBuilder | None:
         """The call that a streamed piece adds to. Neither indexes nor ids can be trusted alone."""
         call = self._open_calls.get(index)
         if not name:
-            owner = next((c for c in reversed(self.draft.calls) if id and c.id == id), None)
-            return call if call and (call.id == id or not owner) else owner
+            owner = next((c for c in reversed(self.builder.calls) if id and c.id == id), None)
+            if call and (call.id == id or not owner):
+                return call
+            return owner
         if call is None or not call.name:
             return call
         if (id and id != call.id) or name != call.name:
             return None
         starts_anew = arguments.lstrip().startswith("{") or (not id and not arguments)
-        return None if starts_anew and parse_json("".join(call.arguments)) is not None else call
+        if starts_anew and parse_json("".join(call.arguments)) is not None:
+            return None
+        return call
 
 
 def _for_gemini(message: Json) -> Json:
-    if not (calls := message.get("tool_calls")):
+    calls = message.get("tool_calls")
+    if not calls:
         return message
     unsigned = {"google": {"thought_signature": "skip_thought_signature_validator"}}
     return message | {"tool_calls": [{"extra_content": unsigned} | calls[0], *calls[1:]]}
@@ -141,7 +164,7 @@ def _for_deepseek(message: Json) -> Json:
 
 
 # These refuse a history without their own reasoning, as is that of a model they take over from.
-STAND_INS = {"gemini": _for_gemini, "deepseek": _for_deepseek}
+PLACEHOLDERS = {"gemini": _for_gemini, "deepseek": _for_deepseek}
 
 
 class ChatApi(Api):
@@ -153,7 +176,7 @@ class ChatApi(Api):
     )
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        kinds = self.model.provider.media if self.model.media is None else self.model.media
+        kinds = self.model.media_kinds()
         if self.model.media is None and self.model.is_at_openai():
             kinds = ("audio",) if "audio" in self.model.id else ("image", "pdf")
         linked = {"openrouter": ("image", "video", "pdf"), "ollama": ()}
@@ -165,8 +188,11 @@ class ChatApi(Api):
         messages = alternating(request.messages)
         if not request.plain:
             messages = [self._message(message, request, without) for message in messages]
-        if (fill_in := STAND_INS.get(self.model.provider.name)) and "echo" not in without:
-            messages = [fill_in(m) if m["role"] == "assistant" else m for m in messages]
+        fill_in = PLACEHOLDERS.get(self.model.provider.name)
+        if fill_in and "echo" not in without:
+            for index, message in enumerate(messages):
+                if message["role"] == "assistant":
+                    messages[index] = fill_in(message)
         body: Json = {"model": self.model.id, "messages": messages}
         body |= self._tool_fields(request)
         if request.schema:
@@ -179,25 +205,27 @@ class ChatApi(Api):
             if "stream_options" not in without:
                 body["stream_options"] = {"include_usage": True}
         if self.model.max_tokens:
-            renamed = "max_tokens" in without or self.model.is_at_openai()
-            body["max_completion_tokens" if renamed else "max_tokens"] = self.model.max_tokens
+            if "max_tokens" in without or self.model.is_at_openai():
+                body["max_completion_tokens"] = self.model.max_tokens
+            else:
+                body["max_tokens"] = self.model.max_tokens
         if self.model.reasoning_effort:
             body["reasoning_effort"] = self.model.reasoning_effort
         return body
 
     def _message(self, message: Json, request: Request, without: Set[str]) -> Json:
-        if isinstance(parts := message.get("content"), list):
+        parts = message.get("content")
+        if isinstance(parts, list):
             return message | {"content": content_parts(parts, request, self.accepts, _file_part)}
         if "echo" not in message:
             return message
         echo = self._echo_of(message, without)
-        sent: Json = {key: value for key, value in message.items() if key != "echo"}
+        sent: Json = without_echo(message)
         if "calls" in echo and "tool_calls" in sent:
-            extras = dict(enumerate(echo["calls"]))
-            sent["tool_calls"] = [
-                call | {"extra_content": extras[n]} if extras.get(n) else call
-                for n, call in enumerate(sent["tool_calls"])
-            ]
+            calls = sent["tool_calls"] = list(sent["tool_calls"])
+            for index, extra in enumerate(echo["calls"][: len(calls)]):
+                if extra:
+                    calls[index] = calls[index] | {"extra_content": extra}
         sent |= echo.get("message", {})
         return sent
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from teamgraph.models.base import Reply
 from teamgraph.models.claude_arguments import ArgumentNames
-from teamgraph.models.claude_caching import (
+from teamgraph.models.claude_cache import (
     CACHE_CONTROL,
     mark_breakpoints,
     user_controls_caching,
@@ -17,7 +17,6 @@ from teamgraph.models.claude_client import connected
 from teamgraph.models.claude_thinking import ThinkingHistory, call_digest
 from teamgraph.models.langchain_calls import ChatCall, Extra
 from teamgraph.models.langchain_messages import author_of, to_langchain
-from teamgraph.models.langchain_output import native_schema
 from teamgraph.models.langchain_wrappers import given_arguments, has_class, with_tools
 from teamgraph.models.tool_schemas import acceptable_tools
 
@@ -34,7 +33,9 @@ def call_type_for(chat: Any, model_id: str) -> type[ChatCall]:
     """How requests to this chat model are made."""
     if has_class(chat, "ChatAnthropic"):
         return AnthropicCall
-    return ClaudeCall if "claude" in model_id.lower() else ChatCall
+    if "claude" in model_id.lower():
+        return ClaudeCall
+    return ChatCall
 
 
 def with_default_max_tokens(model: Any) -> Any:
@@ -107,12 +108,14 @@ class AnthropicCall(ClaudeCall):
             chat = with_tools(chat, self._names.tools)
             if not self._request.tools:
                 arguments["tool_choice"] = {"type": "none"}
-        return chat.bind(**arguments) if arguments else chat
+        if arguments:
+            return chat.bind(**arguments)
+        return chat
 
     def _output_arguments(self, chat: Any) -> dict[str, Any]:
         from anthropic import transform_schema
 
-        schema = None if Extra.SCHEMA in self._without else native_schema(self._request, chat)
+        schema = self._native_schema(chat)
         if schema is None:
             return {}
         try:

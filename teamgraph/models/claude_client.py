@@ -34,12 +34,12 @@ async def _pool() -> Any:
     if loop not in _pools:
         for closed in [other for other in list(_pools) if other.is_closed()]:
             _pools.pop(closed, None)
-        life = _pool_life(loop)
-        _pools[loop] = await anext(life), life
+        lifetime = _open_pool(loop)
+        _pools[loop] = await anext(lifetime), lifetime
     return _pools[loop][0]
 
 
-async def _pool_life(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Any, None]:
+async def _open_pool(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Any, None]:
     """Holds a pool open until the loop, shutting down, closes its generators."""
     from anthropic import DefaultAsyncHttpxClient
 

@@ -66,7 +66,9 @@ class DefaultModel(Model):
     @property
     def name(self) -> str:  # type: ignore[override]
         model = self.find()
-        return model.name if model else "the default model"
+        if model:
+            return model.name
+        return "the default model"
 
     @property
     def local(self) -> bool:  # type: ignore[override]
@@ -81,7 +83,9 @@ class DefaultModel(Model):
     @property
     def context_window(self) -> int:
         model = self.find()
-        return model.context_window if model else DEFAULT_WINDOW
+        if model:
+            return model.context_window
+        return DEFAULT_WINDOW
 
     @context_window.setter
     def context_window(self, tokens: int) -> None:

@@ -28,7 +28,9 @@ class EitherApiModel(CompatibleModel):
             apis.reverse()
         usable = [api for api in apis if api.name not in refused]
         # Only OpenAI is known to have both, so that a file may decide between them.
-        return usable if at_openai else usable[:1]
+        if at_openai:
+            return usable
+        return usable[:1]
 
     def _needs_chat(self) -> bool:
         is_chat_model = "-audio" in self.id or "-search" in self.id

@@ -79,28 +79,40 @@ class UnknownModel(ModelError):
 
 def overflow_in(message: str, details: str = "") -> ContextOverflow | None:
     """The overflow that a server's words report, if they do."""
-    if not OVERFLOW.search(said := f"{message} {details}"):
+    text = f"{message} {details}"
+    if not OVERFLOW.search(text):
         return None
-    stated = WINDOW.search(said)
-    return ContextOverflow(message, window=int(stated[1].replace(",", "")) if stated else None)
+    stated = WINDOW.search(text)
+    if stated is None:
+        return ContextOverflow(message)
+    return ContextOverflow(message, window=int(stated[1].replace(",", "")))
 
 
 def failure_from(
     body: object, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> ModelError:
     """The error that a response reports. One that came inside a 200 has no status."""
-    error = body[0] if isinstance(body, list) and body else body
-    error = (error.get("error") or error) if isinstance(error, dict) else error
+    error = _error_in(body)
     fields = error if isinstance(error, dict) else {}
-    said = fields.get("message") or error or "no reason given"
-    if isinstance(metadata := fields.get("metadata"), dict) and "raw" in metadata:
-        said = f"{said}: {metadata['raw']}"  # OpenRouter keeps the real cause here
+    reason = fields.get("message") or error or "no reason given"
+    metadata = fields.get("metadata")
+    if isinstance(metadata, dict) and "raw" in metadata:
+        reason = f"{reason}: {metadata['raw']}"  # OpenRouter keeps the real cause here
     if status is None and re.fullmatch(r"[45]\d\d", str(fields.get("code"))):
         status = int(fields["code"])
-    message = f"{f'HTTP {status}' if status else 'The server failed'}: {to_text(said)}"
+    outcome = f"HTTP {status}" if status else "The server failed"
+    message = f"{outcome}: {to_text(reason)}"
     if status in HINTS:
         message = f"{message.rstrip('. ')}. {HINTS[status]}"
     return _classified(message, to_text(error), status, headers or {})
+
+
+def _error_in(body: object) -> object:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        return body.get("error") or body
+    return body
 
 
 def _classified(
@@ -114,7 +126,8 @@ def _classified(
         return Failure(message, transient=False, status=status)
     wait = stated_wait(headers, details)
     may_retry = headers.get("x-should-retry") != "false"
-    if may_retry and (status == 429 or (status is None and "rate_limit" in details)):
+    is_rate_limit = status == 429 or (status is None and "rate_limit" in details)
+    if may_retry and is_rate_limit:
         return RateLimited(message, retry_after=wait)
     overflow = overflow_in(message, details)
     if overflow:
@@ -157,16 +170,16 @@ async def with_retries(
     limit = limit or RateLimit()
     deadline = time.monotonic() + timeout
     failures = 0
-    held_for = 0.0
+    waited = 0.0
     try:
         async with asyncio.timeout(timeout):
             while True:
-                held_from = time.monotonic()
+                wait_began = time.monotonic()
                 try:
                     await limit.wait(deadline)
                 finally:
                     sent_at = time.monotonic()
-                    held_for += sent_at - held_from
+                    waited += sent_at - wait_began
                 try:
                     result = await attempt()
                 except RateLimited as refusal:
@@ -184,7 +197,7 @@ async def with_retries(
                     limit.record_success(sent_at)
                     return result
     except TimeoutError:
-        if held_for > timeout / 2:  # it was the limit that used up the time
+        if waited > timeout / 2:  # it was the limit that used up the time
             raise limit.error() from None
         raise ModelError(f"There was no complete reply within {timeout:g} s (timeout=).") from None
 

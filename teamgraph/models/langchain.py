@@ -17,25 +17,25 @@ from teamgraph.errors import (
     import_extra,
 )
 from teamgraph.models.base import DEFAULT_WINDOW, Listener, Reply, Request
-from teamgraph.models.catalog import CatalogModel, check_number
+from teamgraph.models.catalog import CatalogModel, check_settings
 from teamgraph.models.claude import (
     AnthropicCall,
     ClaudeCall,
     call_type_for,
     with_default_max_tokens,
 )
-from teamgraph.models.claude_caching import HOUR_SURCHARGE, caches_for_an_hour
+from teamgraph.models.claude_cache import HOUR_SURCHARGE, caches_for_an_hour
 from teamgraph.models.claude_client import available_models
 from teamgraph.models.failures import TIMEOUT, Failure, UnknownModel, reworded, with_retries
 from teamgraph.models.langchain_calls import CannotBindTools, ChatCall, Extra
 from teamgraph.models.langchain_errors import error_from
 from teamgraph.models.langchain_wrappers import unwrapped
-from teamgraph.models.listing import name_some
 from teamgraph.models.messages import MEDIA, can_send
+from teamgraph.models.model_list import suggest_models
 from teamgraph.models.prices import PriceSource
 from teamgraph.models.rate_limits import rate_limit_of
 from teamgraph.models.redaction import SECRET_NAME, redact
-from teamgraph.models.schema_calls import SchemaReader, held_to_schema
+from teamgraph.models.schema_calls import SchemaReader, with_tools_in_schema
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 
@@ -130,11 +130,17 @@ class LangChainModel(CatalogModel):
         temperature: float | None = None,
         max_tokens: int | None = None,
     ) -> None:
+        check_settings(
+            {"local": False, "timeout": TIMEOUT},
+            local=local,
+            context_window=context_window,
+            timeout=timeout,
+            max_retries=max_retries,
+            temperature=temperature,
+            max_tokens=max_tokens,
+        )
         super().__init__(local, context_window, price)
-        check_number("timeout", timeout, float, least=0.001)
         self.timeout = timeout
-        if max_retries is not None:
-            check_number("max_retries", max_retries, int, least=0)
         self._max_retries = max_retries
         self._refused: set[Extra] = set()
         options = {"temperature": temperature, "max_tokens": max_tokens}
@@ -157,20 +163,21 @@ class LangChainModel(CatalogModel):
     def settings(self) -> Json:
         if not self._named:
             return super().settings()
-        given = {
-            "local": self.local,
-            "context_window": self._window,
-            "price": self._given_price(),
-            "timeout": None if self.timeout == TIMEOUT else self.timeout,
-        }
-        settings = {"model": self.name} | {k: v for k, v in given.items() if v} | self._options
+        given = {"local": self.local, "context_window": self._window, "price": self._given_price()}
+        settings: Json = {"model": self.name}
+        settings |= {name: value for name, value in given.items() if value}
+        if self.timeout != TIMEOUT:
+            settings["timeout"] = self.timeout
+        settings |= self._options
         if self._max_retries is not None:
             settings["max_retries"] = self._max_retries
         return settings
 
     @property
     def _profile(self) -> Json:
-        return dict(unwrapped(self._chat).profile or {}) if self._chat else {}
+        if self._chat:
+            return dict(unwrapped(self._chat).profile or {})
+        return {}
 
     def _catalog_key(self) -> tuple[str, str | None, str | None]:
         provider = OBJECT_PROVIDERS.get(self._provider, self._provider)
@@ -199,15 +206,17 @@ class LangChainModel(CatalogModel):
         if self._max_retries is not None:
             return self._max_retries
         own = getattr(unwrapped(self._chat), "max_retries", None)
-        return own if isinstance(own, int) and not self._named else RETRIES
+        if isinstance(own, int) and not self._named:
+            return own
+        return RETRIES
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         wasted = Usage()
         try:
             self._chat = self._chat or await background.call(self._build)
-            self._expect_bill()
+            self._preload_prices()
             reply = await with_retries(
-                lambda: self._negotiate(request, listener, wasted),
+                lambda: self._send_until_accepted(request, listener, wasted),
                 self._retries,
                 self.timeout,
                 rate_limit_of(self.name, *_addresses_of(self._chat), *_secrets_of(self._chat)),
@@ -231,10 +240,8 @@ class LangChainModel(CatalogModel):
             raise ModelError(str(error)) from None
         except Exception as error:
             raise error_from(error) from None
-        if (
-            issubclass(call_type_for(chat, self.id), ClaudeCall)
-            and "max_tokens" not in self._options
-        ):
+        is_claude = issubclass(call_type_for(chat, self.id), ClaudeCall)
+        if is_claude and "max_tokens" not in self._options:
             chat = with_default_max_tokens(chat)
         return chat
 
@@ -251,7 +258,9 @@ class LangChainModel(CatalogModel):
         chat: BaseChatModel = init_chat_model(self.id, model_provider=self._provider, **options)
         return chat
 
-    async def _negotiate(self, request: Request, listener: Listener | None, wasted: Usage) -> Reply:
+    async def _send_until_accepted(
+        self, request: Request, listener: Listener | None, wasted: Usage
+    ) -> Reply:
         """Send a request, and again without each extra that the provider refuses."""
         without = set(self._refused)
         while True:
@@ -274,10 +283,10 @@ class LangChainModel(CatalogModel):
     ) -> Reply:
         """Do without `bind_tools`: describe the tools in the prompt, unless none is needed."""
         if [tool["function"]["name"] for tool in request.tools] == ["report"]:
-            return await self._negotiate(replace(request, tools=()), listener, wasted)
+            return await self._send_until_accepted(replace(request, tools=()), listener, wasted)
         reader = SchemaReader(listener)
-        described = replace(held_to_schema(request), schema=None)
-        reply = await self._negotiate(described, reader if listener else None, wasted)
+        described = replace(with_tools_in_schema(request), schema=None)
+        reply = await self._send_until_accepted(described, reader if listener else None, wasted)
         reader.finish(reply)
         return reply
 
@@ -287,10 +296,10 @@ class LangChainModel(CatalogModel):
         except (AssertionError, CannotBindTools):
             raise
         except Exception as cause:
-            call.draft.withdraw()
-            if call.draft.usage:
-                await self._bill(call.draft.usage, call.cache_writes)
-                wasted.add(call.draft.usage)
+            call.builder.withdraw()
+            if call.builder.usage:
+                await self._bill(call.builder.usage, call.cache_writes)
+                wasted.add(call.builder.usage)
             error = error_from(cause)
             if isinstance(error, Failure) and error is not cause and self._integration_retries:
                 error.transient = False
@@ -309,8 +318,8 @@ class LangChainModel(CatalogModel):
                 usage.cost += cache_writes * rate * HOUR_SURCHARGE
 
     async def _explained(self, cause: ModelError) -> ModelError:
-        said = str(cause)
+        text = str(cause)
         if isinstance(cause, UnknownModel) and self._call_type is AnthropicCall:
-            said = f"{said} {name_some(await available_models(self._chat), self.id)}"
+            text = f"{text} {suggest_models(await available_models(self._chat), self.id)}"
         secrets = _secrets_of(self._chat) if self._chat else ()
-        return reworded(cause, f"{self.name}: {redact(said, secrets)}")
+        return reworded(cause, f"{self.name}: {redact(text, secrets)}")

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from teamgraph.errors import ModelError
 from teamgraph.models.base import Listener, Model, Reply, Request
-from teamgraph.models.draft import Draft
 from teamgraph.models.failures import Failure
 from teamgraph.models.langchain_messages import (
     author_of,
@@ -21,7 +20,9 @@ from teamgraph.models.langchain_messages import (
 )
 from teamgraph.models.langchain_output import native_schema, structured
 from teamgraph.models.langchain_wrappers import unwrapped, with_tools
+from teamgraph.models.reply_builder import ReplyBuilder
 from teamgraph.models.tool_schemas import acceptable_tools
+from teamgraph.state.values import Json
 
 if TYPE_CHECKING:
     from langchain_core.messages import AIMessage, BaseMessage
@@ -40,12 +41,12 @@ class CannotBindTools(Exception):
 
 
 class ChatCall:
-    """Builds a request, sends it once and reads the reply into `draft`."""
+    """Builds a request, sends it once and reads the reply into `builder`."""
 
     def __init__(
         self, model: Model, request: Request, listener: Listener | None, without: Set[Extra]
     ) -> None:
-        self.draft = Draft(listener)
+        self.builder = ReplyBuilder(listener)
         self.extras: set[Extra] = set()
         """Those that were sent."""
         self.cache_writes = 0
@@ -59,13 +60,13 @@ class ChatCall:
         chat = await self._configured(chat)
         pieces = await self._receive(chat, self._messages())
         message = _joined(pieces)
-        self.draft.end(finish_reason_in(pieces))
-        self.cache_writes = from_langchain(message, self.draft)
+        self.builder.end(finish_reason_in(pieces))
+        self.cache_writes = from_langchain(message, self.builder)
         if self._is_structured:
             self._read_structured(message)
-        reply = self.draft.finish(self._request)
-        if self.draft.echo:
-            reply.echo = {"by": author_of(self._model)} | self.draft.echo
+        reply = self.builder.finish(self._request)
+        if self.builder.echo:
+            reply.echo = {"by": author_of(self._model)} | self.builder.echo
         return reply
 
     def extras_refused_by(self, error: ModelError) -> set[Extra]:
@@ -80,13 +81,20 @@ class ChatCall:
                 return with_tools(chat, self._request.tools)
             except NotImplementedError:
                 raise CannotBindTools from None
-        schema = None if Extra.SCHEMA in self._without else native_schema(self._request, chat)
-        held = structured(chat, schema) if schema else None
-        if held is None:
+        schema = self._native_schema(chat)
+        if schema is None:
+            return chat
+        structured_chat = structured(chat, schema)
+        if structured_chat is None:
             return chat
         self._is_structured = True
         self.extras.add(Extra.SCHEMA)
-        return held
+        return structured_chat
+
+    def _native_schema(self, chat: Any) -> Json | None:
+        if Extra.SCHEMA in self._without:
+            return None
+        return native_schema(self._request, chat)
 
     def _messages(self) -> list[BaseMessage]:
         return to_langchain(self._request, self._model)
@@ -100,22 +108,22 @@ class ChatCall:
         loses_calls = isinstance(unwrapped(chat), GenericFakeChatModel)  # in its stream
         if loses_calls or not self._streams:
             message = await chat.ainvoke(messages)
-            read_content(message, self.draft)
+            read_content(message, self.builder)
             return [message]
         chunks = []
         async for chunk in chat.astream(messages):
-            read_content(chunk, self.draft)
+            read_content(chunk, self.builder)
             chunks.append(chunk)
         return chunks
 
     def _read_structured(self, message: AIMessage) -> None:
         """An integration may force a call to a tool made of the schema. That call is the answer."""
-        if not self.draft.calls:
-            read_content(message, self.draft)
+        if not self.builder.calls:
+            read_content(message, self.builder)
             return
-        self.draft.add_text("".join(self.draft.calls[0].arguments))
-        self.draft.calls.clear()
-        self.draft.echo.clear()
+        self.builder.add_text("".join(self.builder.calls[0].arguments))
+        self.builder.calls.clear()
+        self.builder.echo.clear()
 
 
 def _joined(pieces: list[Any]) -> AIMessage:
@@ -125,4 +133,6 @@ def _joined(pieces: list[Any]) -> AIMessage:
     first = pieces[0]
     if isinstance(first, AIMessageChunk):
         return add_ai_message_chunks(*pieces)
-    return first if isinstance(first, AIMessage) else AIMessage(first.content)
+    if isinstance(first, AIMessage):
+        return first
+    return AIMessage(first.content)

@@ -36,16 +36,18 @@ def error_from(cause: Exception) -> ModelError:
 
     if isinstance(cause, ModelError):
         return cause
-    said = f"{type(cause).__name__}: {cause}"
+    text = f"{type(cause).__name__}: {cause}"
     if isinstance(cause, exceptions.ContextOverflowError):
-        return overflow_in(said) or ContextOverflow(said)
+        return overflow_in(text) or ContextOverflow(text)
     if isinstance(cause, exceptions.ModelRefusalError):
-        return RequestRefused(said)
+        return RequestRefused(text)
     response = next(_responses_in(cause), None)
     if response:
         error = failure_from(response.body, response.status, response.headers)
-        return UnknownModel(str(error)) if NO_SUCH_MODEL.search(str(error)) else error
-    return overflow_in(said) or Failure(said, transient=_is_network_fault(cause))
+        if NO_SUCH_MODEL.search(str(error)):
+            return UnknownModel(str(error))
+        return error
+    return overflow_in(text) or Failure(text, transient=_is_network_fault(cause))
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -92,13 +94,13 @@ def _response_of(error: BaseException) -> _Response | None:
     return _Response(status if status >= 400 else None, body, headers)
 
 
-def _aws_response(http: dict[str, Any], said: str) -> _Response:
+def _aws_response(http: dict[str, Any], text: str) -> _Response:
     metadata = http.get("ResponseMetadata", {})
     status = metadata.get("HTTPStatusCode")
     if status == 400:  # AWS reports bad credentials so too
         status = 403
     status = AWS_STATUSES.get(str(http["Error"].get("Code")).lower(), status)
-    return _Response(status, said, metadata.get("HTTPHeaders", {}))
+    return _Response(status, text, metadata.get("HTTPHeaders", {}))
 
 
 def _is_network_fault(cause: Exception) -> bool:

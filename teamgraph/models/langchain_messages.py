@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.models.base import Model, Request
-from teamgraph.models.draft import Draft, DraftCall
 from teamgraph.models.messages import Attachment, alternating, content_parts
 from teamgraph.models.reader import as_text
+from teamgraph.models.reply_builder import CallBuilder, ReplyBuilder
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json, storable
 
@@ -59,10 +59,9 @@ def _assistant_message(message: Json, model: Model) -> AIMessage:
         if text.strip() and not any(block.get("type") == "text" for block in blocks):
             blocks.append({"type": "text", "text": text})
         for (position, kind), call in zip(echo.get("calls_at", ()), calls, strict=False):
-            arguments = {"input" if kind == "tool_use" else "args": call["args"]}
-            blocks.insert(
-                position, {"type": kind, "id": call["id"], "name": call["name"]} | arguments
-            )
+            field = "input" if kind == "tool_use" else "args"
+            block = {"type": kind, "id": call["id"], "name": call["name"], field: call["args"]}
+            blocks.insert(position, block)
     return AIMessage(**fields)
 
 
@@ -72,19 +71,21 @@ def _call(call: Json) -> Json:
 
 
 def _file_block(file: Attachment) -> Json:
-    where = {"url": file.url} if file.url else {"base64": file.base64, "mime_type": file.media_type}
+    where = {"base64": file.base64, "mime_type": file.media_type}
+    if file.url:
+        where = {"url": file.url}
     if file.kind == "pdf":
         return {"type": "file", "extras": {"filename": file.name}} | where
     return {"type": file.kind} | where
 
 
-def read_content(message: AIMessage, draft: Draft) -> None:
+def read_content(message: AIMessage, builder: ReplyBuilder) -> None:
     """Add the text and reasoning of a message, or of a piece of one."""
     for block in message.content_blocks:
         if block["type"] == "reasoning":
-            draft.add_reasoning(block.get("reasoning", ""))
+            builder.add_reasoning(block.get("reasoning", ""))
         elif block["type"] == "text" and block["text"]:
-            draft.add_text(block["text"])
+            builder.add_text(block["text"])
 
 
 def finish_reason_in(pieces: Sequence[BaseMessage]) -> object:
@@ -99,29 +100,31 @@ def finish_reason_in(pieces: Sequence[BaseMessage]) -> object:
     return None
 
 
-def from_langchain(message: AIMessage, draft: Draft) -> int:
+def from_langchain(message: AIMessage, builder: ReplyBuilder) -> int:
     """Add all of a message but its content. Returns how many tokens were written to a cache."""
     usage: Json = dict(message.usage_metadata or {})
     details = usage.get("input_token_details") or {}
-    draft.count(usage.get("input_tokens"), usage.get("output_tokens"), details.get("cache_read"))
+    builder.count(usage.get("input_tokens"), usage.get("output_tokens"), details.get("cache_read"))
 
     feedback = message.response_metadata.get("prompt_feedback") or {}  # Google's
     if feedback.get("block_reason") and not (message.content or message.tool_calls):
-        draft.refusal = f"the provider blocked the prompt ({feedback['block_reason']})."
-    draft.refusal = message.additional_kwargs.get("refusal") or draft.refusal
+        builder.refusal = f"the provider blocked the prompt ({feedback['block_reason']})."
+    builder.refusal = message.additional_kwargs.get("refusal") or builder.refusal
 
     # A stream's raw arguments are used, because LangChain completes JSON that was cut off.
     raw = getattr(message, "tool_call_chunks", None)
     for call in raw or [*message.tool_calls, *message.invalid_tool_calls]:
         arguments = as_text(call["args"])
-        draft.calls.append(DraftCall(call["id"] or "", call["name"] or "", [arguments]))
-    if draft.truncated and draft.calls and not raw:
-        draft.calls[-1].arguments.clear()
+        builder.calls.append(CallBuilder(call["id"] or "", call["name"] or "", [arguments]))
+    if builder.truncated and builder.calls and not raw:
+        builder.calls[-1].arguments.clear()
 
-    if fields := _to_send_back(message):
-        draft.echo["fields"] = storable(fields)
-        if calls_at := _calls_between_blocks(message):
-            draft.echo["calls_at"] = calls_at
+    fields = _to_send_back(message)
+    if fields:
+        builder.echo["fields"] = storable(fields)
+        calls_at = _calls_between_blocks(message)
+        if calls_at:
+            builder.echo["calls_at"] = calls_at
     by_lifetime = (count or 0 for name, count in details.items() if name.startswith("ephemeral_"))
     return int(details.get("cache_creation") or sum(by_lifetime))
 
@@ -129,9 +132,13 @@ def from_langchain(message: AIMessage, draft: Draft) -> int:
 def _blocks_of(message: AIMessage) -> list[Json]:
     if isinstance(message.content, str):
         return []
-    # A stream may give its text as bare strings, between blocks of other kinds.
-    blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in message.content)
-    return [block for block in blocks if block != {"type": "text", "text": ""}]
+    blocks: list[Json] = []
+    for block in message.content:
+        if isinstance(block, str):  # a stream may give bare text, between blocks of other kinds
+            block = {"type": "text", "text": block}
+        if block != {"type": "text", "text": ""}:
+            blocks.append(block)
+    return blocks
 
 
 def _calls_between_blocks(message: AIMessage) -> list[list[Any]]:
@@ -139,7 +146,9 @@ def _calls_between_blocks(message: AIMessage) -> list[list[Any]]:
     kinds = [block.get("type") for block in _blocks_of(message)]
     calls = [[at, kind] for at, kind in enumerate(kinds) if kind in ("tool_use", "tool_call")]
     all_come_last = not calls or calls[0][0] == len(kinds) - len(calls)
-    return [] if all_come_last or set(kinds) <= {"text", *CALL_BLOCKS} else calls
+    if all_come_last or set(kinds) <= {"text", *CALL_BLOCKS}:
+        return []
+    return calls
 
 
 def _to_send_back(message: AIMessage) -> Json:
@@ -149,7 +158,8 @@ def _to_send_back(message: AIMessage) -> Json:
     if any(block.keys() - {"type", "text", "index"} for block in blocks):
         fields["content"] = blocks
     extra = message.additional_kwargs
-    if kept := {name: value for name, value in extra.items() if name not in CALL_FIELDS}:
+    kept = {name: value for name, value in extra.items() if name not in CALL_FIELDS}
+    if kept:
         fields["additional_kwargs"] = kept
     if fields:
         names = {"model_provider", "output_version"} & message.response_metadata.keys()

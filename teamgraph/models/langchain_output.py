@@ -18,7 +18,9 @@ def native_schema(request: Request, chat: Any) -> Json | None:
     if not (request.schema and profile.get("structured_output")):
         return None
     schema: Json = {"title": request.schema["name"]} | request.schema["schema"]
-    return None if OPEN_OBJECT.search(to_json(schema)) else schema
+    if OPEN_OBJECT.search(to_json(schema)):
+        return None
+    return schema
 
 
 def structured(chat: Any, schema: Json) -> Any | None:

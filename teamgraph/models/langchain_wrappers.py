@@ -14,7 +14,9 @@ def _is_wrapper(chat: Any) -> bool:
 
 def unwrapped(chat: Any) -> Any:
     """The model itself."""
-    return unwrapped(chat.bound) if _is_wrapper(chat) else chat
+    if _is_wrapper(chat):
+        return unwrapped(chat.bound)
+    return chat
 
 
 def has_class(chat: Any, *names: str) -> bool:

@@ -47,7 +47,9 @@ def kind_of(media_type: str) -> str:
         return "text"
     if media_type in IMAGE_TYPES or media_type in AUDIO_FORMATS or media_type.startswith("video/"):
         return media_type.partition("/")[0]
-    return "pdf" if media_type == "application/pdf" else ""
+    if media_type == "application/pdf":
+        return "pdf"
+    return ""
 
 
 def can_send(
@@ -55,7 +57,9 @@ def can_send(
 ) -> bool:
     """Whether a model takes this file. Text is put in the message, so every model takes it."""
     kind = kind_of(media_type)
-    return (kind in kinds and kind in linked) if by_url else (kind == "text" or kind in kinds)
+    if by_url:
+        return kind in kinds and kind in linked
+    return kind == "text" or kind in kinds
 
 
 def content_parts(
@@ -73,11 +77,11 @@ def content_parts(
             continue
         name, media_type, url = part["name"], _bare(part["media_type"]), part.get("url", "")
         if not accepts(media_type, by_url=bool(url)):
-            raise RequestRefused(
-                f"It cannot take {name!r} ({media_type}{', by URL' if url else ''})."
-            )
+            how = ", by URL" if url else ""
+            raise RequestRefused(f"It cannot take {name!r} ({media_type}{how}).")
         data = b"" if url else request.files[part["hash"]]
-        if (kind := kind_of(media_type)) == "text":
+        kind = kind_of(media_type)
+        if kind == "text":
             encoded.append({"type": text_type, "text": f"File {name}:\n{decode_text(name, data)}"})
         else:
             encoded.append(
@@ -95,6 +99,10 @@ def decode_text(name: str, data: bytes) -> str:
         raise RequestRefused(
             f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8."
         ) from None
+
+
+def without_echo(message: Json) -> Json:
+    return {key: value for key, value in message.items() if key != "echo"}
 
 
 def alternating(messages: Sequence[Json]) -> list[Json]:
@@ -115,8 +123,13 @@ def _join(*contents: str | list[Json]) -> str | list[Json]:
     texts = [content for content in contents if isinstance(content, str)]
     if len(texts) == len(contents):
         return "\n\n".join(texts)
-    lists = ([{"type": "text", "text": c}] if isinstance(c, str) else c for c in contents)
-    return [part for parts in lists for part in parts]
+    parts: list[Json] = []
+    for content in contents:
+        if isinstance(content, str):
+            parts.append({"type": "text", "text": content})
+        else:
+            parts += content
+    return parts
 
 
 def schema_format(wanted: Json) -> Json:

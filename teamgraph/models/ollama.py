@@ -11,19 +11,17 @@ import asyncio
 import math
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamgraph.errors import ContextOverflow, ModelError
 from teamgraph.models.base import Reply, Request
-from teamgraph.models.loading import TRANSPORT
+from teamgraph.models.lazy import TRANSPORT
 from teamgraph.models.messages import alternating, content_parts
+from teamgraph.models.server_model import ServerModel
 from teamgraph.models.tokens import request_tokens
 from teamgraph.models.tool_schemas import acceptable_tools
 from teamgraph.models.wire import parse_json
 from teamgraph.state.values import Json, to_bytes
-
-if TYPE_CHECKING:
-    from teamgraph.models.compatible import CompatibleModel
 
 PORT = 11434
 LOOK_AGAIN_AFTER = 60
@@ -35,7 +33,7 @@ MARGIN = 16
 
 
 class OllamaWindow:
-    def __init__(self, model: CompatibleModel) -> None:
+    def __init__(self, model: ServerModel) -> None:
         self.tokens: int | None = None
         """`None` until the server has said. It never does for its cloud's models."""
         self._model = model

@@ -156,8 +156,13 @@ def public_url(url: str) -> str:
 
 
 def _query(parts: SplitResult, *, secret: bool) -> list[str]:
-    pairs = parts.query.split("&")
-    return [p for p in pairs if p and bool(SECRET_NAME.search(p.partition("=")[0])) == secret]
+    """The query's `name=value` pairs that look like keys, or else those that do not."""
+    pairs = filter(None, parts.query.split("&"))
+    return [pair for pair in pairs if _is_secret(pair) == secret]
+
+
+def _is_secret(pair: str) -> bool:
+    return SECRET_NAME.search(pair.partition("=")[0]) is not None
 
 
 def checked_headers(headers: Mapping[str, str] | None) -> tuple[tuple[str, str], ...]:

@@ -111,6 +111,8 @@ def _stated_waits(headers: Mapping[str, str], body: str) -> Iterator[float]:
         yield parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
     for pattern in STATED_WAITS:
         stated = pattern.search(body)
-        parts = DURATION.findall(stated[1].lower().replace("milli", "ms")) if stated else []
+        if stated is None:
+            continue
+        parts = DURATION.findall(stated[1].lower().replace("milli", "ms"))
         if parts:
             yield sum(float(number) * SECONDS_IN[unit] for number, unit in parts)

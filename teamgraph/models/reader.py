@@ -1,23 +1,23 @@
-"""Checking a server's response, whole or streamed, on its way into a draft."""
+"""Checking a server's response, whole or streamed, on its way into a `ReplyBuilder`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from teamgraph.models.draft import Draft
 from teamgraph.models.failures import Failure, failure_from
-from teamgraph.models.wire import EventStream, parse_json
+from teamgraph.models.reply_builder import ReplyBuilder
+from teamgraph.models.wire import SseParser, parse_json
 from teamgraph.state.values import Json, to_json
 
 
 class Reader(ABC):
-    """Reads one response. `bills` is whether the cost in its usage is known to be in dollars."""
+    """Reads one response. `trusts_cost` says that the cost in its usage is in dollars."""
 
-    def __init__(self, draft: Draft, *, bills: bool) -> None:
-        self.draft = draft
+    def __init__(self, builder: ReplyBuilder, *, trusts_cost: bool) -> None:
+        self.builder = builder
         self.started = False
         """Whether any event held part of a reply."""
-        self._bills = bills
-        self._stream: EventStream | None = None
+        self._trusts_cost = trusts_cost
+        self._stream: SseParser | None = None
 
     @abstractmethod
     def read_whole(self, body: Json) -> None: ...
@@ -27,23 +27,24 @@ class Reader(ABC):
         """True if no more will follow."""
 
     def feed(self, chunk: bytes) -> bool:
-        self._stream = self._stream or EventStream(self._on_data)
+        self._stream = self._stream or SseParser(self._on_data)
         return self._stream.feed(chunk)
 
     def finish(self, body: bytes) -> None:
         """Read a whole body, or the end of a stream. Raises unless the reply is complete."""
-        if stream := self._stream:
+        stream = self._stream
+        if stream:
             stream.close()
             self._stream = None
-            body = b"" if self.draft.complete else b"\n".join(stream.strays)
+            body = b"" if self.builder.complete else b"\n".join(stream.other_lines)
         if body:
             self._read(self.read_whole, body)
-        if not self.draft.complete:
+        if not self.builder.complete:
             raise Failure("The response ended before the reply was complete.", transient=True)
 
     def _on_data(self, data: bytes) -> bool:
         if data == b"[DONE]":
-            self.draft.complete |= self.started
+            self.builder.complete |= self.started
             return True
         return bool(self._read(self.read_event, data))
 
@@ -67,15 +68,19 @@ class Reader(ABC):
         """Take usage, given this API's names for the two counts."""
         details = usage.get(f"{sent}_details") or {}
         cached = details.get("cached_tokens")
-        self.draft.cache_writes = int(details.get("cache_write_tokens") or 0)
+        self.builder.cache_writes = int(details.get("cache_write_tokens") or 0)
         output = usage.get(received) or 0
         if usage.get(sent):  # Gemini and xAI count reasoning in the total alone
             output = max(output, (usage.get("total_tokens") or 0) - usage[sent])
-        self.draft.count(usage.get(sent), output, cached or usage.get("prompt_cache_hit_tokens"))
-        if self._bills and self.draft.usage and usage.get("cost") is not None:
-            self.draft.usage.cost = float(usage["cost"])
+        self.builder.count(usage.get(sent), output, cached or usage.get("prompt_cache_hit_tokens"))
+        if self._trusts_cost and self.builder.usage and usage.get("cost") is not None:
+            self.builder.usage.cost = float(usage["cost"])
 
 
 def as_text(value: object) -> str:
     """A field that should be text. Some servers send a call's arguments as an object."""
-    return value if isinstance(value, str) else "" if value is None else to_json(value)
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    return to_json(value)

@@ -37,7 +37,7 @@ class TagSplitter:
     def __init__(self, reasoning: Callable[[str], None], answer: Callable[[str], None]) -> None:
         self._reasoning = reasoning
         self._answer = answer
-        self._held = ""  # what may yet turn out to be a tag
+        self._pending = ""  # what may yet turn out to be a tag
         self._opening = ""
         self._closing: tuple[str, ...] = ()
         self._inside: list[str] = []
@@ -48,17 +48,17 @@ class TagSplitter:
         if self._in_answer:
             self._answer(piece)
             return
-        text, self._held = self._held + piece, ""
+        text, self._pending = self._pending + piece, ""
         while text:
             text = self._read_inside(text) if self._closing else self._read_start(text)
 
     def close(self) -> None:
         """Pass on what was held back."""
-        held, self._held = self._held, ""
+        pending, self._pending = self._pending, ""
         if self._closing:
-            self._pass_on(held)
-        elif held.strip():
-            self._answer(held.strip())
+            self._pass_on(pending)
+        elif pending.strip():
+            self._answer(pending.strip())
 
     def unclosed_answer(self) -> str:
         """The text, if it only began with an ordinary word in brackets that it never closed."""
@@ -75,7 +75,7 @@ class TagSplitter:
                 self._closing = ANSWER_TAGS.get(tag) or (REASONING_TAGS[tag],)
                 return bare[len(tag) :]
         if any(tag.startswith(start) for tag in OPENING_TAGS):
-            self._held = text
+            self._pending = text
         else:
             self._in_answer = True
             self._answer(bare if self._had_tags else text)
@@ -89,7 +89,7 @@ class TagSplitter:
             return text[end.end() :]
         start = text.rfind(self._closing[0][0])
         if start >= 0 and any(tag.startswith(text[start:].lower()) for tag in self._closing):
-            text, self._held = text[:start], text[start:]
+            text, self._pending = text[:start], text[start:]
         self._pass_on(text)
         return ""
 
@@ -112,5 +112,7 @@ def split_at_lone_closing_tag(text: str, has_calls: bool) -> tuple[str, str] | N
         is_quoted = before.count("```") % 2 or before.rpartition("\n")[2].count("`") % 2
         has_sequel = starts_line or has_calls or after.strip()
         if (starts_line or ends_reasoning) and has_sequel and not is_quoted:
-            return (before, after.lstrip()) if parse_json(text) is None else None
+            if parse_json(text) is None:
+                return (before, after.lstrip())
+            return None
     return None

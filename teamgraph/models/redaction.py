@@ -10,7 +10,7 @@ SECRET_NAME = re.compile(r"key|token|secret|sig|code|pass|auth", re.IGNORECASE)
 
 _URL = re.compile(r"(?P<scheme>https?://)([^/\s]*@)?(?P<host>[\w.-]+|\[\S+?\])(?P<port>:\d+)?\S*")
 _URL_LOGGERS = ("httpx2", "mcp.client.streamable_http")
-_discreet_hosts: set[str | None] = set()
+_hosts_with_secrets: set[str | None] = set()
 
 
 def redact(text: str, secrets: Iterable[str], *, shortest: int = 6) -> str:
@@ -26,16 +26,20 @@ def redact(text: str, secrets: Iterable[str], *, shortest: int = 6) -> str:
 
 def keep_out_of_logs(url: str) -> None:
     """Cut this host's addresses short in our libraries' logs, where they would stand in full."""
-    _discreet_hosts.add(urlsplit(url).hostname)
+    _hosts_with_secrets.add(urlsplit(url).hostname)
     for name in _URL_LOGGERS:
         logging.getLogger(name).addFilter(_shorten_addresses)
 
 
 def _shorten_addresses(record: logging.LogRecord) -> bool:
     def shown(url: re.Match[str]) -> str:
-        discreet = url["host"].strip("[]").lower() in _discreet_hosts
-        return url.expand(r"\g<scheme>\g<host>\g<port>/...") if discreet else url[0]
+        has_secret = url["host"].strip("[]").lower() in _hosts_with_secrets
+        if has_secret:
+            return url.expand(r"\g<scheme>\g<host>\g<port>/...")
+        return url[0]
 
-    if (shortened := _URL.sub(shown, message := record.getMessage())) != message:
+    message = record.getMessage()
+    shortened = _URL.sub(shown, message)
+    if shortened != message:
         record.msg, record.args = shortened, ()
     return True

@@ -31,7 +31,7 @@ API_PREFIXES = {f"openai-{api}": api for api in APIS}
 def resolve_model(value: object) -> Model:
     """A model from a `Model`, `"provider:id"`, a LangChain chat model, or a model's `settings()`.
 
-    A list of those is a `Fallback`. Nothing is imported, read from the environment or contacted.
+    A list of those is a `Fallback`. No provider's library is imported, and nothing is contacted.
     """
     if isinstance(value, Model):
         return value
@@ -43,12 +43,14 @@ def resolve_model(value: object) -> Model:
         settings = dict(value)
         if settings.keys() == {"fallback"} and isinstance(settings["fallback"], list):
             return Fallback(*settings["fallback"])
-        if not isinstance(name := settings.pop("model", None), str):
+        name = settings.pop("model", None)
+        if not isinstance(name, str):
             raise DefinitionError('A model\'s settings must name it: {"model": "provider:id"}.')
         return _named(name, settings)
     if is_chat_model(value):
         return LangChainModel(value)
-    if is_chat_model(first := getattr(value, "runnable", None)):  # LangChain's `with_fallbacks`
+    first = getattr(value, "runnable", None)  # LangChain's `with_fallbacks`
+    if is_chat_model(first):
         return Fallback(first, *getattr(value, "fallbacks", ()))
     what = f"The class {value.__name__}" if isinstance(value, type) else type(value).__name__
     raise DefinitionError(
@@ -75,10 +77,10 @@ def _named(name: str, settings: Json) -> Model:
     if provider not in PROVIDERS:
         names = [*PROVIDERS, *API_PREFIXES, *INTEGRATIONS]
         near = difflib.get_close_matches(provider, names)
-        other = "" if near else f' If that is all its id, write "ollama:{name}" or the like.'
-        raise DefinitionError(
-            f"The model {name!r} has an unknown provider. {suggest(provider, names)}{other}"
-        )
+        problem = f"The model {name!r} has an unknown provider. {suggest(provider, names)}"
+        if not near:
+            problem += f' If that is all its id, write "ollama:{name}" or the like.'
+        raise DefinitionError(problem)
     api = settings.pop("api", None)
     if api is not None and str(api) not in APIS:
         raise DefinitionError(f"api cannot be {api!r}. {suggest(str(api), APIS)}")

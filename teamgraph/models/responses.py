@@ -6,7 +6,6 @@ from collections.abc import Iterator, Set
 from teamgraph.models.api import Api
 from teamgraph.models.base import Request
 from teamgraph.models.compatible import CompatibleModel
-from teamgraph.models.draft import Draft, DraftCall
 from teamgraph.models.failures import Failure
 from teamgraph.models.messages import (
     Attachment,
@@ -16,6 +15,7 @@ from teamgraph.models.messages import (
     schema_format,
 )
 from teamgraph.models.reader import Reader, as_text
+from teamgraph.models.reply_builder import CallBuilder, ReplyBuilder
 from teamgraph.state.values import Json
 
 FILE_KINDS = ("image", "pdf")
@@ -23,8 +23,8 @@ LEAST_OUTPUT_TOKENS = 16  # OpenAI refuses a lower cap
 
 
 class ResponsesReader(Reader):
-    def __init__(self, draft: Draft, *, bills: bool) -> None:
-        super().__init__(draft, bills=bills)
+    def __init__(self, builder: ReplyBuilder, *, trusts_cost: bool) -> None:
+        super().__init__(builder, trusts_cost=trusts_cost)
         self._items: list[Json] = []
         self._in_commentary = False
         self._streamed_commentary = False
@@ -39,12 +39,13 @@ class ResponsesReader(Reader):
             case "response.reasoning_summary_part.added":
                 self._start_paragraph()
             case "response.output_text.delta" if self._in_commentary:
-                self.draft.add_reasoning(as_text(event["delta"]))
+                self.builder.add_reasoning(as_text(event["delta"]))
             case "response.output_text.delta":
-                if text := as_text(event["delta"]):
-                    self.draft.add_text(text)
+                text = as_text(event["delta"])
+                if text:
+                    self.builder.add_text(text)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self.draft.add_reasoning(as_text(event["delta"]))
+                self.builder.add_reasoning(as_text(event["delta"]))
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -58,12 +59,13 @@ class ResponsesReader(Reader):
     def read_whole(self, body: Json) -> None:
         self.count(body.get("usage") or {}, "input_tokens", "output_tokens")
         self.check(body)
-        if (status := body.get("status") or "completed") not in ("completed", "incomplete"):
+        status = body.get("status") or "completed"
+        if status not in ("completed", "incomplete"):
             raise Failure(f"The response's status is {status!r}.", transient=True)
         items = body["output"] or self._items
         if any(map(_is_commentary, items)) and not self._streamed_commentary:
-            self.draft.start_over()  # the stream gave the phase too late
-        streamed_text, streamed_reasoning = self.draft.has_text, self.draft.has_reasoning
+            self.builder.start_over()  # the stream gave the phase too late
+        streamed_text, streamed_reasoning = self.builder.has_text, self.builder.has_reasoning
         for item in items:
             match item["type"]:
                 case "message" if _is_commentary(item):
@@ -74,14 +76,16 @@ class ResponsesReader(Reader):
                     self._read_reasoning(item, streamed_reasoning)
                 case "function_call":
                     id, name = as_text(item.get("call_id")), as_text(item["name"])
-                    self.draft.calls.append(DraftCall(id, name, [as_text(item.get("arguments"))]))
+                    self.builder.calls.append(
+                        CallBuilder(id, name, [as_text(item.get("arguments"))])
+                    )
         reason = (body.get("incomplete_details") or {}).get("reason")
-        self.draft.end(reason)
-        self.draft.truncated |= status == "incomplete"
+        self.builder.end(reason)
+        self.builder.truncated |= status == "incomplete"
 
     def _start_paragraph(self) -> None:
-        if self.draft.has_reasoning:
-            self.draft.add_reasoning("\n\n")
+        if self.builder.has_reasoning:
+            self.builder.add_reasoning("\n\n")
 
     def _read_commentary(self, item: Json, streamed: bool) -> None:
         """What a model says about its work on the way is shown with its reasoning."""
@@ -90,29 +94,30 @@ class ResponsesReader(Reader):
             return
         if not streamed:
             self._start_paragraph()
-            self.draft.add_reasoning(text)
+            self.builder.add_reasoning(text)
         kept = {"type": "message", "role": "assistant", "content": text, "phase": "commentary"}
-        self.draft.echo.setdefault("items", []).append(kept)
+        self.builder.echo.setdefault("items", []).append(kept)
 
     def _read_message(self, item: Json, streamed: bool) -> None:
         if item.get("phase"):
-            self.draft.echo["phase"] = item["phase"]
+            self.builder.echo["phase"] = item["phase"]
         for part in item.get("content") or ():
-            self.draft.refusal += part.get("refusal") or ""
-            if not streamed and (text := as_text(part.get("text"))):
-                self.draft.add_text(text)
+            self.builder.refusal += part.get("refusal") or ""
+            text = as_text(part.get("text"))
+            if text and not streamed:
+                self.builder.add_text(text)
 
     def _read_reasoning(self, item: Json, streamed: bool) -> None:
         if not streamed:
             parts = item.get("summary") or item.get("content") or ()
             for part in parts:
                 self._start_paragraph()
-                self.draft.add_reasoning(as_text(part["text"]))
+                self.builder.add_reasoning(as_text(part["text"]))
         if item.get("encrypted_content") or item.get("content"):  # else it names stored state
             kept = {
                 key: value for key, value in item.items() if key != "status" and value is not None
             }
-            self.draft.echo.setdefault("items", []).append(kept)
+            self.builder.echo.setdefault("items", []).append(kept)
 
 
 class ResponsesApi(Api):
@@ -125,7 +130,7 @@ class ResponsesApi(Api):
     )
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        kinds = set(self.model.provider.media if self.model.media is None else self.model.media)
+        kinds = set(self.model.media_kinds())
         return can_send(media_type, by_url, kinds.intersection(FILE_KINDS), FILE_KINDS)
 
     def body(self, request: Request, stream: bool, without: Set[str]) -> Json:
@@ -167,8 +172,10 @@ class ResponsesApi(Api):
         echo = self._echo_of(message, without)
         yield from map(_without_stored_id, echo.get("items", ()))
         if content:
-            phase = {"phase": echo["phase"]} if "phase" in echo else {}
-            yield {"type": "message", "role": role, "content": content} | phase
+            item = {"type": "message", "role": role, "content": content}
+            if "phase" in echo:
+                item["phase"] = echo["phase"]
+            yield item
         for call in message.get("tool_calls", ()):
             yield {"type": "function_call", "call_id": call["id"]} | call["function"]
 

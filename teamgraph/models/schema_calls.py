@@ -12,13 +12,9 @@ HOW_TO_REPLY = (
 )
 
 
-def held_to_schema(request: Request) -> Request:
+def with_tools_in_schema(request: Request) -> Request:
     """The request with no tools: they are in its prompt and schema, and past calls are text."""
-    messages = [
-        rewritten
-        for message in request.messages
-        for rewritten in _without_calls(message, bool(request.tools))
-    ]
+    messages = [_without_calls(message, bool(request.tools)) for message in request.messages]
     if not request.tools:
         return replace(request, messages=messages)
     tools = [tool["function"] for tool in request.tools]
@@ -30,19 +26,21 @@ def held_to_schema(request: Request) -> Request:
     return replace(request, messages=messages, tools=(), schema=schema)
 
 
-def _without_calls(message: Json, answers_in_json: bool) -> list[Json]:
+def _without_calls(message: Json, answers_in_json: bool) -> Json:
     if message["role"] == "tool":
-        return [{"role": "user", "content": f"Tool result: {message['content']}"}]
+        return {"role": "user", "content": f"Tool result: {message['content']}"}
     if message["role"] != "assistant":
-        return [message]
-    calls = [
-        to_json({"tool": call["name"], "arguments": parse_json(call["arguments"])})
-        for call in (made["function"] for made in message.get("tool_calls", ()))
-    ]
-    answer = (
-        to_json({"answer": message.get("content")}) if answers_in_json else message.get("content")
-    )
-    return [{"role": "assistant", "content": "\n".join(calls) or answer}]
+        return message
+    content = message.get("content")
+    if message.get("tool_calls"):
+        content = "\n".join(_call_as_text(call["function"]) for call in message["tool_calls"])
+    elif answers_in_json:
+        content = to_json({"answer": content})
+    return {"role": "assistant", "content": content}
+
+
+def _call_as_text(function: Json) -> str:
+    return to_json({"tool": function["name"], "arguments": parse_json(function["arguments"])})
 
 
 def _reply_schema(tools: list[Json]) -> Json:
@@ -56,7 +54,9 @@ def _reply_schema(tools: list[Json]) -> Json:
         definitions |= {prefix + name: inner for name, inner in arguments.pop("$defs", {}).items()}
         options.append(_object(tool={"const": tool["name"]}, arguments=arguments))
     options.append(_object(answer={"type": "string"}))
-    return {"anyOf": options} | ({"$defs": definitions} if definitions else {})
+    if definitions:
+        return {"anyOf": options, "$defs": definitions}
+    return {"anyOf": options}
 
 
 def _object(**fields: Json) -> Json:
@@ -75,11 +75,13 @@ def _read_so_far(text: str) -> Json:
         value: Any = from_json(text, allow_partial="trailing-strings")
     except ValueError:
         return {}
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 class SchemaReader:
-    """Turns a reply to `held_to_schema` into an answer or a call, and streams only the answer."""
+    """Reads a reply to `with_tools_in_schema` as an answer or a call. It streams only answers."""
 
     def __init__(self, listener: Listener | None) -> None:
         self._listener = listener
@@ -88,7 +90,8 @@ class SchemaReader:
 
     def text(self, piece: str) -> None:
         self._json += piece
-        if isinstance(answer := _read_so_far(self._json).get("answer"), str):
+        answer = _read_so_far(self._json).get("answer")
+        if isinstance(answer, str):
             self._show(answer)
 
     def reasoning(self, piece: str) -> None:
@@ -106,7 +109,8 @@ class SchemaReader:
         if fields.keys() & {"answer", "tool"}:
             answer = fields.get("answer")
             reply.text = "" if answer is None else to_text(answer)
-            if isinstance(name := fields.get("tool"), str):
+            name = fields.get("tool")
+            if isinstance(name, str):
                 arguments = fields.get("arguments", {})
                 whole = isinstance(arguments, dict) and parse_json(text) is not None
                 reply.calls = [ToolCall(name, arguments if whole else None)]

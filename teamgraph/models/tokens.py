@@ -10,8 +10,13 @@ BYTES_PER_TOKEN = 4
 
 def request_tokens(request: Request) -> int:
     """About how many tokens a request takes, files aside."""
-    said = [(message.get("content"), message.get("tool_calls")) for message in request.messages]
-    return _tokens([[part for pair in said for part in pair if part], list(request.tools)])
+    parts = []
+    for message in request.messages:
+        if message.get("content"):
+            parts.append(message["content"])
+        if message.get("tool_calls"):
+            parts.append(message["tool_calls"])
+    return _tokens([parts, list(request.tools)])
 
 
 def reply_tokens(reply: Reply) -> int:

@@ -180,7 +180,9 @@ def _any_of(schemas: list[Any]) -> Any:
     distinct = _distinct(schemas)
     if {} in distinct or True in distinct:
         return {}
-    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+    if len(distinct) == 1:
+        return distinct[0]
+    return {"anyOf": distinct}
 
 
 def _distinct(values: list[Any]) -> list[Any]:

@@ -1,6 +1,6 @@
 """Requests through the openai SDK, with one pool of connections for each event loop.
 
-Importing this module is slow, so `loading.TRANSPORT` does it on a thread.
+Importing this module is slow, so `lazy.TRANSPORT` does it on a thread.
 """
 
 import asyncio
@@ -82,9 +82,9 @@ class _Pool:
         self.http = http = _Http(verify=TLS)
         self.client = functools.lru_cache(CLIENTS_KEPT)(lambda endpoint: _Client(endpoint, http))
         self.pid = os.getpid()
-        self.life = self._live(asyncio.get_running_loop())
+        self.lifetime = self._open(asyncio.get_running_loop())
 
-    async def _live(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
+    async def _open(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
         # A loop has no hook for its shutdown, but it does close its open generators.
         try:
             yield
@@ -93,7 +93,7 @@ class _Pool:
             await self.http.aclose()
 
     async def close(self) -> None:
-        await self.life.aclose()
+        await self.lifetime.aclose()
 
 
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
@@ -101,12 +101,15 @@ _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
 async def _client_for(endpoint: Endpoint) -> _Client:
     loop = asyncio.get_running_loop()
-    if (pool := _pools.get(loop)) is None:
+    pool = _pools.get(loop)
+    if pool is None:
         pool = _pools[loop] = _Pool()
-        await anext(pool.life)
+        await anext(pool.lifetime)
         for other in list(_pools):
-            if other.is_closed() and (abandoned := _pools.pop(other, None)):
-                await abandoned.close()
+            if other.is_closed():
+                abandoned = _pools.pop(other, None)
+                if abandoned:
+                    await abandoned.close()
     await pace("requests", STARTS_AT_ONCE)
     return pool.client(endpoint)
 
@@ -119,8 +122,10 @@ def _close_pools() -> None:
                 continue
             if loop.is_running():
                 asyncio.run_coroutine_threadsafe(pool.close(), loop).result(timeout=1)
+            elif loop.is_closed():
+                asyncio.run(pool.close())
             else:
-                (asyncio.run if loop.is_closed() else loop.run_until_complete)(pool.close())
+                loop.run_until_complete(pool.close())
 
 
 async def post(endpoint: Endpoint, body: bytes, feed: Callable[[bytes], bool] | None) -> bytes:
@@ -167,5 +172,7 @@ def _broken_connection(endpoint: Endpoint, error: BaseException) -> ModelError:
         causes.append(causes[-1].__cause__)
     refused = any(isinstance(cause, ConnectionRefusedError) for cause in causes)
     reason = next(filter(None, map(str, reversed(causes))), type(error).__name__)
-    outcome = "was refused. Is the server running?" if refused else f"failed: {reason}"
+    outcome = f"failed: {reason}"
+    if refused:
+        outcome = "was refused. Is the server running?"
     return Failure(f"The connection to {public_url(endpoint.url)} {outcome}", transient=True)

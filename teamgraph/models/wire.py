@@ -9,16 +9,18 @@ from teamgraph.state.values import from_json
 def parse_json(data: bytes | str) -> Any:
     """JSON, or `None` if it is not. Half a character, as a cut token leaves, becomes U+FFFD."""
     try:
-        return from_json(data.decode(errors="replace") if isinstance(data, bytes) else data)
+        if isinstance(data, bytes):
+            data = data.decode(errors="replace")
+        return from_json(data)
     except ValueError:
         return None
 
 
-class EventStream:
+class SseParser:
     """Splits a stream into the data of its events, each of which must be on one line."""
 
     def __init__(self, on_data: Callable[[bytes], bool]) -> None:
-        self.strays: list[bytes] = []
+        self.other_lines: list[bytes] = []
         """Lines that belong to no event: a server may answer with plain JSON or a web page."""
         self._on_data = on_data
         self._partial: list[bytes] = []
@@ -32,11 +34,12 @@ class EventStream:
         self._partial = [lines.pop()]
         for line in lines:
             if line.startswith(b"data:"):
-                if (data := line[5:].strip()) and self._on_data(data):
+                data = line[5:].strip()
+                if data and self._on_data(data):
                     self._partial = []
                     return True
             elif line.strip() and not line.startswith((b":", b"event:", b"id:", b"retry:")):
-                self.strays.append(line)
+                self.other_lines.append(line)
         return False
 
     def close(self) -> None:

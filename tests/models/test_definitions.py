@@ -1,6 +1,7 @@
 """Naming, pricing, saving and rebuilding models."""
 
 import json
+from decimal import Decimal
 
 import pytest
 from support.model_requests import ask
@@ -50,6 +51,28 @@ from teamgraph.testing import ScriptedModel
 def test_nonsense_is_refused_with_a_way_to_mend_it(value, words):
     with pytest.raises(DefinitionError, match=words):
         resolve_model(value)
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "message"),
+    [
+        ("api_key", b"private", "api_key must be text, not bytes."),
+        ("headers", ["private"], "headers must be a dict, not list."),
+        ("echo_reasoning", 1, "echo_reasoning must be true or false, not int."),
+        ("max_retries", None, "max_retries must be a whole number of at least 0, not None."),
+        ("max_retries", 2.0, "max_retries must be a whole number of at least 0, not 2.0."),
+        ("max_tokens", True, "max_tokens must be a whole number of at least 1, not True."),
+        ("timeout", float("nan"), "timeout must be a number of at least 0.001, not nan."),
+        ("timeout", Decimal(5), "timeout must be a number of at least 0.001, not Decimal('5')."),
+        ("temperature", -1, "temperature must be a number of at least 0, not -1."),
+        ("temperature", "0", "temperature must be a number of at least 0, not '0'."),
+    ],
+)
+def test_a_bad_setting_is_named_and_a_secret_is_not_shown(setting, value, message):
+    with pytest.raises(DefinitionError) as caught:
+        OpenAIChat("m", **{setting: value})
+
+    assert str(caught.value) == message
 
 
 def test_local_comes_from_the_name_and_never_the_address():

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Set
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from teamgraph.errors import ModelError, RequestRefused
 from teamgraph.models.api import Api
 from teamgraph.models.base import Listener, Reply, Request
-from teamgraph.models.draft import Draft
 from teamgraph.models.failures import BadReply
-from teamgraph.models.loading import TRANSPORT
+from teamgraph.models.lazy import TRANSPORT
+from teamgraph.models.messages import without_echo
+from teamgraph.models.ollama import OllamaWindow
 from teamgraph.models.providers import Endpoint
+from teamgraph.models.reply_builder import ReplyBuilder
+from teamgraph.models.server_model import ServerModel
 from teamgraph.state.values import clip, to_bytes
-
-if TYPE_CHECKING:
-    from teamgraph.models.compatible import CompatibleModel
 
 # Parts of a request that we can do without, and how a server names each when it refuses it.
 OPTIONAL = {
@@ -44,14 +44,25 @@ TRY_AGAIN = "The server could not use your last reply. Reply again, and avoid th
 _refused: dict[tuple[str, str], frozenset[str]] = {}  # by address and model id
 
 
-def refused_parts(model: CompatibleModel) -> frozenset[str]:
+def refused_parts(model: ServerModel) -> frozenset[str]:
     """The optional parts, and the APIs, that this model's server is known to refuse."""
     return _refused.get((model.address(), model.id), frozenset())
 
 
-class Exchange:
-    def __init__(self, model: CompatibleModel, request: Request, listener: Listener | None) -> None:
-        self.drafts: list[Draft] = []
+class Attempts:
+    """One request, with what its earlier attempts have shown of the server."""
+
+    def __init__(
+        self,
+        model: ServerModel,
+        request: Request,
+        listener: Listener | None,
+        usable_apis: Callable[[Set[str]], list[Api]],
+        ollama: OllamaWindow | None,
+    ) -> None:
+        self._usable_apis = usable_apis
+        self._ollama = ollama
+        self.builders: list[ReplyBuilder] = []
         """One for each request that was sent, since a failed one may be charged for too."""
         self._model = model
         self._request = request
@@ -82,22 +93,22 @@ class Exchange:
                 return reply
 
     def _choose_api(self) -> Api:
-        usual, *others = self._model.usable_apis(self._without)
+        usual, *others = self._usable_apis(self._without)
         if others and not usual.accepts_files_of(self._request):
             return next((api for api in others if api.accepts_files_of(self._request)), usual)
         return usual
 
     def _parts_refused_by(self, error: ModelError, api: Api) -> set[str]:
-        said = str(error)
-        if not said.startswith(("HTTP 400", "HTTP 404", "HTTP 422")):
+        text = str(error)
+        if not text.startswith(("HTTP 400", "HTTP 404", "HTTP 422")):
             return set()
-        remaining = self._model.usable_apis(self._without | {api.name})
-        if api.wrong_api.search(said) and any(other.name != api.name for other in remaining):
+        remaining = self._usable_apis(self._without | {api.name})
+        if api.wrong_api.search(text) and any(other.name != api.name for other in remaining):
             return {api.name}
         parts = set()
-        if isinstance(error, RequestRefused) and UNSUPPORTED.search(said):
-            parts = {part for part, words in OPTIONAL.items() if words.search(said)}
-        if parts <= self._without and STALE_REASONING.search(said) and not self._request.plain:
+        if isinstance(error, RequestRefused) and UNSUPPORTED.search(text):
+            parts = {part for part, words in OPTIONAL.items() if words.search(text)}
+        if parts <= self._without and STALE_REASONING.search(text) and not self._request.plain:
             parts = {"earlier_reasoning"}
         return parts
 
@@ -118,35 +129,40 @@ class Exchange:
         if model.temperature is not None:
             body["temperature"] = model.temperature
         body |= model.extra_body or {}
-        ollama = model.ollama()
+        ollama = self._ollama
         verified = ollama is not None and await ollama.check_request(request)
 
-        draft = Draft(self._listener)
-        self.drafts.append(draft)
-        reader = api.reader(draft, bills=model.provider.name == "openrouter")
+        builder = ReplyBuilder(self._listener)
+        self.builders.append(builder)
+        reader = api.reader(builder, trusts_cost=model.provider.name == "openrouter")
         feed = reader.feed if self._listener else None
         transport = await TRANSPORT.get()
         try:
             reader.finish(await transport.post(endpoint, to_bytes(body), feed))
-            reply = draft.finish(request)
+            reply = builder.finish(request)
             if ollama:
                 await ollama.check_reply(request, reply, verified)
         except ModelError:
-            draft.withdraw()
+            builder.withdraw()
             raise
         if "earlier_reasoning" in self._without:
-            draft.echo["earlier_refused"] = True
-        if draft.echo and model.echo_reasoning:
-            reply.echo = {"by": [model.name, api.name]} | draft.echo
+            builder.echo["earlier_refused"] = True
+        if builder.echo and model.echo_reasoning:
+            reply.echo = {"by": [model.name, api.name]} | builder.echo
         return reply
 
 
 def _without_stale_reasoning(request: Request, all_is_stale: bool) -> Request:
     """Leave out reasoning that was refused. The reply that followed a refusal says so."""
     messages = request.messages
-    marked = [n for n, m in enumerate(messages) if (m.get("echo") or {}).get("earlier_refused")]
-    stale = len(messages) if all_is_stale else max(marked, default=0)
+    stale = 0
+    for index, message in enumerate(messages):
+        echo = message.get("echo") or {}
+        if echo.get("earlier_refused"):
+            stale = index
+    if all_is_stale:
+        stale = len(messages)
     if not stale:
         return request
-    bare = [{key: m[key] for key in m if key != "echo"} for m in messages[:stale]]
+    bare = [without_echo(message) for message in messages[:stale]]
     return replace(request, messages=[*bare, *messages[stale:]])

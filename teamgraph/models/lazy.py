@@ -38,7 +38,9 @@ class Lazy(Generic[T]):
         return self.value
 
     async def get(self) -> T:
-        return await asyncio.wrap_future(self.start()) if self.value is None else self.value
+        if self.value is None:
+            return await asyncio.wrap_future(self.start())
+        return self.value
 
 
 TRANSPORT = Lazy(lambda: importlib.import_module("teamgraph.models.transport"))

@@ -5,7 +5,7 @@ import difflib
 import re
 
 from teamgraph.errors import ModelError
-from teamgraph.models.loading import TRANSPORT
+from teamgraph.models.lazy import TRANSPORT
 from teamgraph.models.providers import Endpoint
 from teamgraph.models.wire import parse_json
 
@@ -25,12 +25,14 @@ async def other_models(endpoint: Endpoint, wanted: str) -> str:
         ids = [entry["id"].removeprefix("models/") for entry in newest_first]
     except (ModelError, TimeoutError, AttributeError, LookupError, TypeError):
         return ""
-    return name_some(ids, wanted)
+    return suggest_models(ids, wanted)
 
 
-def name_some(ids: list[str], wanted: str) -> str:
+def suggest_models(ids: list[str], wanted: str) -> str:
     """The nearest ids, which mend a slip, and then the first, which replace a retired model."""
     others = [id for id in ids if id != wanted and not NOT_FOR_CHAT.search(id)]
     nearest = difflib.get_close_matches(wanted, others, n=SHOWN // 2)
     shown = list(dict.fromkeys([*nearest, *others]))[:SHOWN]
-    return f"Its models include: {', '.join(shown)}." if shown else ""
+    if shown:
+        return f"Its models include: {', '.join(shown)}."
+    return ""

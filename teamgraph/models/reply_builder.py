@@ -1,11 +1,11 @@
-"""The one assembler of replies, whole or streamed, from any API."""
+"""Builds a reply from its parts, whole or streamed, from any API."""
 
 from dataclasses import dataclass, field
 
 from teamgraph.errors import ContextOverflow, ModelError, RequestRefused
 from teamgraph.models.base import Listener, Reply, Request, ToolCall
 from teamgraph.models.failures import Failure
-from teamgraph.models.finish_reasons import Ending, ending_of
+from teamgraph.models.finish_reasons import FinishKind, finish_kind_of
 from teamgraph.models.reasoning_tags import TagSplitter, split_at_lone_closing_tag
 from teamgraph.models.tokens import reply_tokens, request_tokens
 from teamgraph.models.wire import parse_json
@@ -14,7 +14,7 @@ from teamgraph.state.values import Json
 
 
 @dataclass(slots=True)
-class DraftCall:
+class CallBuilder:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -22,15 +22,19 @@ class DraftCall:
 
     def finish(self, *, cut_off: bool) -> ToolCall:
         text = "".join(self.arguments).strip()
-        value = {} if text in ("", "null") and not cut_off else parse_json(text)
-        return ToolCall(self.name, value if isinstance(value, dict) else None, self.id)
+        if text in ("", "null") and not cut_off:
+            return ToolCall(self.name, {}, self.id)
+        arguments = parse_json(text)
+        if not isinstance(arguments, dict):
+            arguments = None
+        return ToolCall(self.name, arguments, self.id)
 
 
-class Draft:
+class ReplyBuilder:
     """A reply as it arrives. What its text first says in reasoning tags becomes reasoning."""
 
     def __init__(self, listener: Listener | None) -> None:
-        self.calls: list[DraftCall] = []
+        self.calls: list[CallBuilder] = []
         self.echo: Json = {}
         self.usage: Usage | None = None
         self.cache_writes = 0
@@ -74,18 +78,18 @@ class Draft:
     def end(self, reason: object) -> None:
         """Take the server's finish reason. If it is a bad one, `finish` raises."""
         self.complete = True
-        match ending_of(reason):
-            case Ending.CUT:
+        match finish_kind_of(reason):
+            case FinishKind.CUT:
                 self.truncated = True
-            case Ending.OVERFLOW:
+            case FinishKind.OVERFLOW:
                 self._failure = ContextOverflow(f"The reply filled the context window ({reason}).")
-            case Ending.BLOCKED:
+            case FinishKind.BLOCKED:
                 problem = f"The provider's content filter stopped the reply ({reason})."
                 self._failure = RequestRefused(problem)
-            case Ending.BROKEN:
+            case FinishKind.BROKEN:
                 problem = f"The server broke the reply off ({reason})."
                 self._failure = Failure(problem, transient=True)
-            case Ending.UNKNOWN:
+            case FinishKind.UNKNOWN:
                 problem = f"The reply may not be whole: it ended for an unknown reason ({reason})."
                 self._failure = Failure(problem, transient=True)
 
@@ -102,9 +106,10 @@ class Draft:
 
     def finish(self, request: Request) -> Reply:
         """The reply, with an estimate for any figure that the server left out."""
-        self._settle_text()
-        last = self.calls[-1] if self.calls and self.truncated else None
-        calls = [call.finish(cut_off=call is last) for call in self.calls]
+        self._correct_text()
+        calls = [
+            call.finish(cut_off=self.truncated and call is self.calls[-1]) for call in self.calls
+        ]
         reply = Reply("".join(self._text), calls, "".join(self._reasoning).strip())
         reply.truncated = self.truncated
         reply.usage = usage = self.usage or reply.usage
@@ -118,7 +123,7 @@ class Draft:
             raise self._failure
         return reply
 
-    def _settle_text(self) -> None:
+    def _correct_text(self) -> None:
         """Correct what could only be told from the whole text."""
         self._tags.close()
         unclosed = self._tags.unclosed_answer()
