@@ -29,9 +29,9 @@ async def run_agent(request: Request) -> Response:
     state = given.state if isinstance(given.state, dict) else None
     if given.resume:
         thread = thread or await visitor.thread(given.thread_id, listed.name)
-        lookup = ThreadLookup(await thread.read())
+        reader = await thread.refresh()
         with as_field_error("resume"):
-            job = await thread.decide(_decisions(lookup.requirements(), given.resume), state=state)
+            job = await thread.decide(_decisions(reader.undecided, given.resume), state=state)
     else:
         task = _task(given, is_new=await _is_first_run(thread, given.run_id))
         with as_field_error("messages"):
@@ -39,13 +39,13 @@ async def run_agent(request: Request) -> Response:
                 listed, task, given.thread_id, run_id=given.run_id, state=state
             )
     thread = await visitor.thread(given.thread_id, listed.name)
-    frames = _frames(job, thread, Translator(given, ThreadLookup(thread.journal)))
+    frames = _frames(job, thread, Translator(given, ThreadLookup(thread.reader)))
     return event_stream(frames, on_close=lambda: visitor.site.runner.stop(job))
 
 
 async def _is_first_run(thread: Conversation | None, run_id: str) -> bool:
     """Also true for a retry of the request that began the thread, whose task must be the same."""
-    return thread is None or ThreadLookup(await thread.read()).first_run_id() == run_id
+    return thread is None or ThreadLookup(await thread.refresh()).first_run_id() == run_id
 
 
 async def _frames(
@@ -55,7 +55,7 @@ async def _frames(
     try:
         async for event in job.events():
             if event.type != "content":
-                await thread.read()
+                await thread.refresh()
             yield _encoded(translator.translate(event))
     except TeamGraphError as error:
         yield _encoded([ag.RunErrorEvent(message=str(error), code=type(error).__name__)])

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from teamgraph.checkpoints.journal import Journal
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.tree import Turn
+from teamgraph.views.thread_reader import ThreadReader
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,16 +20,13 @@ class Subagent:
 
 
 class ThreadLookup:
-    """Answers from a journal, which the caller keeps up to date."""
+    """Answers as of the reader's last `refresh`."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, reader: ThreadReader) -> None:
+        self._journal = reader.journal
 
     def first_run_id(self) -> str:
         return self._journal.thread.runs[0].id
-
-    def requirements(self) -> list[Requirement]:
-        return self._journal.thread.run.requirements
 
     def subagent(self, id: str) -> Subagent:
         turn = self._journal.thread.turns[id]
