@@ -7,8 +7,6 @@ from typing import NamedTuple
 from teamgraph.checkpoints import saver_sql as sql
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 
-TEAM_MARK = "teamgraph_team"
-"""The metadata key that a team's compiled graph puts in each of its checkpoints."""
 _DELETED_RUN = ""
 """The `run_id` of a checkpoint whose run was deleted, and which a later one still needs."""
 _COLUMNS = "thread_id, namespace, checkpoint_id, parent_id, run_id, data"
@@ -28,7 +26,8 @@ class _Summary:
     key: _Key
     parent: _Key | None
     run_id: str | None
-    belongs_to_team: bool = False
+    has_team_state: bool = False
+    """Whether its state names the team's thread of the same id, and a turn in it."""
     whole_channels: frozenset[str] = frozenset()
     """Those whose value is stored in it."""
     delta_channels: frozenset[str] = frozenset()
@@ -37,11 +36,25 @@ class _Summary:
 
 async def forget_team_statements(tx: Queries, thread_id: str) -> list[Statement]:
     """Delete a team's checkpoints under a thread's id. Any other graph's stay."""
+    summaries = await _summaries(tx, thread_id)
+    namespaces = _team_namespaces(summaries)
     statements: list[Statement] = []
-    for summary in await _summaries(tx, thread_id):
-        if summary.belongs_to_team:
+    for summary in summaries:
+        in_team_graph = any(_is_within(summary.key.namespace, outer) for outer in namespaces)
+        if in_team_graph or summary.has_team_state:
             statements += sql.forget_checkpoint(*summary.key)
     return statements
+
+
+def _team_namespaces(newest_first: list[_Summary]) -> list[str]:
+    """The latest checkpoint tells whose a namespace is, since the first holds only the input."""
+    latest = {summary.key.namespace: summary for summary in reversed(newest_first)}
+    return [namespace for namespace, summary in latest.items() if summary.has_team_state]
+
+
+def _is_within(namespace: str, outer: str) -> bool:
+    """Whether it is the namespace of a graph, or of one of that graph's subgraphs."""
+    return outer in ("", namespace) or namespace.startswith(f"{outer}|")
 
 
 async def delete_runs(db: Driver, run_ids: Iterable[str]) -> None:
@@ -112,13 +125,11 @@ def _summary(row: Row) -> _Summary:
     values = checkpoint["channel_values"]
     counters = metadata.get("counters_since_delta_snapshot") or {}
     written_deltas = counters.keys() & checkpoint["channel_versions"].keys()
-    # In format 1 a paused run left a checkpoint with no mark, which pointed into its journal.
-    is_a_pointer = values.get("thread") == thread_id and "turn" in values
     return _Summary(
         key,
         parent,
         run_id,
-        belongs_to_team=TEAM_MARK in metadata or is_a_pointer,
+        has_team_state=values.get("thread") == thread_id and "turn" in values,
         whole_channels=frozenset(values),
         delta_channels=frozenset(written_deltas - values.keys()),
     )

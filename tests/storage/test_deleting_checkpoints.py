@@ -14,7 +14,7 @@ from support.workers import solo
 
 from teamgraph import Checkpointer
 from teamgraph.checkpoints.connect import driver_for
-from teamgraph.checkpoints.saver_deletion import TEAM_MARK, delete_runs
+from teamgraph.checkpoints.saver_deletion import delete_runs
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -78,15 +78,43 @@ def test_a_corrupt_checkpoint_does_not_keep_a_thread_from_being_deleted(any_stor
     assert team.threads() == []
 
 
+class TeamLike(Plain):
+    thread: str
+    turn: str
+
+
+def team_like_graph(saver=None):
+    """It names its thread and turn as a team's graph does, and has a member that does not."""
+    graph = StateGraph(TeamLike).add_node("start", lambda _: {"thread": "t", "turn": "1"})
+    graph.add_node("member", graph_of(Plain, None)).add_edge("start", "member")
+    return graph.add_edge(START, "start").compile(saver)
+
+
 def test_the_teams_own_checkpoints_go_with_its_thread(any_store):
     team = solo(any_store, lambda _: "Done.")
     team.run("Go.", thread_id="t")
-    graph = graph_of(Plain, Checkpointer(any_store)).with_config(metadata={TEAM_MARK: team.name})
-    for value in range(20):  # more than a page of checkpoints
+    graph = team_like_graph(Checkpointer(any_store))
+    for value in range(10):  # more than a page of checkpoints
         graph.invoke({"value": value}, THREAD)
     assert checkpoint_rows(any_store)
     team.thread("t").delete()
     assert checkpoint_rows(any_store) == []
+
+
+def test_a_graph_around_the_team_keeps_only_its_own_checkpoints(any_store):
+    team = solo(any_store, lambda _: "Done.")
+    team.run("Go.", thread_id="t")
+    saver = Checkpointer(any_store)
+    outer = StateGraph(Plain).add_node("team", team_like_graph()).add_edge(START, "team")
+    outer.compile(saver).invoke({"value": 1}, THREAD)
+
+    def namespaces():
+        return {saved.config["configurable"]["checkpoint_ns"] for saved in saver.list(THREAD)}
+
+    assert len(namespaces()) == 3
+    team.thread("t").delete()
+    assert namespaces() == {""}
+    assert outer.compile(saver).get_state(THREAD).values == {"value": 1}
 
 
 @pytest.mark.parametrize("snapshot_frequency", [2, 3, 1000])
