@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
+import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -57,6 +59,9 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     unquoted: dict[Key, str] = field(default_factory=dict)
     """Each value that had no quotes, as it was typed."""
+
+    def value_at(self, key: Key) -> Any:
+        return functools.reduce(operator.getitem, key, self.data)
 
     def error(self, key: Key, problem: str) -> TeamFileError:
         return TeamFileError(problem, self.name, self.lines.get(key), key)

@@ -1,6 +1,6 @@
-"""Finding the key in a file that a constructor's error is about."""
+"""The key in a team file that a constructor's error is about."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from teamgraph.errors import DefinitionError
@@ -8,29 +8,34 @@ from teamgraph.library.document import Key
 from teamgraph.state.values import Json
 
 # Those that name other things come first: leaving out a tool also changes an error about a rule.
-_SUSPECTS = (
+_OPTIONS_TO_TRY = (
     *("handoffs", "rules", "stop", "limits", "store", "knowledge", "output_schema"),
     *("reasoning", "tools", "instructions", "lead"),
 )
 
 
-def key_at_fault(
+def key_of_error(
     build: Callable[..., Any], arguments: Json, data: Json, error: DefinitionError
 ) -> Key:
     """The option without which the error goes away, and in it the word that the error quotes."""
-    said = str(error)
-    suspects = (option for option in _SUSPECTS if option in arguments and option in data)
-    option = next((o for o in suspects if _error_without(o, build, arguments) != said), None)
-    if option:
-        words = list(_words(data[option], (option,)))
-    else:  # then it is about a name: its own, or a member's
-        words = [(w, key) for w, key in _words(data, ()) if key[-1] == "name" and len(key) <= 3]
-    complaint = said.partition("Did you mean")[0]
-    quoted = {word: key for word, key in words if repr(word) in complaint}
+    message = str(error)
+    for option in _OPTIONS_TO_TRY:
+        is_in_file = option in arguments and option in data
+        if is_in_file and _error_without(option, build, arguments) != message:
+            words = _words(data[option], (option,))
+            return _key_of_quoted(message, words, data["name"]) or (option,)
+    # Then it is about a name: its own, or a member's.
+    names = ((word, key) for word, key in _words(data, ()) if key[-1] == "name" and len(key) <= 3)
+    return _key_of_quoted(message, names, data["name"]) or ()
+
+
+def _key_of_quoted(message: str, words: Iterable[tuple[str, Key]], owner: str) -> Key | None:
+    """A message opens with the name of its owner, and quotes what is wrong last."""
+    problem = message.partition("Did you mean")[0]
+    quoted = {word: key for word, key in words if repr(word) in problem}
     if not quoted:
-        return (option,) if option else ()
-    # A message opens with whom it is about, and quotes what is wrong last.
-    return quoted[max(quoted, key=lambda word: (word != data["name"], complaint.rfind(repr(word))))]
+        return None
+    return quoted[max(quoted, key=lambda word: (word != owner, problem.rfind(repr(word))))]
 
 
 def _error_without(option: str, build: Callable[..., Any], arguments: Json) -> str:
@@ -50,5 +55,5 @@ def _words(value: Any, key: Key) -> Iterator[tuple[str, Key]]:
             yield name, (*key, name)
             yield from _words(item, (*key, name))
     elif isinstance(value, list):
-        for place, item in enumerate(value):
-            yield from _words(item, (*key, place))
+        for index, item in enumerate(value):
+            yield from _words(item, (*key, index))

@@ -13,16 +13,15 @@ import yaml
 
 from teamgraph.errors import InvalidInput
 from teamgraph.library.document import MAX_BYTES, TeamFileError, from_data, parse, scalar
-from teamgraph.library.loader import Loader
-from teamgraph.library.saver import Saver
-from teamgraph.library.schema import SCHEMA
+from teamgraph.library.loader import load
+from teamgraph.library.saver import team_data
 from teamgraph.library.trust import TrustNeeded
 from teamgraph.library.validation import check
+from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json
 from teamgraph.team import FilePath, Team
 
 __all__ = [
-    "SCHEMA",
     "TeamFileError",
     "TrustNeeded",
     "load_team",
@@ -46,6 +45,8 @@ def load_team(path: FilePath, *, trust: bool = False, **overrides: Any) -> Team:
         TrustNeeded: With all that the file asks for. None of it has been done.
     """
     file = Path(os.path.expanduser(path))
+    if is_store_file(file):
+        raise TeamFileError(f"It cannot be read: {REFUSAL}.", str(path))
     try:
         with file.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
@@ -63,14 +64,14 @@ def read_team(
     **overrides: Any,
 ) -> Team:
     """`load_team`, from a file's content. Errors call it `source`, and paths start at `folder`."""
-    return Loader(parse(text, source), Path(folder).resolve(), trust, overrides).load()
+    return load(parse(text, source), Path(folder).resolve(), trust, **overrides)
 
 
 def team_from_dict(
     data: Json, *, trust: bool = False, source: str = "", folder: FilePath = ".", **overrides: Any
 ) -> Team:
     """`read_team`, from plain JSON data."""
-    return Loader(from_data(data, source), Path(folder).resolve(), trust, overrides).load()
+    return load(from_data(data, source), Path(folder).resolve(), trust, **overrides)
 
 
 def team_to_dict(team: Team, *, folder: FilePath = ".") -> Json:
@@ -81,7 +82,7 @@ def team_to_dict(team: Team, *, folder: FilePath = ".") -> Json:
     """
     if not isinstance(team, Team):
         raise InvalidInput(f"Only a Team can be saved, not {team!r}.")
-    document = from_data(Saver(Path(folder).resolve()).definition(team), "")
+    document = from_data(team_data(team, Path(folder).resolve()), "")
     check(document)
     data: Json = document.data
     return data
@@ -104,20 +105,25 @@ def save_team(team: Team, path: FilePath) -> Path:
         text = team_to_yaml(team, folder=target.parent)
     else:
         raise InvalidInput(f"A team file's name ends in .yaml, .yml or .json, not {file.name!r}.")
-    parse(content := text.encode(), str(path))  # a file past the limits could not be read back
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    content = text.encode()
+    parse(content, str(path))  # a file past the limits could not be read back
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(content)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        _write_atomically(target, content)
     except OSError as error:
         raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from error
     return file
+
+
+def _write_atomically(target: Path, content: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        draft.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -29,12 +29,7 @@ def import_object(reference: str, folder: Path) -> Any:
     try:
         found: Any = _import_module(module_name, folder)
     except (Exception, SystemExit) as error:
-        problem = f"{module_name!r} cannot be imported: {type(error).__name__}: {error}."
-        if isinstance(error, ModuleNotFoundError) and error.name == module_name:
-            here = [file.stem for file in folder.glob("*.py")]
-            problem = f"There is no module {module_name!r}, installed or in {folder}."
-            problem += f" {suggest(module_name, here)}" if here else ""
-        raise DefinitionError(problem) from error
+        raise DefinitionError(_import_problem(module_name, folder, error)) from error
     for name in names.split("."):
         if not hasattr(found, name):
             public = [other for other in dir(found) if not other.startswith("_")]
@@ -44,11 +39,21 @@ def import_object(reference: str, folder: Path) -> Any:
     return found
 
 
+def _import_problem(module_name: str, folder: Path, error: BaseException) -> str:
+    if not (isinstance(error, ModuleNotFoundError) and error.name == module_name):
+        return f"{module_name!r} cannot be imported: {type(error).__name__}: {error}."
+    problem = f"There is no module {module_name!r}, installed or in {folder}."
+    modules_here = [file.stem for file in folder.glob("*.py")]
+    if modules_here:
+        problem += f" {suggest(module_name, modules_here)}"
+    return problem
+
+
 def _import_module(name: str, folder: Path) -> ModuleType:
     main = sys.modules["__main__"]
     if _file_of(main) == folder / f"{name}.py":  # importing the running script would run it again
         return main
-    with _importing, _looking_in(folder, name.partition(".")[0]):
+    with _importing, _looking_in(folder, _package_of(name)):
         return importlib.import_module(name)
 
 
@@ -57,10 +62,12 @@ def _looking_in(folder: Path, wanted: str) -> Iterator[None]:
     """Import from a folder, even if another folder's module of the same name is loaded."""
     importlib.invalidate_caches()
     own = _beside.setdefault(folder, {})
-    names = {wanted, *(name.partition(".")[0] for known in _beside.values() for name in known)}
-    taken = {name for name in names - sys.stdlib_module_names if _is_shadowed(name, folder)}
-    others = {n: sys.modules.pop(n) for n in list(sys.modules) if n.partition(".")[0] in taken}
-    sys.modules.update({n: module for n, module in own.items() if n.partition(".")[0] in taken})
+    packages = {wanted}
+    for modules in _beside.values():
+        packages.update(map(_package_of, modules))
+    shadowed = {name for name in packages - sys.stdlib_module_names if _is_shadowed(name, folder)}
+    others = {n: sys.modules.pop(n) for n in list(sys.modules) if _package_of(n) in shadowed}
+    sys.modules.update({n: module for n, module in own.items() if _package_of(n) in shadowed})
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
@@ -70,16 +77,28 @@ def _looking_in(folder: Path, wanted: str) -> Iterator[None]:
         if str(folder) not in sys.path:  # for imports that a tool makes when it is called
             sys.path.append(str(folder))
         for name in sys.modules.keys() - before:
-            file = _file_of(module := sys.modules[name])
-            top = folder / name.partition(".")[0]
-            if file and (file.with_suffix("") == top or file.is_relative_to(top)):
-                own[name] = module
+            if _is_in_package(sys.modules[name], folder / _package_of(name)):
+                own[name] = sys.modules[name]
         sys.modules.update(others)
 
 
+def _package_of(module_name: str) -> str:
+    return module_name.partition(".")[0]
+
+
+def _is_in_package(module: ModuleType, package: Path) -> bool:
+    file = _file_of(module)
+    return file is not None and (file.with_suffix("") == package or file.is_relative_to(package))
+
+
 def _is_shadowed(name: str, folder: Path) -> bool:
-    spec = PathFinder.find_spec(name, [str(folder)]) if name in sys.modules else None
-    return bool(spec and spec.origin and Path(spec.origin).resolve() != _file_of(sys.modules[name]))
+    """Whether the folder has a module of this name, and another one is loaded under it."""
+    if name not in sys.modules:
+        return False
+    spec = PathFinder.find_spec(name, [str(folder)])
+    if spec is None or not spec.origin:
+        return False
+    return Path(spec.origin).resolve() != _file_of(sys.modules[name])
 
 
 def _file_of(module: ModuleType) -> Path | None:
@@ -99,29 +118,47 @@ def imported_as(value: object) -> str | None:
 
 def reference_to(value: object) -> str | None:
     """A reference from which another process gets this object, if some module holds it."""
-    if known := imported_as(value):
+    known = imported_as(value)
+    if known:
         return known
     if inspect.ismethod(value):
         owner = reference_to(value.__self__)
         return owner and f"{owner}.{value.__name__}"
-    found = find_held(lambda held: held is value, getattr(value, "function", value))
+    found = find_variable(lambda other: other is value, getattr(value, "function", value))
     return found and found[0]
 
 
-def find_held(matches: Callable[[Any], bool], near: Any) -> tuple[str, Any] | None:
+def required_reference(value: object) -> str:
+    reference = reference_to(value)
+    if not reference:
+        raise no_reference_error(value)
+    return reference
+
+
+def no_reference_error(value: object) -> DefinitionError:
+    name = getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__)
+    return DefinitionError(
+        f"A file can only name code as `module:name`, and no module holds {name!r}. "
+        "Give it a name at the top level of a .py file."
+    )
+
+
+def find_variable(matches: Callable[[Any], bool], near: Any) -> tuple[str, Any] | None:
     """A module's variable that matches, with its value. Where `near` was defined comes first."""
-    near = inspect.unwrap(near) if inspect.isfunction(near) else near
+    if inspect.isfunction(near):
+        near = inspect.unwrap(near)
     home = getattr(near, "__globals__", None) or getattr(inspect.getmodule(near), "__dict__", {})
     loaded = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
     for variables in (home, *loaded):
-        names = [name for name, held in list(variables.items()) if matches(held)]
-        if names and (module := _module_name(variables)):
+        names = [name for name, value in list(variables.items()) if matches(value)]
+        if names and _module_name(variables):
             name = max(names, key=lambda name: name == getattr(near, "__name__", None))
-            return f"{module}:{name}", variables[name]
+            return f"{_module_name(variables)}:{name}", variables[name]
     with contextlib.suppress(AttributeError, KeyError, ValueError):  # it may be inside a class
         outer, inner = near.__qualname__.split(".", 1)
-        if matches(held := operator.attrgetter(inner)(home[outer])) and _module_name(home):
-            return f"{_module_name(home)}:{outer}.{inner}", held
+        value = operator.attrgetter(inner)(home[outer])
+        if matches(value) and _module_name(home):
+            return f"{_module_name(home)}:{outer}.{inner}", value
     return None
 
 

@@ -86,3 +86,8 @@ class MadeTeams:
             version or 0,
         )
         return self.build(*rows[0]) if rows else None
+
+    async def delete(self, name: str) -> None:
+        """Delete every version of a team, from the disk too."""
+        await self.store.db.rows("delete from web_teams where name = ?", name)
+        await self.store.db.purge()

@@ -87,6 +87,7 @@ class ThreadOptions:
     @staticmethod
     async def forget(db: Driver, row: ThreadRow) -> None:
         await db.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
+        await db.purge()
 
 
 async def team_for_thread(team: Team, thread_id: str, made: MadeTeams) -> Team:

@@ -43,10 +43,10 @@ def model_asks(model: Model) -> list[str]:
     return asks
 
 
-def tool_asks(entry: Json) -> list[str]:
+def tool_asks(options: Json) -> list[str]:
     """The changes to a tool that could get it past a rule. Only tightening it is free."""
-    changes = entry.keys() - {"tool", "timeout"}
-    if entry.get("approval"):
+    changes = options.keys() - {"timeout"}
+    if options.get("approval"):
         changes.remove("approval")
     return [f"change a tool's {', '.join(sorted(changes))}"] if changes else []
 

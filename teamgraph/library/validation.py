@@ -1,102 +1,138 @@
-"""Holding a document to the schema, and putting what is wrong into plain words."""
+"""Validating a document as a team file, and putting pydantic's errors into plain words."""
 
 import difflib
-import functools
-import operator
-from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from teamgraph.errors import suggest
 from teamgraph.library.document import Document, Key, TeamFileError
-from teamgraph.library.schema import SCHEMA
+from teamgraph.library.file_models import AgentEntry, TeamEntry
+from teamgraph.library.file_types import FORM_TAG, Entry
 
-_VALIDATOR = Draft202012Validator(SCHEMA)
-_TEAM_KEYS = SCHEMA["$defs"]["team"]["properties"].keys()
 _FLAGS = {"yes": True, "on": True, "no": False, "off": False}
 _SECRETS = {"api_key", "password", "headers"}
-_KINDS = {
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "true or false",
-    "array": "a list",
-    "object": "a mapping of keys to values",
-    "null": "null",
+_EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "a mapping of keys to values",
+    "model_type": "a mapping of keys to values",
+    "string_pattern_mismatch": "text of another form",
 }
+_Models = dict[int, type[Entry]]
+"""By the id of each value that should be a mapping, the model that it was checked against."""
 
 
-def check(document: Document) -> None:
-    """Raise for the first value in the file that does not fit."""
-    errors = [
-        error for error in _VALIDATOR.iter_errors(document.data) if not _mend(document, error)
-    ]
+def check(document: Document) -> TeamEntry:
+    """The document's team. Raises for the first value in the file that does not fit.
+
+    A value without quotes is changed, in the document too, to the kind that its key wants.
+    """
+    while True:
+        models: _Models = {}
+        try:
+            return TeamEntry.model_validate(document.data, context=models)
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        remaining = [error for error in errors if not _reread_unquoted(document, error)]
+        if len(remaining) == len(errors):
+            raise _first_problem(document, errors, models)
+
+
+def _reread_unquoted(document: Document, error: ErrorDetails) -> bool:
+    """Read `007` as text, or `yes` as true, if that is wanted. Returns whether it changed."""
+    key = _key_of(error)
+    written = document.unquoted.get(key)
+    if not (key and written) or error["input"] is None:
+        return False
+    if error["type"] == "string_type":
+        document.value_at(key[:-1])[key[-1]] = written
+        return True
+    if error["type"] == "bool_type" and written.lower() in _FLAGS:
+        document.value_at(key[:-1])[key[-1]] = _FLAGS[written.lower()]
+        return True
+    return False
+
+
+def _key_of(error: ErrorDetails) -> Key:
+    if error["type"] == "extra_forbidden":  # the last part is the file's, and may be any text
+        return (*_without_forms(error["loc"][:-1]), error["loc"][-1])
+    return _without_forms(error["loc"])
+
+
+def _without_forms(location: Key) -> Key:
+    return tuple(part for part in location if not str(part).startswith(FORM_TAG))
+
+
+def _first_problem(
+    document: Document, errors: list[ErrorDetails], models: _Models
+) -> TeamFileError:
     # A misspelt key also makes a needed one seem missing, and is the better thing to report.
-    errors = [error for error in errors if error.validator != "required"] or errors
-    if problems := [_worded(document, error) for error in errors]:
-        raise min(problems, key=lambda problem: problem.line or 0)
+    errors = [error for error in errors if error["type"] != "missing"] or errors
+
+    def line_of(error: ErrorDetails) -> int:
+        key = _key_of(error)
+        return document.lines.get(key) or document.lines.get(key[:-1], 0)
+
+    first = min(errors, key=line_of)
+    key = _key_of(first)
+    if first["type"] == "missing":
+        return document.error(key[:-1], f"`{key[-1]}` is missing.")
+    if first["type"] == "extra_forbidden":
+        model = models[id(document.value_at(key[:-1]))]
+        return document.error(key, _unknown_key(str(key[-1]), first["input"], model))
+    return document.error(key, _wrong_value(first))
 
 
-def _mend(document: Document, error: ValidationError) -> bool:
-    """Read a value that has no quotes by what is wanted: `007` as text, or `yes` as true."""
-    key = tuple(error.absolute_path)
-    typed = document.unquoted.get(key)
-    if error.validator != "type" or not (key and typed):
-        return False
-    holder = functools.reduce(operator.getitem, key[:-1], document.data)
-    if "string" in _types(error) and error.instance is not None:
-        holder[key[-1]] = typed
-    elif "boolean" in _types(error) and typed.lower() in _FLAGS:
-        holder[key[-1]] = _FLAGS[typed.lower()]
-    else:
-        return False
-    return True
-
-
-def _types(error: Any) -> list[str]:
-    wanted = error.validator_value
-    return [wanted] if isinstance(wanted, str) else wanted
-
-
-def _worded(document: Document, error: Any) -> TeamFileError:
-    key: Key = tuple(error.absolute_path)
-    value, wanted = error.instance, error.validator_value
-    match error.validator:
-        case "additionalProperties":
-            known = error.schema["properties"].keys() - {"$schema"}
-            name = next(name for name in value if name not in error.schema["properties"])
-            return document.error((*key, name), _unknown_key(name, value[name], known))
-        case "required":
-            problem = f"`{next(name for name in wanted if name not in value)}` is missing."
-        case "enum":
-            problem = f"It cannot be {_shown(value)}. {suggest(str(value)[:100].lower(), wanted)}"
-        case "type" | "pattern":
-            kind = error.schema.get("title") or " or ".join(_KINDS[t] for t in _types(error))
-            problem = f"It must be {kind}, not {_shown(value)}."
-            if wanted == "string" and isinstance(value, dict):
-                problem += " Put quotes around text that has `: ` or starts with `{`."
-            if "name" in error.schema.get("required", ()):
-                problem += " Start it with `name:`."
-        case "minProperties" | "maxProperties":
+def _wrong_value(error: ErrorDetails) -> str:
+    value, details = error["input"], error.get("ctx", {})
+    match error["type"]:
+        case kind if kind in _EXPECTED:
+            return _wrong_kind(error)
+        case "choice":
+            nearest = suggest(str(value)[:100].lower(), details["choices"].split())
+            return f"It cannot be {_shown(value)}. {nearest}"
+        case "one_key":
             problem = f"It must have one key, not {len(value)}."
-            problem += " Join conditions with `any` or `all`." if "stop" in key else ""
-        case "minItems" | "minLength":
-            problem = "It cannot be empty."
-        case _:
-            problem = f"{error.message:.200}."
-    return document.error(key, problem)
+            if "stop" in error["loc"]:
+                problem += " Join conditions with `any` or `all`."
+            return problem
+        case "too_short" | "string_too_short":
+            return "It cannot be empty."
+        case "greater_than_equal":
+            return f"{value} is less than the minimum of {details['ge']:.0f}."
+        case "greater_than":
+            return f"{value} is less than or equal to the minimum of {details['gt']:.0f}."
+        case "less_than_equal":
+            return f"{value} is greater than the maximum of {details['le']:.0f}."
+    return f"{error['msg']}."
 
 
-def _unknown_key(name: str, value: object, known: set[str]) -> str:
+def _wrong_kind(error: ErrorDetails) -> str:
+    value, details = error["input"], error.get("ctx", {})
+    expected = details.get("expected", _EXPECTED[error["type"]])
+    problem = f"It must be {expected}, not {_shown(value)}."
+    if error["type"] == "string_type" and isinstance(value, dict):
+        problem += " Put quotes around text that has `: ` or starts with `{`."
+    if details.get("class_name") in (AgentEntry.__name__, TeamEntry.__name__):
+        problem += " Start it with `name:`."
+    return problem
+
+
+def _unknown_key(name: str, value: object, model: type[Entry]) -> str:
     if name in _SECRETS:
         return (
             "A team file holds no secrets. Keep them in environment variables; a model can name "
             "its own with `api_key_env`."
         )
-    if "output_schema" in known and name in _TEAM_KEYS:
-        return f"Only a team takes `{name}`, and this has no `members`."
-    if "output_schema" in known:  # it may be a team whose `members` is misspelt
-        known = known | {"members"}
+    known = model.known_keys() - {"$schema"}
+    if model is AgentEntry:
+        if name in TeamEntry.known_keys():
+            return f"Only a team takes `{name}`, and this has no `members`."
+        known.add("members")  # it may be a team whose `members` is misspelt
     word = name[:100].lower()
     problem = f"There is no key {_shown(name)}. {suggest(word, known)}"
     if name != name.lstrip():
@@ -107,6 +143,10 @@ def _unknown_key(name: str, value: object, known: set[str]) -> str:
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    return "empty" if value is None else f"{value!r:.80}"
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if value is None:
+        return "empty"
+    return f"{value!r:.80}"

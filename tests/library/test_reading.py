@@ -1,4 +1,4 @@
-import dataclasses
+import copy
 import inspect
 import json
 import random
@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from teamgraph import Agent, DefinitionError, History, Limits, Rules, Tasks, Team, load_team
-from teamgraph.library.files import SCHEMA, TeamFileError, read_team, team_from_dict, team_to_dict
-from teamgraph.library.schema import schema_text
+from teamgraph import Agent, DefinitionError, History, Hooks, Limits, Rules, Tasks, Team, load_team
+from teamgraph.library.document import from_data
+from teamgraph.library.files import TeamFileError, read_team, team_from_dict, team_to_dict
+from teamgraph.library.schema import schema_text, team_schema
+from teamgraph.library.validation import check
 from teamgraph.models.compatible import CompatibleModel
+from teamgraph.models.prices import Price
 from teamgraph.testing import ScriptedModel, call
 
 SUPPORT = """\
@@ -95,6 +98,32 @@ def test_a_value_without_quotes_is_read_by_what_its_key_wants():
     assert team.members[0].output_schema == {"enum": ["yes", "no"]}
 
 
+def test_a_toolkits_options_are_read_by_what_they_want_too():
+    tools = "[{files: {read_only: yes}}, {mcp: {server: [serve, 1.10], env: {PORT: 8080}}}]"
+    team = read_team(
+        f"{{name: t, mode: swarm, members: [{{name: a, tools: {tools}}}]}}", trust=True
+    )
+    files, mcp = team.members[0].given["tools"]
+    assert files.read_only is True
+    assert (list(mcp.server), mcp.env) == (["serve", "1.10"], {"PORT": "8080"})
+
+
+def test_a_price_can_say_what_writing_to_a_cache_costs():
+    price = {"input": 1, "output": 2, "cached": 0.1, "cache_write": 1.5}
+    data = {"name": "t", "model": {"model": "openai:x", "price": price}, "members": [{"name": "a"}]}
+    team = team_from_dict(data)
+    assert team.model.price == Price(1, 2, 0.1, 1.5)
+    assert team_to_dict(team)["model"]["price"] == price
+
+
+@pytest.mark.parametrize("ending", ["", "-wal", "-shm"])
+def test_the_files_of_an_open_store_are_not_opened(folder, ending):
+    team = read_team(PLAIN, model=ScriptedModel(["Hello."]), store=folder / "t.db")
+    team.run("Hi")
+    with pytest.raises(TeamFileError, match="SQLite database that is in use"):
+        load_team(folder / f"t.db{ending}")
+
+
 def test_aliases_and_merges_share_settings():
     team = read_team(
         "name: t\nmode: pipeline\nmembers:\n- &a {name: a, role: &r Reads, tools: [read_file]}\n"
@@ -123,6 +152,10 @@ def test_aliases_and_merges_share_settings():
         ("handoffs:\n  biling: [writer]", 9, "handoffs.biling", "Did you mean 'billing'"),
         ("stop:\n  any:\n  - on_member: writr", 10, "stop.any[0].on_member", "mean 'writer'"),
         ("stop: {on_text: a, after_messages: 2}", 8, "stop", "`any` or `all`"),
+        ("limits: {parallel: 0}", 8, "limits.parallel", "less than the minimum of 1"),
+        ("stop: {any: []}", 8, "stop.any", "cannot be empty"),
+        ("tools: {fetch_page: {timeout: 601}}", 8, "tools.fetch_page.timeout", "maximum of 600"),
+        ("    tools: [{mcp: {}}]", 8, "members[1].tools[0].mcp", "`server` is missing"),
         ("name: again", 8, "name", "already on line 1"),
         ("    tools: [fetchpage]", 8, "members[1].tools[0]", "Did you mean 'fetch_page'"),
         ("    tools: [{files: {foldr: a}}]", 8, "members[1].tools[0].files.foldr", "'folder'"),
@@ -244,19 +277,64 @@ def test_the_published_schema_is_current():
     published = Path(__file__).parents[2] / "docs" / "team.schema.json"
     advice = "Run: python -m teamgraph.library.schema > docs/team.schema.json"
     assert published.read_text() == schema_text(), advice
-    Draft202012Validator.check_schema(SCHEMA)
+    Draft202012Validator.check_schema(team_schema())
+
+
+def test_the_published_schema_accepts_just_what_the_models_do():
+    def places(value):
+        keys = value if isinstance(value, dict) else range(len(value))
+        for key in keys:
+            yield value, key
+            if isinstance(value[key], dict | list):
+                yield from places(value[key])
+
+    def fits_the_models(data):
+        try:
+            check(from_data(data, ""))
+        except TeamFileError:
+            return False
+        return True
+
+    agent = {
+        "name": "a",
+        "model": [{"model": "ollama:x", "price": [1, 2], "media": ["image"]}],
+        "tools": [{"tool": "fetch_page", "timeout": 3}, {"mcp": {"server": ["a"], "env": {}}}],
+        "rules": {"ask": [{"tool": "x"}], "approval_timeout": 5},
+        "hooks": {"pre": "shop:tidy"},
+    }
+    team = {
+        "name": "t",
+        "mode": {"name": "tasks", "max_iterations": 2},
+        "limits": {"steps": 1, "per": "run"},
+        "stop": {"any": [{"on_text": "END"}]},
+        "members": [agent, {"name": "b", "members": {"import": "shop:staff"}}],
+    }
+    values = [None, True, -1, 0, 1.5, "", "a", "a:b", "files", [], ["a"], {}, {"import": "a:b"}]
+    schema, chance, verdicts = Draft202012Validator(team_schema()), random.Random(5), []
+    for _ in range(300):
+        data = copy.deepcopy(team)
+        holder, key = chance.choice(list(places(data)))
+        holder[key] = chance.choice(values)
+        verdicts.append(fits_the_models(data))
+        assert schema.is_valid(data) == verdicts[-1], data
+    assert 30 < sum(verdicts) < 270
 
 
 def test_the_keys_are_the_constructors_own():
     def keys(kind):
         return set(inspect.signature(kind).parameters)
 
-    team = SCHEMA["$defs"]["team"]["properties"]
-    assert team.keys() - {"$schema"} == keys(Team)
-    assert SCHEMA["$defs"]["agent"]["properties"].keys() == keys(Agent)
-    for option, kind in {"limits": Limits, "rules": Rules, "history": History}.items():
-        assert team[option]["else"]["properties"].keys() == keys(kind)
-    for field in dataclasses.fields(Tasks):
-        assert f'"{field.name}"' in json.dumps(team["mode"])
-    for setting in keys(CompatibleModel) - {"id", "provider", "api_key", "headers"}:
-        assert f'"{setting}"' in json.dumps(SCHEMA["$defs"]["model"])
+    def keys_of(entry):
+        return team_schema()["$defs"][entry]["properties"].keys()
+
+    assert keys_of("TeamEntry") - {"$schema"} == keys(Team)
+    assert keys_of("AgentEntry") == keys(Agent)
+    for kind in (Limits, Rules, History, Hooks, Price):
+        assert keys_of(f"{kind.__name__}Entry") == keys(kind)
+    assert keys_of("BuiltInModeEntry") - {"name"} == keys(Tasks)
+    assert keys_of("ModelSettings") >= keys(CompatibleModel) - {
+        "id",
+        "provider",
+        "api_key",
+        "headers",
+    }

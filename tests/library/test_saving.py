@@ -24,6 +24,7 @@ from teamgraph import (
 )
 from teamgraph.library.files import team_to_dict
 from teamgraph.models import OpenAIChat, OpenAIResponses
+from teamgraph.spec.rules import approval_wait
 from teamgraph.testing import ScriptedModel
 from teamgraph.tools import Files, Mailbox, MCPTools, WebSearch, fetch_page
 
@@ -110,6 +111,15 @@ def test_a_guard_that_was_added_to_a_tool_is_saved(shop, folder):
 def test_a_rule_about_a_guests_tool_is_saved(shop):
     team = load_team(save_team(solo().replace(rules=Rules(never=[shop.refund])), "t.yaml"))
     assert team.rules.forbids(shop.refund)
+
+
+@pytest.mark.parametrize(
+    ("outer", "minutes"), [(Rules(), 120), (Rules(approval_timeout=timedelta(minutes=30)), 30)]
+)
+def test_a_timeout_of_30_minutes_is_saved_only_if_it_was_given(outer, minutes):
+    team = solo(rules=Rules(approval_timeout=timedelta(hours=2))).replace(rules=outer)
+    loaded = load_team(save_team(team, "t.yaml"))
+    assert approval_wait([loaded.rules, loaded.members[0].rules]) == timedelta(minutes=minutes)
 
 
 def test_a_saved_file_holds_no_secrets():
