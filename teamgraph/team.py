@@ -206,7 +206,7 @@ class Team(TeamSpec):
         self, task: Task, *, show_members: bool = False, **options: Unpack[RunOptions]
     ) -> RunResult:
         """`print_response`, for async code."""
-        from teamgraph.views.printing import show
+        from teamgraph.views.run_printer import show
 
         return await show(self.astream(task, events="all", **options), show_members=show_members)
 

@@ -7,27 +7,33 @@ import logging
 import click
 
 from teamgraph.cli.commands import (
-    debugging,
-    deciding,
+    debug,
+    decisions,
     demo,
-    keeping,
-    looking,
-    making,
     memory,
     routines,
-    running,
-    serving,
+    services,
+    storage,
+    tasks,
+    teams,
+    threads,
 )
 from teamgraph.cli.group import App
 from teamgraph.cli.options import epilog
 
 _SECTIONS = {
-    "Start": [demo.demo, making.list_templates, making.new, making.check, making.draw],
-    "Run": [running.run, running.chat],
-    "Decide": [deciding.approve, deciding.reject, deciding.answer, deciding.go_on, deciding.cancel],
-    "Inspect": [looking.threads, looking.show, looking.diff, debugging.replay, debugging.fork],
-    "Keep": [keeping.export, keeping.import_thread, keeping.delete, keeping.prune, memory.memory],
-    "Deploy": [serving.serve, serving.worker, routines.routines, serving.copy],
+    "Start": [demo.demo, teams.list_templates, teams.new, teams.check, teams.draw],
+    "Run": [tasks.run, tasks.chat],
+    "Decide": [
+        decisions.approve,
+        decisions.reject,
+        decisions.answer,
+        decisions.continue_thread,
+        decisions.cancel,
+    ],
+    "Inspect": [threads.threads, threads.show, threads.diff, debug.replay, debug.fork],
+    "Keep": [storage.export, storage.import_thread, storage.delete, storage.prune, memory.memory],
+    "Deploy": [services.serve, services.worker, routines.routines, services.copy],
 }
 
 _HELP = """Teams of AI agents, compiled to LangGraph state graphs.

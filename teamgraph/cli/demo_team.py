@@ -16,7 +16,9 @@ def look_up_order(order: str) -> str:
     Args:
         order: The order's number.
     """
-    return "Order 17: a kettle, $49, delivered 3 days ago." if "17" in order else "No such order."
+    if "17" not in order:
+        return "No such order."
+    return "Order 17: a kettle, $49, delivered 3 days ago."
 
 
 def read_policy() -> str:
@@ -64,8 +66,10 @@ async def _reply(request: Request) -> Line:
         elif message["role"] == "tool":
             results.append(message["content"])
     last = results[-1] if results else ""
-    refunded = last[last.index("Refunded $") :] if "Refunded $" in last else ""
-    outcome = f"**{refunded}** You can keep the kettle." if refunded else "**No refund was made.**"
+    refunded, outcome = "", "**No refund was made.**"
+    if "Refunded $" in last:
+        refunded = last[last.index("Refunded $") :]
+        outcome = f"**{refunded}** You can keep the kettle."
     script: dict[str, list[Line]] = {
         "lead": [
             call("delegate", member="research", task="Is order 17 due a refund? It came damaged."),

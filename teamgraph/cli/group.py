@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from teamgraph import errors
-from teamgraph.cli.output import complain, explained, note
+from teamgraph.cli.output import explained, note, print_error
 
 COMPLETED, FAILED, WRONG_USE, PAUSED, STOPPED = range(5)
 EXIT_CODES = {"completed": COMPLETED, "paused": PAUSED, "stopped": STOPPED, "cancelled": STOPPED}
@@ -49,7 +49,7 @@ class App(click.Group):
             if os.environ.get("TEAMGRAPH_DEBUG"):
                 raise
             if isinstance(error, errors.TeamGraphError | OSError):
-                complain(error)
+                print_error(error)
             else:  # a traceback would print a model's text as it is
                 note(f"Error: {explained(error)}\nTEAMGRAPH_DEBUG=1 shows the traceback.", fg="red")
             ctx.exit(WRONG_USE if isinstance(error, _MISTAKES) else FAILED)

@@ -36,14 +36,21 @@ class Options:
     @property
     def can_ask(self) -> bool:
         """Whether a person is there to see a question and answer it."""
-        return not self.no_input and sys.stdin.isatty() and sys.stderr.isatty()
+        if self.no_input or sys.stdin is None:
+            return False
+        return sys.stdin.isatty() and sys.stderr.isatty()
 
     @property
-    def loading_words(self) -> list[str]:
+    def load_arguments(self) -> list[str]:
         """What another command needs to be told, to load the team as this one did."""
-        valued = {"--model": self.model, "--base-url": self.base_url}
-        words = [word for name, value in valued.items() if value for word in (name, value)]
-        return [*words, "--trust"] if self.trust else words
+        arguments = []
+        if self.model:
+            arguments += ["--model", self.model]
+        if self.base_url:
+            arguments += ["--base-url", self.base_url]
+        if self.trust:
+            arguments.append("--trust")
+        return arguments
 
     @property
     def decider(self) -> str | None:
@@ -63,10 +70,11 @@ def command(
         for option in reversed(shared):
             option(function)
         vars(function).setdefault("__click_params__", []).extend(own)  # listed first, in help
-        make = group.command if group else click.command
-        return make(name, epilog=epilog(examples))(
-            click.make_pass_decorator(Options, True)(function)
-        )
+        with_options = click.make_pass_decorator(Options, ensure=True)(function)
+        made = click.command(name, epilog=epilog(examples))(with_options)
+        if group:
+            group.add_command(made)
+        return made
 
     return decorate
 
@@ -74,15 +82,16 @@ def command(
 def epilog(examples: str) -> str:
     """Examples, one a line, as the end of a help page."""
     lines = [f"  teamgraph {line.strip()}" for line in examples.strip().splitlines()]
-    return "\n".join(["\b", "Examples:" if lines[1:] else "Example:", *lines])
+    heading = "Examples:" if len(lines) > 1 else "Example:"
+    return "\n".join(["\b", heading, *lines])
 
 
-def _keep(ctx: click.Context, parameter: click.Parameter, value: Any) -> None:
+def _store_in_options(ctx: click.Context, parameter: click.Parameter, value: Any) -> None:
     setattr(ctx.ensure_object(Options), str(parameter.name), value)
 
 
 def _shared(name: str, help: str, **settings: Any) -> Decorator:
-    return click.option(name, help=help, expose_value=False, callback=_keep, **settings)
+    return click.option(name, help=help, expose_value=False, callback=_store_in_options, **settings)
 
 
 STORE = _shared(
@@ -110,10 +119,10 @@ SHOW_MEMBERS = _shared("--show-members", "Show each member's answer too.", is_fl
 NO_INPUT = _shared("--no-input", "Never ask: leave a paused thread paused.", is_flag=True)
 SUBMIT = _shared("--submit", "Leave the work to `teamgraph worker`.", is_flag=True)
 
-LOADING = (TRUST, MODEL, BASE_URL)
-FINDING = (STORE, TEAM, TRUST)
-WORKING = (SHOW_MEMBERS, NO_INPUT, SUBMIT, BY, JSON)
-GOING_ON = (STORE, TEAM, *LOADING, *WORKING)
+LOAD_OPTIONS = (TRUST, MODEL, BASE_URL)
+FIND_OPTIONS = (STORE, TEAM, TRUST)
+RUN_OPTIONS = (SHOW_MEMBERS, NO_INPUT, SUBMIT, BY, JSON)
+RESUME_OPTIONS = (STORE, TEAM, *LOAD_OPTIONS, *RUN_OPTIONS)
 
 
 def read_json(text: str, what: str) -> Any:
@@ -125,8 +134,10 @@ def read_json(text: str, what: str) -> Any:
 
 def read_value(text: str, *, is_text: bool) -> Any:
     """What a person typed for one value: `20` is a number, unless text is wanted."""
+    if is_text:
+        return text
     try:
-        return text if is_text else from_json(text)
+        return from_json(text)
     except (ValueError, RecursionError):
         return text
 

@@ -40,11 +40,9 @@ def remembered_source(row: ThreadRow) -> Source:
         described = {**json.loads(row.origin or "")}
         if hmac.compare_digest(described.pop("seal"), _seal(described)):
             return Source(**described)
-    why = (
-        "was started by another user or on another machine, so its team is not loaded unasked"
-        if row.origin
-        else "does not remember where its team came from"
-    )
+    why = "does not remember where its team came from"
+    if row.origin:
+        why = "was started by another user or on another machine, so its team is not loaded unasked"
     raise InvalidInput(f"The thread {row.id!r} {why}. Name the team {row.team!r} with --team.")
 
 

@@ -19,7 +19,7 @@ from teamgraph.views.terminal_text import json_text, one_line, printable
 
 _LIBRARIES = (*teamgraph.__path__, sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 _COLOURS = {"completed": "green", "paused": "yellow", "interrupted": "yellow", "failed": "red"}
-_IN_OUR_TERMS = {
+_COMMAND_LINE_TERMS = {
     "run(None)": "`teamgraph continue`",
     "resume()": "`teamgraph continue`",
     "cancel() it": "`teamgraph cancel` it",
@@ -41,13 +41,13 @@ def note(text: str, **style: Any) -> None:
     say(text, err=True, **style)
 
 
-def complain(error: Exception) -> None:
-    note(f"Error: {in_our_terms(str(error))}", fg="red")
+def print_error(error: Exception) -> None:
+    note(f"Error: {for_command_line(str(error))}", fg="red")
 
 
-def in_our_terms(message: str) -> str:
+def for_command_line(message: str) -> str:
     """With commands and options in place of Python's methods and arguments."""
-    for python, ours in _IN_OUR_TERMS.items():
+    for python, ours in _COMMAND_LINE_TERMS.items():
         message = message.replace(python, ours)
     return message
 
@@ -56,8 +56,10 @@ def explained(error: Exception) -> str:
     """An error, with the last line of the user's own code that led to it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    where = f" ({short_path(own[-1].filename)}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{where}"
+    text = f"{type(error).__name__}: {error}"
+    if own:
+        text += f" ({short_path(own[-1].filename)}, line {own[-1].lineno})"
+    return text
 
 
 def print_json(data: Any) -> None:
@@ -74,7 +76,9 @@ def print_result(text: str, data: Any, *, as_json: bool) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Columns that line up. In a terminal, the last is cut to fit."""
-    lines = [list(headings), *([_cell(str(value)) for value in row] for row in rows)]
+    lines = [list(headings)]
+    for row in rows:
+        lines.append([_cell(str(value)) for value in row])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
     room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), 20)
     is_terminal = sys.stdout.isatty()
@@ -82,18 +86,22 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for *cells, last in lines:
         padded = [cell.ljust(width) for cell, width in zip(cells, widths, strict=True)]
         if is_terminal:
-            padded, last = [*map(_painted, padded)], one_line(last, room)
+            padded, last = [*map(_coloured, padded)], one_line(last, room)
         printed.append("  ".join([*padded, last]).rstrip())
     click.echo("\n".join([click.style(printed[0], bold=True), *printed[1:]]))
 
 
 def _cell(text: str) -> str:
-    return text if text.isprintable() else one_line(text, len(text))
+    if text.isprintable():
+        return text
+    return one_line(text, len(text))
 
 
-def _painted(cell: str) -> str:
+def _coloured(cell: str) -> str:
     colour = _COLOURS.get(cell.strip())
-    return click.style(cell, colour) if colour else cell
+    if colour is None:
+        return cell
+    return click.style(cell, colour)
 
 
 def print_diff(diff: str) -> None:

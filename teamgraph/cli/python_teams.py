@@ -15,8 +15,9 @@ def python_team(module: str, name: str) -> Team:
     """The team of that name, or of a function of that name, or else the only outermost one."""
     label = short_path(module)
     try:
-        loaded = _from_file(Path(module)) if module.endswith(".py") else _by_name(module)
-        if callable(found := getattr(loaded, name, None)):
+        loaded = _import(module)
+        found = getattr(loaded, name, None)
+        if callable(found):
             found = found()
     except Exception as error:
         raise DefinitionError(f"Cannot load {label}: {explained(error)}") from error
@@ -38,7 +39,9 @@ def python_team(module: str, name: str) -> Team:
     return next(iter(outermost))
 
 
-def _by_name(module: str) -> ModuleType:
+def _import(module: str) -> ModuleType:
+    if module.endswith(".py"):
+        return _from_file(Path(module))
     sys.path.insert(0, str(Path.cwd()))
     return importlib.import_module(module)
 
@@ -46,7 +49,9 @@ def _by_name(module: str) -> ModuleType:
 def _from_file(path: Path) -> ModuleType:
     """Import a file as `python` would run it, but not as `__main__`."""
     sys.path.insert(0, str(path.parent))
-    name = f"_teamgraph_{path.stem}" if path.stem in sys.modules else path.stem
+    name = path.stem
+    if name in sys.modules:
+        name = f"_teamgraph_{name}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

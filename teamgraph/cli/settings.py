@@ -2,7 +2,7 @@
 
 import os
 
-from teamgraph.cli.output import in_our_terms, note
+from teamgraph.cli.output import for_command_line, note
 from teamgraph.errors import DefinitionError
 from teamgraph.library.defaults import check_default_model
 from teamgraph.team import Team
@@ -12,8 +12,11 @@ def missing_settings(team: Team) -> list[tuple[str, ...]]:
     """One variable of each tuple should be set, and none is."""
     from teamgraph.tools import catalogue
 
-    entries = filter(None, map(catalogue.describe, team.all_tools()))
-    needed = dict.fromkeys(names for e in entries for names in catalogue.settings_needed(*e))
+    needed: dict[tuple[str, ...], None] = {}
+    for tool in team.all_tools():
+        entry = catalogue.describe(tool)
+        if entry:
+            needed |= dict.fromkeys(catalogue.settings_needed(*entry))
     return [names for names in needed if not any(map(os.environ.get, names))]
 
 
@@ -21,10 +24,11 @@ def warn_of_model(team: Team) -> None:
     try:
         check_default_model(team)
     except DefinitionError as error:
-        note(in_our_terms(str(error)), fg="yellow")
+        note(for_command_line(str(error)), fg="yellow")
 
 
 def warn_of_settings(team: Team) -> None:
-    if missing := missing_settings(team):
+    missing = missing_settings(team)
+    if missing:
         wanted = "; ".join(" or ".join(names) for names in missing)
         note(f"The team's tools need these variables, which are not set: {wanted}.", fg="yellow")

@@ -20,9 +20,11 @@ _MADE_UP_ID = re.compile(r"[0-9a-f]{20}")
 
 def store_for(options: Options, team: Team | None = None) -> Store:
     """`--store`, else the team's own, else the default. Nothing is made until it is used."""
-    if options.store is None and team and team.store is not None and not team.storage.in_memory:
+    if options.store is not None:
+        return Store.at(options.store)
+    if team and team.store is not None and not team.storage.in_memory:
         return team.storage
-    return Store.at(DEFAULT_STORE if options.store is None else options.store)
+    return Store.at(DEFAULT_STORE)
 
 
 def open_team(options: Options, given: str) -> tuple[Team, Source]:
@@ -35,7 +37,9 @@ def open_team(options: Options, given: str) -> tuple[Team, Source]:
 def team_to_read(options: Options, given: str) -> Team:
     """As `open_team`, but a store that does not exist reads as empty, and is not made."""
     team, _ = open_team(options, given)
-    return team if exists(team.storage) else team.replace(store=None)
+    if exists(team.storage):
+        return team
+    return team.replace(store=None)
 
 
 def scope(options: Options) -> tuple[Store, str | None]:
@@ -61,10 +65,12 @@ def place_of(store: Store) -> str:
     return short_path(store.db.name)
 
 
-def store_words(store: Store) -> list[str]:
+def store_arguments(store: Store) -> list[str]:
     """What a later command needs to be told, to find this store."""
     usual = Store.at(os.environ.get("TEAMGRAPH_STORE") or DEFAULT_STORE)
-    return [] if store.db.name == usual.db.name else ["--store", place_of(store)]
+    if store.db.name == usual.db.name:
+        return []
+    return ["--store", place_of(store)]
 
 
 def find_thread(store: Store, given: str) -> Thread:
@@ -76,7 +82,8 @@ def find_thread(store: Store, given: str) -> Thread:
     if row:
         return Thread(store, row)
     longer = ids_starting(store, given)
-    if made_up := [id for id in longer if _MADE_UP_ID.fullmatch(id)]:
+    made_up = [id for id in longer if _MADE_UP_ID.fullmatch(id)]
+    if made_up:
         return find_thread(store, with_id(given, made_up, "thread"))
     help = f"Did you mean {longer[0]!r}?" if longer else "Is it in another --store?"
     raise ThreadNotFound(f"There is no thread {given!r} in {place_of(store)}. {help}")

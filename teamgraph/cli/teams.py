@@ -38,12 +38,15 @@ class Source:
 
     @classmethod
     def find(cls, given: str, options: Options) -> Self:
-        if code := _PYTHON_FILE.fullmatch(given):
-            source = cls(_file(code["module"]), code["name"] or "")
-        elif code := _MODULE.fullmatch(given):
-            source = cls(code["module"], code["name"])
+        python_file, module = _PYTHON_FILE.fullmatch(given), _MODULE.fullmatch(given)
+        if python_file:
+            source = cls(_file(python_file["module"]), python_file["name"] or "")
+        elif module:
+            source = cls(module["module"], module["name"])
+        elif names_a_place(given):
+            source = cls(_file(given))
         else:
-            source = cls(_file(given) if names_a_place(given) else _named(given))
+            source = cls(_named(given))
         return source.changed_by(options)
 
     @property
@@ -58,7 +61,7 @@ class Source:
         return dataclasses.replace(source, base_url=options.base_url or source.base_url)
 
     @contextlib.contextmanager
-    def surroundings(self) -> Iterator[None]:
+    def environment(self) -> Iterator[None]:
         """For the team's own code: the folder that the thread began in, and a stdout kept clear."""
         folder = self.folder if os.path.isdir(self.folder) else "."
         with contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
@@ -66,11 +69,13 @@ class Source:
 
     def load(self) -> Team:
         model = chosen_model(self.model, self.base_url)
-        with self.surroundings():
-            if self.name is not None:
-                team = python_team(self.place, self.name)
-                return team.replace(model=model) if model else with_default_model(team)
-            return with_default_model(_from_library(self, model))
+        with self.environment():
+            if self.name is None:
+                return with_default_model(_from_library(self, model))
+            team = python_team(self.place, self.name)
+            if model:
+                return team.replace(model=model)
+            return with_default_model(team)
 
 
 def _from_library(source: Source, model: Any) -> Team:
@@ -92,8 +97,9 @@ def chosen_model(model: str | None, base_url: str | None) -> Any:
     from teamgraph.models.resolve import resolve_model
 
     # With a server's address, the id alone will do, and may hold a colon, as `qwen3:8b` does.
-    named = model if model.partition(":")[0] in PROVIDERS else f"openai:{model}"
-    return resolve_model({"model": named, "base_url": base_url})
+    if model.partition(":")[0] not in PROVIDERS:
+        model = f"openai:{model}"
+    return resolve_model({"model": model, "base_url": base_url})
 
 
 def names_a_place(given: str) -> bool:
@@ -106,9 +112,10 @@ def _file(given: str) -> str:
     path = Path(os.path.expanduser(given))
     if not os.path.isfile(path):
         beside = [p.name for p in path.parent.glob("*") if p.suffix in (*TEAM_FILES, ".py")]
-        raise InvalidInput(
-            f"There is no file {given}. {suggest(path.name, beside) if beside else ''}"
-        )
+        message = f"There is no file {given}. "
+        if beside:
+            message += suggest(path.name, beside)
+        raise InvalidInput(message)
     return os.path.abspath(path)
 
 

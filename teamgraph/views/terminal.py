@@ -29,9 +29,10 @@ class SafeMarkdown(Markdown):
     def __init__(self, text: str) -> None:
         super().__init__("", code_theme="ansi_dark", hyperlinks=False)
         self.parsed = _PARSER.parse(printable(text))
-        for token in (child for block in self.parsed for child in block.children or ()):
-            if token.type == "softbreak":
-                token.type = "hardbreak"
+        for block in self.parsed:
+            for token in block.children or ():
+                if token.type == "softbreak":
+                    token.type = "hardbreak"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         # Parsing can make new control characters: the text of a link to `%1B` is decoded.
@@ -43,8 +44,13 @@ class SafeMarkdown(Markdown):
 
 def styled(*parts: Part) -> Text:
     """Parts as one text, in which nothing is markup."""
-    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((printable(text), style) for text, style in pairs))
+    text = Text()
+    for part in parts:
+        if isinstance(part, str):
+            text.append(printable(part))
+        else:
+            text.append(printable(part[0]), part[1])
+    return text
 
 
 class Screen:

@@ -25,13 +25,21 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 100) -> str:
     """The start of a text, on one line."""
     line = " ".join(printable(text[: width * 8]).split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    if len(line) <= width:
+        return line
+    return f"{line[: width - 1]}…"
 
 
 def json_text(value: Any, indent: int | None = None) -> str:
     """JSON that loses nothing, with each character that cannot be seen spelt out."""
     text = json.dumps(value, indent=indent, ensure_ascii=False, default=str)
-    return _BEYOND_ASCII.sub(lambda m: m[0] if m[0].isprintable() else json.dumps(m[0])[1:-1], text)
+    return _BEYOND_ASCII.sub(_visible, text)
+
+
+def _visible(character: re.Match[str]) -> str:
+    if character[0].isprintable():
+        return character[0]
+    return json.dumps(character[0])[1:-1]
 
 
 def call_text(tool: str, arguments: Json) -> str:
@@ -41,7 +49,9 @@ def call_text(tool: str, arguments: Json) -> str:
 
 
 def _name(name: str) -> str:
-    return name if re.fullmatch(r"[\w.-]+", name) else json_text(name)
+    if re.fullmatch(r"[\w.-]+", name):
+        return name
+    return json_text(name)
 
 
 def who(path: Path) -> str:
@@ -49,22 +59,29 @@ def who(path: Path) -> str:
     return "/".join(path[1:] or path)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: float, noun: str) -> str:
+    if number != 1:
+        noun += "s"
+    return f"{number:,.0f} {noun}"
 
 
 def usage_text(usage: Usage) -> str:
-    tokens = f"{'about ' if usage.estimated else ''}{counted(usage.total_tokens, 'token')}"
-    cost = f", ${usage.cost:.4f}" if usage.cost else ""
-    return f"{counted(usage.requests, 'model call')}, {tokens}{cost}"
+    tokens = counted(usage.total_tokens, "token")
+    if usage.estimated:
+        tokens = f"about {tokens}"
+    text = f"{counted(usage.requests, 'model call')}, {tokens}"
+    if usage.cost:
+        text += f", ${usage.cost:.4f}"
+    return text
 
 
 def requirement_text(requirement: Requirement) -> str:
     """What is asked. A call is never cut short, since a person decides on what they read."""
     member = who(requirement.path)
     if requirement.tool is None:
-        is_question = requirement.kind == "input"
-        return f"{member} asks: {requirement.message}" if is_question else requirement.message
+        if requirement.kind == "input":
+            return f"{member} asks: {requirement.message}"
+        return requirement.message
     call = call_text(requirement.tool, requirement.arguments)
     asked = {
         "approval": f"{member} wants to run {call}",
@@ -80,6 +97,7 @@ def requirement_text(requirement: Requirement) -> str:
 def ending_text(result: RunResult) -> str:
     """How a run ended, what it spent, and in which thread."""
     spent = f"{usage_text(result.usage)}, {result.duration:.1f} s, thread {result.thread_id}"
-    is_explained = result.stop_reason and result.status in ("completed", "stopped")
-    reason = f": {result.stop_reason}" if is_explained else ""
-    return f"{result.status.capitalize()}{reason} ({spent})"
+    ending = result.status.capitalize()
+    if result.stop_reason and result.status in ("completed", "stopped"):
+        ending += f": {result.stop_reason}"
+    return f"{ending} ({spent})"

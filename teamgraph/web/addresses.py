@@ -11,7 +11,9 @@ def link(request: Request, *segments: object, **query: Any) -> str:
     """The path of a page, wherever the application is mounted."""
     path = "/".join(quote(str(segment), safe="") for segment in segments)
     given = urlencode({name: value for name, value in query.items() if value is not None})
-    return f"{request.scope.get('root_path', '')}/{path}{'?' if given else ''}{given}"
+    if given:
+        path += f"?{given}"
+    return f"{request.scope.get('root_path', '')}/{path}"
 
 
 def full_link(request: Request, *segments: object) -> str:
@@ -35,7 +37,8 @@ class KeepSlashes:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if b"%" in (raw := scope.get("raw_path") or b""):
+        raw = scope.get("raw_path") or b""
+        if b"%" in raw:
             parts = map(unquote, raw.decode("latin-1").partition("?")[0].split("/"))
             path = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
             scope = {**scope, "path": path}

@@ -24,8 +24,8 @@ from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
 from teamgraph.web.guard import Access, Guard, Identify, too_large
 from teamgraph.web.problems import respond
-from teamgraph.web.roster import Roster
 from teamgraph.web.site import Site
+from teamgraph.web.team_registry import TeamRegistry
 
 
 def create_app(
@@ -58,13 +58,14 @@ def create_app(
     """
     if token is False and identify is None:
         raise DefinitionError("token=False needs `identify`, or anyone could use these teams.")
-    if token is None and not (token := os.environ.get("TEAMGRAPH_TOKEN", "").strip()):
-        token = secrets.token_urlsafe(24)
-        print(f"teamgraph: to sign in, add ?token={token} to the address.", file=sys.stderr)
+    if token is None:
+        token = os.environ.get("TEAMGRAPH_TOKEN", "").strip() or _announce_new_token()
+    if isinstance(teams, Team):
+        teams = [teams]
+    if trust_users is None:
+        trust_users = identify is None
     access = Access(token, identify, hosts, origins)
-    roster = Roster([teams] if isinstance(teams, Team) else teams, store, model)
-    trusts_users = identify is None if trust_users is None else trust_users
-    site = Site(roster, trusts_users=trusts_users, deps=deps)
+    site = Site(TeamRegistry(teams, store, model), trusts_users=trust_users, deps=deps)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -76,11 +77,7 @@ def create_app(
     static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app = Starlette(
         routes=[*api.ROUTES, *pages.ROUTES, static],
-        middleware=[
-            Middleware(KeepSlashes),
-            *([_cors(access.origins)] if origins else []),
-            Middleware(Guard, access),
-        ],
+        middleware=_middleware(access),
         exception_handlers={TeamGraphError: respond, HTTPException: respond, 413: too_large},
         lifespan=lifespan,
     )
@@ -88,7 +85,20 @@ def create_app(
     return app
 
 
-def _cors(origins: Sequence[str]) -> Middleware:
-    return Middleware(
-        CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
-    )
+def _announce_new_token() -> str:
+    token = secrets.token_urlsafe(24)
+    print(f"teamgraph: to sign in, add ?token={token} to the address.", file=sys.stderr)
+    return token
+
+
+def _middleware(access: Access) -> list[Middleware]:
+    layers = [Middleware(KeepSlashes)]
+    if access.origins:
+        cors = Middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+        )
+        layers.append(cors)
+    return [*layers, Middleware(Guard, access)]

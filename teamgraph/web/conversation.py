@@ -20,7 +20,6 @@ from teamgraph.views.thread_reader import ThreadReader
 from teamgraph.web.runner import Job
 
 if TYPE_CHECKING:
-    from teamgraph.checkpoints.journal import Journal
     from teamgraph.web.site import Site
 
 
@@ -30,7 +29,7 @@ class Conversation:
     visitor: str | None
     listed: Listed
     """Its team as it is today."""
-    kept: Listed
+    in_use: Listed
     """The version that it runs under."""
     row: ThreadRow
     options: ThreadOptions
@@ -45,7 +44,7 @@ class Conversation:
 
     @property
     def team(self) -> Team:
-        return self.options.applied_to(self.kept.team)
+        return self.options.applied_to(self.in_use.team)
 
     @property
     def thread(self) -> Thread:
@@ -54,53 +53,46 @@ class Conversation:
 
     @cached_property
     def reader(self) -> ThreadReader:
-        return ThreadReader(self.kept.team.storage, self.row)
+        return ThreadReader(self.in_use.team.storage, self.row)
 
     async def refresh(self) -> ThreadReader:
         await self.reader.refresh()
         self.row = self.reader.row
         return self.reader
 
-    @property
-    def journal(self) -> Journal:
-        """For the HTTP API alone, as is `read`. Pages use `reader`."""
-        return self.reader.journal
-
-    async def read(self) -> Journal:
-        return (await self.refresh()).journal
-
     async def read_options(self) -> None:
-        roster = self.site.roster
+        registry = self.site.registry
         self.options = await ThreadOptions.load(self.listed.team.storage.db, self.row)
-        self.kept = await roster.earlier(self.listed, self.options.version)
+        self.in_use = await registry.earlier(self.listed, self.options.version)
 
     def team_with_guests(self) -> TeamSpec:
-        self.seat_guests()
+        self.restore_guests()
         return self.reader.with_guests(self.team)
 
     def member_names(self) -> list[str]:
         """With the lead and the guests."""
         return [part.name for part in self.team_with_guests().parts]
 
-    def seat_guests(self) -> None:
+    def restore_guests(self) -> None:
         team = self.team
-        self.options.seat_guests(team, team.storage, self.row.number, self.site.roster.made)
+        self.options.seat_guests(team, team.storage, self.row.number, self.site.registry.made)
 
     async def start(self, task: Any, **options: Any) -> Job:
-        self.seat_guests()
+        self.restore_guests()
         options |= {"thread_id": self.id, "user_id": self.row.user_id, "deps": self.site.deps}
         return await self.site.runner.start(self.team, task, **options)
 
     async def decide(self, decisions: list[Json], **options: Any) -> Job:
         """A known user cannot sign with another's name."""
-        signature = {"by": self.visitor} if self.visitor else {}
-        return await self.start([Decision.read(d | signature) for d in decisions], **options)
+        if self.visitor:
+            decisions = [decision | {"by": self.visitor} for decision in decisions]
+        return await self.start([Decision.read(decision) for decision in decisions], **options)
 
     async def check_work_fits(self) -> None:
         """Refuse a setup under which what is unfinished could not go on."""
         reader = await self.refresh()
         if reader.status != "completed":
-            self.seat_guests()
+            self.restore_guests()
             await reader.check_can_continue(self.team, self.site.deps)
 
     async def save_options(self) -> None:
@@ -109,5 +101,5 @@ class Conversation:
 
     async def delete(self) -> None:
         await asyncio.to_thread(self.thread.delete)
-        for store in {self.listed.team.storage, self.site.roster.store}:
+        for store in {self.listed.team.storage, self.site.registry.store}:
             await ThreadOptions.forget(store.db, self.row)

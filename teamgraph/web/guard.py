@@ -17,7 +17,7 @@ from teamgraph.errors import DefinitionError
 from teamgraph.views.run_requests import identifier
 from teamgraph.web.addresses import inner_path, link
 from teamgraph.web.problems import Problem, is_api, respond
-from teamgraph.web.rendering import page
+from teamgraph.web.responses import page
 
 Identify = Callable[[Request], str | int | Awaitable[str | int | None] | None]
 
@@ -76,9 +76,8 @@ class Access:
     def check_host(self, request: Request) -> None:
         """Another site can point its own name at this machine, but cannot do so with a number."""
         try:
-            if (
-                name := urlsplit(f"//{request.headers.get('host', '')}").hostname
-            ) not in self.hosts:
+            name = urlsplit(f"//{request.headers.get('host', '')}").hostname
+            if name not in self.hosts:
                 ipaddress.ip_address(name or "")
         except ValueError:
             message = "This server is not known by that Host. Add it with --allow-host, or `hosts`."
@@ -97,7 +96,9 @@ class Access:
 
 def _host_name(given: str) -> str | None:
     """Of a name as people write it: alone, with a port, or as a whole address."""
-    return urlsplit(given if "//" in given else f"//{given}").hostname
+    if "//" not in given:
+        given = f"//{given}"
+    return urlsplit(given).hostname
 
 
 def _same(given: str, secret: str) -> bool:
@@ -175,7 +176,9 @@ class Guard:
             return page(request, "sign_in.html", 401, is_wrong=True)
         url = request.url.remove_query_params("token")
         path = "/" + url.path.lstrip("/\\")  # two slashes would name another site
-        response = RedirectResponse(f"{path}?{url.query}" if url.query else path, 303)
+        if url.query:
+            path += f"?{url.query}"
+        response = RedirectResponse(path, 303)
         response.set_cookie(
             *self.access.cookie,
             max_age=_SIGN_IN_FOR,

@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 from teamgraph import errors
 from teamgraph.state.values import Json, storable
 from teamgraph.web.addresses import inner_path
-from teamgraph.web.rendering import page
+from teamgraph.web.responses import page
 
 _STATUSES: dict[type[Exception], int] = {
     errors.InvalidInput: 400,
@@ -47,12 +47,17 @@ def status_of(error: Exception) -> int:
 
 def described(error: Exception) -> Json:
     """`param` repeats `field` under the name that OpenAI's clients read."""
-    is_refusal = isinstance(error, Problem | HTTPException)
-    message = error.detail if isinstance(error, HTTPException) else str(error)
+    kind, message = type(error).__name__, str(error)
+    if isinstance(error, Problem | HTTPException):
+        kind = "RequestRefused"
+    if isinstance(error, HTTPException):
+        message = error.detail
+    elif isinstance(error, errors.ThreadPaused):
+        message = _PAUSED
     field = storable(getattr(error, "field", None))
     return {
-        "type": "RequestRefused" if is_refusal else type(error).__name__,
-        "message": _PAUSED if isinstance(error, errors.ThreadPaused) else storable(message),
+        "type": kind,
+        "message": storable(message),
         "field": field,
         "param": field,
         "thread_id": getattr(error, "thread_id", None),

@@ -56,7 +56,10 @@ class Job:
     async def events(self) -> AsyncGenerator[Event, None]:
         """All its events, once. A failed run ends with `run_failed`; other errors are raised."""
         try:
-            while self._unread and (event := await self._unread.get()):
+            while self._unread:
+                event = await self._unread.get()
+                if event is None:
+                    break
                 yield event
         finally:
             self.leave()
@@ -94,7 +97,9 @@ class Runner:
 
     def _ended(self, job: Job) -> None:
         self._jobs.discard(job)
-        error = None if job.task.cancelled() else job.task.exception()
+        if job.task.cancelled():
+            return
+        error = job.task.exception()
         if error and job.begun.is_set() and not isinstance(error, RunFailed):
             log.error("The run of the thread %r broke off.", job.thread_id, exc_info=error)
 
@@ -110,13 +115,15 @@ class Runner:
                 if job.begun.is_set() and not job.task.done():
                     await job.team.acancel(job.thread_id, graceful=True)
 
-        self._stopping.add(stopping := asyncio.create_task(cancel()))
+        stopping = asyncio.create_task(cancel())
+        self._stopping.add(stopping)
         stopping.add_done_callback(self._stopping.discard)
 
     async def close(self) -> None:
         for job in self._jobs:
             self.stop(job)
-        if tasks := [job.task for job in self._jobs]:
+        tasks = [job.task for job in self._jobs]
+        if tasks:
             await asyncio.wait(tasks, timeout=_TIME_TO_FINISH)
         for task in tasks:
             task.cancel()

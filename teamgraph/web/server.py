@@ -36,16 +36,24 @@ def serve(
     token = chosen or secrets.token_urlsafe(24)
     hosts = [host, *options.pop("hosts", ())]
     app = create_app(teams, store=store, token=token, hosts=hosts, **options)
-    wait(app.state.site.roster.check_stores())
+    wait(app.state.site.registry.check_stores())
     with _listen(host, port) as listener:
-        shown = "localhost" if host in _EVERYWHERE else f"[{host}]" if ":" in host else host
-        link = f"http://{shown}:{listener.getsockname()[1]}/"
-        # A token that the user chose lasts, so it is kept out of logs.
-        how = " and sign in with your token" if chosen else f"?token={quote(token)}"
-        print(f"teamgraph is ready. Open {link}{how}", flush=True)
+        link = f"http://{_host_in_link(host)}:{listener.getsockname()[1]}/"
+        if chosen:  # a token that the user chose lasts, so it is kept out of logs
+            print(f"teamgraph is ready. Open {link} and sign in with your token", flush=True)
+        else:
+            print(f"teamgraph is ready. Open {link}?token={quote(token)}", flush=True)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _host_in_link(host: str) -> str:
+    if host in _EVERYWHERE:
+        return "localhost"
+    if ":" in host:
+        return f"[{host}]"
+    return host
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -18,16 +18,16 @@ from teamgraph.views.run_requests import identifier
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem
-from teamgraph.web.roster import Roster
 from teamgraph.web.runner import Job, Runner, log
+from teamgraph.web.team_registry import TeamRegistry
 from teamgraph.workers.worker import Worker
 
 _UNFINISHED = ("running", "queued", "paused", "interrupted", "failed")
 
 
 class Site:
-    def __init__(self, roster: Roster, *, trusts_users: bool, deps: Any) -> None:
-        self.roster, self.trusts_users, self.deps = roster, trusts_users, deps
+    def __init__(self, registry: TeamRegistry, *, trusts_users: bool, deps: Any) -> None:
+        self.registry, self.trusts_users, self.deps = registry, trusts_users, deps
         self.runner = Runner()
         self._workers: dict[Store, asyncio.Task[None]] = {}
         self._has_copied_options = False
@@ -35,19 +35,19 @@ class Site:
     async def open(self) -> None:
         """Have a worker on each store, to fire routines and expire approvals."""
         if not self._has_copied_options:
-            await self.roster.copy_options()
+            await self.registry.copy_options()
             self._has_copied_options = True
-        for store in self.roster.stores:
+        for store in self.registry.stores:
             if store not in self._workers or self._workers[store].done():
                 work = self._work(store)
                 self._workers[store] = asyncio.create_task(work, context=contextvars.Context())
 
     async def _work(self, store: Store) -> None:
-        given = (listed.team for listed in self.roster.given.values())
+        given = (listed.team for listed in self.registry.given.values())
         teams = [team for team in given if team.storage is store]
         try:
             await Worker(
-                teams, store=store, deps=self.deps, model=self.roster.builder.model
+                teams, store=store, deps=self.deps, model=self.registry.builder.model
             ).serve()
         except Exception:
             log.exception("Routines and expiry wait until the next request.")
@@ -83,10 +83,10 @@ class Visitor:
             self.check_trusted("drop a team's review, or allow mentions or guests that it does not")
 
     async def teams(self) -> list[Listed]:
-        return await self.site.roster.all(self.user)
+        return await self.site.registry.all(self.user)
 
     async def team(self, name: str, *, field: str = "team") -> Listed:
-        return await self.site.roster.get(self.user, name, field=field)
+        return await self.site.registry.get(self.user, name, field=field)
 
     async def rows(self, listed: Listed, **filters: Any) -> list[ThreadRow]:
         return await listed.team.storage.rows(team=listed.name, user_id=self.user, **filters)
@@ -106,8 +106,12 @@ class Visitor:
         return None
 
     async def thread(self, thread_id: str, team: str | None = None) -> Conversation:
-        teams = await self.teams() if team is None else [await self.team(team)]
-        found = [thread for listed in teams if (thread := await self.find(listed, thread_id))]
+        if team is None:
+            teams = await self.teams()
+        else:
+            teams = [await self.team(team)]
+        candidates = [await self.find(listed, thread_id) for listed in teams]
+        found = [thread for thread in candidates if thread]
         if len(found) > 1:
             names = ", ".join(thread.team.name for thread in found)
             message = f"Several teams have a thread {thread_id!r}. Add ?team= one of: {names}."
@@ -118,8 +122,10 @@ class Visitor:
 
     async def start(self, listed: Listed, task: Any, thread_id: str | None, **options: Any) -> Job:
         """Run in a thread as it is set up, or in a new one."""
-        if thread_id is not None and (thread := await self.find(listed, thread_id)):
-            return await thread.start(task, **options)
+        if thread_id is not None:
+            thread = await self.find(listed, thread_id)
+            if thread:
+                return await thread.start(task, **options)
         if thread_id in (".", ".."):  # clients would take it out of every address
             raise Problem(400, f"A thread's id cannot be {thread_id!r}.", field="thread_id")
         return await self.site.runner.start(
@@ -137,6 +143,7 @@ async def team_at(request: Request) -> Listed:
 
 
 async def thread_at(request: Request) -> Conversation:
-    has_team = "team" in request.path_params
-    team = segment(request, "team") if has_team else request.query_params.get("team")
+    team = request.query_params.get("team")
+    if "team" in request.path_params:
+        team = segment(request, "team")
     return await Visitor.of(request).thread(segment(request, "thread"), team)

@@ -32,7 +32,8 @@ def event_stream(
 
 def last_event_id(request: Request) -> int:
     """The `seq` after which a reader wants events."""
-    if header := request.headers.get("last-event-id"):
+    header = request.headers.get("last-event-id")
+    if header:
         return seq_in(header, "Last-Event-ID")
     return seq_in(request.query_params.get("after"), "after")
 

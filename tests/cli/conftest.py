@@ -63,3 +63,4 @@ def cli(tmp_path, monkeypatch):
 def person(monkeypatch):
     """What is piped in counts as typed at a terminal."""
     monkeypatch.setattr("teamgraph.cli.options.Options.can_ask", property(lambda o: not o.no_input))
+    monkeypatch.setattr("teamgraph.cli.standard_input.is_redirected", lambda: False)

@@ -29,7 +29,7 @@ def desk(store):
 
 
 def save(web, data, after=0):
-    return wait(web.app.state.site.roster.save(None, data, after=after)).team
+    return wait(web.app.state.site.registry.save(None, data, after=after)).team
 
 
 def set_options(team, thread_id, **options):

@@ -108,18 +108,18 @@ def test_a_user_sees_only_their_own(serve):
     )
     assert web.get("/api/teams").status_code == 401
     web.headers["x-user"] = "first"
-    paused = web.run("a secret refund", thread_id="t")
-    web.post("/teams/shop/memory", data={"action": "add", "fact": "a secret fact"})
-    web.post("/teams/shop/routines", data={"cron": "@yearly", "task": "a secret routine"})
-    web.run("say a secret", run_id="r")
-    shop.team.run("say a secret of nobody's", thread_id="ownerless")
+    paused = web.run("a heron refund", thread_id="t")
+    web.post("/teams/shop/memory", data={"action": "add", "fact": "a heron fact"})
+    web.post("/teams/shop/routines", data={"cron": "@yearly", "task": "a heron routine"})
+    web.run("say a heron", run_id="r")
+    shop.team.run("say a heron of nobody's", thread_id="ownerless")
     [fact], [routine] = shop.team.memories(user_id="first"), Routines(shop.team).list()
 
     web.headers["x-user"] = "second"
     web.run("say mine", thread_id="mine")
     for method, path in requests_for([*api.ROUTES, *pages.ROUTES]):
         response = web.request(method, path)
-        assert "secret" not in response.text and "billing wants" not in response.text, path
+        assert "heron" not in response.text and "billing wants" not in response.text, path
         assert "/threads/t" not in path or response.status_code == 404, path
     assert web.get("/teams/shop/threads/mine/compare?with=t").status_code == 404
     assert web.run("say mine too", run_id="r")["content"] == "mine too"

@@ -53,7 +53,7 @@ def upload(web, text):
 
 
 def made(web, name="desk"):
-    return wait(web.app.state.site.roster.get(None, name)).team
+    return wait(web.app.state.site.registry.get(None, name)).team
 
 
 def approve(web, result):
@@ -106,13 +106,13 @@ def test_an_imported_file_is_not_trusted(serve, text, said):
 def test_a_changed_form_is_not_trusted_either(serve):
     web = serve()
     rules = submit(web, submit(web, submit(web, upload(web, DESK), "next"), "next"), "next")
-    for blueprint in (
+    for team_file in (
         '{"name": "x", "members": [{"name": "a", "tools": ["os:getcwd"]}, {"name": "b"}]}',
         '{"name": "x", "store": "other.db", "members": [{"name": "a"}, {"name": "b"}]}',
         '{"name": "x", "members": [3]}',
         "[]",
     ):
-        assert submit(web, rules, "create", blueprint=blueprint).status_code == 400
+        assert submit(web, rules, "create", team_file=team_file).status_code == 400
     assert "Steps must be" in submit(web, rules, "create", steps="many").text
     assert web.get("/api/teams").json() == []
 
@@ -134,10 +134,10 @@ def test_no_form_however_filled_breaks_the_server(serve, any_store):
     web, chance = serve(model=AutoModel(), store=any_store), random.Random(3)
     create(web, upload(web, DESK))
     [asked] = web.run("Go", team="desk", thread_id="t")["requirements"]
-    blueprint = lxml.html.fromstring(web.get("/teams/desk/setup/work").text).get_element_by_id(
+    team_file = lxml.html.fromstring(web.get("/teams/desk/setup/work").text).get_element_by_id(
         "main"
     )
-    usual = {"blueprint": blueprint.xpath(".//*[@name='blueprint']/@value"), "id": [asked["id"]]}
+    usual = {"team_file": team_file.xpath(".//*[@name='team_file']/@value"), "id": [asked["id"]]}
     usual |= {
         "section": ["goal", "members", "work", "rules"],
         "mode": list(MODES),

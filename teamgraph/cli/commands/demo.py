@@ -9,14 +9,14 @@ import click
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.checkpoints.store import Store
 from teamgraph.cli import options as shared
-from teamgraph.cli.asking import ask
-from teamgraph.cli.commands.serving import PORT
+from teamgraph.cli.commands.services import PORT
 from teamgraph.cli.group import EXIT_CODES
 from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import note, suggest_commands
-from teamgraph.cli.stores import DEFAULT_STORE, place_of, store_words
+from teamgraph.cli.questions import ask
+from teamgraph.cli.runner import Runner
+from teamgraph.cli.stores import DEFAULT_STORE, place_of, store_arguments
 from teamgraph.cli.teams import chosen_model
-from teamgraph.cli.working import Work
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.views.terminal_text import requirement_text
@@ -42,22 +42,24 @@ _TEAM = "teamgraph.cli.demo_team:support"
 @PORT
 def demo(options: Options, web: bool, port: int) -> None:
     """Watch a team pause for a refund and resume. Needs no key."""
-    work = Work.of_team(dataclasses.replace(options, no_input=True), _TEAM)
+    runner = Runner.of_team(dataclasses.replace(options, no_input=True), _TEAM)
     if options.model:
         _tell(f"The model is {options.model}.")
     else:
         _tell("The model is scripted, so no key is needed. --model uses a real one.")
     if web:
-        _serve(work, port)
+        _serve(runner, port)
     else:
-        _run(options, work)
+        _run(options, runner)
 
 
-def _serve(work: Work, port: int) -> None:
+def _serve(runner: Runner, port: int) -> None:
     from teamgraph import web
 
-    _tell(f"Open the team {work.team.name!r}, and send it: {TASK}")
-    web.serve(work.team, port=port, store=work.team.storage, model=_browser_model(work.options))
+    _tell(f"Open the team {runner.team.name!r}, and send it: {TASK}")
+    web.serve(
+        runner.team, port=port, store=runner.team.storage, model=_browser_model(runner.options)
+    )
 
 
 def _browser_model(options: Options) -> object:
@@ -67,21 +69,26 @@ def _browser_model(options: Options) -> object:
     return chosen_model(options.model, options.base_url) or StandIn()
 
 
-def _run(options: Options, work: Work) -> None:
+def _run(options: Options, runner: Runner) -> None:
     _tell(f"A customer writes: {TASK}\n")
-    result = work.run(TASK)
-    while result.status == "paused" and (decisions := _decisions(options, work, result)):
+    result = runner.run(TASK)
+    while result.status == "paused":
+        decisions = _decisions(options, runner, result)
+        if not decisions:
+            break
         # A connection of its own shares nothing with the run so far, as in another process.
         reopened = Store(driver_for(options.store or DEFAULT_STORE))
-        work.team = work.source.load().replace(store=reopened)
+        runner.team = runner.source.load().replace(store=reopened)
         _tell(f"\nResuming from {place_of(reopened)}.\n")
-        result = work.run(decisions, thread_id=result.thread_id)
-    work.report(result)
+        result = runner.run(decisions, thread_id=result.thread_id)
+    runner.report(result)
 
-    drawing = f".teamgraph/demo.{'svg' if find_spec('pygraphviz') else 'mmd'}"
-    work.team.draw(drawing, thread=result.thread_id)
+    drawing = ".teamgraph/demo.mmd"
+    if find_spec("pygraphviz"):
+        drawing = ".teamgraph/demo.svg"
+    runner.team.draw(drawing, thread=result.thread_id)
     _tell(f"\nThe team's graph, with the way that this thread took, is in {drawing}. Next, try:")
-    where = store_words(work.team.storage)
+    where = store_arguments(runner.team.storage)
     if result.status != "completed":
         suggest_commands(["continue", result.thread_id, *where])
     suggest_commands(
@@ -90,19 +97,22 @@ def _run(options: Options, work: Work) -> None:
     sys.exit(EXIT_CODES[result.status])
 
 
-def _decisions(options: Options, work: Work, result: RunResult) -> list[Decision]:
-    _tell(f"\nThe run is paused, and kept in {place_of(work.team.storage)}.")
+def _decisions(options: Options, runner: Runner, result: RunResult) -> list[Decision]:
+    _tell(f"\nThe run is paused, and kept in {place_of(runner.team.storage)}.")
     if options.can_ask:
-        return [d for r in result.requirements if (d := ask(r, options.decider))]
+        answers = [ask(requirement, options.decider) for requirement in result.requirements]
+        return [decision for decision in answers if decision]
     return [_decide(requirement) for requirement in result.requirements]
 
 
 def _decide(requirement: Requirement) -> Decision:
     """Approve a refund. A real model may also reach a limit, which must end the demo."""
-    approves = requirement.kind == "approval"
     note(requirement_text(requirement))
-    _tell(f"There is no terminal to ask in, so the demo {'approves' if approves else 'stops'}.")
-    return requirement.approve(by="demo") if approves else requirement.reject(by="demo")
+    if requirement.kind == "approval":
+        _tell("There is no terminal to ask in, so the demo approves.")
+        return requirement.approve(by="demo")
+    _tell("There is no terminal to ask in, so the demo stops.")
+    return requirement.reject(by="demo")
 
 
 def _tell(text: str) -> None:

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 import click
 
 from teamgraph.cli import options as shared
-from teamgraph.cli.asking import confirm
 from teamgraph.cli.options import Options, command, epilog
 from teamgraph.cli.output import note, print_json, print_result, print_table
+from teamgraph.cli.questions import confirm
 from teamgraph.cli.stores import open_team, team_to_read, with_id
 from teamgraph.state.values import Json
 
 if TYPE_CHECKING:
     from teamgraph.recall.memory import Fact, Memories
 
-_SCOPE = (shared.STORE, shared.USER, *shared.LOADING)
+_SCOPE = (shared.STORE, shared.USER, *shared.LOAD_OPTIONS)
 _TEAM = click.argument("team")
 _ID = click.argument("id")
 

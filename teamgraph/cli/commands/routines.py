@@ -8,13 +8,13 @@ from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command, epilog
 from teamgraph.cli.origins import origin_of
 from teamgraph.cli.output import note, print_json, print_result, print_table, suggest_commands
-from teamgraph.cli.stores import open_team, store_words, team_to_read, with_id
+from teamgraph.cli.stores import open_team, store_arguments, team_to_read, with_id
 from teamgraph.team import Team
 
 if TYPE_CHECKING:
     from teamgraph.workers import Routines
 
-_SCOPE = (shared.STORE, *shared.LOADING)
+_SCOPE = (shared.STORE, *shared.LOAD_OPTIONS)
 _TEAM = click.argument("team")
 
 
@@ -49,7 +49,7 @@ def add(options: Options, team: str, cron: str, task: str, timezone: str, name: 
     )
     print_result(routine.id, routine.to_dict(), as_json=options.json)
     note(f"{routine.schedule}, first on {routine.next_at:%Y-%m-%d at %H:%M %Z}. It needs a worker:")
-    suggest_commands(["worker", team, *options.loading_words, *store_words(opened.storage)])
+    suggest_commands(["worker", team, *options.load_arguments, *store_arguments(opened.storage)])
 
 
 @command(

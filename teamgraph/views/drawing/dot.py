@@ -34,15 +34,21 @@ class Dot:
         cards = self.root.inside
         is_flat = not any(card.inside for card in cards)
         is_large = picture.is_crowded or len(cards) > MOST_IN_RANKS
-        self.layout = "neato" if is_flat and is_large else "osage" if picture.is_crowded else "dot"
-        self.places = self._on_a_ring(cards) if self.layout == "neato" else {}
+        self.layout = "dot"
+        self.places: dict[Card, tuple[float, float]] = {}
+        if is_flat and is_large:
+            self.layout = "neato"
+            self.places = self._on_a_ring(cards)
+        elif picture.is_crowded:
+            self.layout = "osage"
 
     def _on_a_ring(self, cards: list[Card]) -> dict[Card, tuple[float, float]]:
         """Whoever alone hands work to most of the others sits in the middle."""
         sent = Counter(arrow.source for arrow in self.arrows if arrow.look != "faint")
         hubs = [card for card in cards if sent[card] > len(cards) / 3]
-        middle = {hubs[0]: (0.0, 0.0)} if len(hubs) == 1 else {}
-        return ring([card for card in cards if card not in middle]) | middle
+        if len(hubs) != 1:
+            return ring(cards)
+        return ring([card for card in cards if card is not hubs[0]]) | {hubs[0]: (0.0, 0.0)}
 
     def text(self) -> str:
         graph: dict[str, object] = {"layout": self.layout, "fontname": _FONT, "pad": 0.25}
@@ -62,7 +68,10 @@ class Dot:
         """A graph of the labels alone, to measure them. Each node is named by its card's id."""
         labels = {self.root.id: _label(self.root, as_heading=_TITLE_SIZE)}
         for card in self.root.walk():
-            labels.setdefault(card.id, _label(card, as_heading=_HEADING_SIZE if card.inside else 0))
+            if card.inside:
+                labels.setdefault(card.id, _label(card, as_heading=_HEADING_SIZE))
+            else:
+                labels.setdefault(card.id, _label(card))
         nodes = "".join(f"{name} [label={label}]\n" for name, label in labels.items())
         return f'graph {{\nnode [fontname="{_FONT}"]\n{nodes}}}'
 
@@ -72,8 +81,9 @@ class Dot:
         look |= {"fillcolor": colours.fill, "color": colours.line}
         look["penwidth"] = 1.8 if card.states else 1.2
         if not card.inside:
-            if place := self.places.get(card):
-                look["pos"] = f"{place[0]:.0f},{place[1]:.0f}!"
+            if card in self.places:
+                x, y = self.places[card]
+                look["pos"] = f"{x:.0f},{y:.0f}!"
             yield f"{card.id} [{_listed(look)}, label={_label(card)}]"
             return
         yield f"subgraph cluster_{card.id} {{"
@@ -84,8 +94,11 @@ class Dot:
             yield f"  {card.id} [{_listed(heading)}, label={_label(card, _HEADING_SIZE)}]"
         else:
             yield f"  graph [{_listed(look)}, label={_label(card, as_heading=_HEADING_SIZE)}]"
-        inside = card.inside[:: -1 if self.layout == "dot" else 1]  # it fills a box bottom up
-        yield from (f"  {line}" for inner in inside for line in self._card(inner))
+        inside = card.inside
+        if self.layout == "dot":  # it fills a box bottom up
+            inside = inside[::-1]
+        for inner in inside:
+            yield from (f"  {line}" for line in self._card(inner))
         yield "}"
 
     def _arrow(self, arrow: Arrow, number: int) -> str:
@@ -108,13 +121,16 @@ class Dot:
                 look["weight"] = 4
             ends = (("ltail", source), ("lhead", target))
             look |= {end: f"cluster_{card.id}" for end, card in ends if card.inside}
-            source, target = _corner(source, 0 if arrow.leads_back else -1), _corner(target, 0)
+            source = _corner(source, 0 if arrow.leads_back else -1)
+            target = _corner(target, 0)
         return f"{source.id} -> {target.id} [{_listed(look)}]"
 
 
 def _corner(card: Card, place: int) -> Card:
     """The first or last card in a box. An arrow is aimed at it, and cut off at the box."""
-    return _corner(card.inside[place], place) if card.inside else card
+    while card.inside:
+        card = card.inside[place]
+    return card
 
 
 def _listed(attributes: Mapping[str, object]) -> str:
@@ -128,13 +144,15 @@ def _label(card: Card, as_heading: int = 0) -> str:
     size = as_heading or (10 if card.kind == "terminal" else 13)
     cells = [font(f"<b>{_escaped(card.title)}</b>", COLOURS[card.look].text, size)]
     for text, tone in card.lines:
-        strong = tone in ("guarded", "waiting", "failed")
-        cells.append(
-            font(f"<b>{_escaped(text)}</b>" if strong else _escaped(text), TONES[tone], 10)
-        )
+        markup = _escaped(text)
+        if tone in ("guarded", "waiting", "failed"):
+            markup = f"<b>{markup}</b>"
+        cells.append(font(markup, TONES[tone], 10))
     cells = [f"<td>{cell}</td>" for cell in cells]
-    rows = "".join(f"<tr>{row}</tr>" for row in (["".join(cells)] if as_heading else cells))
-    spacing = 3 if as_heading else 1
+    if as_heading:
+        rows, spacing = f"<tr>{''.join(cells)}</tr>", 3
+    else:
+        rows, spacing = "".join(f"<tr>{cell}</tr>" for cell in cells), 1
     return f'<<table border="0" cellspacing="0" cellpadding="{spacing}">{rows}</table>>'
 
 

@@ -34,8 +34,10 @@ def to_mermaid(picture: Picture) -> str:
 def _card(card: Card) -> Iterator[str]:
     parts = [f"<b>{_escaped(card.title)}</b>"]
     for text, tone in card.lines:
-        mark = _MARKS.get(tone)
-        parts.append(f"<{mark}>{_escaped(text)}</{mark}>" if mark else _escaped(text))
+        markup = _escaped(text)
+        if tone in _MARKS:
+            markup = f"<{_MARKS[tone]}>{markup}</{_MARKS[tone]}>"
+        parts.append(markup)
     if card.inside:
         yield f'subgraph {card.id}["{" ".join(parts)}"]'
         yield "  direction LR"
@@ -43,13 +45,18 @@ def _card(card: Card) -> Iterator[str]:
         yield "end"
     else:
         label = f'"{"<br>".join(parts)}"'
-        yield card.id + (f"([{label}])" if card.kind in ("user", "terminal") else f"({label})")
+        if card.kind in ("user", "terminal"):
+            label = f"[{label}]"
+        yield f"{card.id}({label})"
 
 
 def _arrow(arrow: Arrow) -> str:
-    line = ("<" if arrow.both_ways else "") + ("-.->" if arrow.conditional else "-->")
-    count = f"|{arrow.taken}|" if arrow.taken else ""
-    return f"{arrow.source.id} {line}{count} {arrow.target.id}"
+    line = "-.->" if arrow.conditional else "-->"
+    if arrow.both_ways:
+        line = f"<{line}"
+    if arrow.taken:
+        line += f"|{arrow.taken}|"
+    return f"{arrow.source.id} {line} {arrow.target.id}"
 
 
 def _escaped(text: str) -> str:

@@ -84,7 +84,9 @@ class Arrow:
 
     @property
     def look(self) -> str:
-        return "taken" if self.taken else "faint" if self.faint else "plain"
+        if self.taken:
+            return "taken"
+        return "faint" if self.faint else "plain"
 
 
 class Picture:
@@ -105,7 +107,8 @@ class Picture:
         """Add one team's arrows. Where nearly all is joined to all, those fade to the back."""
         self.arrows |= {(arrow.source, arrow.target): arrow for arrow in arrows}
         plain = [arrow for arrow in arrows if not arrow.faint]
-        if len(plain) > 4 * len({end for arrow in plain for end in (arrow.source, arrow.target)}):
+        cards = {arrow.source for arrow in plain} | {arrow.target for arrow in plain}
+        if len(plain) > 4 * len(cards):
             self.is_crowded = True
             for arrow in plain:
                 arrow.faint = arrow.source.path != arrow.target.path and arrow.source.kind != "gate"
@@ -117,7 +120,8 @@ class Picture:
             back = drawn.get(ends[::-1])
             alike = back and (back.look, back.conditional) == (arrow.look, arrow.conditional)
             if back and alike and arrow.look in joined:
-                drawn[ends[::-1]] = replace(arrow if back.leads_back else back, both_ways=True)
+                forward = arrow if back.leads_back else back
+                drawn[ends[::-1]] = replace(forward, both_ways=True)
             else:
                 drawn[ends] = arrow
         return sorted(drawn.values(), key=lambda arrow: list(ARROWS).index(arrow.look))

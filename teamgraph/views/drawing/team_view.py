@@ -16,17 +16,18 @@ from teamgraph.views.drawing.trail import Trail
 _PLAIN_TOOLS_SHOWN = 6
 
 
-def team_picture(seats: BoundTeam, trail: Trail, guests: Collection[Path]) -> Picture:
+def team_picture(team: BoundTeam, trail: Trail, guests: Collection[Path]) -> Picture:
     picture = Picture()
-    picture.root = _team(picture, seats, trail, guests)
+    picture.root = _team(picture, team, trail, guests)
     arrows = {(a.source.path, a.target.path): a for a in picture.arrows.values()}
     for turn in trail.turns:
-        team, member = turn.path[:-1], turn.member
+        around, member = turn.path[:-1], turn.member
         moves = [(turn.terms.get("sender", ""), member)]
         if trail.has_ended(turn) and turn.ending.get("to") == USER:
             moves.append((member, USER))
         for sender, to in moves:
-            if arrow := arrows.get(((*team, sender), (*team, to))):
+            arrow = arrows.get(((*around, sender), (*around, to)))
+            if arrow:
                 arrow.taken += 1
     return picture
 
@@ -36,12 +37,12 @@ def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Pa
     box = picture.card(team.path, spec.name, "team")
     box.lines.append(Line(_way_of_working(spec), "role"))
     trail.mark(box, {}, trail.steps[team.path], trail.waits_at(team.path))
-    cards = {
-        name: _team(picture, seat, trail, guests)
-        if isinstance(seat, BoundTeam)
-        else _agent(picture, seat, trail, guests)
-        for name, seat in team.parts.items()
-    }
+    cards = {}
+    for name, part in team.parts.items():
+        if isinstance(part, BoundTeam):
+            cards[name] = _team(picture, part, trail, guests)
+        else:
+            cards[name] = _agent(picture, part, trail, guests)
     starters = spec.mode.starters(team.members, team.lead)
     if len(starters) == 1 and starters[0] != team.lead:
         cards[starters[0]].lines.insert(0, Line("goes first", "first"))
@@ -49,15 +50,12 @@ def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Pa
         cards[USER] = picture.card((*team.path, USER), USER, "user")
     box.inside = list(cards.values())
     place = {name: at for at, name in enumerate(cards)}
-    picture.connect(
-        [
-            Arrow(
-                cards[name], cards[to], leads_back=place[to] < place[name] and _has(team, to, name)
-            )
-            for name, targets in spec.handoffs.items()
-            for to in targets
-        ]
-    )
+    arrows = []
+    for name, targets in spec.handoffs.items():
+        for to in targets:
+            leads_back = place[to] < place[name] and name in spec.handoffs[to]
+            arrows.append(Arrow(cards[name], cards[to], leads_back=leads_back))
+    picture.connect(arrows)
     return box
 
 
@@ -72,58 +70,71 @@ def _way_of_working(team: TeamSpec) -> str:
     return " · ".join([team.mode.name, *(note for note, holds in notes.items() if holds)])
 
 
-def _has(team: BoundTeam, sender: str, to: str) -> bool:
-    return to in team.spec.handoffs[sender]
-
-
-def _agent(picture: Picture, seat: BoundAgent, trail: Trail, guests: Collection[Path]) -> Card:
-    kind = "lead" if seat.is_lead else "guest" if seat.path in guests else "member"
-    card = picture.card(seat.path, seat.spec.name, kind)
-    role = textwrap.wrap(as_label(seat.spec.role[:200]), 30, max_lines=3, placeholder="…")
-    label = [kind] if kind not in ("member", seat.spec.name) else []
-    steps = trail.steps[seat.path]
+def _agent(picture: Picture, agent: BoundAgent, trail: Trail, guests: Collection[Path]) -> Card:
+    kind = "member"
+    if agent.is_lead:
+        kind = "lead"
+    elif agent.path in guests:
+        kind = "guest"
+    card = picture.card(agent.path, agent.spec.name, kind)
+    role = textwrap.wrap(as_label(agent.spec.role[:200]), 30, max_lines=3, placeholder="…")
+    if kind not in ("member", agent.spec.name):
+        role.insert(0, kind)
+    steps = trail.steps[agent.path]
     calls = Counter(step.input["name"] for step in steps if step.kind == "tool")
-    card.lines = [Line(text, "role") for text in (*label, *role)] + _tools(seat, calls)
-    counts = {"turn": len(trail.turns_of[seat.path]), "step": len(steps)}
-    trail.mark(card, counts, steps, trail.waits_at(seat.path), trail.failed_turns(seat.path))
+    card.lines = [Line(text, "role") for text in role] + _tools(agent, calls)
+    counts = {"turn": len(trail.turns_of[agent.path]), "step": len(steps)}
+    trail.mark(card, counts, steps, trail.waits_at(agent.path), trail.failed_turns(agent.path))
     return card
 
 
-def _tools(seat: BoundAgent, calls: Counter[str]) -> list[Line]:
+def _tools(agent: BoundAgent, calls: Counter[str]) -> list[Line]:
     """Every tool that is guarded or was called, and the first few of the others."""
-    guards = {tool.name: _guard(seat, tool) for tool in seat.spec.tools}
+    guards = {tool.name: _guard(agent, tool) for tool in agent.spec.tools}
     guards |= dict.fromkeys(calls.keys() - guards.keys(), "")
     plain = [name for name, guard in guards.items() if not (guard or calls[name])]
-    hidden = set(plain[_PLAIN_TOOLS_SHOWN - 1 :] if len(plain) > _PLAIN_TOOLS_SHOWN else ())
-    lines = []
-    for name, guard in guards.items():
-        text = name + (f" ({guard})" if guard else "") + (f" ×{calls[name]}" if calls[name] else "")  # noqa: RUF001
-        tone = "forbidden" if guard == "never" else "guarded" if guard else "tool"
-        if name not in hidden:
-            lines.append(Line(text, tone))
+    hidden = set()
+    if len(plain) > _PLAIN_TOOLS_SHOWN:
+        hidden = set(plain[_PLAIN_TOOLS_SHOWN - 1 :])
+    shown = [name for name in guards if name not in hidden]
+    lines = [_tool_line(name, guards[name], calls[name]) for name in shown]
     has = {
         f"{len(hidden)} more tools": hidden,
-        "memory": seat.remembers,
-        "knowledge": seat.knowledge,
+        "memory": agent.remembers,
+        "knowledge": agent.knowledge,
     }
     more = [text for text, holds in has.items() if holds]
-    return lines + [Line(f"+ {text}", "tool") for text in (*more, *_listed_later(seat))]
+    return lines + [Line(f"+ {text}", "tool") for text in (*more, *_listed_later(agent))]
 
 
-def _guard(seat: BoundAgent, tool: Tool) -> str:
-    if any(part.rules.forbids(tool) for part in seat.chain):
+def _tool_line(name: str, guard: str, calls: int) -> Line:
+    text, tone = name, "tool"
+    if guard:
+        text += f" ({guard})"
+        tone = "forbidden" if guard == "never" else "guarded"
+    if calls:
+        text += f" ×{calls}"  # noqa: RUF001
+    return Line(text, tone)
+
+
+def _guard(agent: BoundAgent, tool: Tool) -> str:
+    if any(part.rules.forbids(tool) for part in agent.chain):
         return "never"
-    ruled = tool.category in ALWAYS_ASK or any(part.rules.asks(tool) for part in seat.chain)
+    ruled = tool.category in ALWAYS_ASK or any(part.rules.asks(tool) for part in agent.chain)
     if ruled or tool.approval is True:
         return "needs approval"
     if tool.approval:
         return "may need approval"
-    return "needs input" if tool.user_input else "external" if tool.external else ""
+    if tool.user_input:
+        return "needs input"
+    if tool.external:
+        return "external"
+    return ""
 
 
-def _listed_later(seat: BoundAgent) -> list[str]:
-    given = seat.spec.given["tools"]
-    if not seat.spec.is_dynamic:
+def _listed_later(agent: BoundAgent) -> list[str]:
+    given = agent.spec.given["tools"]
+    if not agent.spec.is_dynamic:
         return []
     if is_factory(given):
         return ["tools chosen at run time"]

@@ -10,8 +10,8 @@ from teamgraph.web.pages import (
     inbox,
     live,
     memory,
+    messages,
     routines,
-    starting,
     team,
     thread,
     wizard,
@@ -22,7 +22,7 @@ _THREAD = f"{_TEAM}/threads/{{thread}}"
 
 _GETS = {
     "/": home.show,
-    "/new": starting.show,
+    "/new": messages.show,
     "/inbox": inbox.show,
     "/inbox.json": inbox.waiting,
     "/wizard": wizard.show,
@@ -43,7 +43,7 @@ _GETS = {
     f"{_THREAD}/compare": debugger.compare,
 }
 _POSTS = {
-    "/new": starting.start,
+    "/new": messages.start,
     "/wizard": wizard.advance,
     "/wizard/suggest": wizard.from_description,
     "/wizard/import": wizard.from_file,
@@ -52,10 +52,10 @@ _POSTS = {
     f"{_TEAM}/memory": memory.change,
     f"{_TEAM}/routines": routines.change,
     f"{_TEAM}/delete": team.delete,
-    f"{_THREAD}/messages": starting.say,
+    f"{_THREAD}/messages": messages.send,
     f"{_THREAD}/decide": decisions.decide,
     f"{_THREAD}/limit": decisions.change_limit,
-    f"{_THREAD}/continue": thread.go_on,
+    f"{_THREAD}/continue": thread.continue_thread,
     f"{_THREAD}/stop": thread.stop,
     f"{_THREAD}/options": thread.set_options,
     f"{_THREAD}/invite": thread.invite,

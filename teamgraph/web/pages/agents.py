@@ -15,19 +15,24 @@ async def known_agents(visitor: Visitor, besides: Collection[str] = ()) -> dict[
         return {}
     teams = await visitor.teams()
     files = await asyncio.to_thread(lambda: [_file_of(visitor, listed) for listed in teams])
-    agents = (agent for data in files for agent in _agents_in(data))
-    return {agent["name"]: agent for agent in agents if agent["name"] not in besides}
+    agents: dict[str, Json] = {}
+    for data in files:
+        agents |= {agent["name"]: agent for agent in _agents_in(data)}
+    return {name: agent for name, agent in agents.items() if name not in besides}
 
 
 def _file_of(visitor: Visitor, listed: Listed) -> Json:
     if listed.is_editable:
         return listed.data
     try:
-        return visitor.site.roster.builder.portable(listed.team)[0]
+        return visitor.site.registry.builder.portable(listed.team)[0]
     except TeamGraphError:  # such as one whose members are chosen as it runs
         return {"members": []}
 
 
 def _agents_in(data: Json) -> Iterator[Json]:
     for part in filter(None, (data.get("lead"), *data["members"])):
-        yield from _agents_in(part) if "members" in part else (part,)
+        if "members" in part:
+            yield from _agents_in(part)
+        else:
+            yield part

@@ -20,7 +20,7 @@ from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, thread_at
 
 
@@ -83,7 +83,7 @@ def _position(request: Request, thread: Conversation) -> Position:
         upto = None
         if step and (wanted or thread.row.true_status == "running"):
             upto = step.index
-        thread.seat_guests()
+        thread.restore_guests()
         svg = svg_of(thread.team, stored, view, upto)
         graph = Markup(svg[svg.index("<svg") :])  # its labels were escaped when it was drawn
     return Position(steps, step, view, not wanted, graph)
@@ -121,12 +121,12 @@ async def fork(request: Request) -> Response:
             output = {"text": output, "calls": calls}
         elif not output and await _is_hook(thread, index):
             output = None  # it replaces nothing
-    thread.seat_guests()
+    thread.restore_guests()
     made = await asyncio.to_thread(thread.thread.fork, index, output=output)
     forked = dataclasses.replace(thread, row=made.row)
     await forked.save_options()
     (await forked.start(None)).leave()
-    return go_to(request, link(request, *forked.address))
+    return redirect(request, link(request, *forked.address))
 
 
 async def _is_hook(thread: Conversation, index: float | None) -> bool:

@@ -18,10 +18,14 @@ from teamgraph.web.site import thread_at
 async def decide(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
     requirement = await _open(thread, form)
-    action, _, amount = form.text("action").partition(":")
-    decision = {"id": requirement.id, "action": action, "to": form.text("to") or None}
-    value = _extension(requirement, amount) if action == "extend" else _value(requirement, form)
-    (await thread.decide([decision | {"value": value}])).leave()
+    decision = {
+        "id": requirement.id,
+        "action": form.text("action").partition(":")[0],
+        "value": _value(requirement, form),
+        "to": form.text("to") or None,
+    }
+    job = await thread.decide([decision])
+    job.leave()
     return back_to(request, thread)
 
 
@@ -60,11 +64,16 @@ def _extension(requirement: Requirement, amount: str) -> Json | None:
     figures = requirement.arguments
     if amount == "again":
         return {figures.get("measure", ""): 2 * figures.get("extension", 0)}
-    return {"steps": 30} if amount == "30" else None
+    if amount == "30":
+        return {"steps": 30}
+    return None
 
 
 def _value(requirement: Requirement, form: Form) -> Any:
-    match form.text("action"):
+    action, _, amount = form.text("action").partition(":")
+    match action:
+        case "extend":
+            return _extension(requirement, amount)
         case "reject":
             return form.text("reason") or None
         case "approve" if "edited" in form:

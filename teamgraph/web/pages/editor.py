@@ -12,19 +12,20 @@ from teamgraph.views.team_outline import members_of, model_names, rules_of
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages import sections
-from teamgraph.web.pages.blueprint import Blueprint
+from teamgraph.web.pages.edited_team import EditedTeam
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.handoff_map import HandoffMap
 from teamgraph.web.pages.team import check_editable
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, team_at
 
 _TIME_TO_STOP = 45
 
 
 def _section(request: Request) -> str:
-    if (section := request.path_params["section"]) not in ("members", "work", "rules"):
+    section = request.path_params["section"]
+    if section not in ("members", "work", "rules"):
         raise Problem(404, f"There is no tab {section!r}.")
     return str(section)
 
@@ -33,8 +34,8 @@ async def show(request: Request) -> Response:
     listed, section = await team_at(request), _section(request)
     if not (listed.is_editable and Visitor.of(request).site.trusts_users):
         return _read_only_page(request, listed, section)
-    facts = await sections.facts_for(request, section, Blueprint(listed.data), {})
-    return page(request, "team/editor.html", listed=listed, version=listed.version, **facts)
+    shown = await sections.view(request, section, EditedTeam(listed.data))
+    return page(request, "team/editor.html", listed=listed, version=listed.version, **vars(shown))
 
 
 def _read_only_page(request: Request, listed: Listed, section: str) -> Response:
@@ -54,23 +55,25 @@ def _read_only_page(request: Request, listed: Listed, section: str) -> Response:
 async def change(request: Request) -> Response:
     visitor, listed, form = Visitor.of(request), await team_at(request), await Form.of(request)
     check_editable(request, listed)
-    blueprint, state = await sections.edit(request, section := _section(request), form)
+    section = _section(request)
+    edited, selection = await sections.edit(request, section, form)
     version = form.number("version", "The version") or 0
     if form.text("do") != "save":
-        facts = await sections.facts_for(request, section, blueprint, state)
-        return page(request, "team/editor.html", listed=listed, version=version, **facts)
+        shown = await sections.view(request, section, edited, selection)
+        return page(request, "team/editor.html", listed=listed, version=version, **vars(shown))
     if version != listed.version:
         raise Problem(409, "Someone changed this team meanwhile. Reload to see the change.")
-    sections.check_members(blueprint, least=min(len(listed.team.parts), 2))
-    data = blueprint.finished() | {"name": listed.name}
-    await visitor.site.roster.save(visitor.user, data, after=version)
-    for thread in (under_way := await _under_way(visitor, listed)):
+    sections.check_members(edited, least=min(len(listed.team.parts), 2))
+    data = edited.finished() | {"name": listed.name}
+    await visitor.site.registry.save(visitor.user, data, after=version)
+    under_way = await _under_way(visitor, listed)
+    for thread in under_way:
         if thread.options.version is None:  # until the question is answered, nothing changes
             thread.options.version = version
             await thread.save_options()
     if under_way:
-        return go_to(request, link(request, "teams", listed.name, "changed"))
-    return go_to(request, link(request, "teams", listed.name, "setup", section, saved=1))
+        return redirect(request, link(request, "teams", listed.name, "changed"))
+    return redirect(request, link(request, "teams", listed.name, "setup", section, saved=1))
 
 
 async def _under_way(visitor: Visitor, listed: Listed) -> list[Conversation]:
@@ -89,15 +92,17 @@ async def apply_change(request: Request) -> Response:
     visitor, listed, form = Visitor.of(request), await team_at(request), await Form.of(request)
     threads = [await visitor.thread(thread_id, listed.name) for thread_id in form.all("thread")]
     moves = await asyncio.gather(*map(_take_new_setup, threads))
-    if refusals := [reason for reason in moves if reason]:
+    refusals = [reason for reason in moves if reason]
+    if refusals:
         raise Problem(409, " ".join(refusals))
-    after = threads[0].address if len(threads) == 1 else ("teams", listed.name)
-    return go_to(request, link(request, *after))
+    if len(threads) == 1:
+        return redirect(request, link(request, *threads[0].address))
+    return redirect(request, link(request, "teams", listed.name))
 
 
 async def _take_new_setup(thread: Conversation) -> str | None:
-    """Says why, if it cannot. A run holds its team, so one at work is stopped and goes on."""
-    thread.options.version, thread.kept = None, thread.listed
+    """Returns why, if it cannot. A run cannot change its team, so it is stopped and continued."""
+    thread.options.version, thread.in_use = None, thread.listed
     try:
         await thread.check_work_fits()
     except (DefinitionChanged, DefinitionError) as error:

@@ -47,7 +47,8 @@ class Form:
 
     def number(self, name: str, label: str, *, whole: bool = True) -> Any:
         """`None` if it is left empty."""
-        if not (text := self.text(name)):
+        text = self.text(name)
+        if not text:
             return None
         try:
             value = float(text)
@@ -69,6 +70,8 @@ class Form:
         files = []
         for upload, data in self.uploads:
             name = upload.filename or "file"
-            claimed = "" if mimetypes.guess_type(name)[0] else upload.content_type or ""
+            claimed = ""
+            if not mimetypes.guess_type(name)[0]:
+                claimed = upload.content_type or ""
             files.append(File(data, name, claimed))
         return files

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.library.templates import templates
-from teamgraph.web.rendering import page
+from teamgraph.web.responses import page
 from teamgraph.web.site import Visitor
 
 _RECENT = 6

@@ -9,7 +9,7 @@ from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.state.requirements import Requirement
 from teamgraph.views.thread_reader import requirements_of
 from teamgraph.web.addresses import link
-from teamgraph.web.rendering import page
+from teamgraph.web.responses import page
 from teamgraph.web.site import Visitor
 
 _THREADS_A_TEAM = 100

@@ -20,7 +20,7 @@ from teamgraph.views.team_outline import recipients_of, rules_of
 from teamgraph.views.transcript import Transcript, masked_names
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages import panel
-from teamgraph.web.rendering import render
+from teamgraph.web.responses import render
 from teamgraph.web.site import thread_at
 from teamgraph.web.streams import event_stream, frame, last_event_id, seq_in
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from teamgraph.web.addresses import link
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, team_at
 
 
@@ -22,7 +22,8 @@ async def show(request: Request) -> Response:
 async def change(request: Request) -> Response:
     listed, form = await team_at(request), await Form.of(request)
     memories = listed.team.memories(user_id=Visitor.of(request).user)
-    if (action := form.text("action")) not in ("add", "delete", "share", "unshare"):
+    action = form.text("action")
+    if action not in ("add", "delete", "share", "unshare"):
         raise Problem(400, f"There is no action {action!r}.", field="action")
     await asyncio.to_thread(getattr(memories, action), form.text("fact"))
-    return go_to(request, link(request, "teams", listed.name, "memory"))
+    return redirect(request, link(request, "teams", listed.name, "memory"))

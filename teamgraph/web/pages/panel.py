@@ -37,8 +37,10 @@ def member_rows(team: TeamSpec, reader: ThreadReader) -> list[MemberRow]:
 def planned_tasks(transcript: Transcript, reader: ThreadReader) -> list[PlannedTask]:
     """Of the latest plan. No task is at work in a thread that is not."""
     plan = transcript.plans.get(transcript.latest_lead)
+    if plan is None:
+        return []
     tasks = []
-    for task in plan.tasks if plan else ():
+    for task in plan.tasks:
         if task.status == "running":
             task = replace(task, status=reader.unfinished_status)
         tasks.append(task)

@@ -6,7 +6,7 @@ from starlette.responses import Response
 from teamgraph.web.addresses import link
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.workers.routines import Routines
 
@@ -27,4 +27,4 @@ async def change(request: Request) -> Response:
         await routines.aremove(form.text("remove"))
     else:
         raise Problem(404, "There is no such routine.", field="remove")
-    return go_to(request, link(request, "teams", listed.name, "routines"))
+    return redirect(request, link(request, "teams", listed.name, "routines"))

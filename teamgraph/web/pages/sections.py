@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
@@ -12,15 +13,41 @@ from teamgraph.spec.names import first_clash, loosely
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.state.values import USER, Json
 from teamgraph.tools.catalogue import CATALOGUE
+from teamgraph.web.labels import LIMITS
 from teamgraph.web.pages.agents import known_agents
-from teamgraph.web.pages.blueprint import Blueprint, put, text_of
+from teamgraph.web.pages.edited_team import EditedTeam, put, tool_name
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.handoff_map import HandoffMap
 from teamgraph.web.problems import Problem
 from teamgraph.web.site import Visitor
-from teamgraph.web.words import LIMITS
 
 TOOLKITS = ("web_search", "fetch_page", "files", "mailbox")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the last click has left for the page to show."""
+
+    picked: str = ""
+    """The member from whom a connection is being drawn."""
+    is_added: bool = False
+    """Whether an empty member was added, whose name is to be typed next."""
+
+
+@dataclass
+class SectionView:
+    """What a section's template is given."""
+
+    section: str
+    edited: EditedTeam
+    picked: str
+    is_added: bool
+    agents: dict[str, Json] = field(default_factory=dict)
+    """Those of other teams, as in a team file."""
+    toolkits: dict[str, str] = field(default_factory=dict)
+    map: HandoffMap | None = None
+    warning: str = ""
+    always_ask: frozenset[str] = frozenset(ALWAYS_ASK)
 
 
 def _read_texts(part: Json, form: Form, prefix: str = "") -> None:
@@ -29,62 +56,76 @@ def _read_texts(part: Json, form: Form, prefix: str = "") -> None:
             put(part, name, form.text(prefix + name))
 
 
-def _read_goal(blueprint: Blueprint, form: Form) -> None:
-    blueprint.data["name"] = form.text("name")
-    _read_texts(blueprint.data, form)
+def _read_goal(edited: EditedTeam, form: Form) -> None:
+    edited.data["name"] = form.text("name")
+    _read_texts(edited.data, form)
 
 
-def _read_members(blueprint: Blueprint, form: Form) -> None:
-    _read_texts(blueprint.data, form)
-    people, edges, old_lead = blueprint.people, blueprint.edges, blueprint.data.get("lead")
+def _read_members(edited: EditedTeam, form: Form) -> None:
+    _read_texts(edited.data, form)
+    parts, edges, old_lead = edited.parts, edited.edges, edited.data.get("lead")
     renamed = {}
-    for place, part in enumerate(people):
-        renamed[part["name"]] = part["name"] = form.text(f"{place}.name")
-        _read_texts(part, form, f"{place}.")
-        if "members" not in part:
-            offered = [*TOOLKITS, *part.get("tools", ())]
-            ticked = [tool for tool in offered if tool_name(tool) in form.all(f"{place}.tools")]
-            put(part, "tools", list({tool_name(tool): tool for tool in ticked}.values()))
-            put(part, "memory", f"{place}.memory" in form)
-    lead = next(
-        (part for place, part in enumerate(people) if form.text("lead") == str(place)), None
-    )
-    _seat(blueprint, people, lead)
-    edges = {renamed.get(s, s): tuple(renamed.get(t, t) for t in to) for s, to in edges.items()}
-    blueprint.set_edges(edges if lead is old_lead and "handoffs" in blueprint.data else {})
+    lead = None
+    for place, part in enumerate(parts):
+        old_name = part["name"]
+        _read_member(part, form, f"{place}.")
+        renamed[old_name] = part["name"]
+        if form.text("lead") == str(place):
+            lead = part
+    _set_members(edited, parts, lead)
+    kept_edges = {}
+    if lead is old_lead and "handoffs" in edited.data:
+        for sender, targets in edges.items():
+            kept_edges[renamed.get(sender, sender)] = [renamed.get(to, to) for to in targets]
+    edited.set_edges(kept_edges)
 
 
-def _seat(blueprint: Blueprint, people: list[Json], lead: Json | None) -> None:
-    blueprint.data["members"] = [part for part in people if part is not lead]
-    put(blueprint.data, "lead", lead if any(part is lead for part in people) else None)
+def _read_member(part: Json, form: Form, prefix: str) -> None:
+    part["name"] = form.text(f"{prefix}name")
+    _read_texts(part, form, prefix)
+    if "members" in part:
+        return
+    offered = {tool_name(tool): tool for tool in [*TOOLKITS, *part.get("tools", ())]}
+    ticked = form.all(f"{prefix}tools")
+    put(part, "tools", [tool for name, tool in offered.items() if name in ticked])
+    put(part, "memory", f"{prefix}memory" in form)
 
 
-def _read_work(blueprint: Blueprint, form: Form) -> None:
-    old, old_lead, new = blueprint.mode, blueprint.lead, mode_of(form.text("mode"))
+def _set_members(edited: EditedTeam, parts: list[Json], lead: Json | None) -> None:
+    edited.data["members"] = [part for part in parts if part is not lead]
+    if not any(part is lead for part in parts):  # it was removed
+        lead = None
+    put(edited.data, "lead", lead)
+
+
+def _read_work(edited: EditedTeam, form: Form) -> None:
+    old, old_lead, new = edited.mode, edited.lead, mode_of(form.text("mode"))
     options = dataclasses.asdict(old if old.name == new.name else new)
     options |= {name: name in form.all("on") for name in ("review", "mentions", "guests")}
     options["review"] &= new.name != "swarm"
     changed = {name: value for name, value in options.items() if value != getattr(new, name)}
-    blueprint.data["mode"] = {"name": new.name, **changed} if changed else new.name
-    if (new.name, blueprint.lead) != (old.name, old_lead):
-        blueprint.set_edges({})
+    edited.data["mode"] = new.name
+    if changed:
+        edited.data["mode"] = {"name": new.name, **changed}
+    if (new.name, edited.lead) != (old.name, old_lead):
+        edited.set_edges({})
 
 
-def _read_rules(blueprint: Blueprint, form: Form) -> None:
+def _read_rules(edited: EditedTeam, form: Form) -> None:
     minutes = form.number("wait", "The wait for approvals", whole=False)
-    verdicts = {name: form.text(f"rule.{name}") for name in blueprint.verdicts}
-    blueprint.set_verdicts(verdicts, None if minutes is None else round(minutes * 60))
-    data = blueprint.data
+    verdicts = {name: form.text(f"rule.{name}") for name in edited.verdicts}
+    edited.set_verdicts(verdicts, None if minutes is None else round(minutes * 60))
+    data = edited.data
     data["limits"] = {
         name: form.number(name, label, whole=name != "cost") for name, label in LIMITS.items()
     }
     data["limits"] |= {name: form.text(name) for name in ("per", "on_limit")}
     data["history"] = {"turns": form.number("turns", "Turns") or 0, "summary": "summary" in form}
     put(data, "memory", "memory" in form)
-    blueprint.limits  # noqa: B018 (a wrong one is refused here, where it can be mended)
+    edited.limits  # noqa: B018 (a wrong one is refused here, where it can be mended)
 
 
-READERS: dict[str, Callable[[Blueprint, Form], None]] = {
+READERS: dict[str, Callable[[EditedTeam, Form], None]] = {
     "goal": _read_goal,
     "members": _read_members,
     "work": _read_work,
@@ -92,70 +133,71 @@ READERS: dict[str, Callable[[Blueprint, Form], None]] = {
 }
 
 
-def tool_name(entry: str | Json) -> str:
-    return entry if isinstance(entry, str) else tool_name(entry.get("tool") or next(iter(entry)))
-
-
-def check_members(blueprint: Blueprint, *, least: int = 2) -> None:
-    names = [part["name"] for part in blueprint.people]
-    if len(names) < least or not blueprint.data["members"]:
+def check_members(edited: EditedTeam, *, least: int = 2) -> None:
+    names = [part["name"] for part in edited.parts]
+    if len(names) < least or not edited.data["members"]:
         raise Problem(400, "A team needs two or more members. Add one.", field="members")
     if not all(names):
         raise Problem(400, "Give each member a name, or remove it.", field="members")
-    if clash := first_clash([USER, *names], loosely):
+    clash = first_clash([USER, *names], loosely)
+    if clash:
         raise Problem(400, f"The name {clash[1]!r} is taken. Choose another.", field="members")
 
 
-async def edit(request: Request, section: str, form: Form) -> tuple[Blueprint, Json]:
-    """Take in a section's form, and do what its button says. Also gives the page's own state."""
+async def edit(request: Request, section: str, form: Form) -> tuple[EditedTeam, Selection]:
+    """Take in a section's form, and do what its button says."""
     if section not in READERS:
         raise Problem(404, f"There is no section {section!r}.", field="section")
-    READERS[section](blueprint := Blueprint.of(form), form)
+    edited = EditedTeam.of(form)
+    READERS[section](edited, form)
     action, _, subject = form.raw("do").partition(":")
     if action == "pick" and form.raw("picked"):
-        blueprint.toggle_edge(form.raw("picked"), subject)
+        edited.toggle_edge(form.raw("picked"), subject)
     elif action == "pick" and subject != USER:
-        return blueprint, {"picked": subject}
+        return edited, Selection(picked=subject)
     elif action == "reset":
-        blueprint.set_edges({})
+        edited.set_edges({})
     elif action in ("add", "remove", "raise"):
-        known = await known_agents(Visitor.of(request)) if action == "add" and subject else {}
-        _change_people(blueprint, action, subject, known)
-    return blueprint, {"is_added": action == "add" and not subject}
+        known = {}
+        if action == "add" and subject:
+            known = await known_agents(Visitor.of(request))
+        _change_parts(edited, action, subject, known)
+    return edited, Selection(is_added=action == "add" and not subject)
 
 
-def _change_people(blueprint: Blueprint, action: str, subject: str, known: dict[str, Json]) -> None:
-    people, edges, has_map = blueprint.people, blueprint.edges, "handoffs" in blueprint.data
-    lead = blueprint.data.get("lead")
+def _change_parts(edited: EditedTeam, action: str, subject: str, known: dict[str, Json]) -> None:
+    parts, edges, has_map = edited.parts, edited.edges, "handoffs" in edited.data
+    lead = edited.data.get("lead")
     if action == "add":
-        people.append(known.get(subject, {"name": ""}))
-    elif subject.isdecimal() and (place := int(subject[:6])) < len(people):
-        part = people.pop(place)
+        parts.append(known.get(subject, {"name": ""}))
+    elif subject.isdecimal() and int(subject[:6]) < len(parts):
+        place = int(subject[:6])
+        part = parts.pop(place)
         if action == "raise":
-            people.insert(max(place - 1, 0), part)
-    _seat(blueprint, people, lead)
-    if has_map and blueprint.data.get("lead") is lead:  # a newcomer gets the mode's own edges
-        default = blueprint.default_edges
+            parts.insert(max(place - 1, 0), part)
+    _set_members(edited, parts, lead)
+    if has_map and edited.data.get("lead") is lead:  # a newcomer gets the mode's own edges
+        default = edited.default_edges
         new = default.keys() - edges.keys()
         edges = {s: (*to, *new.intersection(default.get(s, ()))) for s, to in edges.items()}
-        blueprint.set_edges(edges)
+        edited.set_edges(edges)
     else:
-        blueprint.set_edges({})
+        edited.set_edges({})
 
 
-async def facts_for(request: Request, section: str, blueprint: Blueprint, state: Json) -> Json:
-    """What a section's template needs."""
+async def view(
+    request: Request, section: str, edited: EditedTeam, selection: Selection | None = None
+) -> SectionView:
     visitor = Visitor.of(request)
-    facts: Json = {"section": section, "blueprint": blueprint, "text_of": text_of}
-    facts |= {"picked": "", "is_added": False, "always_ask": ALWAYS_ASK} | state
+    selection = selection or Selection()
+    shown = SectionView(section, edited, selection.picked, selection.is_added)
     if section == "members":
-        here = [part["name"] for part in blueprint.people]
-        facts |= {"agents": await known_agents(visitor, here), "tool_name": tool_name}
-        facts["toolkits"] = {name: CATALOGUE[name].summary for name in TOOLKITS}
+        shown.agents = await known_agents(visitor, [part["name"] for part in edited.parts])
+        shown.toolkits = {name: CATALOGUE[name].summary for name in TOOLKITS}
     elif section == "work":
-        facts |= {"map": HandoffMap(blueprint.edges, blueprint.lead), "warning": ""}
+        shown.map = HandoffMap(edited.edges, edited.lead)
         try:
-            await asyncio.to_thread(visitor.site.roster.builder.sketch, blueprint.finished())
+            await asyncio.to_thread(visitor.site.registry.builder.sketch, edited.finished())
         except DefinitionError as error:
-            facts["warning"] = str(error)
-    return facts
+            shown.warning = str(error)
+    return shown

@@ -12,7 +12,7 @@ from teamgraph.recall.memory import Memories
 from teamgraph.web.addresses import link
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.workers.routines import Routines
 
@@ -27,7 +27,9 @@ def check_editable(request: Request, listed: Listed) -> None:
 async def show_threads(request: Request) -> Response:
     visitor, listed = Visitor.of(request), await team_at(request)
     wanted = request.query_params.get("show", "")
-    most = int(wanted) if wanted.isdecimal() and len(wanted) < 7 else _PAGE
+    most = _PAGE
+    if wanted.isdecimal() and len(wanted) < 7:
+        most = int(wanted)
     rows = await visitor.rows(listed, limit=most + 1)
     return page(
         request,
@@ -43,7 +45,7 @@ async def show_threads(request: Request) -> Response:
 async def share(request: Request) -> Response:
     visitor, listed = Visitor.of(request), await team_at(request)
     visitor.check_trusted("read a team's prompts")
-    text = await asyncio.to_thread(visitor.site.roster.shared, listed)
+    text = await asyncio.to_thread(visitor.site.registry.shared, listed)
     disposition = f"attachment; filename*=UTF-8''{quote(listed.name, safe='')}.yaml"
     return Response(text, headers={"Content-Disposition": disposition}, media_type="text/yaml")
 
@@ -62,8 +64,8 @@ async def delete(request: Request) -> Response:
         await (await visitor.open(listed, row)).delete()
     if form.text("memories") == "delete":
         await asyncio.to_thread(_forget, listed.team.memories(user_id=visitor.user))
-    await visitor.site.roster.delete(listed)
-    return go_to(request, link(request))
+    await visitor.site.registry.delete(listed)
+    return redirect(request, link(request))
 
 
 def _forget(memories: Memories) -> None:

@@ -12,7 +12,7 @@ from teamgraph.web.pages.agents import known_agents
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.live import LiveView
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, thread_at
 
 
@@ -20,7 +20,7 @@ def back_to(request: Request, thread: Conversation) -> Response:
     """A live page needs no answer: its stream shows what has changed."""
     if "hx-request" in request.headers:
         return Response(status_code=204)
-    return go_to(request, link(request, *thread.address))
+    return redirect(request, link(request, *thread.address))
 
 
 async def find(request: Request) -> Response:
@@ -28,7 +28,8 @@ async def find(request: Request) -> Response:
 
 
 async def show(request: Request) -> Response:
-    view = LiveView(request, thread := await thread_at(request))
+    thread = await thread_at(request)
+    view = LiveView(request, thread)
     await view.load()
     return page(
         request,
@@ -38,12 +39,12 @@ async def show(request: Request) -> Response:
         after=view.transcript.seq,
         entries=view.latest(),
         regions=view.regions(),
-        switches=thread.options.switches(thread.kept.team),
+        switches=thread.options.switches(thread.in_use.team),
         teams=await Visitor.of(request).teams(),
     )
 
 
-async def go_on(request: Request) -> Response:
+async def continue_thread(request: Request) -> Response:
     thread = await thread_at(request)
     (await thread.start(None)).leave()
     return back_to(request, thread)
@@ -57,13 +58,13 @@ async def stop(request: Request) -> Response:
 
 async def set_options(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
-    Visitor.of(request).switch(thread.options, thread.kept.team, form.all("on"))
+    Visitor.of(request).switch(thread.options, thread.in_use.team, form.all("on"))
     reader = await thread.refresh()
     if reader.guests and not thread.team.mode.guests:
         raise Problem(409, "This thread has a guest already, so guests stay on.")
     await thread.check_work_fits()
     await thread.save_options()
-    return go_to(request, link(request, *thread.address))
+    return redirect(request, link(request, *thread.address))
 
 
 async def show_guests(request: Request) -> Response:
@@ -85,14 +86,14 @@ async def invite(request: Request) -> Response:
         raise Problem(400, "Choose an agent, or give the new one a name.", field="name")
     if data["name"] in thread.reader.guests:
         raise Problem(409, f"{data['name']} is a guest already.", field="name")
-    guest = thread.site.roster.builder.guest(data, thread.team)
+    guest = thread.site.registry.builder.guest(data, thread.team)
     await asyncio.to_thread(thread.thread.invite, guest)
     thread.options.guests.append(data)
     await thread.save_options()
-    return go_to(request, link(request, *thread.address))
+    return redirect(request, link(request, *thread.address))
 
 
 async def delete(request: Request) -> Response:
     thread = await thread_at(request)
     await thread.delete()
-    return go_to(request, link(request, "teams", thread.row.team))
+    return redirect(request, link(request, "teams", thread.row.team))

@@ -14,7 +14,7 @@ from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import Mode
 from teamgraph.spec.rules import CATEGORIES, Rules
 from teamgraph.state.values import USER, Json, to_json
-from teamgraph.web import words
+from teamgraph.web import labels
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
 
@@ -39,17 +39,17 @@ class _Shape(_Part):
     history: Json = {}
 
 
-class Blueprint:
+class EditedTeam:
     def __init__(self, data: Json | None = None) -> None:
-        self.data: Json = copy.deepcopy(data) if data else {"name": "", "members": []}
+        self.data: Json = copy.deepcopy(data or {"name": "", "members": []})
 
     @classmethod
     def of(cls, form: Form) -> Self:
-        data = form.json("blueprint", "The team")
+        data = form.json("team_file", "The team")
         try:
             _Shape.model_validate(data)
         except ValidationError:
-            raise Problem(400, "The form is damaged. Reload it.", field="blueprint") from None
+            raise Problem(400, "The form is damaged. Reload it.", field="team_file") from None
         check(from_data(data | {"members": data["members"] or [{"name": "anyone"}]}, ""))
         return cls(data)
 
@@ -57,14 +57,16 @@ class Blueprint:
         return to_json(self.data)
 
     @property
-    def people(self) -> list[Json]:
+    def parts(self) -> list[Json]:
         """The chosen lead, if there is one, and then the members."""
         return [*filter(None, [self.data.get("lead")]), *self.data["members"]]
 
     @property
     def mode(self) -> Mode:
         given = self.data.get("mode") or "coordinate"
-        options: Json = {"name": given} if isinstance(given, str) else dict(given)
+        if isinstance(given, str):
+            return mode_of(given)
+        options = dict(given)
         mode = mode_of(options.pop("name"))
         return dataclasses.replace(mode, **{k: v for k, v in options.items() if hasattr(mode, k)})
 
@@ -85,7 +87,7 @@ class Blueprint:
     @property
     def verdicts(self) -> dict[str, str]:
         """`ask`, `never` or nothing, for each category and for each tool that a rule names."""
-        found = dict.fromkeys(words.CATEGORIES, "")
+        found = dict.fromkeys(labels.CATEGORIES, "")
         for verdict in ("ask", "never"):
             for entry in self.data.get("rules", {}).get(verdict) or ():
                 found[entry if isinstance(entry, str) else entry["tool"]] = verdict
@@ -100,7 +102,7 @@ class Blueprint:
 
     @property
     def default_edges(self) -> Edges:
-        members = [part["name"] for part in self.people if part["name"] != self.lead]
+        members = [part["name"] for part in self.parts if part["name"] != self.lead]
         return default_edges(self.mode, members, self.lead)
 
     @property
@@ -108,21 +110,30 @@ class Blueprint:
         given = self.data.get("handoffs")
         return with_given(self.data["name"], self.lead, self.default_edges, given)
 
+    def instructions_of(self, part: Json) -> str:
+        return text_of(part.get("instructions"))
+
+    def tool_names_of(self, part: Json) -> list[str]:
+        return [tool_name(tool) for tool in part.get("tools", ())]
+
     def set_edges(self, edges: dict[str, Any]) -> None:
         """Keep what differs from the mode's own map, among those who are here."""
         default = self.default_edges
-        here = {
-            sender: [to for to in edges[sender] if to in default or to == USER]
-            for sender in default
-            if sender in edges
-        }
-        put(self.data, "handoffs", {s: to for s, to in here.items() if {*to} != {*default[s]}})
+        changed = {}
+        for sender in default:
+            if sender in edges:
+                targets = [to for to in edges[sender] if to in default or to == USER]
+                if set(targets) != set(default[sender]):
+                    changed[sender] = targets
+        put(self.data, "handoffs", changed)
 
     def toggle_edge(self, sender: str, to: str) -> None:
         edges = self.edges
         if sender in edges and sender != to:
-            kept = [other for other in edges[sender] if other != to]
-            self.set_edges({**edges, sender: kept if to in edges[sender] else [*kept, to]})
+            targets = [other for other in edges[sender] if other != to]
+            if to not in edges[sender]:
+                targets.append(to)
+            self.set_edges({**edges, sender: targets})
 
     def set_verdicts(self, verdicts: dict[str, str], seconds_to_wait: float | None) -> None:
         rules: Json = {"approval_timeout": seconds_to_wait}
@@ -133,14 +144,14 @@ class Blueprint:
 
     def finished(self) -> Json:
         """The file, with what belongs to a lead moved to where this mode allows it."""
-        done = Blueprint(self.data)
-        data, first = done.data, next(iter(done.people), {})
-        moved: tuple[str, ...]
+        done = EditedTeam(self.data)
+        data, first = done.data, next(iter(done.parts), {})
+        moved: tuple[str, ...] = ()
         if self.lead is None:
-            data["members"], moved = done.people, _OF_A_LEAD[1:]
+            data["members"], moved = done.parts, _OF_A_LEAD[1:]
             data.pop("lead", None)
-        else:
-            moved = _OF_A_LEAD if data.get("lead") else ()
+        elif data.get("lead"):
+            moved = _OF_A_LEAD
         for option in data.keys() & moved:
             value = data.pop(option)
             if option == "instructions":
@@ -159,5 +170,13 @@ def put(data: Json, key: str, value: Any) -> None:
         data.pop(key, None)
 
 
+def tool_name(entry: str | Json) -> str:
+    if isinstance(entry, str):
+        return entry
+    return tool_name(entry.get("tool") or next(iter(entry)))
+
+
 def text_of(instructions: str | list[str] | None) -> str:
-    return "\n".join(instructions) if isinstance(instructions, list) else instructions or ""
+    if isinstance(instructions, list):
+        return "\n".join(instructions)
+    return instructions or ""

@@ -4,29 +4,39 @@ import dataclasses
 import os
 import re
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from teamgraph.cli import options as shared
 from teamgraph.cli.group import FAILED
 from teamgraph.cli.options import Options, command
-from teamgraph.cli.output import in_our_terms, note, print_json, print_table, say, suggest_commands
+from teamgraph.cli.output import (
+    for_command_line,
+    note,
+    print_json,
+    print_table,
+    say,
+    suggest_commands,
+)
+from teamgraph.cli.runner import Runner
 from teamgraph.cli.settings import missing_settings, warn_of_model, warn_of_settings
 from teamgraph.cli.teams import Source, chosen_model
-from teamgraph.cli.working import Work
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.library.defaults import check_default_model
 from teamgraph.spec.agent import Agent
-from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.views.team_outline import MemberOutline, check_models, describe, members_of
 from teamgraph.views.terminal_text import one_line
+
+if TYPE_CHECKING:
+    from teamgraph.cli.model_trials import Trial
 
 
 @command(
     shared.STORE,
     shared.TEAM,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     examples="""
         new trip-crew
         new --describe "Answer billing questions" -o billing.yaml
@@ -62,9 +72,12 @@ def new(
     if template is not None:
         model = chosen_model(options.model, options.base_url)
         team = templates.load_template(template, model=model)
+    elif thread:
+        team = _of_thread(options, thread)
     else:
-        team = _of_thread(options, thread) if thread else _designed(options, description, agents)
-    team = team.replace(name=name) if name else team
+        team = _designed(options, description, agents)
+    if name:
+        team = team.replace(name=name)
     path = output or re.sub(r"\W+", "-", team.name).strip("-") + ".yaml"
     if not force:
         _check_free(path)
@@ -88,16 +101,16 @@ def _check_free(path: str) -> None:
 def _of_thread(options: Options, thread: str) -> Team:
     from teamgraph.library.from_thread import team_from_thread
 
-    work, found = Work.of_thread(options, thread)
-    return team_from_thread(found, work.team)
+    runner, found = Runner.of_thread(options, thread)
+    return team_from_thread(found, runner.team)
 
 
 def _designed(options: Options, description: str | None, agents: tuple[str, ...]) -> Team:
     from teamgraph.library.suggestions import suggest_team
 
     model = chosen_model(options.model, options.base_url)
-    lenders = [Source.find(given, Options(trust=options.trust)).load() for given in agents]
-    members = [m for team in lenders for m in team.members if isinstance(m, Agent | Team)]
+    teams = [Source.find(given, Options(trust=options.trust)).load() for given in agents]
+    members = [m for team in teams for m in team.members if isinstance(m, Agent | Team)]
     note("Designing the team…", dim=True)
     return suggest_team(description or "", agents=members, model=model)
 
@@ -124,14 +137,16 @@ def list_templates(options: Options) -> None:
         say(f"{template.name} ({template.mode})", bold=True)
         say(f"  {template.description}")
         for names in template.settings:
-            is_missing = names in template.missing
-            say(f"  {'Needs' if is_missing else 'Has'} {' or '.join(names)}", dim=not is_missing)
+            if names in template.missing:
+                say(f"  Needs {' or '.join(names)}")
+            else:
+                say(f"  Has {' or '.join(names)}", dim=True)
     note("\nRun one as it is, or make it your own:")
     suggest_commands(["chat", "trip-crew"], ["new", "trip-crew"])
 
 
 @command(
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     shared.JSON,
     examples="""
         check support.yaml
@@ -159,12 +174,17 @@ def check(options: Options, team: str, live: bool) -> None:
         raise
     if not options.json:
         _print_outline(loaded, source)
-    trials = _try_models(loaded, quietly=options.json) if live else []
+    trials = []
+    if live:
+        trials = _try_models(loaded, quietly=options.json)
     if options.json:
-        missing = [] if source.is_code else missing_settings(loaded)
-        report = {"valid": True, "team": describe(loaded), "missing_settings": missing}
-        print_json(report | {"live": trials} if live else report)
-    if any(trial["status"] == "failed" for trial in trials):
+        report = {"valid": True, "team": describe(loaded), "missing_settings": []}
+        if not source.is_code:
+            report["missing_settings"] = missing_settings(loaded)
+        if live:
+            report["live"] = [dataclasses.asdict(trial) for trial in trials]
+        print_json(report)
+    if any(trial.status == "failed" for trial in trials):
         sys.exit(FAILED)
 
 
@@ -177,18 +197,18 @@ def _print_outline(team: Team, source: Source) -> None:
     note(f"{team.name} is valid.", fg="green")
 
 
-def _try_models(team: Team, *, quietly: bool) -> list[Json]:
-    from teamgraph.cli.live import models_of, try_model
+def _try_models(team: Team, *, quietly: bool) -> "list[Trial]":
+    from teamgraph.cli.model_trials import models_of, try_model
 
     trials = []
     for model in models_of(team):
         for trial in try_model(model):
-            trials.append(dataclasses.asdict(trial))
+            trials.append(trial)
             if quietly:
                 continue
             say(f"{trial.model}: {trial.trial}: {trial.status}")
             if trial.problem:
-                say(f"  {in_our_terms(trial.problem)}", fg="red")
+                say(f"  {for_command_line(trial.problem)}", fg="red")
                 say(f"  {trial.advice}")
     return trials
 
@@ -202,7 +222,7 @@ def _outline_row(member: MemberOutline) -> list[str]:
 
 @command(
     shared.STORE,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     examples="""
         draw support.yaml -o support.svg
         draw trip-crew --view graph
@@ -227,8 +247,8 @@ def draw(
     """
     if thread:
         options.team = team
-        work, found = Work.of_thread(options, thread)
-        drawn = work.team.draw(output, view=view, thread=found)
+        runner, found = Runner.of_thread(options, thread)
+        drawn = runner.team.draw(output, view=view, thread=found)
     elif team:
         drawn = Source.find(team, options).load().draw(output, view=view)
     else:

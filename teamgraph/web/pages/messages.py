@@ -16,7 +16,7 @@ from teamgraph.web.addresses import full_link, link
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.thread import back_to
 from teamgraph.web.problems import Problem
-from teamgraph.web.rendering import go_to, page
+from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, thread_at
 
 _SEND_PAGE = (
@@ -48,8 +48,12 @@ async def start(request: Request) -> Response:
     visitor, form = Visitor.of(request), await Form.of(request)
     if not (form.text("team") or form.text("text").startswith("@")):
         raise Problem(400, "Choose a team, or start the message with @ and its name.", field="team")
-    chosen = await visitor.team(form.text("team")) if form.text("team") else None
-    named, text = await _addressee(visitor, form, chosen.team.handoffs if chosen else ())
+    chosen = None
+    members: Collection[str] = ()
+    if form.text("team"):
+        chosen = await visitor.team(form.text("team"))
+        members = chosen.team.handoffs
+    named, text = await _addressee(visitor, form, members)
     listed = named or chosen or await visitor.team(text.split()[0][1:])
     options = ThreadOptions()
     if "has_options" in form and not named:
@@ -57,7 +61,7 @@ async def start(request: Request) -> Response:
     return await _begin(request, listed, text, form, options)
 
 
-async def say(request: Request) -> Response:
+async def send(request: Request) -> Response:
     thread, form = await thread_at(request), await Form.of(request)
     await thread.refresh()
     named, text = await _addressee(Visitor.of(request), form, thread.member_names())
@@ -79,15 +83,17 @@ async def _addressee(
     text = form.text("text")
     if mentions(text, members, at_start=True):
         return None, text
-    named, text = addressed(text, teams := await visitor.teams())
+    teams = await visitor.teams()
+    named, text = addressed(text, teams)
     if not named and text.startswith("@"):
         _check_spelling(text.split()[0][1:], [*members, *(listed.name for listed in teams)])
     return named, text
 
 
 def _check_spelling(typed: str, names: list[str]) -> None:
-    """A slip of the finger must not send the message to someone else."""
-    if close := difflib.get_close_matches(typed, names, n=1, cutoff=0.75):
+    """A misspelt name must not send the message to someone else."""
+    close = difflib.get_close_matches(typed, names, n=1, cutoff=0.75)
+    if close:
         raise Problem(400, f"Nobody is named @{typed}. Did you mean @{close[0]}?", field="text")
 
 
@@ -108,4 +114,4 @@ async def _begin(
     if options != thread.options:
         thread.options = options
         await thread.save_options()
-    return go_to(request, link(request, *thread.address))
+    return redirect(request, link(request, *thread.address))

@@ -66,10 +66,8 @@ def status(name: str) -> str:
 def amount(value: float | None, measure: str = "") -> str:
     if value is None:
         return "No limit"
-    if measure == "cost":
-        return f"${value:.4f}" if 0 < value < 0.1 else f"${value:,.2f}"
-    return f"{value:,.0f}"
-
-
-def count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    if measure != "cost":
+        return f"{value:,.0f}"
+    if 0 < value < 0.1:
+        return f"${value:.4f}"
+    return f"${value:,.2f}"

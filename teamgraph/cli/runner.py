@@ -7,17 +7,17 @@ from typing import NoReturn, Self, Unpack
 import click
 
 from teamgraph.background import wait
-from teamgraph.cli.asking import ask
 from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options
 from teamgraph.cli.origins import origin_of, remembered_source
-from teamgraph.cli.output import complain, note, print_json, print_result, suggest_commands
+from teamgraph.cli.output import note, print_error, print_json, print_result, suggest_commands
+from teamgraph.cli.questions import ask
 from teamgraph.cli.stores import (
     exists,
     find_thread,
     open_team,
+    store_arguments,
     store_for,
-    store_words,
     thread_id_for,
 )
 from teamgraph.cli.teams import Source, chosen_model, names_a_place
@@ -33,7 +33,7 @@ from teamgraph.views.run_requests import PreparedRun, RunOptions, Task
 
 
 @dataclass
-class Work:
+class Runner:
     """A loaded team, and how the user wants to see it run."""
 
     options: Options
@@ -45,10 +45,10 @@ class Work:
     @classmethod
     def of_team(cls, options: Options, given: str, thread: str | None = None) -> Self:
         """The team, as it is set up for `thread` if that exists."""
-        work = cls._of_made_team(options, given, thread)
-        work = work or cls(options, *open_team(options, given))
-        work._take_options(thread)
-        return work
+        runner = cls._of_made_team(options, given, thread)
+        runner = runner or cls(options, *open_team(options, given))
+        runner._take_options(thread)
+        return runner
 
     @classmethod
     def _of_made_team(cls, options: Options, given: str, thread: str | None) -> Self | None:
@@ -60,7 +60,9 @@ class Work:
         if row is None or row.origin or row.team != name:
             return None
         made = wait(MadeTeams(store, chosen_model(options.model, options.base_url)).get(name))
-        return cls(options, made.team, Source(name), is_made=True) if made else None
+        if made is None:
+            return None
+        return cls(options, made.team, Source(name), is_made=True)
 
     def _take_options(self, thread: str | None) -> None:
         """Apply what was chosen for the thread in the browser."""
@@ -77,22 +79,22 @@ class Work:
     def of_thread(cls, options: Options, given: str) -> tuple[Self, Thread]:
         """With `--team`, or else the team that the thread remembers."""
         if options.team:
-            work = cls.of_team(options, options.team, given)
-            thread = find_thread(work.team.storage, given)
+            runner = cls.of_team(options, options.team, given)
+            thread = find_thread(runner.team.storage, given)
         else:
             thread = find_thread(store_for(options), given)
             source = remembered_source(thread.row).changed_by(options)
             try:
-                work = cls(options, source.load().replace(store=thread.store), source)
+                runner = cls(options, source.load().replace(store=thread.store), source)
             except DefinitionError as error:
                 raise DefinitionError(f"{error}\nIf the team has moved, use --team.") from error
-            work._take_options(thread.id)
-        if work.team.name != thread.row.team:
+            runner._take_options(thread.id)
+        if runner.team.name != thread.row.team:
             raise InvalidInput(
                 f"The thread {thread.id!r} is of the team {thread.row.team!r}, not "
-                f"{work.team.name!r}."
+                f"{runner.team.name!r}."
             )
-        return work, thread
+        return runner, thread
 
     def finish(self, task: Task, **settings: Unpack[RunOptions]) -> NoReturn:
         """Do one task, print what came of it, and exit with its code."""
@@ -118,7 +120,8 @@ class Work:
             if requirement is None:
                 break
             try:
-                if decision := ask(requirement, self.options.decider):
+                decision = ask(requirement, self.options.decider)
+                if decision:
                     result = self._watch(self._prepare(decision, thread_id=result.thread_id))
                 else:
                     left.add(requirement.id)
@@ -126,14 +129,14 @@ class Work:
                 note("")
                 break
             except InvalidInput as error:
-                complain(error)
+                print_error(error)
             except StaleDecision as error:  # it expired, or someone else was quicker
-                complain(error)
+                print_error(error)
                 result = self._watch(self._prepare(None, thread_id=result.thread_id))
         return result
 
     def report(self, result: RunResult) -> None:
-        from teamgraph.views.printing import print_answer, print_ending
+        from teamgraph.views.run_printer import print_answer, print_ending
         from teamgraph.views.terminal import Screen
 
         if self.options.json:
@@ -147,7 +150,7 @@ class Work:
             usage = error.usage and error.usage.to_dict()
             failure = {"status": "failed", "error": str(error), "thread_id": error.thread_id}
             print_json(failure | {"usage": usage})
-        complain(error)
+        print_error(error)
         suggest_next(self.team.thread(str(error.thread_id)), [])
 
     def _prepare(self, task: Task, **settings: Unpack[RunOptions]) -> PreparedRun:
@@ -156,13 +159,13 @@ class Work:
 
     def _watch(self, run: PreparedRun) -> RunResult:
         """A thread that goes on with another file or model keeps to that from now on."""
-        from teamgraph.views.printing import watch
+        from teamgraph.views.run_printer import watch
         from teamgraph.views.terminal import Screen
 
         check_default_model(self.team)
         events, screen = run.stream(), Screen(sys.stderr)
         try:
-            with self.source.surroundings():
+            with self.source.environment():
                 result = wait(watch(events, screen, show_members=self.options.show_members))
         except KeyboardInterrupt:
             ended = self._stored_result(run.thread_id)
@@ -186,7 +189,7 @@ class Work:
         data = {"status": status, "thread_id": run.thread_id}
         print_result(run.thread_id, data, as_json=self.options.json)
         note(f"The thread is {status}.")
-        suggest_commands(["show", run.thread_id, *store_words(self.team.storage)])
+        suggest_commands(["show", run.thread_id, *store_arguments(self.team.storage)])
 
 
 def suggest_next(thread: Thread, requirements: list[Requirement]) -> None:
@@ -198,6 +201,9 @@ def suggest_next(thread: Thread, requirements: list[Requirement]) -> None:
         commands.append(["approve", thread.id, *which])
     if "answer" in actions:
         commands.append(["answer", thread.id, *which, "TEXT"])
-    commands.append(["reject", thread.id, *which] if actions else ["continue", thread.id])
+    if actions:
+        commands.append(["reject", thread.id, *which])
+    else:
+        commands.append(["continue", thread.id])
     note("To go on:")
-    suggest_commands(*([*words, *store_words(thread.store)] for words in commands))
+    suggest_commands(*([*words, *store_arguments(thread.store)] for words in commands))

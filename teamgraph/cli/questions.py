@@ -18,7 +18,9 @@ def ask(requirement: Requirement, by: str | None) -> Decision | None:
     note(f"\n{requirement_text(requirement)}", fg="yellow", bold=True)
     if requirement.kind in ("input", "external"):
         value = _answer(requirement)
-        return None if value is None else requirement.answer(value, by=by)
+        if value is None:
+            return None
+        return requirement.answer(value, by=by)
     if requirement.kind == "limit":
         figures = requirement.arguments
         more = f"Allow {figures['extension']:g} more ({figures['measure']})?"
@@ -32,9 +34,10 @@ def ask(requirement: Requirement, by: str | None) -> Decision | None:
             return requirement.extend(by=by)
         case "yes":
             return requirement.approve(by=by)
+        case "no" if requirement.tool:
+            return requirement.reject(_text("Why not? (optional)"), by=by)
         case "no":
-            reason = _text("Why not? (optional)") if requirement.tool else ""
-            return requirement.reject(reason, by=by)
+            return requirement.reject(by=by)
         case "edit":
             return requirement.approve(_edited(requirement.arguments), by=by)
         case "result is known":
@@ -60,8 +63,11 @@ def _answer(requirement: Requirement) -> Any:
         return _text("Your answer (empty for later)") or None
     values = {}
     for name, schema in requirement.fields.items():
-        about = f" ({schema['description']})" if "description" in schema else ""
-        if typed := _text(f"{name}{about}", hidden=name in requirement.secret_fields):
+        label = name
+        if "description" in schema:
+            label += f" ({schema['description']})"
+        typed = _text(label, hidden=name in requirement.secret_fields)
+        if typed:
             values[name] = read_value(typed, is_text=takes_text(schema))
     return values or None
 
@@ -88,4 +94,6 @@ def _choose(question: str, *choices: str) -> str:
 def _text(prompt: str, *, hidden: bool = False) -> str:
     label = one_line(prompt, 200)
     typed = click.prompt(label, default="", show_default=False, hide_input=hidden, err=True)
-    return str(typed) if hidden else str(typed).strip()
+    if hidden:  # a secret may begin or end with a space
+        return str(typed)
+    return str(typed).strip()

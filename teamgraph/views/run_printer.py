@@ -53,7 +53,8 @@ def print_answer(result: RunResult, screen: Screen) -> None:
 def print_ending(result: RunResult, screen: Screen) -> None:
     """Say how the run ended, and what it waits for."""
     screen.gap()
-    screen.line((ending_text(result), "dim" if result.status == "completed" else "yellow"))
+    style = "dim" if result.status == "completed" else "yellow"
+    screen.line((ending_text(result), style))
     for requirement in result.requirements:
         screen.line((f"  {requirement.id}  ", "dim"), _wanted(requirement, result))
 

@@ -11,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from teamgraph.state.values import clip
-from teamgraph.web import words
+from teamgraph.views.terminal_text import counted
+from teamgraph.web import labels
 from teamgraph.web.addresses import link
 from teamgraph.web.markdown import markdown
 
@@ -20,7 +21,9 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
 def _readable(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _colour(name: str) -> str:
@@ -29,8 +32,10 @@ def _colour(name: str) -> str:
 
 def _ago(moment: float) -> str:
     passed = time.time() - moment
-    spans = (words.count(passed // size, unit) for unit, size in _UNITS if passed >= size)
-    return next((f"{span} ago" for span in spans), "just now")
+    for unit, seconds in _UNITS:
+        if passed >= seconds:
+            return f"{counted(passed // seconds, unit)} ago"
+    return "just now"
 
 
 _templates = jinja2.Environment(
@@ -41,15 +46,15 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["words"] = words
+_templates.globals["labels"] = labels
 _templates.filters.update(
     markdown=markdown,
     readable=_readable,
     colour=_colour,
     ago=_ago,
     clip=clip,
-    amount=words.amount,
-    counted=words.count,
+    amount=labels.amount,
+    counted=counted,
 )
 
 
@@ -62,7 +67,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
     return HTMLResponse(render(request, template, **values), status)
 
 
-def go_to(request: Request, address: str) -> Response:
+def redirect(request: Request, address: str) -> Response:
     if "hx-request" in request.headers:
         return Response(status_code=204, headers={"HX-Redirect": address})
     return RedirectResponse(address, 303)

@@ -151,16 +151,16 @@ class _Probe:
 
     def _check_for_code(self, result: RunResult) -> None:
         if self._code not in re.sub(r"\D", "", result.content):
-            said = result.stop_reason or result.content
-            raise _WrongAnswer(f"Its answer lacks what the tool returns: {said!r:.200}")
+            answer = result.stop_reason or result.content
+            raise _WrongAnswer(f"Its answer lacks what the tool returns: {answer!r:.200}")
 
     def _stream(self) -> None:
-        heard = list(self._team.stream("Say hello in one sentence.", events="all"))
-        if not any(isinstance(event, events.Content) and event.content for event in heard):
+        streamed = list(self._team.stream("Say hello in one sentence.", events="all"))
+        if not any(isinstance(event, events.Content) and event.content for event in streamed):
             raise _WrongAnswer("No text was streamed.")
 
     def _answer_typed(self) -> None:
         result = self._team.run("Locker 12 is open. Describe it.", output_schema=Locker)
         if result.output != Locker(number=12, is_open=True):
-            said = result.stop_reason or result.content
-            raise _WrongAnswer(f"It did not describe an open locker 12: {said!r:.200}")
+            answer = result.stop_reason or result.content
+            raise _WrongAnswer(f"It did not describe an open locker 12: {answer!r:.200}")

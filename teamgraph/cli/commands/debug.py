@@ -11,8 +11,8 @@ from teamgraph.cli import options as shared
 from teamgraph.cli.group import FAILED
 from teamgraph.cli.options import Options, command, read_json
 from teamgraph.cli.output import note, print_diff, print_json, print_result, suggest_commands
-from teamgraph.cli.stores import find_thread, scope, store_words
-from teamgraph.cli.working import Work
+from teamgraph.cli.runner import Runner
+from teamgraph.cli.stores import find_thread, scope, store_arguments
 from teamgraph.debug.fork import UNCHANGED
 from teamgraph.errors import InvalidInput
 from teamgraph.thread import Thread
@@ -25,7 +25,7 @@ _LIVE = click.option(
 @command(
     shared.STORE,
     shared.TEAM,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     shared.JSON,
     examples="""
         replay 3f2a
@@ -42,13 +42,13 @@ def replay(options: Options, thread: str, live: tuple[str, ...], strict: bool) -
     """
     recording: Thread | str = thread
     if not (thread.endswith(".json") or os.path.isfile(thread)):
-        work, recording = Work.of_thread(options, thread)
+        runner, recording = Runner.of_thread(options, thread)
     elif options.team:
-        work = Work.of_team(options, options.team)
+        runner = Runner.of_team(options, options.team)
     else:
         raise InvalidInput("An export does not say where its team is. Name it with --team.")
-    with work.source.surroundings():
-        replayed = work.team.replay(recording, live=live, strict=strict)
+    with runner.source.environment():
+        replayed = runner.team.replay(recording, live=live, strict=strict)
     divergence, result = replayed.divergence, replayed.result
     if options.json:
         print_json(
@@ -65,7 +65,7 @@ def replay(options: Options, thread: str, live: tuple[str, ...], strict: bool) -
 
 
 @command(
-    *shared.FINDING,
+    *shared.FIND_OPTIONS,
     shared.JSON,
     examples="""
         fork 3f2a --step 4
@@ -94,11 +94,13 @@ def fork(
     """
     if output is not None and output_json is not None:
         raise click.UsageError("Give --output or --output-json, not both.")
-    stand_in: Any = output if output_json is None else read_json(output_json, "--output-json")
+    replacement: Any = output
+    if output_json is not None:
+        replacement = read_json(output_json, "--output-json")
+    if replacement is None:
+        replacement = UNCHANGED
     parent = find_thread(scope(options)[0], thread)
-    made = parent.fork(
-        step, output=UNCHANGED if stand_in is None else stand_in, live=live, thread_id=new_id
-    )
+    made = parent.fork(step, output=replacement, live=live, thread_id=new_id)
     print_result(made.id, {"thread_id": made.id, "parent": parent.id}, as_json=options.json)
     note("To go on:")
-    suggest_commands(["continue", made.id, *store_words(made.store)])
+    suggest_commands(["continue", made.id, *store_arguments(made.store)])

@@ -14,7 +14,7 @@ from teamgraph.team import Team
 from teamgraph.web.problems import Problem
 
 
-class Roster:
+class TeamRegistry:
     """Made teams belong to their maker."""
 
     def __init__(self, teams: Iterable[Team], store: Location | Store, model: ModelSource) -> None:
@@ -22,15 +22,15 @@ class Roster:
         for team in teams:
             if not isinstance(team, Team):
                 raise DefinitionError(f"Only a Team can be served, not {team!r}.")
-        if clash := first_clash(team.name for team in teams):
+        clash = first_clash(team.name for team in teams)
+        if clash:
             raise DefinitionError(f"Two teams are named {clash[0]!r}. Rename one.")
         self.store = Store.at(store)
-        self.given = {
-            team.name: Listed(
-                team if store is None or team.store else team.replace(store=self.store)
-            )
-            for team in teams
-        }
+        self.given: dict[str, Listed] = {}
+        for team in teams:
+            if store is not None and not team.store:
+                team = team.replace(store=self.store)
+            self.given[team.name] = Listed(team)
         self.made = MadeTeams(self.store, model, teams)
         self.builder = self.made.builder
 
@@ -55,10 +55,11 @@ class Roster:
         return [*self.given.values(), *made]
 
     async def get(self, user: str | None, name: str, *, field: str = "team") -> Listed:
-        if listed := self.given.get(name):
-            return listed
+        if name in self.given:
+            return self.given[name]
         teams = {listed.name: listed for listed in await self.all(user)}
-        if found := find_name(name, teams):
+        found = find_name(name, teams)
+        if found:
             return teams[found]
         raise Problem(404, f"There is no team {name!r}. {suggest(name, teams)}", field=field)
 
@@ -70,8 +71,9 @@ class Roster:
 
     def shared(self, listed: Listed) -> str:
         """A team's file, for anyone. It names a model only if the team itself does."""
-        team = self.builder.sketch(listed.data) if listed.is_editable else listed.team
-        return self.builder.shared(team)
+        if listed.is_editable:
+            return self.builder.shared(self.builder.sketch(listed.data))
+        return self.builder.shared(listed.team)
 
     async def check_name(self, name: str) -> None:
         """Whether a new team can have it."""

@@ -1,8 +1,6 @@
 """`run` and `chat`: give a team a task."""
 
 import contextlib
-import itertools
-import re
 import sys
 from collections.abc import Iterator
 
@@ -11,13 +9,13 @@ import click
 from teamgraph.cli import options as shared
 from teamgraph.cli.group import COMPLETED, EXIT_CODES, FAILED
 from teamgraph.cli.options import Options, command, read_json
-from teamgraph.cli.output import complain, note, suggest_commands
+from teamgraph.cli.output import note, print_error, suggest_commands
+from teamgraph.cli.runner import Runner
 from teamgraph.cli.settings import warn_of_settings
-from teamgraph.cli.stores import store_words, thread_id_for
-from teamgraph.cli.working import Work
+from teamgraph.cli.standard_input import is_redirected, task_text
+from teamgraph.cli.stores import store_arguments, thread_id_for
 from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.library.defaults import check_default_model
-from teamgraph.views.run_requests import MAX_TASK_CHARACTERS
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
 
@@ -25,8 +23,8 @@ _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or 
 @command(
     shared.STORE,
     shared.USER,
-    *shared.LOADING,
-    *shared.WORKING,
+    *shared.LOAD_OPTIONS,
+    *shared.RUN_OPTIONS,
     examples="""
         run support.yaml "Refund order 17"
         run shop.py:support "And order 18?" --thread ticket-4
@@ -49,44 +47,33 @@ def run(
 ) -> None:
     """Give a team a task, and watch it work.
 
-    The answer goes to stdout, and progress to stderr. Standard input is read if there is no TASK,
-    and in place of a - in it.
+    The answer goes to stdout, and progress to stderr. What is piped in goes after TASK, or in place
+    of a - in it.
     """
     if team.startswith("@") and not task:  # the whole line may be in one pair of quotes
         team, *rest = team.split(maxsplit=1)
         task = tuple(rest)
-    if not task and not files and sys.stdin.isatty():
-        raise click.UsageError("Give a TASK, or pipe one in. For a conversation, use `chat`.")
-    words = task or (() if sys.stdin.isatty() else ("-",))
-    parts = itertools.groupby(words, lambda word: word == "-")
-    text = "\n\n".join(_piped() if is_dash else " ".join(part) for is_dash, part in parts)
-    work = Work.of_team(options, team, thread)
-    if not work.source.is_code:
-        warn_of_settings(work.team)
-    work.finish(
+    if not task and not files:
+        if not is_redirected():
+            raise click.UsageError("Give a TASK, or pipe one in. For a conversation, use `chat`.")
+        task = ("-",)
+    text = task_text(task)
+    runner = Runner.of_team(options, team, thread)
+    if not runner.source.is_code:
+        warn_of_settings(runner.team)
+    runner.finish(
         text,
-        thread_id=thread_id_for(work.team.storage, thread),
+        thread_id=thread_id_for(runner.team.storage, thread),
         user_id=options.user,
         files=files,
         state=read_json(state, "--state") if state else None,
     )
 
 
-def _piped() -> str:
-    # Enough to be over the limit in any script, so that an endless pipe is refused, not read.
-    data = sys.stdin.buffer.read(4 * MAX_TASK_CHARACTERS + 4)
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode("utf-8-sig")).strip("\n")
-    except UnicodeDecodeError as error:
-        raise InvalidInput(
-            f"Standard input is not UTF-8 text ({error}). Attach other files with --file."
-        ) from error
-
-
 @command(
     shared.STORE,
     shared.USER,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     shared.SHOW_MEMBERS,
     shared.BY,
     examples="""
@@ -102,34 +89,35 @@ def chat(options: Options, team: str, thread: str | None) -> None:
     Each line is a task. Ctrl-C cancels the work in hand, /continue goes on with it, and /exit or
     Ctrl-D leaves.
     """
-    work = Work.of_team(options, team, thread)
-    if not work.source.is_code:
-        warn_of_settings(work.team)
-    check_default_model(work.team)
-    thread, code = thread_id_for(work.team.storage, thread), COMPLETED
-    note(f"This is {work.team.name}. /exit or Ctrl-D leaves.", dim=True)
+    runner = Runner.of_team(options, team, thread)
+    if not runner.source.is_code:
+        warn_of_settings(runner.team)
+    check_default_model(runner.team)
+    thread, code = thread_id_for(runner.team.storage, thread), COMPLETED
+    note(f"This is {runner.team.name}. /exit or Ctrl-D leaves.", dim=True)
     for line in _lines(options):
         try:
             task = None if line == "/continue" else line
-            result = work.run(task, thread_id=thread, user_id=options.user)
+            result = runner.run(task, thread_id=thread, user_id=options.user)
         except RunFailed as error:
-            complain(error)
+            print_error(error)
             thread, code = error.thread_id, FAILED
         except ThreadPaused:
             note("The thread waits for a decision.", fg="yellow")
             code = EXIT_CODES["paused"]
         except (InvalidInput, ThreadBusy) as error:
-            complain(error)
+            print_error(error)
         else:
-            work.report(result)
+            runner.report(result)
             thread, code = result.thread_id, EXIT_CODES[result.status]
         if code != COMPLETED:
             note("Type /continue to go on with it.", dim=True)
     if thread:
         note("To come back:")
-        user = ["--user", options.user] if options.user else []
-        where = store_words(work.team.storage)
-        suggest_commands(["chat", team, "--thread", thread, *user, *options.loading_words, *where])
+        again = ["chat", team, "--thread", thread]
+        if options.user:
+            again += ["--user", options.user]
+        suggest_commands([*again, *options.load_arguments, *store_arguments(runner.team.storage)])
     sys.exit(code)
 
 
@@ -138,7 +126,10 @@ def _lines(options: Options) -> Iterator[str]:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401 (importing it gives `input` editing keys and history)
     with contextlib.suppress(EOFError, KeyboardInterrupt):
-        while (line := _typed(options)) not in ("/exit", "/quit"):
+        while True:
+            line = _typed(options)
+            if line in ("/exit", "/quit"):
+                break
             if line:
                 yield line
     note("")

@@ -7,11 +7,11 @@ import click
 
 from teamgraph.background import wait
 from teamgraph.cli import options as shared
-from teamgraph.cli.asking import takes_text
 from teamgraph.cli.options import Options, command, read_json, read_value
 from teamgraph.cli.output import note, print_json
+from teamgraph.cli.questions import takes_text
+from teamgraph.cli.runner import Runner
 from teamgraph.cli.stores import find_thread, scope, with_id
-from teamgraph.cli.working import Work
 from teamgraph.errors import InvalidInput, StaleDecision
 from teamgraph.state.requirements import ACTIONS, Decision, Requirement
 from teamgraph.thread import Thread
@@ -24,7 +24,7 @@ _ALL = click.option("--all", "every", is_flag=True, help="Decide all that the th
 
 
 @command(
-    *shared.GOING_ON,
+    *shared.RESUME_OPTIONS,
     examples="""
         approve 3f2a
         approve 3f2a 9c01 --set amount=20
@@ -55,45 +55,47 @@ def approve(
 
     ID is the requirement's, and is needed only if the thread waits for more than one.
     """
-    work, found = Work.of_thread(options, thread)
+    runner, found = Runner.of_thread(options, thread)
     chosen = _chosen(found, ids, {"approve", "extend"}, every)
     if edits and (len(chosen) > 1 or chosen[0].tool is None):
         raise InvalidInput("--set changes one call. Name that call by its ID.")
     if extend and not any(requirement.kind == "limit" for requirement in chosen):
         raise InvalidInput("--extend is for a limit, and this is not one.")
     decisions = [_approval(r, edits, extend, options.decider) for r in chosen]
-    work.finish(decisions, thread_id=found.id)
+    runner.finish(decisions, thread_id=found.id)
 
 
 def _approval(
     requirement: Requirement, edits: Sequence[str], extend: float | None, by: str | None
 ) -> Decision:
     if requirement.kind == "limit":
-        amounts: dict[str, Any] = {requirement.arguments["measure"]: extend} if extend else {}
+        amounts: dict[str, Any] = {requirement.arguments["measure"]: extend}
         return requirement.extend(**amounts, by=by)
+    if not edits:
+        return requirement.approve(by=by)
     arguments = dict(requirement.arguments)
     for edit in edits:
         name, equals, text = edit.partition("=")
         if not equals:
             raise InvalidInput(f"--set takes NAME=VALUE, not {edit!r}.")
         arguments[name] = read_value(text, is_text=isinstance(arguments.get(name), str))
-    return requirement.approve(arguments if edits else None, by=by)
+    return requirement.approve(arguments, by=by)
 
 
-@command(*shared.GOING_ON, examples='reject 3f2a --reason "Offer a voucher instead"')
+@command(*shared.RESUME_OPTIONS, examples='reject 3f2a --reason "Offer a voucher instead"')
 @_THREAD
 @_IDS
 @_ALL
 @click.option("--reason", default="", help="What the model is told.")
 def reject(options: Options, thread: str, ids: tuple[str, ...], every: bool, reason: str) -> None:
     """Skip a call and go on, or stop at a limit or a question."""
-    work, found = Work.of_thread(options, thread)
+    runner, found = Runner.of_thread(options, thread)
     chosen = _chosen(found, ids, {"reject"}, every)
-    work.finish([r.reject(reason, by=options.decider) for r in chosen], thread_id=found.id)
+    runner.finish([r.reject(reason, by=options.decider) for r in chosen], thread_id=found.id)
 
 
 @command(
-    *shared.GOING_ON,
+    *shared.RESUME_OPTIONS,
     examples="""
         answer 3f2a "The blue one"
         answer 3f2a 9c01 '{"street": "1 High St", "city": "Leeds"}'
@@ -109,14 +111,15 @@ def answer(options: Options, thread: str, words: tuple[str, ...], to: str | None
     """
     if len(words) > 2:
         raise click.UsageError("Put the answer in quotes.")
-    work, found = Work.of_thread(options, thread)
+    runner, found = Runner.of_thread(options, thread)
     (requirement,) = _chosen(found, words[:-1], {"answer"}, None)
     value: Any = words[-1]
-    if len(fields := requirement.fields) > 1:
+    fields = requirement.fields
+    if len(fields) > 1:
         value = read_json(value, f"An answer with {', '.join(fields)}")
     elif fields:
         value = read_value(value, is_text=takes_text(*fields.values()))
-    work.finish(requirement.answer(value, to=to, by=options.decider), thread_id=found.id)
+    runner.finish(requirement.answer(value, to=to, by=options.decider), thread_id=found.id)
 
 
 def _chosen(
@@ -144,19 +147,19 @@ def _chosen(
     return suited
 
 
-@command(*shared.GOING_ON, name="continue", examples="continue 3f2a")
+@command(*shared.RESUME_OPTIONS, name="continue", examples="continue 3f2a")
 @_THREAD
-def go_on(options: Options, thread: str) -> None:
+def continue_thread(options: Options, thread: str) -> None:
     """Go on with a thread that is not finished.
 
     A failed step is tried again, and nothing that was finished is done twice. In a terminal, a
     paused thread asks for its decisions.
     """
-    work, found = Work.of_thread(options, thread)
-    work.finish(None, thread_id=found.id)
+    runner, found = Runner.of_thread(options, thread)
+    runner.finish(None, thread_id=found.id)
 
 
-@command(*shared.FINDING, shared.JSON, examples="cancel 3f2a --graceful")
+@command(*shared.FIND_OPTIONS, shared.JSON, examples="cancel 3f2a --graceful")
 @_THREAD
 @click.option("--graceful", is_flag=True, help="Let the calls that have started finish.")
 def cancel(options: Options, thread: str, graceful: bool) -> None:
@@ -165,5 +168,7 @@ def cancel(options: Options, thread: str, graceful: bool) -> None:
     cancelled = wait(cancel_thread(found.store, found.row, graceful=graceful))
     if options.json:
         print_json({"thread_id": found.id, "cancelled": cancelled})
+    elif cancelled:
+        note(f"Cancelled {found.id}.")
     else:
-        note(f"Cancelled {found.id}." if cancelled else f"{found.id} is already {found.status}.")
+        note(f"{found.id} is already {found.status}.")

@@ -10,8 +10,8 @@ from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command, duration
 from teamgraph.cli.output import moment, note, print_diff, print_json, print_table, say
+from teamgraph.cli.runner import suggest_next
 from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
-from teamgraph.cli.working import suggest_next
 from teamgraph.debug.steps import Step, escaped, readable
 from teamgraph.errors import InvalidInput
 from teamgraph.state.usage import Usage
@@ -47,8 +47,11 @@ def threads(options: Options, status: str | None, since: timedelta | None, limit
     store, team = scope(options)
     rows = []
     if options.store or exists(store):
-        start = None if since is None else time.time() - since.total_seconds()
-        most = limit + 1 if 0 < limit < 2**62 else None
+        start = most = None
+        if since is not None:
+            start = time.time() - since.total_seconds()
+        if 0 < limit < 2**62:
+            most = limit + 1  # to learn whether there are more
         wanted = existing(store).rows(
             team=team, user_id=options.user, status=status, since=start, limit=most
         )
@@ -85,7 +88,7 @@ def _minute(seconds: float) -> str:
 
 
 @command(
-    *shared.FINDING,
+    *shared.FIND_OPTIONS,
     shared.JSON,
     examples="""
         show 3f2a
@@ -126,13 +129,16 @@ def _described(thread: Thread, steps: list[Step]) -> Json:
 
 def _print_thread(thread: Thread, steps: list[Step]) -> None:
     row, result = thread.row, thread.result
+    status = row.true_status
     reason = thread.error or (result and result.stop_reason)
+    if reason:
+        status += f": {reason}"
     facts = {
         "Thread": row.id,
         "Team": row.team,
         "User": row.user_id,
         "Fork of": row.parent,
-        "Status": f"{row.true_status}: {reason}" if reason else row.true_status,
+        "Status": status,
         "Changed": _minute(row.updated_at),
     }
     say("\n".join(f"{name:8} {value}" for name, value in facts.items() if value))
@@ -153,16 +159,25 @@ def _indented(text: str) -> str:
 
 
 def _step_row(step: Step) -> list[object]:
-    output = step.output
-    if step.kind == "model" and output:
-        calls = (call_text(call["name"], call["arguments"] or {}) for call in output["calls"])
-        output = " ".join([one_line(output["text"], 200), *calls])
-    what = f"failed: {step.error}" if step.error else to_text(output or "")
+    what = _outcome(step)
     if step.kind == "tool":
         what = f"{call_text(step.name, step.input)} → {what}"
-    took = "" if step.duration is None else f"{step.duration:.1f} s"
-    tokens = f"{step.usage.total_tokens:,}" if step.usage.requests else ""
+    took = tokens = ""
+    if step.duration is not None:
+        took = f"{step.duration:.1f} s"
+    if step.usage.requests:
+        tokens = f"{step.usage.total_tokens:,}"
     return [step.index, who(step.path), step.kind, took, tokens, one_line(what, 200)]
+
+
+def _outcome(step: Step) -> str:
+    if step.error:
+        return f"failed: {step.error}"
+    output = step.output
+    if step.kind == "model" and output:
+        calls = [call_text(call["name"], call["arguments"] or {}) for call in output["calls"]]
+        return " ".join([one_line(output["text"], 200), *calls])
+    return to_text(output or "")
 
 
 def _print_usage(total: Usage) -> None:
@@ -179,34 +194,41 @@ def _print_usage(total: Usage) -> None:
 
 
 def _print_decisions(thread: Thread) -> None:
-    if decisions := thread.decisions:
+    decisions, requirements = thread.decisions, thread.requirements
+    if decisions:
         say()
         print_table(["DECIDED", "BY", "ACTION", "ABOUT"], map(_decision_row, decisions))
-    if requirements := thread.requirements:
+    if requirements:
         say("\nWaits for:", bold=True)
     for requirement in requirements:
-        expiry = requirement.expires_at
-        until = f" (until {_minute(expiry.timestamp())})" if expiry else ""
-        say(f"  {requirement.id}  {requirement_text(requirement)}{until}")
+        line = f"  {requirement.id}  {requirement_text(requirement)}"
+        if requirement.expires_at:
+            line += f" (until {_minute(requirement.expires_at.timestamp())})"
+        say(line)
 
 
 def _decision_row(decision: Json) -> list[str]:
     asked = decision["requirement"]
-    about = call_text(asked["tool"], asked["arguments"]) if asked["tool"] else asked["message"]
-    value = f" → {json_text(decision['value'])}" if "value" in decision else ""
-    return [_minute(decision["at"]), decision.get("by", ""), decision["action"], about + value]
+    about = asked["message"]
+    if asked["tool"]:
+        about = call_text(asked["tool"], asked["arguments"])
+    if "value" in decision:
+        about += f" → {json_text(decision['value'])}"
+    return [_minute(decision["at"]), decision.get("by", ""), decision["action"], about]
 
 
 def _print_step(step: Step) -> None:
-    spent = f" ({usage_text(step.usage)})" if step.usage.requests else ""
-    say(f"Step {step.index}: {who(step.path)}, {step.kind} {step.name}{spent}")
+    heading = f"Step {step.index}: {who(step.path)}, {step.kind} {step.name}"
+    if step.usage.requests:
+        heading += f" ({usage_text(step.usage)})"
+    say(heading)
     for title, value in (("Input", step.input), ("Output", step.output), ("Error", step.error)):
         if value is not None:
             say(f"\n{title}", bold=True)
             say("\n".join(map(escaped, readable(value))))
 
 
-@command(*shared.FINDING, shared.JSON, examples="diff 3f2a 81bc")
+@command(*shared.FIND_OPTIONS, shared.JSON, examples="diff 3f2a 81bc")
 @click.argument("a")
 @click.argument("b")
 def diff(options: Options, a: str, b: str) -> None:

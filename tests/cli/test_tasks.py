@@ -18,14 +18,6 @@ def test_json_is_the_run_result(cli):
     assert result["usage"]["requests"] == 1 and result["state"] == {"plan": "pro"}
 
 
-@pytest.mark.parametrize(
-    ("words", "task"), [((), "Café\nline 2"), (("Sum up:", "-"), "Sum up:\n\nCafé\nline 2")]
-)
-def test_a_task_from_a_pipe(cli, words, task):
-    result = cli.json("run", "shop.py", *words, input="\ufeffCafé\r\nline 2\r\n".encode())
-    assert result["messages"][0]["content"] == task
-
-
 def test_a_file_is_attached(cli):
     Path("notes.txt").write_text("The code word is heron.")
     cli("run", "shop.py", "Read it", "--file", "notes.txt", "--thread", "t")
@@ -95,10 +87,6 @@ def test_a_mistake_is_named(cli, words, said):
     assert not Path(".teamgraph").exists()
 
 
-def test_bytes_from_a_pipe_are_refused(cli):
-    assert "not UTF-8" in cli.refused("run", "shop.py", input=b"\x89PNG\xff")
-
-
 def test_an_error_in_a_python_file_gives_its_line(cli):
     Path("bad.py").write_text("from teamgraph import Team\n\nteam = Team('t', [], mode='swarm')\n")
     assert "is empty. Give it a member. (bad.py, line 3)" in cli.refused("run", "bad.py", "Hi")
@@ -114,7 +102,7 @@ def test_an_unforeseen_error_shows_no_traceback_and_no_escape_code(cli, monkeypa
     def broken(*_):
         raise ValueError("The model said \x1b]0;title\x07this.")
 
-    monkeypatch.setattr("teamgraph.cli.working.Work.report", broken)
+    monkeypatch.setattr("teamgraph.cli.runner.Runner.report", broken)
     said = cli("run", "shop.py", "Hi", code=1).stderr
     assert "Error: ValueError: The model said this." in said and "TEAMGRAPH_DEBUG=1" in said
 

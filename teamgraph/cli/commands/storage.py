@@ -7,15 +7,15 @@ import click
 
 from teamgraph.background import wait
 from teamgraph.cli import options as shared
-from teamgraph.cli.asking import confirm
 from teamgraph.cli.options import Options, command, duration, new_file
 from teamgraph.cli.output import note, print_result
+from teamgraph.cli.questions import confirm
 from teamgraph.cli.stores import existing, find_thread, scope
 from teamgraph.debug.export import import_export, read_export
 from teamgraph.views.terminal_text import counted
 
 
-@command(*shared.FINDING, shared.JSON, examples="export 3f2a -o refund.json")
+@command(*shared.FIND_OPTIONS, shared.JSON, examples="export 3f2a -o refund.json")
 @click.argument("thread")
 @click.option("-o", "--output", type=click.Path(dir_okay=False), help="Default: THREAD.json.")
 def export(options: Options, thread: str, output: str | None) -> None:
@@ -25,7 +25,9 @@ def export(options: Options, thread: str, output: str | None) -> None:
     print_result(str(path), {"thread_id": found.id, "path": str(path)}, as_json=options.json)
 
 
-@command(*shared.FINDING, shared.JSON, name="import", examples="import refund.json --id from-ci")
+@command(
+    *shared.FIND_OPTIONS, shared.JSON, name="import", examples="import refund.json --id from-ci"
+)
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.option("--id", "new_id", metavar="ID", help="Store it under this id, not its own.")
 def import_thread(options: Options, file: str, new_id: str | None) -> None:
@@ -39,7 +41,7 @@ def import_thread(options: Options, file: str, new_id: str | None) -> None:
     print_result(row.id, {"thread_id": row.id, "team": row.team}, as_json=options.json)
 
 
-@command(*shared.FINDING, examples="delete 3f2a --yes")
+@command(*shared.FIND_OPTIONS, examples="delete 3f2a --yes")
 @click.argument("thread")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def delete(options: Options, thread: str, yes: bool) -> None:

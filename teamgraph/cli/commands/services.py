@@ -26,7 +26,7 @@ def _opened(options: Options, teams: Sequence[str]) -> list[Team]:
 
 @command(
     shared.STORE,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     examples="""
         serve
         serve support.yaml shop.py:returns --port 8080
@@ -63,7 +63,7 @@ def serve(
 
 @command(
     shared.STORE,
-    *shared.LOADING,
+    *shared.LOAD_OPTIONS,
     examples="""
         worker support.yaml
         worker shop.py:support --store postgresql://db/teams --concurrency 50
@@ -115,12 +115,13 @@ def copy(options: Options, source: str, target: str) -> None:
     """
     from teamgraph.workers import copy_store
 
-    told = -1
+    last_tenth = -1
 
     def tell(table: str, done: int, total: int) -> None:
-        nonlocal told
-        if (tenths := 10 * done // max(total, 1)) > told:
-            told = tenths
+        nonlocal last_tenth
+        tenth = 10 * done // max(total, 1)
+        if tenth > last_tenth:
+            last_tenth = tenth
             note(f"{done:,} of {counted(total, 'row')} ({table})", dim=True)
 
     rows = copy_store(source, target, progress=tell)
