@@ -10,7 +10,6 @@ from teamgraph.errors import InvalidInput
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json, to_text
 from teamgraph.views.terminal_text import json_text, one_line, requirement_text
-from teamgraph.views.transcript import masked_names
 
 
 def ask(requirement: Requirement, by: str | None) -> Decision | None:
@@ -73,6 +72,8 @@ def _answer(requirement: Requirement) -> Any:
 
 
 def _edited(arguments: Json) -> Json:
+    from teamgraph.views.transcript import masked_names
+
     edited = dict(arguments)
     for name, value in arguments.items():
         shown = one_line(value if isinstance(value, str) else json_text(value), 60)

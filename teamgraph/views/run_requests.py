@@ -11,6 +11,7 @@ from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.runs import ending
 from teamgraph.runs.request import MAX_FILES as MAX_FILES
+from teamgraph.runs.request import MAX_ID as MAX_ID
 from teamgraph.runs.request import MAX_TASK_CHARACTERS as MAX_TASK_CHARACTERS
 from teamgraph.runs.request import RunOptions as RunOptions
 from teamgraph.runs.request import RunRequest
