@@ -1,26 +1,38 @@
-"""Between teams and the untrusted team files that the browser makes."""
+"""Builds teams from the untrusted team files that the browser makes, and such files from teams."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
 from teamgraph.library.document import parse
 from teamgraph.library.files import read_team, team_from_dict, team_to_dict, team_to_yaml
+from teamgraph.library.imports import name_of
+from teamgraph.library.validation import check
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
 from teamgraph.spec.options import ModelSource, is_factory
-from teamgraph.spec.team import TeamSpec
+from teamgraph.spec.tool import ToolSource
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 
 _STAND_IN: Json = {"model": "openai:default", "price": {"input": 1, "output": 1}}
 """For the default model, which may be one that no file can name. A cost limit needs a price."""
-_OF_ANY = ("instructions", "reasoning", "hooks", "knowledge", "output_schema", "stop", "mode")
+_MAY_NEED_CODE = (
+    "instructions",
+    "reasoning",
+    "hooks",
+    "knowledge",
+    "output_schema",
+    "stop",
+    "mode",
+)
+
+DefinitionT = TypeVar("DefinitionT", bound=Definition)
 
 
 class Builder:
@@ -28,51 +40,51 @@ class Builder:
 
     def __init__(self, model: ModelSource, teams: Sequence[Team]) -> None:
         self.is_model_chosen = model is not None
-        named = (team.model for team in teams if isinstance(team.model, str))
-        self.model = next(named, DefaultModel()) if model is None else model
+        if model is None:
+            named = (team.model for team in teams if isinstance(team.model, str))
+            model = next(named, DefaultModel())
+        self.model = model
         self.portable = lru_cache(maxsize=128)(self._portable)
 
     @property
     def model_name(self) -> str:
-        return self.model if isinstance(self.model, str) else resolve_model(self.model).name
+        if isinstance(self.model, str):
+            return self.model
+        return resolve_model(self.model).name
 
     def sketch(self, data: Json) -> Team:
         """The team of a file, to check and look at but not to run."""
         return team_from_dict(data | {"model": data.get("model") or _STAND_IN})
 
     def team(self, data: Json, store: Store) -> Team:
-        team: Team = self._with_default(self.sketch(data), self.model)
+        team = _with_default(self.sketch(data), self.model)
         return team.replace(store=store)
 
     def agent(self, data: Json) -> Agent:
-        [agent] = self.sketch({"name": "team", "mode": "swarm", "members": [data]}).members
-        assert isinstance(agent, Agent)
-        return agent
+        [member] = self.sketch({"name": "team", "mode": "swarm", "members": [data]}).members
+        assert member.as_agent
+        return member.as_agent
 
     def guest(self, data: Json, team: Team) -> Agent:
         guest = self.agent(data)
-        has_model = guest.model is not None or team.model is not None
-        return guest if has_model else guest.replace(model=next(team.bound.agents()).model)
+        if guest.model is None and team.model is None:
+            return guest.replace(model=next(team.bound.agents()).model)
+        return guest
 
     def read(self, content: bytes, name: str) -> Json:
         """An uploaded file, in the one form that the editor knows. Its errors give the line."""
-        data = parse(content, name).data
-        has_model = isinstance(data, dict) and data.get("model")
-        overrides: Json = {} if has_model else {"model": resolve_model(_STAND_IN)}
-        read_team(content, source=name, **overrides)
-        return self.portable(self.sketch(data))[0]
+        document = parse(content, name)
+        model = None
+        if not check(document).model:
+            model = resolve_model(_STAND_IN)
+        read_team(content, source=name, model=model)
+        return self.portable(self.sketch(document.data))[0]
 
     def shared(self, team: Team) -> str:
         """A file that anyone can open safely."""
         data, left_out = self.portable(team)
         notes = "".join(f"# Left out, since it needs code or trust: {n}\n" for n in left_out)
-        return notes + team_to_yaml(self._with_default(self.sketch(data), DefaultModel()))
-
-    def _with_default(self, part: Any, model: ModelSource) -> Any:
-        if not isinstance(part, TeamSpec) or not _is_stand_in(part.model):
-            return part
-        members = [self._with_default(member, model) for member in part.members]
-        return Definition.replace(part, model=model, members=members)
+        return notes + team_to_yaml(_with_default(self.sketch(data), DefaultModel()))
 
     def _portable(self, team: Team) -> tuple[Json, list[str]]:
         """As much of a team as an untrusted file can hold, and what had to be left out.
@@ -83,28 +95,54 @@ class Builder:
         data = team_to_dict(self._stripped(team, left_out))
         return _without_default(data), left_out
 
-    def _stripped(self, part: Any, left_out: list[str]) -> Any:
-        given, changes = part.given, dict[str, Any](rules=part.rules.unchecked())
-        for option in _OF_ANY:
-            if given.get(option) and not _fits_a_file(option, given[option]):
-                changes[option] = "coordinate" if option == "mode" else None
-                left_out.append(f"the {option.replace('_', ' ')} of {part.name}")
-        tools = given["tools"] or ()
-        tools = tools if isinstance(tools, tuple) else (tools,)
-        changes["tools"] = [t for t in tools if not is_factory(t) and _fits_a_file("tools", [t])]
-        left_out += (
-            f"the tool {_name(t)} of {part.name}" for t in tools if t not in changes["tools"]
-        )
-        if not given["rules"]:
-            del changes["rules"]
-        is_default = part.model is self.model and self.is_model_chosen
-        if part.model is None or is_default or not _fits_a_file("model", part.model):
-            changes["model"] = resolve_model(_STAND_IN) if isinstance(part, TeamSpec) else None
-        if isinstance(part, TeamSpec):
+    def _stripped(self, member: DefinitionT, left_out: list[str]) -> DefinitionT:
+        """A copy without what needs code or trust, which is added to `left_out`."""
+        changes = _options_to_reset(member, left_out)
+        changes["tools"] = _portable_tools(member, left_out)
+        if member.given["rules"]:
+            changes["rules"] = member.rules.unchecked()
+        is_default = member.model is self.model and self.is_model_chosen
+        if member.model is None or is_default or not _fits_a_file("model", member.model):
+            changes["model"] = resolve_model(_STAND_IN) if member.as_team else None
+        team = member.as_team
+        if team:
+            lead = team.given["lead"]
             changes["store"] = None
-            changes["members"] = [self._stripped(member, left_out) for member in part.members]
-            changes["lead"] = given["lead"] and self._stripped(given["lead"], left_out)
-        return Definition.replace(part, **changes)
+            changes["members"] = [self._stripped(inner, left_out) for inner in team.members]
+            changes["lead"] = lead and self._stripped(lead, left_out)
+        return member.with_options(**changes)
+
+
+def _with_default(member: DefinitionT, model: ModelSource) -> DefinitionT:
+    """A copy in which each team that has the stand-in has this model."""
+    team = member.as_team
+    if team is None or not _is_stand_in(team.model):
+        return member
+    members = [_with_default(inner, model) for inner in team.members]
+    return member.with_options(model=model, members=members)
+
+
+def _options_to_reset(member: Definition, left_out: list[str]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for option in _MAY_NEED_CODE:
+        value = member.given.get(option)
+        if value and not _fits_a_file(option, value):
+            changes[option] = "coordinate" if option == "mode" else None
+            left_out.append(f"the {option.replace('_', ' ')} of {member.name}")
+    return changes
+
+
+def _portable_tools(member: Definition, left_out: list[str]) -> list[ToolSource]:
+    sources = member.given["tools"] or ()
+    if not isinstance(sources, tuple):
+        sources = (sources,)
+    kept = []
+    for source in sources:
+        if not is_factory(source) and _fits_a_file("tools", [source]):
+            kept.append(source)
+        else:
+            left_out.append(f"the tool {name_of(source)} of {member.name}")
+    return kept
 
 
 def _fits_a_file(option: str, value: Any) -> bool:
@@ -114,9 +152,11 @@ def _fits_a_file(option: str, value: Any) -> bool:
     if option == "stop":
         return all(leaf.kind not in ("when", "on_tool") for leaf in value.leaves())
     try:
-        on_team: Json = {"mode": value} if option == "mode" else {}
-        member = Agent("member", **({} if on_team else {option: value}))
-        team_from_dict(team_to_dict(Team("team", [member], model=DefaultModel(), **on_team)))
+        if option == "mode":
+            trial = Team("team", [Agent("member")], model=DefaultModel(), mode=value)
+        else:
+            trial = Team("team", [Agent("member", **{option: value})], model=DefaultModel())
+        team_from_dict(team_to_dict(trial))
     except TeamGraphError:
         return False
     return True
@@ -126,13 +166,10 @@ def _is_stand_in(model: ModelSource) -> bool:
     return isinstance(model, CompatibleModel) and model.settings()["model"] == _STAND_IN["model"]
 
 
-def _name(tool: Any) -> str:
-    return str(getattr(tool, "name", None) or getattr(tool, "__name__", type(tool).__name__))
-
-
 def _without_default(data: Json) -> Json:
     kept = dict(data)
-    if isinstance(model := kept.get("model"), dict) and model.get("model") == _STAND_IN["model"]:
+    model = kept.get("model")
+    if isinstance(model, dict) and model.get("model") == _STAND_IN["model"]:
         del kept["model"]
     if "members" in kept:
         kept["members"] = [_without_default(member) for member in kept["members"]]

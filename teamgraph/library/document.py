@@ -28,7 +28,9 @@ Key = tuple[str | int, ...]
 # YAML 1.2. By PyYAML's older rules `no` is false, `030` is 24 and `1:30` is 90.
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WHOLE = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
-_NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(
+    r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?P<exponent>[eE][-+]?[0-9]{1,2})?"
+)
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _TOO_DEEP = f"A team file can nest at most {MAX_DEPTH} levels deep."
 _ADVICE = {
@@ -45,7 +47,10 @@ class TeamFileError(DefinitionError):
     """A team file cannot be used. `file`, `line` and `key` say where, as far as they are known."""
 
     def __init__(self, problem: str, file: str = "", line: int | None = None, key: Key = ()):
-        self.problem, self.file, self.line, self.key = problem, file, line, dotted(key)
+        self.problem = problem
+        self.file = file
+        self.line = line
+        self.key = dotted(key)
         place = ", ".join(filter(None, (file, f"line {line}" if line else "", self.key)))
         super().__init__(f"{place}: {problem}" if place else problem)
 
@@ -69,11 +74,13 @@ class Document:
 
 def dotted(key: Iterable[str | int]) -> str:
     """A key as people write it, such as `members[0].tools`."""
-    parts = (
-        f".{part}" if isinstance(part, str) and part.isidentifier() else f"[{part!r:.60}]"
-        for part in key
-    )
-    return "".join(parts).removeprefix(".")
+    text = ""
+    for part in key:
+        if isinstance(part, str) and part.isidentifier():
+            text += f".{part}"
+        else:
+            text += f"[{part!r:.60}]"
+    return text.removeprefix(".")
 
 
 def scalar(text: str) -> Any:
@@ -82,14 +89,19 @@ def scalar(text: str) -> Any:
         return _WORDS[text.lower()]
     if _WHOLE.fullmatch(text):
         return int(text)
-    if found := _NUMBER.fullmatch(text):
-        number = float(text)  # 200.000 stays a fraction, since it may mean 200,000
-        return int(number) if (found[2] or text.endswith(".0")) and number.is_integer() else number
-    return text
+    found = _NUMBER.fullmatch(text)
+    if not found:
+        return text
+    number = float(text)
+    # 200.000 stays a fraction, since it may mean 200,000.
+    is_written_as_whole = bool(found["exponent"]) or text.endswith(".0")
+    if is_written_as_whole and number.is_integer():
+        return int(number)
+    return number
 
 
 def from_data(data: Json, name: str) -> Document:
-    """Data that was never text. It is held to the same limits, and has no lines."""
+    """Data that was never text. It has the same limits, and no lines."""
     try:
         document = parse(json.dumps(data, allow_nan=False, ensure_ascii=False), name)
     except TeamFileError as error:
@@ -137,7 +149,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFile
     at, since = (min(mark.line + 1, len(lines)) for mark in (marks[0], marks[-1]))
     if "nesting depth" in str(error.problem):  # the parser reads ahead, and has a limit of its own
         return TeamFileError(_TOO_DEEP, name, at)
-    context = f" ({error.context} from line {since})" if error.context and since != at else ""
+    context = ""
+    if error.context and since != at:
+        context = f" ({error.context} from line {since})"
     # A comment or a fence on the first line may trip the parser only much later.
     nearby = "\n".join(lines[:1] + lines[max(at - 2, 0) : at])
     advice = next(words for sign, words in _ADVICE.items() if re.search(sign, nearby, re.MULTILINE))
@@ -213,7 +227,8 @@ class _Reader:
         own: Json = {}
         merged: Json = {}
         seen: dict[str, int] = {}
-        while not isinstance(event := self.events[at], yaml.MappingEndEvent):
+        while not isinstance(self.events[at], yaml.MappingEndEvent):
+            event = self.events[at]
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(at, "A key must be text. Put quotes around `{` and `[`.", key)
             name, inner = event.value, (*key, event.value)
@@ -234,7 +249,10 @@ class _Reader:
         parts = value if isinstance(value, list) else [value]
         if not all(isinstance(part, dict) for part in parts):
             raise self._error(at, "Only mappings can be merged.", key)
-        return {name: item for part in parts[::-1] for name, item in part.items()}, after
+        merged: Json = {}
+        for part in reversed(parts):  # an earlier mapping wins
+            merged |= part
+        return merged, after
 
     def _check_size(self, at: int, depth: int, values: int) -> None:
         if depth > MAX_DEPTH:

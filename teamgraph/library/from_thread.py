@@ -1,17 +1,17 @@
-"""Keeping those who took part in a thread as a team of their own."""
+"""A new team, made of those who took part in a thread."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.runs.guests import guests_of, with_guests
-from teamgraph.spec.agent import Agent
-from teamgraph.spec.handoffs import default_edges
+from teamgraph.spec.handoffs import default_edges, reachable
+from teamgraph.spec.mode import HandoffMap
 from teamgraph.spec.rules import RECALL_TOOLS
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.values import USER, Json
+from teamgraph.state.values import USER
 from teamgraph.team import Team
 from teamgraph.thread import Thread
 
@@ -42,59 +42,51 @@ def team_from_thread(thread: Thread, team: Team | None = None, *, name: str | No
         )
     present = {path[1] for path in agents}
     whole = with_guests(source, [g for g in guests_of(journal, source) if g.name in present])
-    if gone := sorted(present - whole.handoffs.keys()):
+    gone = sorted(present - whole.handoffs.keys())
+    if gone:
         raise DefinitionError(f"{gone[0]!r} took part in {thread.id!r}, but has left the team.")
     members = [member for member in whole.members if member.name in present]
-    known = {USER, *RECALL_TOOLS, *present, *_tool_names([whole.lead, *members])}
-    if whole.lead:
-        known.add(whole.lead.name)
-    changes: Json = {
-        "name": name or source.name,
-        "members": members,
-        "handoffs": _map_among(whole, [member.name for member in members]),
-        "rules": source.given["rules"] and source.rules.unchecked(),
-        "stop": source.stop and _still_possible(source.stop, known),
-        "store": None,
-    }
-    return source.replace(**changes)
+    known = {USER, *RECALL_TOOLS, *present}
+    for part in whole.parts:
+        if part is whole.lead or part.name in present:
+            known.add(part.name)
+            known.update(tool.name for tool in part.all_tools())
+    return source.replace(
+        name=name or source.name,
+        members=members,
+        handoffs=_map_among(whole, [member.name for member in members]) or None,
+        rules=source.given["rules"] and source.rules.unchecked(),
+        stop=source.stop and _still_possible(source.stop, known),
+        store=None,
+    )
 
 
-def _tool_names(parts: Sequence[Agent | TeamSpec | None]) -> set[str]:
-    lists = (p.tools if isinstance(p, Agent) else p.all_tools() for p in parts if p)
-    return {tool.name for tools in lists for tool in tools}
-
-
-def _map_among(team: TeamSpec, members: list[str]) -> Json | None:
+def _map_among(team: TeamSpec, members: list[str]) -> HandoffMap:
     """The user's changes to the default map, without those who are left out."""
-    lead = team.lead.name if team.lead else None
-    before = default_edges(team.mode, [member.name for member in team.members], lead)
-    default = default_edges(team.mode, members, lead)
-    edges = {
-        name: [to for to in team.handoffs[name] if to in default or to == USER]
-        if {*team.handoffs[name]} != {*before[name]}
-        else list(targets)
-        for name, targets in default.items()
-    }
-    starters = [lead] if lead and team.mode.has_lead else team.mode.starters(members, lead)
+    everyone = [member.name for member in team.members]
+    old_default = default_edges(team.mode, everyone, team.lead_name)
+    default = default_edges(team.mode, members, team.lead_name)
+    edges = {name: list(targets) for name, targets in default.items()}
+    for name in default:
+        if set(team.handoffs[name]) != set(old_default[name]):
+            edges[name] = [to for to in team.handoffs[name] if to in default or to == USER]
+    starters = team.starters(members)
     for name in members:  # a mention can bring in a member whom only those left out could reach
-        if name not in _reached(edges, starters):
+        if name not in reachable(edges, starters):
             edges[starters[0]].append(name)
-    return {name: to for name, to in edges.items() if {*to} != {*default[name]}} or None
-
-
-def _reached(edges: Json, starters: Sequence[str]) -> set[str]:
-    reached = set(starters)
-    while new := {to for name in reached for to in edges.get(name, ())} - reached:
-        reached |= new
-    return reached
+    return {name: to for name, to in edges.items() if set(to) != set(default[name])}
 
 
 def _still_possible(stop: Stop, known: Collection[str]) -> Stop | None:
     """A condition without the parts that wait for a member or tool that is left out."""
+    if stop.kind in ("on_member", "on_handoff", "on_tool") and stop.value not in known:
+        return None
     if stop.kind not in ("any", "all"):
-        names_one = stop.kind in ("on_member", "on_handoff", "on_tool")
-        return None if names_one and stop.value not in known else stop
-    parts = [kept for part in stop.value if (kept := _still_possible(part, known))]
-    if len(parts) == len(stop.value):
-        return Stop(stop.kind, tuple(parts))
-    return parts[0] if parts and stop.kind == "any" else None
+        return stop
+    parts = [_still_possible(part, known) for part in stop.value]
+    kept = [part for part in parts if part]
+    if len(kept) == len(parts):
+        return Stop(stop.kind, tuple(kept))
+    if kept and stop.kind == "any":
+        return kept[0]
+    return None

@@ -135,10 +135,14 @@ def required_reference(value: object) -> str:
     return reference
 
 
+def name_of(value: object) -> str:
+    """What a message calls a tool, a function or any other object."""
+    return str(getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__))
+
+
 def no_reference_error(value: object) -> DefinitionError:
-    name = getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__)
     return DefinitionError(
-        f"A file can only name code as `module:name`, and no module holds {name!r}. "
+        f"A file can only name code as `module:name`, and no module holds {name_of(value)!r}. "
         "Give it a name at the top level of a .py file."
     )
 

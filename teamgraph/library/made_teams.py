@@ -60,7 +60,7 @@ class MadeTeams:
         return Listed(self.builder.team(from_json(body), self.store), version, body)
 
     def _build_if_valid(self, name: str, version: int, body: str) -> Listed | None:
-        """One team that can no longer be built must not take the others with it."""
+        """One team that can no longer be built must not hide the others."""
         try:
             return self.build(version, body)
         except DefinitionError as error:
@@ -85,7 +85,9 @@ class MadeTeams:
             name,
             version or 0,
         )
-        return self.build(*rows[0]) if rows else None
+        if not rows:
+            return None
+        return self.build(*rows[0])
 
     async def delete(self, name: str) -> None:
         """Delete every version of a team, from the disk too."""

@@ -24,7 +24,7 @@ from teamgraph.spec.json_schemas import check_schema
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import Mode
 from teamgraph.spec.options import ModelSource
-from teamgraph.spec.rules import NotGiven, Rules
+from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.tool import ToolSource, tool
 from teamgraph.state.values import Json
@@ -51,10 +51,13 @@ def read_model(context: LoadContext, value: entries.ModelValue, key: Key) -> Mod
         return read_model(context, value.fallback, (*key, "fallback"))
     if isinstance(value, entries.ModelList):
         return [read_model(context, item, (*key, index)) for index, item in enumerate(value.root)]
+    source = value if isinstance(value, str) else value.keywords()
     with context.errors_at(key):
-        model = resolve_model(value if isinstance(value, str) else value.keywords())
+        model = resolve_model(source)
         context.may(key, *model_asks(model))
-    return value if isinstance(value, str) else model
+    if isinstance(value, str):
+        return value  # a name stays a name, as it would in code
+    return model
 
 
 def read_reasoning(context: LoadContext, value: entries.ReasoningValue, key: Key) -> ModelSource:
@@ -138,7 +141,9 @@ def read_mode(context: LoadContext, value: entries.ModeValue, key: Key) -> str |
 def _with_options(mode: Mode | type[Mode], options: Json) -> Mode:
     if isinstance(mode, type):
         return mode(**options)
-    return dataclasses.replace(mode, **options) if options else mode
+    if not options:
+        return mode
+    return dataclasses.replace(mode, **options)
 
 
 def read_limits(context: LoadContext, entry: entries.LimitsEntry, key: Key) -> Limits:
@@ -152,9 +157,10 @@ def read_limits(context: LoadContext, entry: entries.LimitsEntry, key: Key) -> L
 
 def read_rules(context: LoadContext, entry: entries.RulesEntry, key: Key) -> Rules:
     _refuse_blanks(context, entry, key)
-    has_timeout = "approval_timeout" in entry.model_fields_set
-    timeout = entry.approval_timeout if has_timeout else NotGiven.NOT_GIVEN
-    return Rules(_rule_names(entry.ask), _rule_names(entry.never), timeout)
+    ask, never = _rule_names(entry.ask), _rule_names(entry.never)
+    if "approval_timeout" in entry.model_fields_set:
+        return Rules(ask, never, entry.approval_timeout)
+    return Rules(ask, never)
 
 
 def _rule_names(value: entries.RuleNames) -> list[object]:
@@ -203,7 +209,9 @@ def read_hooks(context: LoadContext, entry: entries.HooksEntry, key: Key) -> Hoo
     pre = imported("pre", entry.pre)
     post = imported("post", entry.post)
     around_tools = imported("tool", entry.tool)
-    return None if context.needs_trust else Hooks(pre, post, around_tools)
+    if context.needs_trust:
+        return None
+    return Hooks(pre, post, around_tools)
 
 
 def read_knowledge(context: LoadContext, value: entries.KnowledgeValue, key: Key) -> list[object]:
@@ -216,7 +224,9 @@ def read_knowledge(context: LoadContext, value: entries.KnowledgeValue, key: Key
             retrievers.append(context.imported(item.reference, at))
         elif context.may(at, f"read the files at {item!r}"):
             paths.append(context.path(item))
-    return [Knowledge(paths), *retrievers] if paths else retrievers
+    if not paths:
+        return retrievers
+    return [Knowledge(paths), *retrievers]
 
 
 def read_output_schema(context: LoadContext, value: entries.OutputSchemaValue, key: Key) -> object:

@@ -15,6 +15,7 @@ from teamgraph.library.trust import store_without_secrets
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback, resolve_model
 from teamgraph.spec.base import Definition
+from teamgraph.spec.handoffs import listed_targets
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.mode import HandoffMap, Mode
 from teamgraph.spec.options import ModelSource, is_factory
@@ -101,7 +102,9 @@ def _model(value: ModelSource) -> object:
     settings = resolve_model(value).settings()
     if _SECRET_FIELD.search(str(settings.get("extra_body"))):
         raise DefinitionError("Its `extra_body` seems to hold a secret. Use `api_key_env`.")
-    return settings["model"] if len(settings) == 1 else settings
+    if settings.keys() == {"model"}:
+        return settings["model"]
+    return settings
 
 
 def _reasoning(value: bool | ModelSource) -> object:
@@ -124,10 +127,7 @@ def _mode(value: str | Mode) -> str | Json:
 
 
 def _handoffs(handoffs: HandoffMap) -> Json:
-    data: Json = {}
-    for sender, targets in handoffs.items():
-        data[sender] = [targets] if isinstance(targets, str) else list(targets or ())
-    return data
+    return {sender: listed_targets(targets) for sender, targets in handoffs.items()}
 
 
 def _hooks(hooks: Hooks) -> Json:
@@ -177,7 +177,9 @@ def _rules(member: Definition) -> Json:
 
     def entry(name: str) -> str | Json:
         # A plain name is checked for spelling. One that came from a tool may be nobody's here.
-        return name if type(name) is str or name in known else {"tool": name}
+        if type(name) is str or name in known:
+            return name
+        return {"tool": name}
 
     rules = member.rules
     data: Json = {}

@@ -29,7 +29,7 @@ __all__ = ["asuggest_team", "suggest_team", "team_from_thread"]
 ATTEMPTS = 3
 MAX_MEMBERS = 12
 
-_BRIEF = """\
+_PROMPT = """\
 Design a small team of AI agents for what the user describes. Two to four members is usual, each \
 with one clear job. Use short lower-case names. A role is one line. Instructions say how to do the \
 job well, and what to hand back. Give a member only the tools that it needs.
@@ -46,7 +46,7 @@ _EXISTING = """
 These agents exist. Prefer one that fits to a new one: list it under its own name, and leave its \
 other fields empty.
 {agents}"""
-_MEND = "That team cannot be built: {problem} Reply with only the mended JSON."
+_RETRY = "That team cannot be built: {problem} Reply with only the mended JSON."
 
 
 def suggest_team(
@@ -76,22 +76,22 @@ async def asuggest_team(
         default_model()  # it says what to set, if there is none
         model = DefaultModel()
     existing, designer = _by_name(agents), resolve_model(model)
-    form = OutputSchema.of(_proposal_schema())
+    output = OutputSchema.of(_proposal_schema())
     messages = [
-        {"role": "system", "content": _brief(existing, form)},
+        {"role": "system", "content": _system_prompt(existing, output)},
         {"role": "user", "content": storable(description)},
     ]
-    request, spent = Request(messages, schema=form.definition), Usage()
+    request, spent = Request(messages, schema=output.definition), Usage()
     for _ in range(ATTEMPTS):
         reply = await designer.complete(request)
         spent.add(reply.usage)
         try:
-            return _build(form.parse(reply.text), existing, model)
+            return _build(output.parse(reply.text), existing, model)
         except (InvalidInput, DefinitionError) as error:
             problem = error
-        said = {"role": "assistant", "content": reply.text or "{}"}
-        objection = {"role": "user", "content": _MEND.format(problem=problem)}
-        request = replace(request, messages=[*messages, said, objection])
+        answer = {"role": "assistant", "content": reply.text or "{}"}
+        objection = {"role": "user", "content": _RETRY.format(problem=problem)}
+        request = replace(request, messages=[*messages, answer, objection])
     raise ModelError(
         f"{designer.name} gave no valid team in {ATTEMPTS} attempts. The last: {problem}",
         usage=spent,
@@ -104,7 +104,8 @@ def _by_name(agents: Iterable[Agent | Team]) -> dict[str, Agent | Team]:
         if not isinstance(agent, Agent | Team):
             raise InvalidInput(f"`agents` lists Agents and Teams, not {agent!r}.")
     listed = list(dict.fromkeys(listed))
-    if clash := first_clash((agent.name for agent in listed), loosely):
+    clash = first_clash((agent.name for agent in listed), loosely)
+    if clash:
         raise InvalidInput(f"{clash[0]!r} and {clash[1]!r} in `agents` read alike. Rename one.")
     return {agent.name: agent for agent in listed}
 
@@ -133,24 +134,24 @@ def _proposal_schema() -> Json:
     )
 
 
-def _brief(existing: Mapping[str, Agent | Team], form: OutputSchema) -> str:
+def _system_prompt(existing: Mapping[str, Agent | Team], output: OutputSchema) -> str:
     modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
-    brief = _BRIEF.format(modes=templates.roster(modes), tools=templates.roster(_free_tools()))
+    prompt = _PROMPT.format(modes=templates.roster(modes), tools=templates.roster(_free_tools()))
     if existing:
         about = {name: _about(agent) for name, agent in existing.items()}
-        brief += _EXISTING.format(agents=templates.roster(about))
-    return f"{brief}\n\n{templates.SCHEMA.format(schema=to_json(form.definition['schema']))}"
+        prompt += _EXISTING.format(agents=templates.roster(about))
+    return f"{prompt}\n\n{templates.SCHEMA.format(schema=to_json(output.definition['schema']))}"
 
 
 def _about(agent: Agent | Team) -> str:
-    tools = agent.tools if isinstance(agent, Agent) else agent.all_tools()
-    names = ", ".join(dict.fromkeys(tool.name for tool in tools))
+    names = ", ".join(dict.fromkeys(tool.name for tool in agent.all_tools()))
     return f"{agent.role} (tools: {names or 'none'})".strip()
 
 
 def _build(proposal: Json, existing: Mapping[str, Agent | Team], model: ModelSource) -> Team:
     def member(name: str, tools: list[str], **texts: Any) -> Agent | Team:
-        if known := find_name(name, existing):
+        known = find_name(name, existing)
+        if known:
             return existing[known]
         return Agent(name.strip(), tools=[*map(catalogue.build, dict.fromkeys(tools))], **texts)
 

@@ -11,10 +11,11 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError
 from teamgraph.library.made_teams import MadeTeams
 from teamgraph.spec.limits import Limits
+from teamgraph.spec.mode import HandoffMap
 from teamgraph.state.values import Json, from_json, to_json
 from teamgraph.team import Team
 
-_OF_THE_MODE = ("mentions", "review", "guests")
+_MODE_OPTIONS = ("mentions", "review", "guests")
 
 
 @dataclass
@@ -34,15 +35,22 @@ class ThreadOptions:
         """How each option stands, given the team without them."""
         team = self.applied_to(team)
         shown = {"chatter": self.chatter, "parallel": team.limits.parallel != 1}
-        return shown | {name: getattr(team.mode, name) for name in _OF_THE_MODE}
+        return shown | {name: getattr(team.mode, name) for name in _MODE_OPTIONS}
 
     def switch(self, team: Team, on: set[str]) -> None:
         """Turn these options on and the others off. Only what differs from the team is kept."""
         self.chatter = "chatter" in on
-        self.mode = {n: n in on for n in _OF_THE_MODE if (n in on) != getattr(team.mode, n)}
+        self.mode = {}
+        for name in _MODE_OPTIONS:
+            is_on = name in on
+            if is_on != getattr(team.mode, name):
+                self.mode[name] = is_on
         self.limits.pop("parallel", None)
-        if ("parallel" in on) != (team.limits.parallel != 1):
-            self.limits["parallel"] = Limits().parallel if "parallel" in on else 1
+        team_is_parallel = team.limits.parallel != 1
+        if "parallel" in on and not team_is_parallel:
+            self.limits["parallel"] = Limits().parallel
+        elif "parallel" not in on and team_is_parallel:
+            self.limits["parallel"] = 1
 
     @property
     def is_looser(self) -> bool:
@@ -75,7 +83,9 @@ class ThreadOptions:
     async def load(cls, db: Driver, row: ThreadRow) -> Self:
         sql = "select body from web_threads where team = ? and id = ? and created_at = ?"
         found = await db.rows(sql, row.team, row.id, row.created_at)
-        return cls.read(found[0][0]) if found else cls()
+        if not found:
+            return cls()
+        return cls.read(found[0][0])
 
     async def save(self, db: Driver, row: ThreadRow) -> None:
         await db.rows(
@@ -130,15 +140,22 @@ async def copy_options(team: str, source: Driver, target: Driver) -> None:
 
 
 @lru_cache(maxsize=128)  # each copy of a team compiles its own graph
-def _changed(team: Team, of_mode: tuple[Any, ...], of_limits: tuple[Any, ...]) -> Team:
-    mode = dataclasses.replace(team.mode, **dict(of_mode))
-    changes: Json = {"mode": mode, "limits": dataclasses.replace(team.limits, **dict(of_limits))}
+def _changed(team: Team, mode_options: tuple[Any, ...], limit_options: tuple[Any, ...]) -> Team:
+    mode = dataclasses.replace(team.mode, **dict(mode_options))
+    changes: Json = {
+        "mode": mode,
+        "limits": dataclasses.replace(team.limits, **dict(limit_options)),
+    }
     if team.lead and not (mode.has_lead or mode.review):  # its lead was there only to review
         changes |= dict.fromkeys(("lead", "instructions", "tools", "reasoning"))
-        leads = ("lead", team.lead.name, team.name)
-        changes["handoffs"] = {
-            sender: [to for to in team.handoffs[sender] if to != team.lead.name]
-            for sender in team.given["handoffs"] or ()
-            if sender not in leads
-        }
+        changes["handoffs"] = _map_without(team, team.lead.name)
     return team.replace(store=team.storage, **changes)
+
+
+def _map_without(team: Team, lead: str) -> HandoffMap:
+    """The map that the user gave, without the lead."""
+    handoffs = {}
+    for sender in team.given["handoffs"] or ():
+        if sender not in ("lead", lead, team.name):
+            handoffs[sender] = [to for to in team.handoffs[sender] if to != lead]
+    return handoffs

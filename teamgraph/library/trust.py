@@ -48,7 +48,9 @@ def tool_asks(options: Json) -> list[str]:
     changes = options.keys() - {"timeout"}
     if options.get("approval"):
         changes.remove("approval")
-    return [f"change a tool's {', '.join(sorted(changes))}"] if changes else []
+    if not changes:
+        return []
+    return [f"change a tool's {', '.join(sorted(changes))}"]
 
 
 def guarded_against_leaks(team: Team) -> Team:

@@ -44,7 +44,9 @@ def _team_options(team: TeamSpec) -> Json:
 
 
 def _instructions(instructions: Instructions) -> object:
-    return {"function": True} if callable(instructions) else instructions
+    if callable(instructions):
+        return {"function": True}
+    return instructions
 
 
 def _rules(rules: Rules | None) -> Json | None:

@@ -30,12 +30,12 @@ def lenient(parse: Parse, schema: Json) -> Parse:
             return parse(arguments)
         except InvalidInput as error:
             try:
-                meant = _as_meant(arguments, _Place(schema, [schema]))
+                repaired = _repaired(arguments, _Schemas(schema, [schema]))
             except TooDeep:
                 raise error from None
-            if meant == arguments:
+            if repaired == arguments:
                 raise
-        return parse(meant)
+        return parse(repaired)
 
     return parse_leniently
 
@@ -43,23 +43,23 @@ def lenient(parse: Parse, schema: Json) -> Parse:
 def with_decimals_as_text(value: Any, schema: Json) -> Any:
     """Long numbers as text where the `format` is `decimal`. Pydantic would read them as floats."""
 
-    def convert(item: Any, place: _Place) -> Any:
-        if isinstance(item, LongFloat) and any(p.get("format") == "decimal" for p in place.parts):
+    def convert(item: Any, here: _Schemas) -> Any:
+        if isinstance(item, LongFloat) and any(p.get("format") == "decimal" for p in here.parts):
             return item.text
-        return place.map(item, convert)
+        return here.map(item, convert)
 
     try:
-        return convert(value, _Place(schema, [schema]))
+        return convert(value, _Schemas(schema, [schema]))
     except TooDeep:
         raise InvalidInput("The value nests too deep to be checked.") from None
 
 
-def _as_meant(value: Any, place: "_Place") -> Any:
-    if isinstance(value, str) and "string" not in place.types:
-        value = _decoded(value, place.types)
+def _repaired(value: Any, here: "_Schemas") -> Any:
+    if isinstance(value, str) and "string" not in here.types:
+        value = _decoded(value, here.types)
     if isinstance(value, dict):
-        value = {k: v for k, v in value.items() if not (v is None and place.null_is_absent(k))}
-    return place.map(value, _as_meant)
+        value = {k: v for k, v in value.items() if not (v is None and here.null_is_absent(k))}
+    return here.map(value, _repaired)
 
 
 def _decoded(text: str, types: frozenset[str]) -> Any:
@@ -70,7 +70,7 @@ def _decoded(text: str, types: frozenset[str]) -> Any:
     return value if _TYPES[type(value)] in types else text
 
 
-class _Place:
+class _Schemas:
     """The schemas that may apply at one place in a value."""
 
     def __init__(self, root: Json, schemas: list[Any]) -> None:
@@ -79,7 +79,7 @@ class _Place:
         self._types_by_part: dict[int, frozenset[str]] = {}
         self.types = self._either(schemas) if schemas else _ANY_TYPE
 
-    def map(self, value: Any, change: Callable[[Any, "_Place"], Any]) -> Any:
+    def map(self, value: Any, change: Callable[[Any, "_Schemas"], Any]) -> Any:
         """The value with each of its items changed."""
         if isinstance(value, dict):
             return {name: change(item, self._property(name)) for name, item in value.items()}
@@ -92,13 +92,16 @@ class _Place:
         is_optional = any(name not in (part.get("required") or ()) for part in listing)
         return is_optional and "null" not in self._property(name).types
 
-    def _property(self, name: str) -> "_Place":
+    def _property(self, name: str) -> "_Schemas":
         found = [p["properties"][name] for p in self.parts if name in p.get("properties", ())]
         others = [p["additionalProperties"] for p in self.parts if "additionalProperties" in p]
-        return _Place(self._root, found or others)
+        return _Schemas(self._root, found or others)
 
-    def _item(self, index: int) -> "_Place":
-        return _Place(self._root, [s for part in self.parts for s in _item_schemas(part, index)])
+    def _item(self, index: int) -> "_Schemas":
+        schemas: list[Any] = []
+        for part in self.parts:
+            schemas += _item_schemas(part, index)
+        return _Schemas(self._root, schemas)
 
     def _either(self, schemas: list[Any]) -> frozenset[str]:
         return frozenset().union(*map(self._read, schemas))
@@ -136,7 +139,9 @@ class _Place:
 
 def _own_types(schema: Json) -> frozenset[str]:
     if "type" in schema:
-        names = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+        names = schema["type"]
+        if isinstance(names, str):
+            names = [names]
         return frozenset("number" if name == "integer" else name for name in names)
     if "enum" in schema:
         return frozenset(_TYPES.get(type(choice), "string") for choice in schema["enum"])
@@ -145,7 +150,9 @@ def _own_types(schema: Json) -> frozenset[str]:
 
 def _item_schemas(schema: Json, index: int) -> Iterator[Any]:
     items = schema.get("items")
-    first = items if isinstance(items, list) else schema.get("prefixItems", ())
+    first = schema.get("prefixItems", ())
+    if isinstance(items, list):  # how drafts before 2020 write `prefixItems`
+        first = items
     if index < len(first):
         yield first[index]
     elif isinstance(items, dict):

@@ -28,12 +28,11 @@ def read_docstring(text: str) -> Docstring:
 
     parsed = docstring_parser.parse(text)
     summary = (parsed.description or "").strip()
-    parameters = {
-        name.strip(): parameter.description
-        for parameter in reversed(parsed.params)
-        for name in parameter.arg_name.split(",")
-        if parameter.description
-    }
+    parameters: dict[str, str] = {}
+    for parameter in parsed.params:
+        if parameter.description:
+            for name in parameter.arg_name.split(","):
+                parameters.setdefault(name.strip(), parameter.description)
     # The parser drops the sections that it does not know, so they are taken from the text.
     sections = _after(inspect.cleandoc(text), summary)
     if parsed.style:
@@ -43,5 +42,6 @@ def read_docstring(text: str) -> Docstring:
 
 def _after(text: str, summary: str) -> str:
     """The parser changes the summary's spacing, but not its words."""
-    parts = text.split(maxsplit=len(summary.split()))
-    return parts[-1] if len(parts) > len(summary.split()) else ""
+    word_count = len(summary.split())
+    parts = text.split(maxsplit=word_count)
+    return parts[-1] if len(parts) > word_count else ""

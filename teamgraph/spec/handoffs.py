@@ -11,7 +11,10 @@ Edges = dict[str, tuple[str, ...]]
 
 def default_edges(mode: Mode, members: Sequence[str], lead: str | None) -> Edges:
     default = mode.default_map(members, lead)
-    edges = {name: tuple(default.get(name, ())) for name in ([lead] if lead else []) + [*members]}
+    senders = list(members)
+    if lead:
+        senders.insert(0, lead)
+    edges = {name: tuple(default.get(name, ())) for name in senders}
     if lead and mode.review:
         edges[lead] = tuple(members)
     return edges
@@ -23,13 +26,12 @@ def with_given(team: str, lead: str | None, default: Edges, given: HandoffMap | 
         return default
     if not isinstance(given, Mapping):
         raise DefinitionError(f"`handoffs` of {team!r} maps each name to a list of names.")
-    aliases = {"lead": lead, team: lead} if lead else {}
 
     def known(name: str, *others: str) -> str:
         if name in default or name in others:
             return name
-        if name in aliases:
-            return aliases[name]
+        if lead and name in ("lead", team):
+            return lead
         raise DefinitionError(
             f"The handoff map of {team!r} names {name!r}, who is not in the team. "
             + suggest(str(name), [*default, *others])
@@ -37,21 +39,34 @@ def with_given(team: str, lead: str | None, default: Edges, given: HandoffMap | 
 
     edges = dict(default)
     for name, listed in given.items():
-        targets = [listed] if isinstance(listed, str) else listed or ()
-        edges[sender := known(name)] = tuple(dict.fromkeys(known(to, USER) for to in targets))
+        targets = [known(to, USER) for to in listed_targets(listed)]
+        sender = known(name)
+        edges[sender] = tuple(dict.fromkeys(targets))
         if sender in edges[sender]:
             raise DefinitionError(f"In the handoff map of {team!r}, {name!r} hands to itself.")
     return edges
 
 
-def check_reachable(
-    team: str, edges: Edges, starters: Sequence[str], members: Sequence[str]
-) -> None:
+def listed_targets(listed: str | Sequence[str] | None) -> list[str]:
+    """One sender's value in a map that a user wrote. It may be one name alone."""
+    if isinstance(listed, str):
+        return [listed]
+    return list(listed or ())
+
+
+def reachable(edges: HandoffMap, starters: Sequence[str]) -> set[str]:
     reached, frontier = set(starters), list(starters)
     while frontier:
         new = set(edges.get(frontier.pop(), ())) - reached
         reached |= new
         frontier += new
+    return reached
+
+
+def check_reachable(
+    team: str, edges: Edges, starters: Sequence[str], members: Sequence[str]
+) -> None:
+    reached = reachable(edges, starters)
     for name in members:
         if name not in reached:
             raise DefinitionError(

@@ -11,11 +11,15 @@ from teamgraph.state.unpacking import unpacked
 def call_and_read(function: Callable[..., Any], /, **keywords: Any) -> Any:
     """On one thread, since a database's cursor can be read only where it was made."""
     result = function(**keywords)
-    return unpacked(result) if _holds_iterator(result) else result
+    if _holds_iterator(result):
+        return unpacked(result)
+    return result
 
 
 async def read_off_loop(result: Any) -> Any:
-    return await call(unpacked, result) if _holds_iterator(result) else result
+    if _holds_iterator(result):
+        return await call(unpacked, result)
+    return result
 
 
 def _holds_iterator(result: Any) -> bool:

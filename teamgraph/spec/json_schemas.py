@@ -20,8 +20,10 @@ def check_schema(schema: Json) -> None:
         for reference in _references_in(schema):
             find_error(schema, None, reference)
     except SchemaError as error:
-        where = f" (at {'.'.join(map(str, error.absolute_path))})" if error.absolute_path else ""
-        raise DefinitionError(f"This is not a JSON Schema: {error.message:.200}{where}.") from error
+        problem = f"This is not a JSON Schema: {error.message:.200}"
+        if error.absolute_path:
+            problem += f" (at {'.'.join(map(str, error.absolute_path))})"
+        raise DefinitionError(f"{problem}.") from error
     except Unresolvable as error:
         raise DefinitionError(
             f"This JSON Schema cannot be read: its $ref {error.ref!r:.80} is not a part of it."
@@ -66,7 +68,9 @@ def standing_alone(part: Json, whole: Json) -> Json:
         part = definitions.get(part["$ref"].rpartition("/")[2], {}) | rest
     if "anyOf" in part:
         part = part | {"anyOf": [standing_alone(option, whole) for option in part["anyOf"]]}
-    return part | {"$defs": definitions} if any(_references_in(part)) else part
+    if any(_references_in(part)):
+        return part | {"$defs": definitions}
+    return part
 
 
 def compact(schema: Any) -> Any:
@@ -79,6 +83,8 @@ def compact(schema: Any) -> Any:
     for key, value in schema.items():
         if key in ("properties", "$defs", "patternProperties"):
             kept[key] = {name: compact(item) for name, item in value.items()}
+        elif key in ("default", "const", "enum", "examples"):
+            kept[key] = value
         elif key != "title":
-            kept[key] = value if key in ("default", "const", "enum", "examples") else compact(value)
+            kept[key] = compact(value)
     return kept

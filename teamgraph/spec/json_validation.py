@@ -15,8 +15,9 @@ from teamgraph.spec.patterns import matcher, matches, time_limit
 from teamgraph.state.values import Json
 
 Errors = Iterator[ValidationError]
-_Verdict = tuple[str, tuple[str | int, ...]] | None
-_verdicts: ContextVar[dict[tuple[int, int], _Verdict]] = ContextVar("verdicts")
+_Failure = tuple[str, tuple[str | int, ...]] | None
+"""The message and the path of what is wrong with a value, if anything is."""
+_failures: ContextVar[dict[tuple[int, int], _Failure]] = ContextVar("failures")
 
 
 def check_keywords(schema: Json) -> None:
@@ -37,7 +38,7 @@ def find_error(schema: Json, value: Any, part: Json | None = None) -> Validation
     check_levels(schema)
     check_levels(value)
     kind = _with_own_keywords(_draft(schema))
-    token = _verdicts.set({})
+    token = _failures.set({})
     try:
         with time_limit():
             # An empty registry fetches no reference.
@@ -47,7 +48,7 @@ def find_error(schema: Json, value: Any, part: Json | None = None) -> Validation
             error: ValidationError | None = best_match(validator.iter_errors(value))
             return error
     finally:
-        _verdicts.reset(token)
+        _failures.reset(token)
 
 
 def _draft(schema: Json) -> Any:
@@ -78,7 +79,9 @@ def _with_own_keywords(draft: Any) -> Any:
 def _prepared(schema: Json, value: Any) -> Any:
     """A copy that leads jsonschema to none of its own uses of `re`."""
     # For `unevaluatedProperties` it matches names itself, so it is given the names that match.
-    names = set(_keys_in(value)) if "unevaluatedProperties" in _keys_in(schema) else None
+    names = None
+    if "unevaluatedProperties" in _keys_in(schema):
+        names = set(_keys_in(value))
 
     def copy(part: Any) -> Any:
         if isinstance(part, list):
@@ -153,15 +156,17 @@ def _hashable(value: Any) -> Any:
         return frozenset((name, _hashable(item)) for name, item in value.items())
     if isinstance(value, list):
         return tuple(map(_hashable, value))
-    return (bool, value) if isinstance(value, bool) else value  # true is not 1
+    if isinstance(value, bool):
+        return (bool, value)  # true is not 1
+    return value
 
 
 def _reference(follow: Any, validator: Any, reference: str, value: Any, schema: Json) -> Errors:
     """Once for each value. In a recursive `anyOf`, each level would multiply the work."""
-    verdicts, key = _verdicts.get(), (id(schema), id(value))
-    if key not in verdicts:
+    failures, key = _failures.get(), (id(schema), id(value))
+    if key not in failures:
         error = best_match(follow(validator, reference, value, schema))
-        verdicts[key] = (error.message, tuple(error.absolute_path)) if error else None
-    verdict = verdicts[key]
-    if verdict:
-        yield ValidationError(verdict[0], path=verdict[1])
+        failures[key] = (error.message, tuple(error.absolute_path)) if error else None
+    failure = failures[key]
+    if failure:
+        yield ValidationError(failure[0], path=failure[1])

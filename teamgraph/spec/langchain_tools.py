@@ -64,7 +64,9 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
         return given
 
     def target() -> Any:
-        return _keeping_results(source) if call_ids else source
+        if call_ids:
+            return _with_whole_results(source)
+        return source
 
     async def call_async(**arguments: Any) -> Any:
         return _content(await target().ainvoke(input_of(arguments)))
@@ -84,7 +86,7 @@ def adapt(source: Any) -> tuple[Callable[..., Any], Signature]:
     return invoke, Signature(source.description, schema, parse, context)
 
 
-def _keeping_results(source: Any) -> Any:
+def _with_whole_results(source: Any) -> Any:
     """A copy of the tool. Given a call's id, LangChain would turn a result to text with `str`."""
 
     def kept(result: Any) -> Any:

@@ -32,12 +32,15 @@ class Limits:
     on_limit: OnLimit = "pause"
 
     def __post_init__(self) -> None:
-        for name in ("steps", "handoffs", "tokens", "parallel", "cost"):
-            if (value := getattr(self, name)) is not None:
-                kinds = (int, float) if name == "cost" else (int,)
-                check_number(f"Limits({name}=...)", value, int(name == "parallel"), kinds)
+        for name, least in (("steps", 0), ("handoffs", 0), ("tokens", 0), ("parallel", 1)):
+            value = getattr(self, name)
+            if value is not None:
+                check_number(f"Limits({name}=...)", value, least)
+        if self.cost is not None:
+            check_number("Limits(cost=...)", self.cost, 0, (int, float))
         for name, choices in (("per", get_args(Per)), ("on_limit", get_args(OnLimit))):
-            if (value := getattr(self, name)) not in choices:
+            value = getattr(self, name)
+            if value not in choices:
                 raise DefinitionError(
                     f"Limits({name}={value!r}) is not valid. {suggest(str(value), choices)}"
                 )

@@ -21,8 +21,15 @@ def mentions(text: str, names: Iterable[str], *, at_start: bool = False) -> list
     pattern = re.compile(rf"(?<![A-Za-z0-9_.])@(?:{choices})(?!-?[A-Za-z0-9_])", re.IGNORECASE)
     for name in filter(_MARKUP.search, ordered):  # a name such as `__end__` is no emphasis
         text = text.replace(f"@{name}", "@" + _MARKUP_CHARACTER.sub(r"\\\g<0>", name))
-    found = [pattern.match(_shown(text.lstrip()))] if at_start else pattern.finditer(_shown(text))
-    return list(dict.fromkeys(ordered[m.lastindex - 1] for m in found if m and m.lastindex))
+    if at_start:
+        return _names_in([pattern.match(_shown(text.lstrip()))], ordered)
+    return _names_in(pattern.finditer(_shown(text)), ordered)
+
+
+def _names_in(matches: Iterable[re.Match[str] | None], names: list[str]) -> list[str]:
+    """The pattern has one group for each name."""
+    groups = [match.lastindex for match in matches if match and match.lastindex]
+    return list(dict.fromkeys(names[group - 1] for group in groups))
 
 
 def after_mention(text: str, name: str) -> str:
@@ -33,7 +40,9 @@ def after_mention(text: str, name: str) -> str:
 
 def _shown(text: str) -> str:
     """The text without its markup and its code."""
-    return _rendered(text) if _MARKUP.search(text) else text
+    if _MARKUP.search(text):
+        return _rendered(text)
+    return text
 
 
 @functools.lru_cache(maxsize=64)  # an open table reads each message again for every move
@@ -52,7 +61,9 @@ def _inline_text(token: Any) -> str:
         return str(token.content)
     if token.type in ("softbreak", "hardbreak"):
         return "\n"
-    return _NOT_TEXT if token.type in ("code_inline", "image") else ""
+    if token.type in ("code_inline", "image"):
+        return _NOT_TEXT
+    return ""
 
 
 @functools.cache

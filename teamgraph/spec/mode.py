@@ -75,6 +75,14 @@ class Mode(ABC):
         review: The lead checks the result, and passes it or sends it back with a reason.
         mentions: `@member` at the start of the user's message goes straight to that member.
         guests: A thread may invite guests.
+
+    Example:
+        @dataclass(frozen=True, kw_only=True)
+        class FirstOnly(Mode):
+            def next(self, work: Work) -> Move:
+                if work.last:
+                    return Answer(work.last)
+                return Assign(work.members[0])
     """
 
     review: bool = False
@@ -83,9 +91,9 @@ class Mode(ABC):
 
     has_lead: ClassVar[bool] = False
     lead_tools: ClassVar[Literal["delegate", "route", "plan"] | None] = None
-    """How the lead passes work: waiting for results, for good, or through a task board."""
+    """How the lead passes work: it waits for results, hands over, or uses a task board."""
     parallel: ClassVar[bool] = False
-    """Whether members run at once. Each is then a subgraph, so that none holds up another."""
+    """Whether members run at once. Each is then a subgraph, so that none delays another."""
     models_choose: ClassVar[bool] = False
     """Whether the default edges are offered as `handoff`. Edges that a user adds always are."""
     reads_mentions: ClassVar[bool] = False
@@ -103,7 +111,9 @@ class Mode(ABC):
 
     def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
         """Who may have the first turn."""
-        return [lead] if lead and self.has_lead else members
+        if lead and self.has_lead:
+            return [lead]
+        return members
 
     @abstractmethod
     def next(self, work: Work) -> Move:
@@ -111,4 +121,8 @@ class Mode(ABC):
 
 
 def everyone_to_everyone(names: Sequence[str], *also: str) -> HandoffMap:
-    return {name: [*(other for other in names if other != name), *also] for name in names}
+    edges = {}
+    for name in names:
+        others = [other for other in names if other != name]
+        edges[name] = [*others, *also]
+    return edges

@@ -11,7 +11,7 @@ _MAX_FRAMES = 600  # calls of C functions count toward Python's limit too, and h
 
 
 class TooDeep(Exception):
-    pass
+    """A schema or a value nests past the bounds."""
 
 
 def check_levels(value: Any) -> None:
@@ -23,7 +23,10 @@ def check_levels(value: Any) -> None:
             return
         level = []
         for container in containers.values():
-            level += container.values() if isinstance(container, dict) else container
+            if isinstance(container, dict):
+                level += container.values()
+            else:
+                level += container
     raise TooDeep
 
 

@@ -45,7 +45,8 @@ class OutputSchema:
 
         Nothing is imported, so a stored name cannot run code.
         """
-        if known := _known.get(to_json(definition)):
+        known = _known.get(to_json(definition))
+        if known:
             return known
         from pydantic import BaseModel
 
@@ -72,7 +73,9 @@ def _inside_fence(text: str) -> str | None:
     inside, closing, _ = text.partition("```")[2].rpartition("```")
     if not closing:
         return None
-    return inside[4:] if inside[:4].lower() == "json" else inside
+    if inside[:4].lower() == "json":
+        return inside[4:]
+    return inside
 
 
 def parse_output(definition: Json, text: str) -> Any:

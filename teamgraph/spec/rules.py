@@ -89,12 +89,14 @@ class Rules:
             )
 
     def check_names_for_run(self, owner: str, tools: Iterable[Tool]) -> None:
-        """For tools that differ from run to run: refuse a slip, and warn of other absent names."""
+        """For tools that differ from run to run: refuse a typo, and warn of other absent names."""
         listed = _names_of(tools)
         for name in self._unmatched(listed | CATEGORIES | RECALL_TOOLS):
-            covered = self.never if name in self.never else (*self.ask, *self.never)
-            for other in sorted(listed.difference(covered)):
-                if _is_slip(name, other):
+            covered = set(self.never)
+            if name not in self.never:
+                covered.update(self.ask)
+            for other in sorted(listed - covered):
+                if _is_typo(name, other):
                     raise DefinitionError(
                         f"A rule of {owner!r} names {name!r}, which is none of this run's tools "
                         f"or categories. Did you mean {other!r}? If {name!r} is a tool of other "
@@ -108,10 +110,15 @@ class Rules:
 
 
 def _names_of(tools: Iterable[Tool]) -> set[str]:
-    return {name for tool in tools for name in (tool.name, tool.category) if name}
+    names = set()
+    for tool in tools:
+        names.add(tool.name)
+        if tool.category:
+            names.add(tool.category)
+    return names
 
 
-def _is_slip(written: str, name: str) -> bool:
+def _is_typo(written: str, name: str) -> bool:
     """Whether two names differ only in case, in separators, and by one letter or one swap."""
     first, second = ("".join(filter(str.isalnum, text.casefold())) for text in (written, name))
     for _ in range(2):  # drop what they share at the start, and then at the end

@@ -39,10 +39,11 @@ class Signature:
 def signature_of(function: Callable[..., Any], name: str, *, method: bool = False) -> Signature:
     """Read a function. `method` leaves out its first parameter, which is not bound yet."""
     try:
-        fixed = function.keywords if isinstance(function, functools.partial) else {}
+        source, fixed = function, {}
+        if isinstance(function, functools.partial):
+            source, fixed = function.func, function.keywords
         parameters = list(written_signature(function).parameters.values())[method:]
         shown = tuple(with_type(p, function) for p in parameters if p.name not in fixed)
-        source = function.func if isinstance(function, functools.partial) else function
         try:
             # The text is part of the key because 1 == True, and Literal[1, 2] == Literal[2, 1].
             return _read_once(shown, source.__doc__ or "", repr(shown))
@@ -75,16 +76,17 @@ def _read(parameters: tuple[inspect.Parameter, ...], docstring: str) -> Signatur
         kind = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = ... if parameter.default is parameter.empty else parameter.default
         # Aliases let a parameter be called `json`, `schema` or `_id`, which pydantic reserves.
-        names[field := f"field_{len(names)}"] = parameter.name
+        field = f"field_{len(names)}"
+        names[field] = parameter.name
         fields[field] = typing.Annotated[kind, Field(alias=parameter.name)], default
     try:
         validator, schema = _validator_of(fields)
     except Exception as error:
-        culprit = next((name for field, name in names.items() if not _usable(fields[field])), None)
+        unusable = next((name for field, name in names.items() if not _usable(fields[field])), None)
         problem = pattern_problem(error)
         if problem:
-            raise ValueError(f"for {culprit!r}, {problem}") from error
-        raise ValueError(f"JSON cannot hold its parameter {culprit!r}.") from error
+            raise ValueError(f"for {unusable!r}, {problem}") from error
+        raise ValueError(f"JSON cannot hold its parameter {unusable!r}.") from error
     schema.pop("additionalProperties")
     description = _describe(parameters, docstring, schema["properties"])
 

@@ -18,6 +18,9 @@ class Stop:
 
     A team's condition sees its own lead and members, not the inside of nested teams, and starts
     afresh when `run(None)` goes on. On a nested team, it ends only that team's turn.
+
+    Example:
+        Stop.on_text("DONE") | Stop.after_messages(20)
     """
 
     kind: str
@@ -53,7 +56,7 @@ class Stop:
 
     @classmethod
     def after_seconds(cls, seconds: float) -> Stop:
-        """Once the run has worked this long without a pause. Calls in flight finish."""
+        """Once the run has worked this long without a pause. Calls that have started finish."""
         check_number("Stop.after_seconds", seconds, 0, (int, float))
         return cls("after_seconds", seconds)
 
@@ -65,10 +68,14 @@ class Stop:
         return cls("when", function)
 
     def __or__(self, other: Stop) -> Stop:
-        return Stop("any", (self, other)) if isinstance(other, Stop) else NotImplemented
+        if not isinstance(other, Stop):
+            return NotImplemented
+        return Stop("any", (self, other))
 
     def __and__(self, other: Stop) -> Stop:
-        return Stop("all", (self, other)) if isinstance(other, Stop) else NotImplemented
+        if not isinstance(other, Stop):
+            return NotImplemented
+        return Stop("all", (self, other))
 
     def leaves(self) -> list[Stop]:
         if self.kind in ("any", "all"):
@@ -78,14 +85,26 @@ class Stop:
     async def reason(self, progress: Progress) -> str | None:
         """Why to stop now, or `None`."""
         if self.kind in ("any", "all"):
-            reasons = [reason for part in self.value if (reason := await part.reason(progress))]
-            enough = len(self.value) if self.kind == "all" else 1
-            return " and ".join(reasons) if len(reasons) >= enough else None
+            return await self._joined_reason(progress)
         if self.kind == "when":
-            verdict = await call(self.value, progress)
-            name = getattr(self.value, "__name__", "function")
-            return (verdict if isinstance(verdict, str) else f"when({name})") if verdict else None
-        return f"{self.kind}({self.value!r})" if _TESTS[self.kind](progress, self.value) else None
+            return await self._function_reason(progress)
+        if _TESTS[self.kind](progress, self.value):
+            return f"{self.kind}({self.value!r})"
+        return None
+
+    async def _joined_reason(self, progress: Progress) -> str | None:
+        reasons = [await part.reason(progress) for part in self.value]
+        if not any(reasons) or (self.kind == "all" and not all(reasons)):
+            return None
+        return " and ".join(filter(None, reasons))
+
+    async def _function_reason(self, progress: Progress) -> str | None:
+        returned = await call(self.value, progress)
+        if not returned:
+            return None
+        if isinstance(returned, str):
+            return returned
+        return f"when({getattr(self.value, '__name__', 'function')})"
 
 
 _TESTS: dict[str, Callable[[Progress, Any], bool]] = {

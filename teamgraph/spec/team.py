@@ -119,11 +119,15 @@ class TeamSpec(Definition):
         if "model" not in changes:
             return self.with_options(**changes)
         models = changes.pop("model")
-        team = self.with_options(**changes) if changes else self
+        team = self
+        if changes:
+            team = self.with_options(**changes)
         if not isinstance(models, Mapping):
             models = {team.name: models}
         if not team.is_dynamic:
-            known = {name for path, _ in team.walk() for name in names_for(path)}
+            known: set[str] = set()
+            for path, _ in team.walk():
+                known.update(names_for(path))
             refuse_unknown(models, known, DefinitionError, f"Nobody in {team.name!r} is named")
         return team_with_models(team, models)
 
@@ -147,7 +151,9 @@ class TeamSpec(Definition):
                 raise DefinitionError(
                     f"Both {self.name!r} and its lead {lead.name!r} have `{option}`. Keep one."
                 )
-        return lead.replace(**for_lead) if for_lead else lead
+        if for_lead:
+            return lead.replace(**for_lead)
+        return lead
 
     def _refuse_lead_options(self) -> None:
         # Instructions still have a use: every member is given them.

@@ -88,7 +88,8 @@ class Tool:
     def parameters(self) -> Json:
         """The schema that the model sees: without the fields that a person fills in."""
         schema = dict(self.signature.schema)
-        if hidden := self.user_input:
+        hidden = self.user_input
+        if hidden:
             schema["properties"] = {
                 k: v for k, v in schema["properties"].items() if k not in hidden
             }
@@ -110,8 +111,11 @@ class Tool:
 
 
 def tool_definition(name: str, description: str, parameters: Json) -> Json:
-    described = {"description": description} if description else {}
-    return {"type": "function", "function": {"name": name, **described, "parameters": parameters}}
+    function: Json = {"name": name}
+    if description:
+        function["description"] = description
+    function["parameters"] = parameters
+    return {"type": "function", "function": function}
 
 
 @overload
@@ -140,19 +144,29 @@ def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[Too
         category: A name for rules to match. `payment`, `password`, `send` and `delete` always ask.
         idempotent: Running it twice is harmless, so a call that was cut off is simply run again.
         timeout: Seconds after which the model is told that there was no result.
+
+    Example:
+        @tool(approval=True)
+        def refund(order: str) -> str:
+            '''Refund an order.'''
+            return f"Refunded {order}."
     """
     if function is None:
         return lambda decorated: tool(decorated, **options)
     known = {field.name for field in dataclasses.fields(Tool) if field.kw_only}
     refuse_unknown(options, known | {"name", "description"}, DefinitionError, "@tool has no option")
     made = _as_tool(function, options.pop("name", None))
-    if (description := options.pop("description", None)) is not None:
+    description = options.pop("description", None)
+    if description is not None:
         options["signature"] = dataclasses.replace(made.signature, description=description)
-    if fields := options.pop("user_input", None):
+    fields = options.pop("user_input", None)
+    if fields:
         options["user_input"] = (fields,) if isinstance(fields, str) else tuple(fields)
     if isinstance(options.get("timeout"), timedelta):
         options["timeout"] = options["timeout"].total_seconds()
-    return dataclasses.replace(made, **options) if options else made
+    if not options:
+        return made
+    return dataclasses.replace(made, **options)
 
 
 def _as_tool(source: ToolSource, name: str | None) -> Tool:
@@ -185,11 +199,11 @@ def _refuse_own_guards(source: object) -> None:
     """Only an object's tools are taken from it, so whatever guards them there would be lost."""
     if inspect.isroutine(source) or isinstance(source, Tool | list | tuple):
         return
-    from teamgraph.spec.base import Definition
     from teamgraph.spec.hooks import Hooks
+    from teamgraph.spec.member import Member
     from teamgraph.spec.rules import Rules
 
-    if isinstance(source, Definition):
+    if isinstance(source, Member):
         raise DefinitionError(
             f"{source!r} is not a tool. Put it in a team's `members`, where its instructions, "
             "rules and hooks apply."
@@ -227,12 +241,9 @@ def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable
         if inspect.isclass(source) and (hasattr(source, "tools") or hasattr(source, "get_tools")):
             raise DefinitionError(f"{source.__name__} is a class. Write {source.__name__}().")
         _refuse_own_guards(source)
-        listing = getattr(source, "tools", None)
-        listing = getattr(source, "get_tools", None) if listing is None else listing
-        if listing is None and isinstance(source, list | tuple):
-            listing = source
+        listing = _listing_of(source)
         if listing is None:
-            tools.append(tool(source) if source is not None else _as_tool(source, None))
+            tools.append(_as_tool(source, None))
         elif callable(listing) and is_async(listing):
             later.append(listing)
         else:
@@ -240,3 +251,14 @@ def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable
             tools += found
             later += found_later
     return tools, later
+
+
+def _listing_of(source: ToolSource) -> Any:
+    """A toolkit's tools, or its function that lists them. `None` for a single tool."""
+    for attribute in ("tools", "get_tools"):
+        listing = getattr(source, attribute, None)
+        if listing is not None:
+            return listing
+    if isinstance(source, list | tuple):
+        return source
+    return None

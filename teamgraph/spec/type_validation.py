@@ -49,7 +49,9 @@ class TypeValidator:
         return value
 
     def _exact(self, value: Any) -> Any:
-        return with_decimals_as_text(value, self._decimal_schema) if self._has_decimals else value
+        if self._has_decimals:
+            return with_decimals_as_text(value, self._decimal_schema)
+        return value
 
     @functools.cached_property
     def _decimal_schema(self) -> Json:
@@ -84,9 +86,13 @@ def _validated(validate: Callable[[Any], Any], value: Any) -> Any:
         with time_limit():
             return validate(value)
     except ValidationError as error:
-        problems = [(".".join(map(str, e["loc"])), e["msg"]) for e in error.errors()[:10]]
-        message = "; ".join(f"{where}: {what}" if where else what for where, what in problems)
-        raise InvalidInput(message) from error
+        problems = [_worded(problem["loc"], problem["msg"]) for problem in error.errors()[:10]]
+        raise InvalidInput("; ".join(problems)) from error
+
+
+def _worded(location: tuple[str | int, ...], message: str) -> str:
+    where = ".".join(map(str, location))
+    return f"{where}: {message}" if where else message
 
 
 def _holds_schemas(part: Json, key: str) -> bool:

@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from teamgraph import Agent, DefinitionError, History, Hooks, Limits, Rules, Tasks, Team, load_team
+from teamgraph.library.builder import Builder
 from teamgraph.library.document import from_data
 from teamgraph.library.files import TeamFileError, read_team, team_from_dict, team_to_dict
 from teamgraph.library.schema import schema_text, team_schema
@@ -338,3 +339,9 @@ def test_the_keys_are_the_constructors_own():
         "api_key",
         "headers",
     }
+
+
+def test_an_uploaded_file_is_read_as_a_loaded_one_is():
+    content = b"{name: 007, memory: yes, members: [{name: 1.10}]}"
+    data = Builder("ollama:x", []).read(content, "team.yaml")
+    assert data == {"name": "007", "memory": True, "members": [{"name": "1.10"}]}

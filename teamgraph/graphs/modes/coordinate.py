@@ -16,7 +16,7 @@ class Coordinate(Mode):
 
 
 def lead_answers(work: Work) -> Move:
-    """The lead has the last word, and is shown all that came before."""
+    """The lead writes the answer, and is shown every outcome so far."""
     assert work.lead
     if work.last and work.last.member == work.lead:
         return Answer(work.last)

@@ -28,15 +28,21 @@ class OpenTable(Mode):
 
     def next(self, work: Work) -> Move:
         assert work.lead
-        addressed = mentions(work.task, work.handoffs) if self.mentions else []
-        waiting = deque((name, USER) for name in addressed or [work.lead])
+        waiting = deque((name, USER) for name in self._addressed(work) or [work.lead])
         for outcome in work.outcomes:
             if waiting:
                 waiting.popleft()
-            allowed = set(work.handoffs.get(outcome.member, ())) - {name for name, _ in waiting}
-            called = mentions(outcome.content, work.handoffs)
-            waiting.extend((name, outcome.member) for name in called if name in allowed)
+            already_waiting = {name for name, _ in waiting}
+            allowed = set(work.handoffs.get(outcome.member, ())) - already_waiting
+            mentioned = mentions(outcome.content, work.handoffs)
+            waiting.extend((name, outcome.member) for name in mentioned if name in allowed)
         if not waiting:
             return Answer(work.outcomes[-1])
         name, sender = waiting[0]
         return Assign(name, sender=sender, sees_all=True, chosen=sender != USER)
+
+    def _addressed(self, work: Work) -> list[str]:
+        """Whom the user mentioned."""
+        if not self.mentions:
+            return []
+        return mentions(work.task, work.handoffs)

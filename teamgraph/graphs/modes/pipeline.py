@@ -18,7 +18,8 @@ class Pipeline(Mode):
     def next(self, work: Work) -> Move:
         if work.last is None:
             return Assign(work.members[0], may_answer=_after(work, work.members[0]) is None)
-        if following := _after(work, work.last.member):
+        following = _after(work, work.last.member)
+        if following:
             is_last = _after(work, following) is None
             return Assign(following, results=[work.last], may_answer=is_last)
         return Answer(work.last)
@@ -26,5 +27,7 @@ class Pipeline(Mode):
 
 def _after(work: Work, member: str) -> str | None:
     """The next in order, if the map allows that step."""
-    later = work.members[work.members.index(member) + 1 :] if member in work.members else ()
-    return later[0] if later and later[0] in work.handoffs[member] else None
+    if member not in work.members[:-1]:
+        return None
+    following = work.members[work.members.index(member) + 1]
+    return following if following in work.handoffs[member] else None

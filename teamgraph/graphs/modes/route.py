@@ -12,4 +12,6 @@ class Route(Mode):
 
     def next(self, work: Work) -> Move:
         assert work.lead
-        return Answer(work.last) if work.last else Assign(work.lead)
+        if work.last:
+            return Answer(work.last)
+        return Assign(work.lead)

@@ -36,9 +36,13 @@ class Template:
 
     def to_dict(self) -> Json:
         """Without its path, and with `missing`."""
-        lists = {"settings": self.settings, "missing": self.missing}
-        about = {"name": self.name, "description": self.description, "mode": self.mode}
-        return about | {key: [list(names) for names in value] for key, value in lists.items()}
+        return {
+            "name": self.name,
+            "description": self.description,
+            "mode": self.mode,
+            "settings": [list(names) for names in self.settings],
+            "missing": [list(names) for names in self.missing],
+        }
 
 
 def templates() -> list[Template]:
@@ -53,8 +57,13 @@ def template(name: str) -> Template:
 
     path = _path_of(name)
     data = parse(path.read_bytes(), name).data
-    mode = data["mode"]["name"] if isinstance(data["mode"], dict) else data["mode"]
-    settings = dict.fromkeys(names for tool in _tools(data) for names in settings_needed(tool))
+    mode = data["mode"]
+    if isinstance(mode, dict):
+        mode = mode["name"]
+    needed: list[tuple[str, ...]] = []
+    for tool in _tools(data):
+        needed += settings_needed(tool)
+    settings = dict.fromkeys(needed)
     return Template(name, data["role"], mode, tuple(settings), path)
 
 
