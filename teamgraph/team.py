@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
     from langgraph.types import Checkpointer
 
+    from teamgraph.embedded.graph import GraphOptions
     from teamgraph.recall.memory import Memories
 
 Members = Sequence["Agent | Team"]
@@ -303,16 +304,30 @@ class Team(TeamSpec):
         return Memories(self.storage.db, team=self.name, agents=agents, user_id=user_id)
 
     def compile(
-        self, checkpointer: Checkpointer = None, *, deps: Any = None
+        self,
+        checkpointer: Checkpointer = None,
+        *,
+        deps: Any = None,
+        output_schema: Any = None,
+        shares: Collection[str] = (),
+        **options: Unpack[GraphOptions],
     ) -> CompiledStateGraph[Any, Any, Any, Any]:
-        """An ordinary LangGraph graph that takes and returns `{"messages": [...]}`.
+        """The team's LangGraph graph. It takes `messages`, and optionally `state`.
 
         It pauses with an interrupt whose value lists the requirements, and is resumed with a
-        decision or a list of them. Without `deps`, tools get the invocation's `context`.
-        """
-        from teamgraph.runs.hosting import compile_team
+        decision or a list of them.
 
-        return compile_team(self.storage, self.bound, checkpointer, deps)
+        Args:
+            deps: Without it, tools get the invocation's `context`.
+            output_schema: A type that each answer must be. `output` is the validated object.
+            shares: As a node, the keys that it shares with its parent besides `messages`.
+            options: LangGraph's own: `store`, `interrupt_before`, `interrupt_after`, `name`.
+        """
+        from teamgraph.embedded.graph import compile_team
+        from teamgraph.embedded.invocation import CompiledTeam
+
+        compiled = CompiledTeam(self.storage, self.bound, deps, output_schema, tuple(shares))
+        return compile_team(compiled, checkpointer, **options)
 
     def draw(
         self,

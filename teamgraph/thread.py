@@ -27,6 +27,7 @@ from teamgraph.runs.request import identifier
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.output import parse_output
 from teamgraph.spec.team import TeamSpec
+from teamgraph.state.codec import to_plain
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import messages_of, result_of
@@ -84,7 +85,8 @@ class Thread:
         return wait(self._fresh_row()).true_status
 
     async def _fresh_row(self) -> ThreadRow:
-        if (row := await self.store.row(self.id)) is None:
+        row = await self.store.row(self.id)
+        if row is None:
             raise ThreadNotFound(f"There is no thread {self.id!r}.", thread_id=self.id)
         self.row = row
         return row
@@ -107,7 +109,7 @@ class Thread:
     def error(self) -> str | None:
         """Why the latest run failed, if it did."""
         run = self.read().thread.run
-        return run.ending["reason"] if run.ending and run.status == "failed" else None
+        return run.ended.reason if run.ended and run.status == "failed" else None
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -117,10 +119,11 @@ class Thread:
     @property
     def decisions(self) -> list[Json]:
         """Each decision so far, with `by`, `at` (seconds since 1970) and its `requirement`."""
-        asks = self.read().thread.decided.values()
         return [
-            {**(a.decision or {}), "at": a.decided_at, "requirement": a.requirement.to_dict()}
-            for a in asks
+            to_plain(one.decision)
+            | {"at": one.decided_at, "requirement": one.requirement.to_dict()}
+            for one in self.read().thread.decided.values()
+            if one.decision
         ]
 
     @property
@@ -141,7 +144,8 @@ class Thread:
     def setup(self) -> Json:
         """The team as it was when the thread started: members, map, rules and limits."""
         journal = self.read()
-        wait(journal.load([name := journal.thread.runs[0].terms["setup"]]))
+        name = journal.thread.runs[0].opened.setup
+        wait(journal.load([name]))
         return dict(orjson.loads(journal.blobs[name]))
 
     @property
@@ -150,7 +154,8 @@ class Thread:
 
     def steps(self) -> list[Step]:
         """One timeline across members and nested teams, in the order in which steps began."""
-        wait(load_prompts(journal := self.read()))
+        journal = self.read()
+        wait(load_prompts(journal))
         return steps_of(journal)
 
     def events(self, after: int = 0, follow: bool = False) -> Events:
@@ -225,7 +230,7 @@ class Thread:
             async with journal.locked():
                 self.store.guests[journal.row.number, agent.name] = agent
                 if journal.thread.guests.get(agent.name) != record:
-                    journal.add("guest", journal.thread.run.key, record)
+                    journal.add(journal.thread.run.key, record)
 
         wait(write())
 

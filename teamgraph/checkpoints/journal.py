@@ -1,4 +1,4 @@
-"""One thread's append-only record, and the fold that is kept in step with it."""
+"""One thread's append-only records, and the tree that is kept in step with them."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Protocol
 
-import orjson
-
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
-from teamgraph.state.records import Record
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.values import Json, digest, from_json, storable, to_json
+from teamgraph.state.codec import new_record, read_record
+from teamgraph.state.keys import Key
+from teamgraph.state.records import Body, Record
+from teamgraph.state.reducer import reduce
+from teamgraph.state.tree import ThreadState
+from teamgraph.state.values import Json, digest
 
+_TICK = 2e-6
 # Every write names the fencing number, so a runner that has been replaced writes nothing.
 _MINE = "where number = ? and fence = ?"
 _ADVANCE = f"update threads set seq = seq + ?, updated_at = ? {_MINE} returning seq, cancel"
@@ -29,21 +31,21 @@ _USE_BLOB = f"insert into thread_blobs select ?, number from threads {_MINE} on 
 
 
 class Observer(Protocol):
-    def folded(self, record: Record) -> None:
-        """A record has just been folded in. It may not be committed yet."""
+    def added(self, record: Record) -> None:
+        """A record has just been reduced. It may not be committed yet."""
 
     def committed(self) -> None:
         """All records so far are committed, and have their `seq`."""
 
 
 class Journal:
-    """Records are folded in when they are added, and are durable once committed."""
+    """Records are reduced when they are added, and are durable once committed."""
 
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
         self.thread = ThreadState(thread_id)
         self.seq = 0
-        """Of the last record that is both committed and folded in."""
+        """Of the last record that is both committed and reduced."""
         self.blobs: dict[str, bytes] = {}
         self.observers: list[Observer] = []
         self.on_cancel: Callable[[int], None] | None = None
@@ -52,7 +54,8 @@ class Journal:
         self._row: ThreadRow | None = None
         self._skew = 0.0
         self._fence: int | None = None
-        self._records: list[tuple[Record, str]] = []
+        self._last_at = 0.0
+        self._records: list[Record] = []
         self._new_blobs: list[str] = []
         self._linked: set[str] = set()
         self._columns: Json = {}
@@ -61,7 +64,7 @@ class Journal:
 
     @classmethod
     def resumed(cls, store: Store, thread_id: str) -> Journal:
-        """A journal that starts from the fold that `set_aside` kept, if there is one."""
+        """A journal that starts from the tree that `set_aside` kept, if there is one."""
         journal = cls(store, thread_id)
         if kept := store.take_fold(thread_id):
             journal._row, journal.thread = kept
@@ -69,7 +72,7 @@ class Journal:
         return journal
 
     def set_aside(self) -> None:
-        """Keep the fold for the thread's next run. Do not use this journal afterwards."""
+        """Keep the tree for the thread's next run. Do not use this journal afterwards."""
         if self._row and not self._records:
             self._row.seq = self.seq
             self.store.keep_fold(self._row, self.thread)
@@ -94,7 +97,7 @@ class Journal:
         return time.time() + self._skew
 
     async def refresh(self, locking: Queries | None = None) -> None:
-        """Read the row, and fold in what others have written."""
+        """Read the row, and reduce what others have written."""
         old, row = self._row, await self.store.row(self.thread.id, locking)
         if self._fence is not None and not (old and row and _holds(row, old.number, self._fence)):
             raise self._replaced()
@@ -109,12 +112,12 @@ class Journal:
         if seq <= self.seq:
             return
         for record in await self.read(self.seq, seq, tx):
-            if self._records and _is_same(record, self._records[0][0]):
+            if self._records and record.identity == self._records[0].identity:
                 self._committed(1, 0)  # its commit landed, though we never heard so
             elif record.seq > self.seq:
                 try:
-                    self._fold(record)
-                except (LookupError, AttributeError, TypeError, StopIteration) as error:
+                    self._reduce(record)
+                except (LookupError, AttributeError, TypeError, AssertionError) as error:
                     raise self._corrupt(record.seq) from error
                 self.seq = record.seq
         if not self._records:
@@ -134,7 +137,7 @@ class Journal:
         with contextlib.suppress(ValueError):
             for seq, at, key, kind, body in rows:
                 if seq == after + len(records) + 1:
-                    records.append(Record(seq, at, key, kind, from_json(body)))
+                    records.append(read_record(seq, at, key, kind, body))
         if len(records) < until - after:
             if not tx and (
                 (row := await self.store.row(self.thread.id)) is None or row.number != number
@@ -143,20 +146,21 @@ class Journal:
             raise self._corrupt(after + len(records) + 1)
         return records
 
-    def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
-        try:
-            text = orjson.dumps(body).decode()
-        except TypeError:  # what is folded in must be what a later read will give
-            body = storable(body)
-            text = to_json(body)
-        record = Record(0, at or self.now(), key, kind, body)
-        self._fold(record)
-        self._records.append((record, text))
+    def add(self, key: Key, body: Body, *, at: float | None = None) -> None:
+        # No two have the same time, so that a record can be known again in a LangGraph state.
+        at = at or max(self.now(), self._last_at + _TICK)
+        self.add_record(new_record(at, key, body))
 
-    def _fold(self, record: Record) -> None:
-        self.thread.apply(record)
+    def add_record(self, record: Record) -> None:
+        """Add one that is already made, such as a copy of another thread's."""
+        self._reduce(record)
+        self._records.append(record)
+
+    def _reduce(self, record: Record) -> None:
+        reduce(self.thread, record)
+        self._last_at = max(self._last_at, record.at)
         for observer in self.observers:
-            observer.folded(record)
+            observer.added(record)
 
     def keep(self, data: bytes, name: str | None = None) -> str:
         """Store bytes once, under their hash."""
@@ -270,8 +274,8 @@ class Journal:
         mine = (self.row.number, self.row.fence)
         count = len(self._records)
         statements: list[Statement] = [(_ADVANCE, (count, self.now(), *mine))]
-        for place, (record, text) in enumerate(self._records, 1):
-            values = (count - place, record.at, record.key, record.kind, text, *mine)
+        for place, record in enumerate(self._records, 1):
+            values = (count - place, record.at, record.key, record.kind, record.text, *mine)
             statements.append((_APPEND, values))
         for name in self._new_blobs:
             statements += (_PUT_BLOB, (name, self.blobs[name], *mine)), (_USE_BLOB, (name, *mine))
@@ -280,7 +284,7 @@ class Journal:
     def _committed(self, count: int, blobs: int) -> None:
         if not count:
             return
-        for record, _ in self._records[:count]:
+        for record in self._records[:count]:
             record.seq = self.seq = self.seq + 1
         del self._records[:count], self._new_blobs[:blobs]
         for observer in self.observers:
@@ -303,10 +307,6 @@ class Journal:
             "cancelled or deleted meanwhile.",
             thread_id=self.thread.id,
         )
-
-
-def _is_same(one: Record, other: Record) -> bool:
-    return (one.at, one.key, one.kind) == (other.at, other.key, other.kind)
 
 
 def _holds(row: ThreadRow, number: int, fence: int) -> bool:

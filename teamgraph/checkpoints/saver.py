@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -240,49 +239,3 @@ def _conditions(config: RunnableConfig | None) -> list[Statement]:
         "checkpoint_id": given.get("checkpoint_id") or None,
     }
     return [(f"{key} = ?", [str(value)]) for key, value in wanted.items() if value is not None]
-
-
-class DeferredCheckpointer(Checkpointer):
-    """For one call of one root graph, with `durability="exit"`. It writes nothing by itself.
-
-    A run that pauses commits `statements()` with its own records. Any other never pays for a
-    checkpoint. `stored` says whether the thread has one to go on from.
-    """
-
-    def __init__(self, driver: Driver, *, stored: bool) -> None:
-        super().__init__(driver)
-        self._stored = stored
-        self._latest: dict[str, tuple[RunnableConfig, Checkpoint, CheckpointMetadata]] = {}
-        self._writes: list[tuple[_Address, Writes, str, str]] = []
-
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return await super().aget_tuple(config) if self._stored else None
-
-    async def aput(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        address = _Address.of(config, checkpoint["id"])
-        self._latest[address.namespace] = config, checkpoint, metadata
-        return address.config
-
-    async def aput_writes(
-        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
-    ) -> None:
-        self._writes.append((_Address.of(config), writes, task_id, task_path))
-
-    def statements(self) -> builtins.list[Statement]:
-        """SQL that leaves the thread with only the latest checkpoint of each graph at work."""
-        heads = {ns: _Address.of(put[0], put[1]["id"]) for ns, put in self._latest.items()}
-        if root := heads.get(""):  # it has moved on, so every stored subgraph is finished
-            statements = sql.forget_statements(root.thread_id)
-        else:
-            statements = [s for head in heads.values() for s in sql.forget_before(*head)]
-        statements += (self._encode(*put) for put in self._latest.values())
-        for address, writes, task_id, task_path in self._writes:
-            if address == heads.get(address.namespace, None if root else address):
-                statements += self._encode_writes(address, writes, task_id, task_path)
-        return statements

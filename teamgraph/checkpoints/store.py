@@ -15,7 +15,7 @@ from teamgraph.checkpoints.driver import Driver, Queries
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_deletion import forget_team_statements
-from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import ThreadState
 
 UNNAMED_IN_MEMORY = 1000
 """How many ended threads that were given no id `store=None` keeps."""

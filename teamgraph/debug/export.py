@@ -8,14 +8,15 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
-from teamgraph.debug.steps import blobs_used
 from teamgraph.errors import InvalidInput
 from teamgraph.runs.request import identifier
-from teamgraph.state.records import Record
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.values import Json, digest, from_json, to_bytes
+from teamgraph.state.codec import read_record
+from teamgraph.state.records import Record, RequirementDecided, blobs_used
+from teamgraph.state.reducer import reduced
+from teamgraph.state.store_files import REFUSAL, is_store_file
+from teamgraph.state.values import Json, digest, from_json, to_bytes, to_json
 
-FORMAT, VERSION = "teamgraph-thread", 1
+FORMAT, VERSION = "teamgraph-thread", 2
 MAX_EXPORT_BYTES = 2**30
 _COLUMNS = ("team", "user_id", "title", "parent")
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, StopIteration, AssertionError)
@@ -26,17 +27,26 @@ async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
     records = await journal.read(0, journal.seq)
     content = {
         "thread": {name: getattr(journal.row, name) for name in ("id", *_COLUMNS)},
-        "records": [{"at": r.at, "key": r.key, "kind": r.kind, "body": r.body} for r in records],
+        "records": [_exported(record) for record in records],
         "blobs": {name: _spelt(journal.blobs[name]) for name in sorted(journal.blobs)},
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
     data = to_bytes(document, indent=True) + b"\n"
     target = Path(path).expanduser()
     try:
+        _refuse_store_file(target)
         _replace(target.resolve(), data)
     except OSError as error:
         raise InvalidInput(f"Cannot write the export {target}: {error}") from error
     return target
+
+
+def _exported(record: Record) -> Json:
+    return {"at": record.at, "key": record.key, "kind": record.kind, "body": from_json(record.text)}
+
+
+def _imported(plain: Json) -> Record:
+    return read_record(0, float(plain["at"]), plain["key"], plain["kind"], to_json(plain["body"]))
 
 
 def _replace(target: Path, data: bytes) -> None:
@@ -50,6 +60,11 @@ def _replace(target: Path, data: bytes) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _refuse_store_file(path: Path) -> None:
+    if is_store_file(path):
+        raise OSError(f"{REFUSAL}.")
 
 
 def _spelt(data: bytes) -> Json:
@@ -86,7 +101,7 @@ def read_export(path: str | os.PathLike[str]) -> Json:
         )
     content = {name: document.get(name) for name in ("thread", "records", "blobs")}
     try:
-        intact = version == VERSION and document.get("checksum") == _checksum(content)
+        intact = version in (1, VERSION) and document.get("checksum") == _checksum(content)
     except (TypeError, RecursionError):
         intact = False
     if not intact:
@@ -99,7 +114,9 @@ def read_export(path: str | os.PathLike[str]) -> Json:
 
 def _read_json(path: Path) -> Any:
     try:
-        if (size := path.stat().st_size) <= MAX_EXPORT_BYTES:
+        _refuse_store_file(path)
+        size = path.stat().st_size
+        if size <= MAX_EXPORT_BYTES:
             return from_json(path.read_bytes())
     except OSError as error:
         raise InvalidInput(f"Cannot read the export {path}: {error}") from error
@@ -115,11 +132,9 @@ async def import_export(
     try:
         own_id, columns = content["thread"]["id"], {c: content["thread"][c] for c in _COLUMNS}
         blobs = {digest(data): data for data in map(_unspelt, content["blobs"].values())}
-        records = [
-            Record(0, float(r["at"]), r["key"], r["kind"], r["body"]) for r in content["records"]
-        ]
+        records = [_imported(record) for record in content["records"]]
         unspent = _unspent_approvals(records)
-        if lost := blobs_used(records) - blobs.keys():
+        if lost := blobs_used(record.body for record in records) - blobs.keys():
             raise KeyError(f"the blob {min(lost)}")
         if not all(isinstance(value, str | None) for value in columns.values()):
             raise TypeError(f"{', '.join(_COLUMNS)} must be text")
@@ -137,8 +152,8 @@ async def import_export(
         for name, data in blobs.items():
             journal.keep(data, name)
         for record in records:
-            if not (record.kind == "decision" and record.body["id"] in unspent):
-                journal.add(record.kind, record.key, record.body, at=record.at)
+            if not (isinstance(record.body, RequirementDecided) and record.body.id in unspent):
+                journal.add_record(record)
         journal.release(journal.thread.run.status)
     return journal
 
@@ -149,8 +164,6 @@ def _unspelt(blob: Json) -> bytes:
 
 def _unspent_approvals(records: list[Record]) -> set[str]:
     """An approval covers one call, and that is the original thread's. The copy asks again."""
-    thread = ThreadState("")
-    for record in records:
-        thread.apply(record)
-    decisions = (ask.decision for ask in thread.run.asks.values() if ask.decision)
+    asked = reduced("", records).run.asked.values()
+    decisions = (one.decision for one in asked if one.decision)
     return {decision.id for decision in decisions if decision.action == "approve"}

@@ -3,20 +3,28 @@
 import dataclasses
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.debug.steps import blobs_used
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
-from teamgraph.nodes.asking import reply_record
+from teamgraph.nodes.model_step import finished_with
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.records import Record
-from teamgraph.state.reducer import ThreadState, signature
-from teamgraph.state.tree import RecordedStep
+from teamgraph.state.inherited import signature
+from teamgraph.state.records import (
+    Record,
+    StepOutput,
+    StepStarted,
+    TextFinished,
+    ThreadForked,
+    ToolFinished,
+    ToolStarted,
+    blobs_used,
+)
+from teamgraph.state.tree import RecordedStep, ThreadState
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json, to_text
+from teamgraph.state.values import to_text
 
 UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
 
@@ -26,9 +34,9 @@ def live_names(
 ) -> frozenset[str]:
     """Check names of tools, hooks and agents that are really to run."""
     names = frozenset([live] if isinstance(live, str) else live)
-    effects = thread.effects.values()
-    known = {effect.input["name"] for effect in effects if effect.kind in ("tool", "hook")}
-    known |= {name for effect in effects for name in effect.path}
+    steps = thread.steps.values()
+    known = {step.name for step in steps if step.kind in ("tool", "hook")}
+    known |= {name for step in steps for name in step.path}
     if team:
         known |= {part.name for _, part in team.walk()} | {tool.name for tool in team.all_tools()}
     for name in names - known:
@@ -41,11 +49,11 @@ def live_names(
 async def fork(
     parent: Journal, index: int, output: Any, live: frozenset[str], thread_id: str | None
 ) -> str:
-    effects = list(parent.thread.effects.values())
-    if type(index) is not int or not -len(effects) <= index < len(effects):
-        there = f"Its steps are 0 to {len(effects) - 1}." if effects else "It has none yet."
+    steps = list(parent.thread.steps.values())
+    if type(index) is not int or not -len(steps) <= index < len(steps):
+        there = f"Its steps are 0 to {len(steps) - 1}." if steps else "It has none yet."
         raise InvalidInput(f"The thread has no step {index!r}. {there}")
-    step = effects[index]
+    step = steps[index]
     records = await parent.read(0, parent.seq)
     cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
     kept = _without_unfinished(records[:cut])
@@ -57,16 +65,18 @@ async def fork(
     async with child.locked(columns | {"parent": row.id, "named": int(thread_id is not None)}):
         if child.seq:
             raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
-        for name in blobs_used([*kept, records[cut]]):  # a later run's files stay behind
+        first_try = cast(StepStarted, records[cut].body)
+        bodies = [*(record.body for record in kept), first_try]
+        for name in blobs_used(bodies):  # a later run's files stay behind
             child.keep(parent.blobs[name], name)
         for record in kept:
-            child.add(record.kind, record.key, record.body, at=record.at)
-        origin = {"parent": row.id, "step": index % len(effects)}
-        known = _known_calls(parent.thread, child.thread, records, live)
-        child.add("forked", child.thread.run.key, origin | known)
+            child.add_record(dataclasses.replace(record, seq=0))
+        forked = ThreadForked(parent=row.id, step=index % len(steps), live=sorted(live))
+        _add_known_calls(forked, parent.thread, child.thread, records)
+        child.add(child.thread.run.key, forked)
         if stand_in is not None:
-            child.add("started", step.key, records[cut].body | {"carried": False, "edited": True})
-            child.add("finished", step.key, stand_in)
+            child.add(step.key, _as_edited(first_try))
+            child.add(step.key, stand_in)
         child.release("running")  # with no runner, so it reads `interrupted`
     for (number, name), guest in list(parent.store.guests.items()):
         if number == row.number:
@@ -88,71 +98,78 @@ def _without_unfinished(records: list[Record]) -> list[Record]:
     return [record for place, record in enumerate(records) if place not in dropped]
 
 
-def _known_calls(
-    parent: ThreadState, child: ThreadState, records: list[Record], live: frozenset[str]
-) -> Json:
+def _as_edited(started: StepStarted) -> StepStarted:
+    edited = dataclasses.replace(started, edited=True)
+    if isinstance(edited, ToolStarted):
+        edited.carried = False
+    return edited
+
+
+def _add_known_calls(
+    forked: ThreadForked, parent: ThreadState, child: ThreadState, records: list[Record]
+) -> None:
     """What the forked run must know, so as not to do the same thing again.
 
-    These are the parent's calls, and those that it knew of from its own parent. `names` keeps the
-    tool and the callers of each, for the `live` of a later fork.
+    These are the parent's calls, and those that it knew of from its own parent.
     """
-    names = _names_by_call(parent, records)
-    before: dict[str, list[Json]] = {}
-    after: dict[str, list[Json]] = defaultdict(list)
+    before: dict[str, list[ToolFinished]] = {}
+    after: dict[str, list[ToolFinished]] = defaultdict(list)
     in_doubt = set(parent.in_doubt)
     called = []
-    for effect in _tool_steps(parent):
-        call = signature(effect.input)
-        is_before_cut = effect.key in child.effects and not child.effects[effect.key].is_open
-        if not (is_before_cut or effect.error):
+    for call, step in _tool_steps(parent):
+        output = cast(ToolFinished | None, step.output)
+        is_before_cut = step.key in child.steps and not child.steps[step.key].is_open
+        if not (is_before_cut or step.failure):
             called.append(call)
-        if effect.is_open or (effect.output or {}).get("timed_out"):
+        if step.is_open or (output and output.timed_out):
             in_doubt.add(call)
-        elif effect.output and effect.key in child.effects:
-            before[call] = [effect.output]
-        elif effect.output:
-            after[call].append(effect.output)
+        elif output and step.key in child.steps:
+            before[call] = [output]
+        elif output:
+            after[call].append(output)
     for run_key, inherited in parent.inherited.items():
-        if int(run_key) >= int(child.run.key):
+        if run_key.number >= child.run.number:
             called += inherited.called
             for call, results in inherited.results.items():
                 after[call] += results
-    taken = {call: sorted(by) for call, by in names.items() if live.isdisjoint(by)}
+    names = _names_by_call(parent, records).items()
     known = before | after
-    return {
-        "carried": {call: known[call] for call in taken if call in known},
-        "in_doubt": [call for call in taken if call in in_doubt and call not in known],
-        "called": list(dict.fromkeys(called)),
-        "live": sorted(live),
-        "names": taken,
-    }
+    forked.names = {call: sorted(by) for call, by in names if by.isdisjoint(forked.live)}
+    forked.carried = {call: known[call] for call in forked.names if call in known}
+    forked.in_doubt = [call for call in forked.names if call in in_doubt and call not in known]
+    forked.called = list(dict.fromkeys(called))
 
 
-def _tool_steps(thread: ThreadState) -> list[RecordedStep]:
-    return [effect for effect in thread.effects.values() if effect.kind == "tool"]
+def _tool_steps(thread: ThreadState) -> Iterator[tuple[str, RecordedStep]]:
+    """Each with its call's signature."""
+    for step in thread.steps.values():
+        if isinstance(step.started, ToolStarted):
+            yield signature(step.started), step
 
 
 def _names_by_call(thread: ThreadState, records: list[Record]) -> dict[str, set[str]]:
     names: dict[str, set[str]] = defaultdict(set)
     for record in records:
-        if record.kind == "forked":
-            for call, known in record.body["names"].items():
+        if isinstance(record.body, ThreadForked):
+            for call, known in record.body.names.items():
                 names[call].update(known)
-    for effect in _tool_steps(thread):
-        names[signature(effect.input)].update([effect.input["name"], *effect.path])
+    for call, step in _tool_steps(thread):
+        names[call].update([step.name, *step.path])
     return names
 
 
-def _stand_in(thread: ThreadState, step: RecordedStep, output: Any) -> Json:
+def _stand_in(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutput:
     """The `finished` record for an edited output."""
     if step.kind == "tool":
-        return {"result": to_text(output)}
+        return ToolFinished(result=to_text(output))
+    if step.kind == "hook" and output is None:
+        return TextFinished()
     if step.kind != "model":
-        return {} if output is None and step.kind == "hook" else {"text": to_text(output)}
+        return TextFinished(text=to_text(output))
     reply = dataclasses.replace(_as_reply(output), usage=Usage())
     if not (reply.text.strip() or reply.calls):
         raise InvalidInput("A model's output needs some text or a call.")
-    return reply_record(thread, reply)
+    return finished_with(thread, reply)
 
 
 def _as_reply(output: Any) -> Reply:

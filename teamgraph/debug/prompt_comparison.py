@@ -17,7 +17,7 @@ from teamgraph.state.values import Json
 _ADDED_SECTION = re.compile(r"(?:^|\n\n)[A-Z][A-Za-z ]{1,20}:")
 
 
-def is_same_prompt(old: Prompt, new: Prompt, seat: BoundAgent, run_schema: Json | None) -> bool:
+def is_same_prompt(old: Prompt, new: Prompt, agent: BoundAgent, run_schema: Json | None) -> bool:
     """`run_schema` is the run's output schema, if today's step is told of it."""
     if old.profile:
         old_tools, new_tools = old.tools or old.idle_tools, new.tools or new.idle_tools
@@ -29,7 +29,7 @@ def is_same_prompt(old: Prompt, new: Prompt, seat: BoundAgent, run_schema: Json 
         return False
     pairs = zip(old_tools, new_tools, strict=True)
     is_old = old.profile is None
-    return all(_is_same_tool(a["function"], b["function"], seat, is_old) for a, b in pairs)
+    return all(_is_same_tool(a["function"], b["function"], agent, is_old) for a, b in pairs)
 
 
 def _is_same_system_in_format1(old: Prompt, new: Prompt, run_schema: Json | None) -> bool:
@@ -40,8 +40,8 @@ def _is_same_system_in_format1(old: Prompt, new: Prompt, run_schema: Json | None
     return old.system == system or is_a_planners
 
 
-def _is_same_tool(old: Json, new: Json, seat: BoundAgent, is_format1: bool) -> bool:
-    if _is_worded_by_us(new["name"], seat):
+def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> bool:
+    if _is_worded_by_us(new["name"], agent):
         return bool(without_descriptions(old) == without_descriptions(new))
     if not is_format1:
         return old == new
@@ -53,10 +53,10 @@ def _is_same_tool(old: Json, new: Json, seat: BoundAgent, is_format1: bool) -> b
     return old["name"] == new["name"] and bool(is_same_text) and parameters
 
 
-def _is_worded_by_us(name: str, seat: BoundAgent) -> bool:
-    if name in seat.controls or name in RECALL_TOOLS:
+def _is_worded_by_us(name: str, agent: BoundAgent) -> bool:
+    if name in agent.controls or name in RECALL_TOOLS:
         return True
-    module = getattr(seat.tools[name].function, "__module__", None) or ""
+    module = getattr(agent.tools[name].function, "__module__", None) or ""
     return module.startswith("teamgraph.tools.") and not module.startswith("teamgraph.tools.mcp")
 
 

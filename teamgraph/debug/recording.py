@@ -12,10 +12,23 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.debug.steps import Step, difference, escaped, readable, steps_of
 from teamgraph.prompts import templates
-from teamgraph.state.records import Record
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import RecordedStep, Turn
-from teamgraph.state.values import Json, Path
+from teamgraph.state.keys import Key
+from teamgraph.state.records import (
+    Body,
+    CallAnswered,
+    GuestInvited,
+    HookStarted,
+    MessagesEdited,
+    Record,
+    ReplyRefused,
+    RunOpened,
+    RunResumed,
+    StepStarted,
+    TurnEnded,
+    TurnOpened,
+)
+from teamgraph.state.tree import ModelReply, ThreadState, Turn
+from teamgraph.state.values import Path
 
 _MOST_LINES = 80
 
@@ -40,18 +53,18 @@ class Divergence:
 
 
 @dataclass
-class Stretch:
-    """A part of a run in which the caller gave no new `state` and invited no guest."""
+class Segment:
+    """A part of a run in which the caller gave no new `state`, guest or edit."""
 
     opening: Record
-    """Its `run` or `continued` record."""
+    """The record of the task, or of what the caller changed."""
     guests: frozenset[str]
     end: float = math.inf
-    """The `seq` at which the run's next stretch opens."""
+    """The `seq` at which the run's next segment opens."""
 
 
-class Tape:
-    """`steps_in` and `stretches` go by a run's key, and the rest by a step's or a turn's."""
+class Recording:
+    """`steps_in` and `segments` go by a run's key, and the rest by a step's or a turn's."""
 
     def __init__(
         self, journal: Journal, records: Sequence[Record], live: frozenset[str], strict: bool
@@ -60,20 +73,18 @@ class Tape:
         self.live, self.strict = live, strict
         self.steps = {step.key: step for step in steps_of(journal)}
         self.steps_in: dict[str, list[Step]] = defaultdict(list)
-        for key, step in self.steps.items():
-            self.steps_in[key.partition("/")[0]].append(step)
-        self.screenings: dict[str, list[RecordedStep]] = defaultdict(list)
-        for effect in self.thread.effects.values():
-            if effect.input.get("when") == "context":
-                self.screenings[effect.turn.key].append(effect)
-        self.stretches = _stretches(records)
+        for step in self.steps.values():
+            self.steps_in[Key(step.key).run].append(step)
+        self.screenings: dict[Key, list[tuple[Key, HookStarted]]] = defaultdict(list)
+        for key, recorded in self.thread.steps.items():
+            if isinstance(recorded.started, HookStarted) and recorded.started.when == "context":
+                self.screenings[key.parent].append((key, recorded.started))
+        self.segments = _segments(records)
         self.started = {record.key: record.seq for record in records if record.kind == "started"}
-        self.ended = {
-            r.key for r in records if r.kind == "outcome" and r.body["status"] != "skipped"
-        }
-        self.decisions = {
-            (ask.key, ask.requirement.kind): ask.decision for ask in self.thread.decided.values()
-        }
+        endings = ((r.key, r.body) for r in records if isinstance(r.body, TurnEnded))
+        self.ended = {key for key, ended in endings if ended.status != "skipped"}
+        decided = self.thread.decided.values()
+        self.decisions = {(one.key, one.requirement.kind): one.decision for one in decided}
         self._found: list[Divergence] = []
         self._held_at: dict[str, Divergence] = {}
 
@@ -87,21 +98,30 @@ class Tape:
         outcome = recorded.outcome
         return outcome is None or outcome.status == "skipped" or bool(recorded.stop_reason)
 
-    def in_recorded_words(self, today: ThreadState, kind: str, key: str, body: Json) -> Json:
+    def comes_after(self, step: Key, segment: Segment) -> bool:
+        return self.started.get(step, 0) > segment.end
+
+    def reply_at(self, key: Key) -> ModelReply | None:
+        """The recorded reply, unless its agent is live."""
+        step = self.thread.steps.get(key)
+        if step is None or self.is_live(step.path):
+            return None
+        return next((reply for reply in step.turn.replies if reply.key == key), None)
+
+    def in_recorded_words(self, today: ThreadState, key: Key, body: Body) -> Body:
         """A record of today's, with the words that teamgraph itself gave it in the recording."""
         turn, call = self.thread.turns.get(key), self.thread.calls.get(key)
-        if kind == "answered" and call and call.result is not None:
-            if call.failed == body.get("failed", False):
-                return body | {"result": call.result}
-        elif kind == "objection" and turn:
-            replies = turn.replies[len(today.turns[key].replies) - 1 :]
-            if replies and replies[0].objection:
-                return body | {"text": replies[0].objection}
-        elif kind == "outcome" and turn and turn.outcome and turn.outcome.error:
-            if turn.outcome.status == body["status"]:
-                return body | {"error": turn.outcome.error}
-        elif kind == "turn" and turn and body.get("task") in (templates.REVIEW, templates.GO_ON):
-            return body | {"task": turn.terms.get("task", body["task"])}
+        match body:
+            case CallAnswered() if call and call.result is not None and call.failed == body.failed:
+                return dataclasses.replace(body, result=call.result)
+            case ReplyRefused() if turn:
+                replies = turn.replies[len(today.turns[key].replies) - 1 :]
+                if replies and replies[0].objection:
+                    return ReplyRefused(text=replies[0].objection)
+            case TurnEnded() if turn and turn.ending.error and turn.ending.status == body.status:
+                return dataclasses.replace(body, error=turn.ending.error)
+            case TurnOpened(task=templates.REVIEW | templates.GO_ON) if turn and turn.opened.task:
+                return dataclasses.replace(body, task=turn.opened.task)
         return body
 
     def failure_of(self, turn: Turn) -> str | None:
@@ -113,9 +133,9 @@ class Tape:
         index = self.steps[key].index if key in self.steps else None
         self._found.append(Divergence(index, reason, expected, actual))
 
-    def lacks(self, turn: Turn, started: Json, actual: Any) -> None:
-        """Today's code has come to a step that is not recorded, as it must where the tape ends."""
-        reason = f"{named(turn.path, started['kind'], started['name'])} is not in the recording."
+    def lacks(self, turn: Turn, started: StepStarted, actual: Any) -> None:
+        """Today's code has come to a step that is not recorded, as it must where the recording ends."""
+        reason = f"{named(turn.path, started.step_kind, started.name)} is not in the recording."
         new = Divergence(None, reason, None, actual)
         if self.is_cut_short(turn):
             self._held_at[f"{turn.key}/"] = new
@@ -136,20 +156,27 @@ class Tape:
         return min(self._found, key=lambda d: math.inf if d.step is None else d.step, default=None)
 
 
-def _stretches(records: Sequence[Record]) -> dict[str, list[Stretch]]:
-    runs: dict[str, list[Stretch]] = {}
+def _segments(records: Sequence[Record]) -> dict[str, list[Segment]]:
+    runs: dict[str, list[Segment]] = {}
     guests: frozenset[str] = frozenset()
+    run = Key()
     for record in records:
-        if record.kind == "guest":
-            guests |= {record.body["name"]}
-        elif record.kind == "run":
-            runs[record.key] = [Stretch(record, guests)]
-        elif record.kind == "continued":
-            last = runs[record.key][-1]
-            if "state" in record.body or guests != last.guests:
-                last.end = record.seq
-                runs[record.key].append(Stretch(record, guests))
+        match body := record.body:
+            case GuestInvited():
+                guests |= {body.name}
+            case RunOpened():
+                run = record.key
+                runs[run] = [Segment(record, guests)]
+            case RunResumed() if body.state or body.removed_state or guests != runs[run][-1].guests:
+                _open_segment(runs[run], Segment(record, guests))
+            case MessagesEdited():
+                _open_segment(runs[run], Segment(record, guests))
     return runs
+
+
+def _open_segment(segments: list[Segment], segment: Segment) -> None:
+    segments[-1].end = segment.opening.seq
+    segments.append(segment)
 
 
 def named(path: Path, kind: str, name: str) -> str:

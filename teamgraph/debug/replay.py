@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
-from teamgraph.debug.playback import Playback
-from teamgraph.debug.recording import Divergence, Stretch, Tape
+from teamgraph.debug.playback import RecordedEffects, RecordedGates
+from teamgraph.debug.recording import Divergence, Recording, Segment
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.nodes.runtime import attached_files
-from teamgraph.runs.dynamic import bind_afresh as cast
+from teamgraph.nodes.runtime import Runtime, attached_files
+from teamgraph.runs.dynamic import bind_afresh
 from teamgraph.runs.guests import guests_of
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.output import parse_output
+from teamgraph.state.keys import Key
+from teamgraph.state.records import Body, HookStarted, RunOpened
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import result_of
 from teamgraph.state.tree import Run
-from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
 __all__ = ["Divergence", "Replay", "replay"]
@@ -40,87 +42,107 @@ class Replay:
 class _ScratchJournal(Journal):
     """The replay's own journal, in memory."""
 
-    def __init__(self, tape: Tape) -> None:
-        super().__init__(Store.at(None), tape.thread.id)
-        self._tape = tape
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(Store.at(None), recording.thread.id)
+        self._recording = recording
 
-    def add(self, kind: str, key: str, body: Json, *, at: float | None = None) -> None:
-        super().add(kind, key, self._tape.in_recorded_words(self.thread, kind, key, body), at=at)
+    def add(self, key: Key, body: Body, *, at: float | None = None) -> None:
+        super().add(key, self._recording.in_recorded_words(self.thread, key, body), at=at)
 
 
 async def replay(
-    recording: Journal, team: BoundTeam, live: frozenset[str], strict: bool, deps: Any
+    source: Journal, team: BoundTeam, live: frozenset[str], strict: bool, deps: Any
 ) -> Replay:
-    await recording.load()
-    tape = Tape(recording, await recording.read(0, recording.seq), live, strict)
-    journal = _ScratchJournal(tape)
-    journal.blobs |= recording.blobs
+    await source.load()
+    recording = Recording(source, await source.read(0, source.seq), live, strict)
+    journal = _ScratchJournal(recording)
+    journal.blobs |= source.blobs
     result = None
     for recorded in recording.thread.runs:
-        for stretch in tape.stretches[recorded.key]:
-            playback = await _play(journal, team, tape, stretch, deps)
-        _compare_ends(tape, recorded, playback)
-        if recorded.root.outcome and not playback.run.root.outcome:
-            return Replay(tape.divergence, None)  # later runs would build on an answer it lacks
+        for segment in recording.segments[recorded.key]:
+            runtime = await _play(journal, team, recording, segment, deps)
+        _compare_ends(recording, recorded, runtime)
+        if recorded.root.outcome and not runtime.run.root.outcome:
+            return Replay(
+                recording.divergence, None
+            )  # later runs would build on an answer it lacks
         result = _end_as_recorded(journal, recorded)
-    return Replay(tape.divergence, result)
+    return Replay(recording.divergence, result)
 
 
 async def _play(
-    journal: Journal, team: BoundTeam, tape: Tape, stretch: Stretch, deps: Any
-) -> Playback:
-    from teamgraph.runs.driving import LoopHost
+    journal: Journal, team: BoundTeam, recording: Recording, segment: Segment, deps: Any
+) -> Runtime:
+    from teamgraph.runs.graph_run import invoke_graph
 
-    opening, name = stretch.opening, team.spec.name
+    opening, name = segment.opening, team.spec.name
+    body = opening.body
+    if isinstance(body, RunOpened):
+        body = dataclasses.replace(body, team=name)
     async with journal.locked({"team": name}):
-        journal.add(opening.kind, opening.key, opening.body | {"team": name}, at=opening.at)
+        journal.add(opening.key, body, at=opening.at)
         journal.claim(lease=False)
     ctx = RunContext(
         deps=deps,
         state=journal.thread.run.state.after(()),
-        user_id=tape.journal.row.user_id,
+        user_id=recording.journal.row.user_id,
         thread_id=journal.thread.id,
         run_id=journal.thread.run.id,
         path=team.path,
         files=await attached_files(journal),
     )
-    guests = [guest for guest in guests_of(tape.journal, team.spec) if guest.name in stretch.guests]
-    playback = Playback(journal, await cast(team, journal, ctx, guests), tape, stretch, deps)
+    guests = guests_of(recording.journal, team.spec)
+    invited = [guest for guest in guests if guest.name in segment.guests]
+    runtime = Runtime(
+        journal,
+        await bind_afresh(team, journal, ctx, invited),
+        deps=deps,
+        user_id=ctx.user_id,
+        gates=lambda runtime: RecordedGates(runtime, recording, segment),
+        effects=lambda runtime: RecordedEffects(runtime, recording, segment),
+    )
+    # A live agent does spend, and is given what the recorded run was.
+    recorded = recording.thread.turns[runtime.run.key].run
+    runtime.run.limits, runtime.run.extended = recorded.limits, recorded.extended
+    runtime.thread.extended = recording.thread.extended
     try:
-        await LoopHost(playback).drive()
+        await invoke_graph(runtime)
     finally:
-        await resources.release(playback.scope, paused=False)
-    return playback
+        await resources.release(runtime.scope, paused=False)
+    return runtime
 
 
-def _compare_ends(tape: Tape, recorded: Run, playback: Playback) -> None:
-    for step in tape.steps_in[recorded.key]:
+def _compare_ends(recording: Recording, recorded: Run, runtime: Runtime) -> None:
+    for step in recording.steps_in[recorded.key]:
         # A summary is only wanted by another step, and a live agent may find its own way.
-        is_owed = step.kind != "summary" and not tape.is_live(step.path)
-        if is_owed and step.key not in playback.thread.effects:
-            tape.was_not_made(step, _obstacle(playback, step.key))
+        started = recording.thread.steps[Key(step.key)].started
+        is_for_an_edit = isinstance(started, HookStarted) and started.when == "edited"
+        is_owed = not (step.kind == "summary" or is_for_an_edit or recording.is_live(step.path))
+        if is_owed and step.key not in runtime.thread.steps:
+            recording.was_not_made(step, _obstacle(runtime, Key(step.key)))
             break
-    expected, actual = (t.outcome and t.outcome.content for t in (recorded.root, playback.run.root))
+    expected, actual = (t.outcome and t.outcome.content for t in (recorded.root, runtime.run.root))
     if expected != actual:
-        reason = f"The answer is different. {_obstacle(playback, '')}"
-        tape.differs("", reason.strip(), expected, actual)
+        reason = f"The answer is different. {_obstacle(runtime, Key())}"
+        recording.differs("", reason.strip(), expected, actual)
 
 
-def _obstacle(playback: Playback, key: str) -> str:
+def _obstacle(runtime: Runtime, key: Key) -> str:
     """The error that kept the replay from this place in the tree, if there was one."""
-    while key := key.rpartition("/")[0]:
-        turn, call = playback.thread.turns.get(key), playback.thread.calls.get(key)
+    while key.parent:
+        key = key.parent
+        turn, call = runtime.thread.turns.get(key), runtime.thread.calls.get(key)
         if turn and turn.outcome and turn.outcome.error:
             return turn.outcome.error
         if call and call.failed:
             return str(call.result)
-    return str(playback.halt["reason"]) if playback.halt else ""
+    return (runtime.ending and runtime.ending.reason) or ""
 
 
 def _end_as_recorded(journal: Journal, recorded: Run) -> RunResult | None:
     run = journal.thread.run
-    if recorded.ending is None:
+    if recorded.ended is None:
         return None
-    journal.add("ended", run.key, recorded.ending, at=run.resumed_at + recorded.duration)
-    run.asks = dict(recorded.asks)
+    journal.add(run.key, recorded.ended, at=run.resumed_at + recorded.duration)
+    run.asked = dict(recorded.asked)
     return None if run.status == "failed" else result_of(run, journal.thread.id, parse_output)

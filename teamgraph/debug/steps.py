@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,7 +14,7 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.inputs import input_of
-from teamgraph.state.records import Record
+from teamgraph.state.records import StepOutput, ToolFinished, blobs_used
 from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
@@ -40,7 +41,7 @@ class Step:
     """Why it failed, or that it was cut off. A failed tool's `output` is what the model got."""
     key: str = field(repr=False)
     """Its place in the tree of work. Events carry it as `step`."""
-    _effect: RecordedStep = field(repr=False)
+    _recorded: RecordedStep = field(repr=False)
     _journal: Journal = field(repr=False)
 
     @property
@@ -50,12 +51,13 @@ class Step:
     @cached_property
     def input(self) -> Any:
         """A model's `{"messages", "tools"}` as sent, a tool's arguments, or a hook's text."""
-        return storable(input_of(self._journal, self._effect.turn, self.key, self._effect.input))
+        step = self._recorded
+        return storable(input_of(self._journal, step.turn, step.key, step.started))
 
     @property
     def output(self) -> Any:
         """A model's `{"text", "calls"}`, or any other step's text. `fork` takes the same."""
-        return output_of(self.kind, self._effect.output)
+        return output_of(self.kind, self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
         names = ("index", "kind", "name", "run_id", "duration", "error", "key")
@@ -64,63 +66,55 @@ class Step:
         return described | ({"input": self.input, "output": self.output} if whole else {})
 
 
-def output_of(kind: str, output: Json | None) -> Any:
+def output_of(kind: str, output: StepOutput | None) -> Any:
     if output is None:
         return None
+    if isinstance(output, ToolFinished):
+        return output.result
     if kind != "model":
-        return output.get("result", output.get("text"))
-    reasoning = {"reasoning": output["reasoning"]} if "reasoning" in output else {}
-    return storable({"text": output.get("text", ""), "calls": output.get("calls", [])} | reasoning)
+        return output.text
+    reply = {"text": output.text or "", "calls": [*map(dataclasses.asdict, output.calls)]}
+    if output.reasoning:
+        reply["reasoning"] = output.reasoning
+    return reply
 
 
 async def load_prompts(journal: Journal) -> None:
-    inputs = (effect.input for effect in journal.thread.effects.values())
-    await journal.load(name for i in inputs if (name := i.get("prompt")))
-
-
-def blobs_used(records: Iterable[Record]) -> set[str]:
-    """The hash of each setup, file and prompt that these records point to."""
-    names = set()
-    for record in records:
-        body = record.body
-        if record.kind == "run":
-            names |= {body["setup"], *(file.get("hash") for file in body.get("files", ()))}
-        elif record.kind == "started":
-            names.add(body.get("prompt"))
-    return names - {None}
+    await journal.load(blobs_used(step.started for step in journal.thread.steps.values()))
 
 
 def steps_of(journal: Journal) -> list[Step]:
-    return [_step(i, effect, journal) for i, effect in enumerate(journal.thread.effects.values())]
+    return [_step(i, recorded, journal) for i, recorded in enumerate(journal.thread.steps.values())]
 
 
-def _error_of(effect: RecordedStep, journal: Journal) -> str | None:
-    if effect.error is not None:
-        return str(effect.error["error"]) or "It failed."
-    if effect.output is None:
-        is_running = effect.turn.run is journal.thread.run and journal.row.is_leased
+def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
+    output = recorded.output
+    if recorded.failure:
+        return recorded.failure.error or "It failed."
+    if output is None:
+        is_running = recorded.turn.run is journal.thread.run and journal.row.is_leased
         return None if is_running else "It was cut off."
-    if effect.output.get("failed"):
-        return str(effect.output["result"])
-    if effect.output.get("timed_out"):  # a hook gave the model something in place of the error
+    if isinstance(output, ToolFinished) and output.failed:
+        return output.result
+    if isinstance(output, ToolFinished) and output.timed_out:  # a hook replaced the error
         return "It timed out."
     return None
 
 
-def _step(index: int, effect: RecordedStep, journal: Journal) -> Step:
-    ended = None if effect.is_open else effect.finished_at
+def _step(index: int, recorded: RecordedStep, journal: Journal) -> Step:
+    ended = None if recorded.is_open else recorded.finished_at
     return Step(
         index,
-        effect.kind,
-        effect.input["name"],
-        effect.path,
-        effect.turn.run.id,
-        datetime.fromtimestamp(effect.started_at, UTC),
-        ended and max(ended - effect.started_at, 0),
-        (effect.usage or Usage()) + Usage(),
-        _error_of(effect, journal),
-        effect.key,
-        effect,
+        recorded.kind,
+        recorded.name,
+        recorded.path,
+        recorded.turn.run.id,
+        datetime.fromtimestamp(recorded.started_at, UTC),
+        ended and max(ended - recorded.started_at, 0),
+        (recorded.usage or Usage()) + Usage(),
+        _error_of(recorded, journal),
+        str(recorded.key),
+        recorded,
         journal,
     )
 
@@ -177,10 +171,10 @@ def difference(old: Sequence[str], new: Sequence[str], old_name: str, new_name: 
 def timeline(steps: Sequence[Step]) -> list[str]:
     """Each task and what each step gave, in the order asked, so that timing cannot show."""
     lines, run = [], None
-    for step in sorted(steps, key=_asked_order):
-        if step._effect.turn.run is not run:
-            run = step._effect.turn.run
-            lines += _message_lines({"role": "user", "content": run.terms["task"]})
+    for step in sorted(steps, key=lambda step: step._recorded.key.position):
+        if step._recorded.turn.run is not run:
+            run = step._recorded.turn.run
+            lines += _message_lines({"role": "user", "content": run.opened.task})
         name = step.name if step.kind in ("tool", "hook") else ""
         given = _dumped(step.input) if step.kind == "tool" else ""
         lines.append(f"{'/'.join(step.path)}: {step.kind} {name} {given}".rstrip())
@@ -189,12 +183,3 @@ def timeline(steps: Sequence[Step]) -> list[str]:
             output = f"Error: {step.error}"
         lines += (f"  {line}" for line in readable(output or ""))
     return lines
-
-
-def _asked_order(step: Step) -> list[tuple[float, ...]]:
-    def place(part: str) -> tuple[float, ...]:
-        if part[0].isdigit():
-            return tuple(map(int, part.split(".")))
-        return (float("inf") if part.startswith(("post", "heard")) else 0,)
-
-    return [place(part) for part in step.key.split("/")]

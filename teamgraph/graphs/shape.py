@@ -4,73 +4,110 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
-from teamgraph.nodes.bound import BoundTeam
+from teamgraph.graphs.modes import MODES
+from teamgraph.nodes.bound import BoundTeam, Job
 
-APPROVAL, OPEN, CLOSE = "approval", "open", "close"
+OPEN, APPROVAL, DISPATCH, CLOSE = "open", "approval", "dispatch", "close"
+_RESERVED = (OPEN, APPROVAL, DISPATCH, CLOSE, "__start__", "__end__", "__interrupt__", "__error__")
 _LOOKALIKES = str.maketrans(":|", "\N{MODIFIER LETTER COLON}\N{DIVIDES}")  # LangGraph reserves them
 
 
 @dataclass(frozen=True)
-class Part:
+class MemberShape:
     name: str
-    boxed: bool
-    """Whether it is a subgraph. Only what runs beside others, or is a team, needs to be."""
-    has_tools: bool
+    jobs: tuple[Job, ...]
+    """One for each of its nodes in its team's graph."""
+    own_jobs: tuple[Job, ...]
+    """Of an agent: one for each of its own nodes, which may be inside a subgraph."""
     targets: tuple[str, ...]
+    """The members that it may pass work to."""
     team: Shape | None
 
 
 @dataclass(frozen=True)
 class Shape:
     name: str
+    members: tuple[MemberShape, ...]
+    """The lead too."""
     collector: str | None
     """The lead, if results come back to it."""
     starters: tuple[str, ...]
-    parts: tuple[Part, ...]
+    """Who the mode may begin with."""
+    addressable: tuple[str, ...]
+    """Who else the user's message may go straight to."""
+    defers: bool
+    """Whether a member's turn may come some turns after the work was passed to it."""
+    repeats: bool
+    """Whether a member that is a subgraph may run twice running."""
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.name, self.starters, self.parts))
+        return hash((self.name, self.starters, self.members))
 
     @cached_property
-    def nodes(self) -> dict[tuple[str, str], str]:
+    def nodes(self) -> dict[tuple[str, Job], str]:
         """Each node's name, by member and job."""
-        taken = {APPROVAL, OPEN, CLOSE, "__start__", "__end__", "__interrupt__", "__error__"}
+        taken = set(_RESERVED)
         names = {}
-        for part in self.parts:
-            for job in ["whole"] if part.boxed else ["model", "tools"][: 1 + part.has_tools]:
-                name = node_name(part.name, job)
+        for member in self.members:
+            for job in member.jobs:
+                name = node_name(member.name, job)
                 while name in taken:
                     name += "_"
                 taken.add(name)
-                names[part.name, job] = name
+                names[member.name, job] = name
         return names
 
-    def entry(self, member: str) -> str:
-        return self.nodes.get((member, "whole")) or self.nodes[member, "model"]
+    @cached_property
+    def entries(self) -> dict[str, str]:
+        """The node at which each member's turn begins."""
+        return {member.name: self.nodes[member.name, member.jobs[0]] for member in self.members}
 
 
-def node_name(member: str, job: str) -> str:
-    return member.translate(_LOOKALIKES) + ("" if job == "whole" else f".{job}")
+def node_name(member: str, job: Job) -> str:
+    name = member.translate(_LOOKALIKES)
+    return name if job == "subgraph" else f"{name}.{job}"
+
+
+_shapes: WeakKeyDictionary[BoundTeam, Shape] = WeakKeyDictionary()
 
 
 def shape_of(team: BoundTeam) -> Shape:
-    if "shape" not in team.cache:
-        spec, parts = team.spec, []
-        for name, seat in team.parts.items():
-            targets = tuple(to for to in spec.handoffs[name] if to in team.parts)
-            if isinstance(seat, BoundTeam):
-                parts.append(Part(name, True, False, targets, shape_of(seat)))
-            else:
-                boxed = spec.mode.parallel and not seat.is_lead
-                parts.append(Part(name, boxed, seat.has_tools, targets, None))
-        starters = tuple(spec.mode.starters(team.members, team.lead))
-        leaves_it = spec.mode.lead_tools == "route" or spec.mode.models_choose
-        collector = team.lead if spec.mode.review or not leaves_it else None
-        team.cache["shape"] = Shape(spec.name, collector, starters, tuple(parts))
-    shape: Shape = team.cache["shape"]
+    shape = _shapes.get(team)
+    if shape is None:
+        shape = _shapes[team] = _new_shape(team)
     return shape
+
+
+def _new_shape(team: BoundTeam) -> Shape:
+    mode = team.spec.mode
+    members = tuple(_member_shape(team, name) for name in team.parts)
+    is_users_own = not any(type(mode) is type(built_in) for built_in in MODES.values())
+    has_every_edge = all(len(member.targets) == len(members) - 1 for member in members)
+    lead_lets_go = mode.lead_tools == "route" or mode.models_choose
+    takes_mentions = mode.mentions and team is team.outermost
+    return Shape(
+        name=team.spec.name,
+        members=members,
+        collector=team.lead if mode.review or not lead_lets_go else None,
+        starters=tuple(mode.starters(team.members, team.lead)),
+        addressable=team.members if takes_mentions or mode.models_choose else (),
+        defers=(is_users_own or mode.reads_mentions) and not has_every_edge,
+        repeats=is_users_own or mode.lead_tools == "plan",
+    )
+
+
+def _member_shape(team: BoundTeam, name: str) -> MemberShape:
+    member = team.parts[name]
+    return MemberShape(
+        name=name,
+        jobs=member.jobs,
+        own_jobs=member.as_agent.own_jobs if member.as_agent else (),
+        targets=tuple(to for to in team.spec.handoffs[name] if to in team.parts),
+        team=shape_of(member.as_team) if member.as_team else None,
+    )

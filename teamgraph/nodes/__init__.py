@@ -1,1 +1,1 @@
-"""What the graph's nodes do: think, use tools, pass work on, and ask a person."""
+"""What the graph's nodes do: ask a model, run tools, pass work on, and ask a person."""

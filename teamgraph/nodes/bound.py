@@ -1,10 +1,11 @@
-"""Each agent in its place: with the model, rules, hooks and tools that its teams give it."""
+"""Members bound to their place: with the model, rules, hooks and tools that their teams give."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.errors import DefinitionError
@@ -19,35 +20,94 @@ from teamgraph.spec.names import first_clash
 from teamgraph.spec.options import instructions_text
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
+from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import USER, Json, Path
 
+Job = Literal["model", "tools", "subgraph"]
+"""What a node does for a member: an agent's model or tools, or the member's whole subgraph."""
+Control = Literal["delegate", "route", "plan", "handoff"]
+"""How an agent passes work on."""
 Recall = tuple[Driver, str | None]
 """The store and the user that memory and knowledge tools work for."""
 
 
-class BoundTeam:
+class BoundMember(ABC):
+    """A member of a team: it is given a turn, and its nodes bring that turn to an outcome."""
+
+    spec: Agent | TeamSpec
+    path: Path
+    """Names from the outermost team down to it."""
+    as_team: BoundTeam | None = None
+    """Itself, if it has members of its own."""
+    as_agent: BoundAgent | None = None
+    """Itself, if it has a model."""
+
+    @property
+    @abstractmethod
+    def jobs(self) -> tuple[Job, ...]:
+        """One for each of its nodes in its team's graph. A turn begins with the first."""
+
+    @abstractmethod
+    def next_job(self, turn: Turn) -> Job | None:
+        """Which of those nodes goes on with an unfinished turn. `None` while it waits on others."""
+
+    @abstractmethod
+    def agents(self) -> Iterator[BoundAgent]:
+        """Each agent that it is, or holds."""
+
+
+class BoundTeam(BoundMember):
+    spec: TeamSpec
+
     def __init__(
         self, spec: TeamSpec, outer: BoundTeam | None = None, recall: Recall | None = None
     ) -> None:
         self.spec = spec
+        self.as_team = self
         self.recall = recall
         self.outermost: BoundTeam = outer.outermost if outer else self
-        self.path: Path = (*(outer.path if outer else ()), spec.name)
-        self.chain: tuple[TeamSpec, ...] = (*(outer.chain if outer else ()), spec)
+        self.chain: tuple[TeamSpec, ...] = (*outer.chain, spec) if outer else (spec,)
         """The teams from the outermost down to this one."""
-        self.limits: Limits | None = spec.limits if outer is None else spec.given["limits"]
+        self.path = tuple(team.name for team in self.chain)
+        self.limits: Limits | None = spec.given["limits"] if outer else spec.limits
         self.model: Model | None = outer.model if outer else None
         if spec.model is not None:
             self.model = resolve_model(spec.model)
         self.lead = spec.lead.name if spec.lead else None
         self.members = tuple(member.name for member in spec.members)
-        self.parts: dict[str, BoundAgent | BoundTeam] = {
-            part.name: BoundAgent(part, self)
-            if isinstance(part, Agent)
-            else BoundTeam(part, self, recall)
-            for part in spec.parts
-        }
-        self.cache: dict[str, Any] = {}
+        self.parts = {part.name: self._bind(part) for part in spec.parts}
+        """Its lead and its members, by name."""
+
+    def _bind(self, part: Agent | TeamSpec) -> BoundMember:
+        if isinstance(part, TeamSpec):
+            return BoundTeam(part, self, self.recall)
+        return BoundAgent(part, self)
+
+    @property
+    def jobs(self) -> tuple[Job, ...]:
+        return ("subgraph",)
+
+    def next_job(self, turn: Turn) -> Job | None:
+        return "subgraph"
+
+    def agents(self) -> Iterator[BoundAgent]:
+        for part in self.parts.values():
+            yield from part.agents()
+
+    def find(self, path: Path) -> BoundMember | None:
+        found: BoundMember | None = self
+        for name in path[len(self.path) :]:
+            team = found.as_team if found else None
+            found = team.parts.get(name) if team else None
+        return found
+
+    def find_team(self, path: Path) -> BoundTeam | None:
+        found = self.find(path)
+        return found.as_team if found else None
+
+    def find_agent(self, path: Path) -> BoundAgent | None:
+        found = self.find(path)
+        return found.as_agent if found else None
 
     @cached_property
     def default_model(self) -> Model:
@@ -55,57 +115,75 @@ class BoundTeam:
 
     @cached_property
     def reviewer(self) -> BoundAgent:
+        """The lead, as it is when it checks a result."""
         assert self.spec.lead
         return BoundAgent(self.spec.lead, self, reviewing=True)
-
-    def agents(self) -> Iterator[BoundAgent]:
-        for seat in self.parts.values():
-            yield from seat.agents() if isinstance(seat, BoundTeam) else (seat,)
-
-    def find(self, path: Path) -> BoundAgent | BoundTeam | None:
-        seat: BoundAgent | BoundTeam | None = self
-        for name in path[len(self.path) :]:
-            seat = seat.parts.get(name) if isinstance(seat, BoundTeam) else None
-        return seat
 
     @cached_property
     def uses_recall(self) -> bool:
         return any(part.memory or part.knowledge for _, part in self.spec.walk())
 
-    def check_models(self, limits: Limits | None = None) -> None:
+    def check_models(self, run_limits: Limits | None = None) -> None:
         """Every agent has a model, and a price wherever a limit counts cost."""
-        for seat in self.agents():
-            given = [limits, *(team.given["limits"] for team in seat.team.chain)]
-            priced = any(limits and limits.cost is not None for limits in given)
-            for model in (seat.model, seat.planner):
-                if priced and model and not model.has_price():
+        for agent in self.agents():
+            given = [run_limits, *(team.given["limits"] for team in agent.team.chain)]
+            counts_cost = any(limits and limits.cost is not None for limits in given)
+            for model in filter(None, (agent.model, agent.planner)):
+                if counts_cost and not model.has_price():
                     raise DefinitionError(
                         f"A cost limit needs the price of {model.name}, which is not known. "
                         "Give the model `price=`, or limit tokens instead."
                     )
 
 
-class BoundAgent:
+class BoundAgent(BoundMember):
+    spec: Agent
+
     def __init__(self, agent: Agent, team: BoundTeam, *, reviewing: bool = False) -> None:
         self.spec = agent
+        self.as_agent = self
         self.team = team
         self.path = (*team.path, agent.name)
         self.is_lead = agent.name == team.lead
         self.reviewing = reviewing
         self.targets = team.spec.choices[agent.name]
+        """Whom its model may pass work to."""
         self.member_targets = [target for target in self.targets if target != USER]
         self.control = self._control()
-        """How it passes work on: `delegate`, `route`, `plan`, `handoff`, or not at all."""
         self._model = team.model if agent.model is None else resolve_model(agent.model)
-        self._planner = (
-            None if agent.reasoning in (None, False, True) else resolve_model(agent.reasoning)
-        )
+        has_own_planner = agent.reasoning not in (None, False, True)
+        self._planner = resolve_model(agent.reasoning) if has_own_planner else None
         self._check_tool_names()
-        if sources := self.knowledge:
-            from teamgraph.recall.knowledge import check_knowledge
+        self._check_knowledge()
 
-            for source in sources:
-                check_knowledge(source)
+    @cached_property
+    def jobs(self) -> tuple[Job, ...]:
+        """An agent that works beside others is a subgraph, so that none holds up another."""
+        if self.team.spec.mode.parallel and not self.is_lead:
+            return ("subgraph",)
+        return self.own_jobs
+
+    @property
+    def own_jobs(self) -> tuple[Job, ...]:
+        return ("model", "tools") if self.has_tools else ("model",)
+
+    def next_job(self, turn: Turn) -> Job | None:
+        return "subgraph" if self.jobs[0] == "subgraph" else self.next_own_job(turn)
+
+    def next_own_job(self, turn: Turn) -> Job | None:
+        if self.has_tools and self.waiting_calls(turn):
+            return "tools"
+        calls = turn.replies[-1].calls if turn.replies else ()
+        awaits_members = any(call.delegations and not call.is_complete for call in calls)
+        return None if awaits_members else "model"
+
+    def waiting_calls(self, turn: Turn) -> list[Call]:
+        """The calls to its own tools that have no result yet."""
+        calls = turn.replies[-1].calls if turn.replies else ()
+        return [call for call in calls if not call.is_taken_up and call.name not in self.controls]
+
+    def agents(self) -> Iterator[BoundAgent]:
+        yield self
 
     @property
     def model(self) -> Model:
@@ -125,7 +203,7 @@ class BoundAgent:
         """Its teams, the outermost first, and then itself. Rules and tool hooks come from all."""
         return (*self.team.chain, self.spec)
 
-    def _control(self) -> str | None:
+    def _control(self) -> Control | None:
         mode = self.team.spec.mode
         if not self.targets:
             return None
@@ -135,24 +213,24 @@ class BoundAgent:
 
     @cached_property
     def controls(self) -> dict[str, Json]:
-        """The definitions of the tools that the team itself answers."""
-        members = self.member_targets
+        """The definitions of the tools that the team itself answers, by name."""
         definitions = []
-        if self.control == "delegate":
-            definitions = [templates.delegate_tool(members)]
-        elif self.control == "route":
-            definitions = [templates.route_tool(members)]
-        elif self.control == "plan":
-            definitions = templates.board_tools(members)
+        match self.control:
+            case "delegate":
+                definitions = [templates.delegate_tool(self.member_targets)]
+            case "route":
+                definitions = [templates.route_tool(self.member_targets)]
+            case "plan":
+                definitions = templates.board_tools(self.member_targets)
         if self.control == "handoff":
-            definitions = [templates.handoff_tool(self.targets)]
+            definitions.append(templates.handoff_tool(self.targets))
         elif self.control and USER in self.targets:
             definitions.append(templates.handoff_tool([USER]))
         if not self.is_lead:
             definitions.append(templates.REPORT_TOOL)
         return {definition["function"]["name"]: definition for definition in definitions}
 
-    @property
+    @cached_property
     def remembers(self) -> bool:
         return any(part.memory for part in self.chain)
 
@@ -165,7 +243,7 @@ class BoundAgent:
     def knowledge(self) -> list[Any]:
         return [source for part in self.chain for source in part.knowledge]
 
-    @property
+    @cached_property
     def has_tools(self) -> bool:
         return bool(self.spec.tools or self.remembers or self.knowledge)
 
@@ -177,27 +255,38 @@ class BoundAgent:
     @cached_property
     def tools(self) -> dict[str, Tool]:
         tools = list(self.spec.tools)
-        if recall := self.team.recall:
+        if self.team.recall:
             from teamgraph.recall.knowledge import knowledge_tool
             from teamgraph.recall.memory import memory_tools
 
+            db, _ = self.team.recall
             if self.remembers:
-                tools += memory_tools(recall[0], **self.memory_scope())
+                tools += memory_tools(db, **self.memory_scope())
             if self.knowledge:
-                tools.append(knowledge_tool(recall[0], self.knowledge))
+                tools.append(knowledge_tool(db, self.knowledge))
         return {tool.name: tool for tool in tools}
 
     def _check_tool_names(self) -> None:
         if not self.spec.tools:
             return
-        given = [*self.controls, *(["remember", "forget"] if self.remembers else [])]
-        given += ["search_knowledge"] if self.knowledge else []
-        given += ["delegate"] if self.is_lead and self.team.spec.mode.review else []
-        if clash := first_clash([*set(given), *(tool.name for tool in self.spec.tools)]):
+        given = set(self.controls)
+        if self.remembers:
+            given |= {"remember", "forget"}
+        if self.knowledge:
+            given.add("search_knowledge")
+        if self.is_lead and self.team.spec.mode.review:
+            given.add("delegate")
+        if clash := first_clash([*given, *(tool.name for tool in self.spec.tools)]):
             raise DefinitionError(
                 f"The tool {clash[0]!r} of {self.spec.name!r} clashes with the one that "
                 f"{self.team.spec.name!r} gives it. Rename it with tool(function, name=...)."
             )
+
+    def _check_knowledge(self) -> None:
+        for source in self.knowledge:
+            from teamgraph.recall.knowledge import check_knowledge
+
+            check_knowledge(source)
 
     @cached_property
     def instructions(self) -> list[Any]:
@@ -205,32 +294,34 @@ class BoundAgent:
         shared = None if self.team.lead else self.team.spec.given["instructions"]
         return [part for part in (shared, self.spec.instructions) if part]
 
-    def prompt_with(self, instructions: list[str]) -> Prompt:
-        team, agent = self.team.spec, self.spec
-        has_schema = agent.output and not self.reviewing
-        profile = Profile(
-            name=agent.name,
-            team=team.name,
-            role=agent.role or (team.role if self.is_lead else ""),
-            job=self._job(),
-            at_table=bool(team.mode.reads_mentions and self.targets and not self.reviewing),
-            members_see_thread=team.history.turns > 0,
-            roles={part.name: part.role for part in team.parts if part.name in self.targets},
-            instructions=instructions,
-            schema=agent.output.definition["schema"] if agent.output and has_schema else None,
-        )
-        tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
-        return Prompt(profile.system_prompt(), tools, profile=profile)
-
-    def _job(self) -> str | None:
-        mode = self.team.spec.mode
-        if not self.is_lead or mode.models_choose:
-            return None
-        return "review" if self.reviewing else mode.lead_tools or "merge"
-
     @cached_property
     def fixed_prompt(self) -> Prompt | None:
         """The prompt, unless some instruction is a function."""
         if any(map(callable, self.instructions)):
             return None
         return self.prompt_with([instructions_text(part) for part in self.instructions])
+
+    def prompt_with(self, instructions: list[str]) -> Prompt:
+        team, agent = self.team.spec, self.spec
+        output = None if self.reviewing else agent.output
+        profile = Profile(
+            name=agent.name,
+            team=team.name,
+            role=agent.role or (team.role if self.is_lead else ""),
+            job=self._job_as_lead(),
+            at_table=bool(team.mode.reads_mentions and self.targets and not self.reviewing),
+            members_see_thread=team.history.turns > 0,
+            roles={part.name: part.role for part in team.parts if part.name in self.targets},
+            instructions=instructions,
+            schema=output.definition["schema"] if output else None,
+        )
+        tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
+        return Prompt(profile.system_prompt(), tools, profile=profile)
+
+    def _job_as_lead(self) -> str | None:
+        mode = self.team.spec.mode
+        if not self.is_lead or mode.models_choose:
+            return None
+        if self.reviewing:
+            return "review"
+        return mode.lead_tools or "merge"

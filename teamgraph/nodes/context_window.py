@@ -7,15 +7,15 @@ from teamgraph.errors import ModelError
 from teamgraph.models.base import Model
 from teamgraph.models.messages import kind_of
 from teamgraph.nodes.limits import limits_of
-from teamgraph.nodes.runtime import Runtime, attached_files
-from teamgraph.nodes.summarising import Send, Summariser
-from teamgraph.prompts.conversation import Writer
-from teamgraph.prompts.frame import Frame
+from teamgraph.nodes.runtime import ModelTask, Runtime, attached_files
+from teamgraph.nodes.summaries import Complete, Summariser
+from teamgraph.prompts.conversation import ConversationWriter
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import Passage, room_in
 from teamgraph.prompts.system import Prompt
-from teamgraph.state.tree import Turn
-from teamgraph.state.values import Json
+from teamgraph.state.order import earlier_turns
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import FileRef
 
 MOST_BYTES_A_TOKEN = 4.5
 """Plain English comes near this. Text that would not fit even so is refused unsent."""
@@ -28,19 +28,19 @@ _LEAST_CLIP = 80
 _log = logging.getLogger("teamgraph")
 
 
-def text_size(files: Iterable[Json], blobs: Mapping[str, bytes]) -> int:
+def text_size(files: Iterable[FileRef], blobs: Mapping[str, bytes]) -> int:
     """How much of a window these files take, in bytes of text."""
     return sum(
         _size(f, blobs) if kind_of(f["media_type"]) == "text" else _MEDIA_SIZE for f in files
     )
 
 
-def media_size(files: Iterable[Json], blobs: Mapping[str, bytes]) -> int:
+def media_size(files: Iterable[FileRef], blobs: Mapping[str, bytes]) -> int:
     """The bytes of those that are not text."""
     return sum(_size(file, blobs) for file in files if kind_of(file["media_type"]) != "text")
 
 
-def _size(file: Json, blobs: Mapping[str, bytes]) -> int:
+def _size(file: FileRef, blobs: Mapping[str, bytes]) -> int:
     return len(blobs.get(file.get("hash", ""), b""))
 
 
@@ -52,32 +52,33 @@ def too_long(what: str, size: int, model: Model, window: int) -> str:
 
 
 class Fitter:
-    """Completes a step's frame so that its request fits.
+    """Completes a step's `PromptRef` so that its request fits.
 
     What gives way, in order: files of earlier messages, the team's older turns, the agent's own
     older replies, and the middles of long texts. The task and its own files never do.
     """
 
     def __init__(
-        self, attempt: Runtime, turn: Turn, model: Model, frame: Frame, send: Send
+        self, runtime: Runtime, task: ModelTask, ref: PromptRef, complete: Complete
     ) -> None:
-        self._attempt, self._turn, self._model, self._frame = attempt, turn, model, frame
-        self._blobs = attempt.journal.blobs
-        self._summariser = Summariser(attempt, turn, model, frame, send)
-        self._room = room_in(frame.window)
+        self._runtime, self._ref, self._is_plan = runtime, ref, task.is_plan
+        self._turn, self._model = task.turn, task.model
+        self._blobs = runtime.journal.blobs
+        self._summariser = Summariser(runtime, task, ref, complete)
+        self._room = room_in(ref.window)
         # Most text is less dense than `room_in` allows for, and a provider says if it is not. A
         # local server may cut it without a word.
-        self._limit = self._room if model.local else self._room * 4 // 3
+        self._limit = self._room if task.model.local else self._room * 4 // 3
 
     async def fit(self, prompt: Prompt) -> Passage:
-        frame, summariser = self._frame, self._summariser
+        ref, summariser = self._ref, self._summariser
         if not self._turn.replies:
             await summariser.shorten_slice()
         request = self._render(prompt)
         if request.files:
-            await attached_files(self._attempt.journal)
+            await attached_files(self._runtime.journal)
             request = self._without_excess_files(request, prompt)
-        if frame.holds_conversation and (room := self._room_for_history(request)):
+        if ref.holds_conversation and (room := self._room_for_history(request)):
             await summariser.condense("history", room, spare_last=True)
             request = self._render(prompt)
             if self._size(request) > self._limit:
@@ -90,19 +91,21 @@ class Fitter:
 
     def _render(self, prompt: Prompt) -> Passage:
         turn = self._turn
-        return render(self._attempt.thread, turn, self._frame, prompt, len(turn.replies))
+        return render(
+            self._runtime.thread, turn, self._ref, prompt, len(turn.replies), self._is_plan
+        )
 
     def _size(self, request: Passage) -> int:
         return request.size + text_size(request.files, self._blobs)
 
     def _without_excess_files(self, request: Passage, prompt: Prompt) -> Passage:
         """Name the files of earlier messages in place of showing them, the oldest first."""
-        frame = self._frame
-        for run in self._attempt.thread.runs_with_files:
+        ref = self._ref
+        for run in self._runtime.thread.runs_with_files:
             if run is self._turn.run or self._files_suit(request):
                 break
-            if int(run.key) >= frame.files_from:
-                frame.files_from = int(run.key) + 1
+            if run.number >= ref.files_from:
+                ref.files_from = run.number + 1
                 request = self._render(prompt)
                 names = ", ".join(file["name"] for file in run.root.files)
                 _log.warning("%s is no longer shown %s.", self._turn.member, names)
@@ -124,13 +127,13 @@ class Fitter:
             return min(self._room, allowance)
         if request.size <= allowance or self._turn.replies:
             return None
-        history = Writer(self._attempt.thread, self._turn, self._frame).history()
+        history = ConversationWriter(self._runtime.thread, self._turn, self._ref).history()
         return allowance if history.passage.size > allowance else None
 
     def _allowance(self) -> int:
         """Each step pays for the history again, so it may take an eighth of the token limit."""
-        attempt, path = self._attempt, self._turn.path
-        budgets = (limits_of(attempt.run, attempt.root, path[:n]) for n in range(1, len(path)))
+        runtime, path = self._runtime, self._turn.path
+        budgets = (limits_of(runtime.run, runtime.root, path[:n]) for n in range(1, len(path)))
         tokens = [limits.tokens for limits in budgets if limits and limits.tokens is not None]
         if self._model.local or not tokens:
             return self._room
@@ -138,35 +141,37 @@ class Fitter:
 
     def _clipped(self, prompt: Prompt) -> Passage:
         """The last resort: long texts lose their middle, and then the oldest turns go."""
-        frame, turn = self._frame, self._turn
+        ref, turn = self._ref, self._turn
         assert turn.team
         kept = prompt.size + len(turn.task.encode()) + text_size(turn.run.root.files, self._blobs)
-        most = int(frame.window * MOST_BYTES_A_TOKEN)
+        most = int(ref.window * MOST_BYTES_A_TOKEN)
         if kept > most:
             raise self._no_room(prompt, kept)
         limit = max(self._limit, kept + self._room // 20)
         request = self._render(prompt)
         if self._size(request) <= limit:
             return request
-        frame.clip = self._room
-        earlier = len(self._attempt.thread.before(turn.team)) if frame.holds_conversation else 0
+        ref.clip = self._room
+        earlier = (
+            len(earlier_turns(self._runtime.thread, turn.team)) if ref.holds_conversation else 0
+        )
         while self._size(request := self._render(prompt)) > limit:
-            if frame.clip > _LEAST_CLIP:
-                frame.clip = frame.clip * 3 // 4
-            elif frame.skip < earlier:
-                frame.skip += (earlier - frame.skip + 1) // 2
+            if ref.clip > _LEAST_CLIP:
+                ref.clip = ref.clip * 3 // 4
+            elif ref.skip < earlier:
+                ref.skip += (earlier - ref.skip + 1) // 2
             else:
                 break
         _log.warning(
             "A request of %s was cut to fit the %d tokens of %s. The model is told where.",
             turn.member,
-            frame.window,
+            ref.window,
             self._model.name,
         )
         return request
 
     def _no_room(self, prompt: Prompt, size: int) -> ModelError:
-        member, window = self._turn.member, self._frame.window
+        member, window = self._turn.member, self._ref.window
         if prompt.size * 2 > size:
             return ModelError(
                 f"The instructions and tools of {member!r} leave no room in the {window} tokens "

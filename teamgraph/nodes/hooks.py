@@ -2,70 +2,93 @@
 
 import asyncio
 import copy
+import dataclasses
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from teamgraph.background import call, is_async
 from teamgraph.errors import Blocked, TeamGraphError
-from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended, users_code
+from teamgraph.nodes.interrupts import InterruptRejected, as_interrupted, run_interruptible
+from teamgraph.nodes.runtime import Runtime, Suspended, TurnError, run_user_code
 from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hook, HookedCall
+from teamgraph.state.keys import HookKind, Key
+from teamgraph.state.records import HookStarted, RunEnded, TextFinished
 from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, to_text
 
 _log = logging.getLogger("teamgraph")
 
 
-async def through_hooks(
-    attempt: Runtime, turn: Turn, when: str, hooks: Sequence[Hook], text: str, **about: Any
-) -> str:
-    """Pass a text through each hook in order, and return what is left of it.
-
-    `when` is `pre` or `post`, or for other text that pre-hooks must pass, `heard` or `earlier`.
-    """
-    first = about.get("message", 0) * len(hooks)
-    for index, hook in enumerate(hooks, first):
-        started = {"kind": "hook", "when": when, "text": text, **about}
-        text = await through_hook(attempt, turn, f"{turn.key}/{when}.{index}", hook, started)
-    return text
-
-
 def hook_name(hook: Hook) -> str:
     return getattr(hook, "__name__", type(hook).__name__)
 
 
-async def through_hook(attempt: Runtime, turn: Turn, key: str, hook: Hook, started: Json) -> str:
-    when, text, name = started["when"], started["text"], hook_name(hook)
+async def through_hooks(
+    runtime: Runtime,
+    turn: Turn,
+    when: HookKind,
+    hooks: Sequence[Hook],
+    text: str,
+    *,
+    message: int = 0,
+) -> str:
+    """Pass a text through each hook in order, and return what is left of it.
 
-    async def work() -> Json:
-        ctx, session = await attempt.writable_context(turn, key)
-        try:
-            replacement = await users_code(f"The hook {name}", call(hook, ctx, text))
-        except (Blocked, StepFailed) as error:
-            if not started.get("earlier"):
-                raise
-            _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
-            replacement = templates.WITHHELD  # or one old message would end every later one
-        finally:
-            session.abandon()
-        changes, problems = attempt.state_changes(key, session)
-        if problems:
-            raise StepFailed(f"After the hook {name}, {' '.join(problems)}")
-        if replacement is None:
-            return changes
-        return {"text": to_text(replacement)} | changes
+    `message` numbers the text, where one turn has several of this kind.
+    """
+    for place, hook in enumerate(hooks, message * len(hooks)):
+        started = HookStarted(step_kind="hook", name=hook_name(hook), when=when, text=text)
+        started.message, started.earlier = message, when == "edited"
+        text = await through_hook(runtime, turn, turn.key.hook(when, place), hook, started)
+    return text
+
+
+async def through_hook(
+    runtime: Runtime, turn: Turn, key: Key, hook: Hook, started: HookStarted
+) -> str:
+    async def work() -> TextFinished:
+        return await _call_hook(runtime, turn, key, hook, started)
 
     try:
-        output = await attempt.effect(turn, key, started | {"name": name}, work)
+        output = await run_interruptible(runtime, turn, key, dataclasses.replace(started), work)
     except Blocked as blocked:
-        attempt.end("stopped", str(blocked), blocked=when, content="")
-        raise Suspended from None
-    return str(output.get("text", text))
+        reason = str(blocked)
+    except InterruptRejected as rejected:
+        reason = f"The user did not answer the hook {started.name}. {rejected}".strip()
+    else:
+        return started.text if output.text is None else output.text
+    runtime.end(RunEnded(status="stopped", reason=reason, blocked=started.when, content=""))
+    raise Suspended
 
 
-async def wrapped(
+async def _call_hook(
+    runtime: Runtime, turn: Turn, key: Key, hook: Hook, started: HookStarted
+) -> TextFinished:
+    ctx, session = await runtime.writable_context(turn, key)
+    try:
+        replacement = await run_user_code(f"The hook {started.name}", call(hook, ctx, started.text))
+    except (Blocked, TurnError) as error:
+        if interrupted := as_interrupted(error.__cause__ or error):
+            raise interrupted from None
+        if not started.earlier:
+            raise
+        _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
+        replacement = templates.WITHHELD  # or one old message would end every later one
+    finally:
+        session.abandon()
+    changes, problems = session.finish()
+    if problems:
+        raise TurnError(f"After the hook {started.name}, {' '.join(problems)}")
+    output = TextFinished(text=None if replacement is None else to_text(replacement))
+    if changes:
+        output.changes, output.version = changes, runtime.effects.version_for(key)
+    return output
+
+
+async def inside_tool_hooks(
     hooks: Sequence[Hook],
     ctx: RunContext,
     name: str,
@@ -76,27 +99,26 @@ async def wrapped(
     if not hooks:
         return await run()
     loop = asyncio.get_running_loop()
-    inner: list[asyncio.Task[Any] | None] = []
+    inner_tasks: list[asyncio.Task[Any] | None] = []
     is_over = False
 
     async def proceed() -> Any:
-        return await wrapped(hooks[1:], ctx, name, arguments, run)
+        return await inside_tool_hooks(hooks[1:], ctx, name, arguments, run)
 
     async def proceed_for_thread() -> Any:
         if is_over:  # a thread cannot be cancelled, so its hook may get here after the run is
             raise TeamGraphError(f"{name} did not run, because its call had already ended.")
-        inner.append(asyncio.current_task())
+        inner_tasks.append(asyncio.current_task())
         return await proceed()
 
     def proceed_from_thread() -> Any:
         return asyncio.run_coroutine_threadsafe(proceed_for_thread(), loop).result()
 
     hooked = HookedCall(name, copy.deepcopy(arguments))
+    given_proceed = proceed if is_async(hooks[0]) else proceed_from_thread
     try:
-        return await call(
-            hooks[0], ctx, hooked, proceed if is_async(hooks[0]) else proceed_from_thread
-        )
+        return await call(hooks[0], ctx, hooked, given_proceed)
     finally:
         is_over = True
-        for task in filter(None, inner):
+        for task in filter(None, inner_tasks):
             task.cancel()

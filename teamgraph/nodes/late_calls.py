@@ -20,8 +20,9 @@ from teamgraph.background import loop_named
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import TeamGraphError
 from teamgraph.nodes.shared_state import StateSession
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.values import Json
+from teamgraph.state.keys import Key
+from teamgraph.state.records import ToolFinished
+from teamgraph.state.tree import ThreadState
 
 _KEPT_SECONDS = 3600
 """How long a result that could not be recorded waits for a repeat of its call."""
@@ -38,13 +39,13 @@ if hasattr(os, "register_at_fork"):
 
 @dataclass(eq=False, slots=True)
 class LateCall:
-    key: str
+    key: Key
     """Of the latest call that waited for it."""
     signature: str
     result: Future[Any] = field(repr=False)
     session: StateSession | None
     secrets: frozenset[str] = field(repr=False)
-    to_record: Callable[[], Json] | None = None
+    to_record: Callable[[], ToolFinished] | None = None
     """Makes its `finished` record. `None` if it has one, or if hooks must see the result first."""
 
 
@@ -73,7 +74,7 @@ def are_any() -> bool:
     return bool(_late)
 
 
-def claim(journal: Journal, key: str, signature: str) -> LateCall | None:
+def claim(journal: Journal, key: Key, signature: str) -> LateCall | None:
     """The late call that this one repeats. No other call can then claim it."""
     with _lock:
         ours = [late for late, thread in _late.items() if thread == _thread_of(journal)]
@@ -90,12 +91,12 @@ def _thread_of(journal: Journal) -> Hashable:
     return journal.store, journal.row.number, journal.row.created_at
 
 
-def _is_waiting(thread: ThreadState, key: str) -> bool:
+def _is_waiting(thread: ThreadState, key: Key) -> bool:
     """Whether the model that made this call still waits for its result."""
     call = thread.calls.get(key)
     if call is None or call.result is not None:
         return False
-    turn = thread.turns[key.rpartition("/")[0]]
+    turn = thread.turns[key.parent]
     return turn.run is thread.run and turn.outcome is None
 
 
@@ -113,11 +114,9 @@ async def _record(runner: Journal, late: LateCall) -> None:
     journal, pause = Journal(runner.store, runner.thread.id), _FIRST_LOOK
     while late.to_record and late in _late:
         async with journal.locked():
-            row = journal.row
             if _thread_of(journal) != _thread_of(runner):
                 return
-            is_hosted = row.status == "running" and row.owner is None
-            if not (row.is_leased or is_hosted):
+            if not journal.row.is_leased:
                 _add_result(journal, late)
                 return
             if not _is_waiting(journal.thread, late.key):
@@ -127,7 +126,7 @@ async def _record(runner: Journal, late: LateCall) -> None:
 
 
 def _add_result(journal: Journal, late: LateCall) -> None:
-    effect = journal.thread.effects.get(late.key)
-    is_wanted = effect and effect.is_open and _is_waiting(journal.thread, late.key)
+    step = journal.thread.steps.get(late.key)
+    is_wanted = step and step.is_open and _is_waiting(journal.thread, late.key)
     if is_wanted and late.to_record and forget(late):
-        journal.add("finished", late.key, late.to_record() | {"late": True})
+        journal.add(late.key, late.to_record())

@@ -5,51 +5,72 @@ from dataclasses import dataclass
 
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.limits import Limits
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import Run
+from teamgraph.state.tree import Run, ThreadState
 from teamgraph.state.values import Json, Path
 
 
 @dataclass(frozen=True)
 class Overrun:
+    """A limit that stands in the way."""
+
     path: Path
-    on_limit: str
-    figures: Json
+    """Of the team whose limit it is."""
+    limits: Limits
+    measure: str
+    limit: float
+    """With any extensions."""
+    spent: float
+
+    @property
+    def on_limit(self) -> str:
+        return self.limits.on_limit
 
     @property
     def reason(self) -> str:
-        measure, limit = self.figures["measure"], self.figures["limit"]
-        amount = f"${limit:g} in cost" if measure == "cost" else f"{limit:.0f} {measure}"
-        return f"{self.path[-1]} reached its limit of {amount}."
+        if self.measure == "cost":
+            return f"{self.path[-1]} reached its limit of ${self.limit:g} in cost."
+        return f"{self.path[-1]} reached its limit of {self.limit:.0f} {self.measure}."
+
+    @property
+    def figures(self) -> Json:
+        """The `arguments` of its requirement. `extension` is what `extend()` adds."""
+        given = getattr(self.limits, self.measure)
+        half = given / 2 if self.measure == "cost" else max(given // 2, 1)
+        figures = {"measure": self.measure, "limit": self.limit, "spent": self.spent}
+        return figures | {"per": self.limits.per, "extension": half}
 
 
 def limits_of(run: Run, root: BoundTeam, path: Path) -> Limits | None:
     """A team's limits. Those given to the run replace the outer team's."""
     if len(path) == 1 and run.limits is not None:
         return Limits(**run.limits)
-    seat = root.find(path)
-    return seat.limits if isinstance(seat, BoundTeam) else None
+    team = root.find_team(path)
+    return team.limits if team else None
 
 
 def overrun(
-    thread: ThreadState, root: BoundTeam, path: Path, wanted: Mapping[str, int]
+    thread: ThreadState, root: BoundTeam, team: Path, wanted: Mapping[str, int]
 ) -> Overrun | None:
-    """The first limit of a team above `path` that stands in the way.
-
-    Steps and handoffs are counted ahead. Tokens and cost cannot be, so must only not be used up.
-    """
-    run = thread.run
-    for team in (path[:depth] for depth in range(1, len(path))):
-        if (limits := limits_of(run, root, team)) is None:
+    """The first limit of this team, or of one around it, that stands in the way."""
+    for depth in range(1, len(team) + 1):
+        path = team[:depth]
+        limits = limits_of(thread.run, root, path)
+        if limits is None:
             continue
-        book = thread if limits.per == "thread" else run
+        counted = thread if limits.per == "thread" else thread.run
         for measure, more in wanted.items():
-            if (base := getattr(limits, measure)) is None:
+            given = getattr(limits, measure)
+            if given is None:
                 continue
-            limit, spent = base + book.extended[team][measure], book.spent[team][measure]
-            counted_ahead = measure in ("steps", "handoffs")
-            if (more and spent + more > limit) if counted_ahead else spent >= limit:
-                half = base / 2 if measure == "cost" else max(base // 2, 1)
-                figures = {"measure": measure, "limit": limit, "spent": spent, "per": limits.per}
-                return Overrun(team, limits.on_limit, figures | {"extension": half})
+            limit = given + counted.extended[path][measure]
+            spent = counted.spent[path][measure]
+            if _is_over(measure, spent, more, limit):
+                return Overrun(path, limits, measure, limit, spent)
     return None
+
+
+def _is_over(measure: str, spent: float, more: int, limit: float) -> bool:
+    """Steps and handoffs are counted ahead. Tokens and cost cannot be, so must not be used up."""
+    if measure in ("steps", "handoffs"):
+        return more > 0 and spent + more > limit
+    return spent >= limit

@@ -50,7 +50,7 @@ def written_call(text: str, tools: Collection[str]) -> str | None:
     return next((name for name in names if name in tools), None)
 
 
-def goes_in_circles(turn: Turn) -> bool:
+def is_looping(turn: Turn) -> bool:
     """Whether the latest replies made only calls that the turn had made, with the same results."""
     replies = turn.replies[-_LOOK_BACK:]
     if len(replies) <= MOST_REPEATS:

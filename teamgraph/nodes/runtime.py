@@ -1,58 +1,149 @@
-"""One stretch of a run in one process, and the primitive through which every effect goes."""
+"""All that is live about a run in one process. Everything else is in its records."""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import time
-import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.errors import Blocked, ModelError
+from teamgraph.errors import Blocked
 from teamgraph.models.base import Listener, Model
 from teamgraph.nodes.bound import BoundAgent, BoundTeam
-from teamgraph.nodes.limits import limits_of, overrun
+from teamgraph.nodes.cleared_call import ClearedCall
+from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.shared_state import SharedState, StateSession
+from teamgraph.nodes.tracing import Tracer, tracer_for
 from teamgraph.prompts.attribution import is_remembered
-from teamgraph.prompts.frame import Frame
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
-from teamgraph.state.reducer import MODEL_KINDS
-from teamgraph.state.requirements import Decision, Kind
-from teamgraph.state.tree import Call, ModelReply, RecordedStep, Turn
-from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json, Path, digest
+from teamgraph.state.keys import Key
+from teamgraph.state.records import (
+    CallAnswered,
+    ModelStarted,
+    RequirementDecided,
+    RequirementOpened,
+    RunEnded,
+    StepOutput,
+    StepStarted,
+    TextFinished,
+    TurnEnded,
+)
+from teamgraph.state.tree import Call, ModelReply, Turn
+from teamgraph.state.values import Json, digest
 
-if TYPE_CHECKING:
-    from teamgraph.nodes.tracing import Tracer
-
-Work = Callable[[], Awaitable[Json]]
-_WEIGHT = {"queued": 0, "cancelled": 2}
+Output = TypeVar("Output", bound=StepOutput)
+_WEIGHTS = {"queued": 0, "cancelled": 2}
+"""A cancel outweighs any other reason to end a run, and any outweighs a worker's hand-over."""
 
 
 class Suspended(Exception):
     """This turn cannot go on for now: it waits for a person, or the run is ending."""
 
 
-class StepFailed(Exception):
-    """A hook, or another function of the user's, raised the error that is this one's cause."""
+class TurnError(Exception):
+    """The turn failed, for a reason other than its model's. A cause is the user's code's error."""
 
 
-class Audience(Protocol):
-    def listener(self, turn: Turn, key: str, started: Json) -> Listener:
+@dataclass(frozen=True, slots=True)
+class ModelTask:
+    """What one model step is to be asked, before its request is fitted to the model."""
+
+    turn: Turn
+    key: Key
+    model: Model
+    is_plan: bool
+    instructions: list[str] | None
+    """Today's, if a function writes some of them."""
+    writes_seen: int
+    facts: Key | None
+    plan: Key | None = None
+
+
+class Gates(Protocol):
+    """Says whether work may go on: the limits, the stop conditions, the rules and people.
+
+    A method raises `Suspended` where the answer is no, or not yet.
+    """
+
+    def admit_step(self, turn: Turn, started: StepStarted, *, is_retry: bool) -> None: ...
+
+    def admit_handoffs(self, team: Turn, keys: list[Key]) -> None:
+        """Let all of these turns start, or none."""
+
+    def parallel_place(self, turn: Turn) -> AbstractAsyncContextManager[None]:
+        """Hold one of the places that `Limits.parallel` allows, in each team that sets it."""
+
+    async def check_stops(self, turn: Turn) -> None: ...
+
+    def stop_reason(self, team: Turn) -> str | None:
+        """Why a nested team, whose members can do no more, was stopped."""
+
+    def stop_once(self, turn: Turn, reason: str) -> None:
+        """Stop the run at this turn, unless it was stopped here before and has gone on."""
+
+    def decision(self, turn: Turn, key: Key, asked: RequirementOpened) -> RequirementDecided:
+        """What a person decided. If nobody has been asked yet, ask."""
+
+    async def clear(self, turn: Turn, call: Call) -> ClearedCall | None:
+        """A call that may run, or `None` if it has been given its result without running."""
+
+    def objection(self, turn: Turn, reply: ModelReply) -> str | None:
+        """Why a reply's text cannot be the turn's result."""
+
+    def is_looping(self, turn: Turn) -> bool: ...
+
+    def end_turn(
+        self, turn: Turn, ended: TurnEnded, answers: Sequence[tuple[Call, CallAnswered]] = ()
+    ) -> None:
+        """Record a turn's outcome, after the answers to the calls that end it."""
+
+    def fail(self, turn: Turn, error: Exception) -> None: ...
+
+
+class Effects(Protocol):
+    """Makes steps. A run's really happen, and a replay's come from its recording."""
+
+    async def run(
+        self,
+        turn: Turn,
+        key: Key,
+        started: StepStarted,
+        work: Callable[[], Awaitable[Output]],
+        *,
+        sync: bool = False,
+    ) -> Output:
+        """Do something once, and record its start and its end."""
+
+    async def ask_model(self, task: ModelTask) -> TextFinished:
+        """Make a model step, with any summaries and hooks that its request needs."""
+
+    def state_for(self, turn: Turn, key: Key) -> Json:
+        """A copy of `state` as this step finds it."""
+
+    def version_for(self, key: Key) -> int:
+        """The place of this step's changes to `state` among all the run's."""
+
+
+class Listeners(Protocol):
+    def listener(self, turn: Turn, key: Key, started: ModelStarted) -> Listener:
         """Where the pieces of a model's reply go."""
 
 
 class Runtime:
-    """All that is live about a run. Everything else is in the journal, and is read from its fold.
-
-    A replay is the same graph over a subclass whose gates and effects read a recording.
-    """
+    """One run, from when a process takes it up until it pauses or ends there."""
 
     def __init__(
-        self, journal: Journal, root: BoundTeam, *, deps: Any, user_id: str | None
+        self,
+        journal: Journal,
+        root: BoundTeam,
+        *,
+        deps: Any,
+        user_id: str | None,
+        gates: Callable[[Runtime], Gates],
+        effects: Callable[[Runtime], Effects],
     ) -> None:
         self.journal = journal
         self.thread = journal.thread
@@ -60,51 +151,72 @@ class Runtime:
         self.root = root
         self.deps = deps
         self.user_id = user_id
-        self.audience: Audience | None = None
+        self.listeners: Listeners | None = None
+        self.message_stream: MessageStream | None = None
         self.tracer: Tracer | None = None
-        self.held: set[str] = set()
-        """Turns that can do no more until something changes."""
-        self.halt: Json | None = None
-        """How the run is to end, once the calls in flight have finished."""
+
+        self.suspended: set[Key] = set()
+        """Turns that can do no more until a person decides something."""
+        self.decisions_seen = len(self.thread.decided)
+        self.ending: RunEnded | None = None
+        """How the run is to end, once the calls in progress have finished."""
         self.cause: BaseException | None = None
-        self.flights: dict[str, Any] = {}
-        self.windows: dict[Model, int] = {}
+
+        self.guessed_windows: dict[Model, int] = {}
         """Context windows that had to be guessed from refusals."""
         self.summarising = asyncio.Lock()
-        self.cut_summaries: set[str] = set()
-        """Keys of the summaries that were given up."""
-        self._shared: SharedState | None = None
-        self._version = 0
-        self._began = time.monotonic()
-        self._places: dict[Path, asyncio.Semaphore | None] = {}
+        self.cut_summaries: set[Key] = set()
+        """Summaries that were given up, because the model cut them off."""
+        self._shared_state: SharedState | None = None
+        self.before_spending: Callable[[str], Awaitable[None]] | None = None
+        """Told the id of each approval, before the call that it covers begins."""
 
-    def seat(self, turn: Turn) -> BoundAgent:
-        seat = self.root.find(turn.path)
-        assert isinstance(seat, BoundAgent)
-        return seat.team.reviewer if turn.terms.get("review") else seat
+        self.gates = gates(self)
+        self.effects = effects(self)
 
-    def team_seat(self, team: Turn) -> BoundTeam:
-        seat = self.root.find(team.path)
-        assert isinstance(seat, BoundTeam)
-        return seat
+    def trace(self) -> None:
+        """Make OpenTelemetry spans, if the application has a provider."""
+        self.tracer = tracer_for(self.journal)
+
+    def agent(self, turn: Turn) -> BoundAgent:
+        agent = self.root.find_agent(turn.path)
+        assert agent
+        return agent.team.reviewer if turn.opened.review else agent
+
+    def team(self, turn: Turn) -> BoundTeam:
+        team = self.root.find_team(turn.path)
+        assert team
+        return team
 
     @property
     def scope(self) -> Hashable:
+        """Tells this thread from every other in the process."""
         return self.journal.store, self.thread.id
 
-    async def context(self, turn: Turn, key: str) -> RunContext:
+    @property
+    def has_new_decisions(self) -> bool:
+        return len(self.thread.decided) > self.decisions_seen
+
+    def end(self, ending: RunEnded, cause: BaseException | None = None) -> None:
+        """Let nothing more start. The first reason stands, unless a weightier one follows."""
+        weight = _WEIGHTS.get(ending.status, 1)
+        if self.ending is None or weight > _WEIGHTS.get(self.ending.status, 1):
+            self.ending, self.cause = ending, cause
+
+    async def context(self, turn: Turn, key: Key) -> RunContext:
         """For a function that only reads. Its `state` is a copy."""
         files = await attached_files(self.journal)
-        return self._context(turn, key, self.state_for(turn, key), files)
+        return self._context(turn, key, self.effects.state_for(turn, key), files)
 
-    async def writable_context(self, turn: Turn, key: str) -> tuple[RunContext, StateSession]:
-        """For a tool or a hook. End the session with `state_changes`, or abandon it."""
+    async def writable_context(self, turn: Turn, key: Key) -> tuple[RunContext, StateSession]:
+        """For a tool or a hook. Finish the session to record its changes, or abandon it."""
         files = await attached_files(self.journal)
-        if self._shared is None or not self._shared.is_in_use:
-            self._shared = SharedState(self.state_for(turn, key))
-        return self._context(turn, key, self._shared.live, files), StateSession(self._shared)
+        shared = self._shared_state
+        if shared is None or not shared.is_in_use:
+            shared = self._shared_state = SharedState(self.effects.state_for(turn, key))
+        return self._context(turn, key, shared.live, files), StateSession(shared)
 
-    def _context(self, turn: Turn, key: str, state: Json, files: tuple[File, ...]) -> RunContext:
+    def _context(self, turn: Turn, key: Key, state: Json, files: tuple[File, ...]) -> RunContext:
         identity = f"{self.thread.id} {self.run.id} {self.run.root.started_at} {key}"
         return RunContext(
             deps=self.deps,
@@ -118,210 +230,24 @@ class Runtime:
             scope=self.scope,
         )
 
-    def state_for(self, turn: Turn, key: str) -> Json:
-        """A copy of `state` as this step finds it."""
-        return self.run.state.current()
 
-    def state_changes(self, key: str, session: StateSession) -> tuple[Json, list[str]]:
-        """The part of a `finished` record that holds a step's changes, and why any was refused."""
-        changes, problems = session.finish()
-        if not changes:
-            return {}, problems
-        return {"changes": [*map(list, changes)], "version": self._version_of(key)}, problems
-
-    def _version_of(self, key: str) -> int:
-        self._version = max(self._version, self.run.state.version) + 1
-        return self._version
-
-    async def effect(
-        self, turn: Turn, key: str, started: Json, work: Work, *, sync: bool = False
-    ) -> Json:
-        """Do something once: pass the gates, commit its start, run it and record how it ended."""
-        known = self.thread.effects.get(key)
-        if known and known.output is not None:
-            return known.output
-        self.admit(turn, started, is_retry=known is not None)
-        journal = self.journal
-        member = "/".join(started.get("by", turn.path))  # for the SQL views
-        if self.run.state.writes:  # so that a replay can show the step the same `state`
-            started = {"writes_seen": len(self.run.state.writes)} | started
-        journal.add("started", key, started | {"member": member})
-        try:
-            await journal.commit(sync=sync)
-            if self.halt and self.halt["status"] == "cancelled":  # that commit brought the news
-                raise Suspended
-        except BaseException:
-            journal.add("finished", key, {"error": "It never began.", "unsent": True})
-            raise
-        try:
-            with self.tracer.inside(key) if self.tracer else contextlib.nullcontext():
-                output = await work()
-        except (ModelError, Blocked, StepFailed) as error:
-            journal.add("finished", key, _failure(error))
-            raise
-        journal.add("finished", key, output)
-        if started["kind"] != "model":  # a reply is committed together with what follows from it
-            await journal.commit()
-        return output
-
-    def admit(self, turn: Turn, started: Json, *, is_retry: bool) -> None:
-        if self.halt:
-            raise Suspended
-        if started["kind"] in MODEL_KINDS:
-            path = tuple(started.get("by", turn.path))
-            self._within_limits(path, {"steps": int(not is_retry), "tokens": 0, "cost": 0})
-
-    def admit_handoffs(self, team: Turn, keys: list[str]) -> None:
-        """Let all of these turns start, or none."""
-        self._within_limits((*team.path, ""), {"handoffs": len(keys)})
-
-    def _within_limits(self, path: Path, wanted: dict[str, int]) -> None:
-        if any(kind == "limit" for _, kind in self.run.asks):
-            raise Suspended  # one requirement covers the thread
-        if (over := overrun(self.thread, self.root, path, wanted)) is None:
-            return
-        if over.on_limit == "pause":
-            root = self.run.root
-            self.decision(
-                root, root.key, "limit", over.reason, path=over.path, arguments=over.figures
-            )
-        self.end("stopped", over.reason)
-        raise Suspended
-
-    @contextlib.asynccontextmanager
-    async def place(self, turn: Turn) -> AsyncIterator[None]:
-        """Hold one of the places that `Limits.parallel` allows, in each team that sets it."""
-        taken = []
-        try:
-            for depth in range(len(turn.path) - 1, 0, -1):
-                if places := self._places_of(turn.path[:depth]):
-                    if places.locked():
-                        await self.journal.commit()
-                    await places.acquire()
-                    taken.append(places)
-            yield
-        finally:
-            for places in taken:
-                places.release()
-
-    def _places_of(self, path: Path) -> asyncio.Semaphore | None:
-        if path not in self._places:
-            limits = limits_of(self.run, self.root, path)
-            self._places[path] = (
-                asyncio.Semaphore(limits.parallel) if limits and limits.parallel else None
-            )
-        return self._places[path]
-
-    def decision(self, turn: Turn, key: str, kind: Kind, message: str, **details: Any) -> Decision:
-        """What a person decided. If nobody has yet, ask once and hold the turn."""
-        if (ask := self.run.asks.get((key, kind))) is None:
-            asked = {
-                "id": uuid.uuid4().hex[:16],
-                "kind": kind,
-                "path": turn.path,
-                "message": message,
-            }
-            self.journal.add("requirement", key, asked | details)
-        elif ask.decision:
-            return ask.decision
-        raise Suspended
-
-    def end(
-        self, status: str, reason: str, cause: BaseException | None = None, **more: Any
-    ) -> None:
-        """Let nothing more start. The first reason stands, unless a weightier one follows."""
-        if self.halt is None or _WEIGHT.get(status, 1) > _WEIGHT.get(self.halt["status"], 1):
-            self.halt, self.cause = {"status": status, "reason": reason, **more}, cause
-
-    def stop_once(self, turn: Turn, reason: str) -> None:
-        """Stop the run at this turn, unless it was stopped here before and has been continued."""
-        if turn.key not in self.run.stopped_at:
-            if self.halt is None:
-                self.journal.add("stop", turn.key, {"reason": reason})
-                self.end("stopped", reason, content=turn.outcome and turn.outcome.content)
-            raise Suspended
-
-    async def check_stops(self, turn: Turn) -> None:
-        """Hold a turn if the run is ending, or a stop condition of a team around it is met."""
-        for team in turn.upward():
-            if self.halt or team.stop_reason:
-                raise Suspended
-            if team.progress and (stop := self.team_seat(team).spec.stop):
-                await self.journal.commit()
-                progress = team.progress
-                since_start = self.journal.now() - (team.started_at or self.journal.now())
-                progress.seconds = min(time.monotonic() - self._began, since_start)
-                progress.usage, progress.state = team.usage, self.run.state.current()
-                reason = await users_code("A stop condition", stop.reason(progress))
-                if reason and progress is team.progress and not (self.halt or team.stop_reason):
-                    self.journal.add("stop", team.key, {"reason": reason})
-                    if team.team is None:
-                        self.end("stopped", reason)
-                if reason:
-                    raise Suspended
-
-    def recorded_frame(self, turn: Turn, key: str) -> Frame | None:
-        """How a step's history was cut to fit, if that is already settled."""
-        return None
-
-    def recorded_screening(self, turn: Turn) -> list[RecordedStep] | None:
-        """The steps in which pre-hooks passed a turn's context, if they are already settled."""
-        return None
-
-    def recorded_reply(self, key: str) -> ModelReply | None:
-        """A reply as it was judged before, if that is already settled."""
-        return None
-
-    async def settle_from_record(self, turn: Turn, call: Call) -> bool:
-        """Give a call the result that it is known to have, if any."""
-        return False
-
-    def admit_ending(self, turn: Turn) -> None:
-        """Let a turn end."""
-
-    def comes_to_rest(self, team: Turn) -> None:
-        """Hear that a nested team has done all that it can for now."""
-
-    def goes_past_failure(self, turn: Turn) -> bool:
-        return False
-
-
-async def users_code(what: str, work: Awaitable[Any]) -> Any:
-    """Await a function of the user's, whose error fails the step and not the whole process."""
+async def run_user_code(what: str, work: Awaitable[Any]) -> Any:
+    """Await a function of the user's, whose error fails the turn and not the whole process."""
     try:
         return await work
     except Blocked:
         raise
     except Exception as error:
-        raise StepFailed(f"{what} raised {type(error).__name__}: {error}") from error
+        raise TurnError(f"{what} raised {type(error).__name__}: {error}") from error
 
 
 async def attached_files(journal: Journal) -> tuple[File, ...]:
-    thread = journal.thread  # what a pre-hook did not pass stays with its own run
-    passed = [run for run in thread.runs_with_files if run is thread.run or is_remembered(run.root)]
-    references = [file for run in passed for file in run.root.files]
-    await journal.load(file["hash"] for file in references if "hash" in file)
+    """The thread's files. Those of a task that a pre-hook did not pass stay with their own run."""
+    thread = journal.thread
+    runs = [run for run in thread.runs_with_files if run is thread.run or is_remembered(run.root)]
+    refs = [ref for run in runs for ref in run.files_as_of(thread.edits)]
+    await journal.load(ref["hash"] for ref in refs if "hash" in ref)
     return tuple(
-        File(journal.blobs.get(f.get("hash", "")), f["name"], f["media_type"], f.get("url"))
-        for f in references
+        File(journal.blobs.get(ref.get("hash", "")), ref["name"], ref["media_type"], ref.get("url"))
+        for ref in refs
     )
-
-
-def _failure(error: Exception) -> Json:
-    failure: Json = {"error": str(error)}
-    if isinstance(error, Blocked):
-        failure["blocked"] = True
-    elif isinstance(error, ModelError) and error.usage:
-        failure["usage"] = usage_record(error.usage, local=error.local)
-    return failure
-
-
-def usage_record(usage: Usage, *, local: bool) -> Json:
-    figures = {
-        "requests": usage.requests,
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-    }
-    extra = {"cached_tokens": usage.cached_tokens, "estimated": usage.estimated, "local": local}
-    priced = {} if usage.cost is None else {"cost": usage.cost}
-    return figures | priced | {name: value for name, value in extra.items() if value}

@@ -8,7 +8,7 @@ from typing import Any
 
 from teamgraph.background import in_thread, is_async
 from teamgraph.errors import TeamGraphError
-from teamgraph.nodes.clearance import Cleared
+from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.late_calls import LateCall, forget
 from teamgraph.nodes.shared_state import StaleState
 from teamgraph.prompts import templates
@@ -22,8 +22,8 @@ class TimedOut(TimeoutError):
     pass
 
 
-class Invocation:
-    def __init__(self, cleared: Cleared, ctx: RunContext | None) -> None:
+class FunctionCall:
+    def __init__(self, cleared: ClearedCall, ctx: RunContext | None) -> None:
         self._cleared = cleared
         self._keywords = cleared.keywords | dict.fromkeys(cleared.tool.signature.context, ctx)
         self._has_run = False

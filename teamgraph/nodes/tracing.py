@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts.inputs import input_of
+from teamgraph.state import records
 from teamgraph.state.records import Record
-from teamgraph.state.reducer import MODEL_KINDS
+from teamgraph.state.step_reducer import MODEL_KINDS
 from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Json, to_json
-
-if TYPE_CHECKING:
-    from teamgraph.nodes.runtime import Runtime
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # The conventions' name for each provider that we, or LangChain's objects, call something else.
@@ -41,20 +41,23 @@ PROVIDER_NAMES = {
 }
 
 
-def trace(attempt: Runtime) -> None:
-    """Trace an attempt. An application that has not imported OpenTelemetry pays nothing."""
+def tracer_for(journal: Journal) -> Tracer | None:
+    """Trace the journal's run. An application that has not imported OpenTelemetry pays nothing."""
     api: Any = sys.modules.get("opentelemetry.trace")
-    unset = api and (api.ProxyTracerProvider, api.NoOpTracerProvider)
-    if api and not isinstance(api.get_tracer_provider(), unset):
-        attempt.tracer = Tracer(attempt, api)
-        attempt.journal.observers.append(attempt.tracer)
+    if api is None:
+        return None
+    if isinstance(api.get_tracer_provider(), (api.ProxyTracerProvider, api.NoOpTracerProvider)):
+        return None
+    tracer = Tracer(journal, api)
+    journal.observers.append(tracer)
+    return tracer
 
 
 class Tracer:
     """Opens and closes spans as the journal's records say."""
 
-    def __init__(self, attempt: Runtime, api: Any) -> None:
-        self._attempt, self._api = attempt, api
+    def __init__(self, journal: Journal, api: Any) -> None:
+        self._journal, self._thread, self._api = journal, journal.thread, api
         self._tracer = api.get_tracer("teamgraph")
         self._spans: dict[str, Any] = {}
         self._with_text = os.environ.get(CAPTURE_TEXT, "").lower() in (
@@ -62,7 +65,7 @@ class Tracer:
             "span_only",
             "span_and_event",
         )
-        self._turn_span(attempt.run.root)
+        self._turn_span(journal.thread.run.root)
 
     def inside(self, key: str) -> contextlib.AbstractContextManager[Any]:
         """Make a step's span current, so that the spans of a tool or an SDK nest under it."""
@@ -71,22 +74,18 @@ class Tracer:
         )
         return current
 
-    def folded(self, record: Record) -> None:
-        effects, body = self._attempt.thread.effects, record.body
-        if record.kind == "started":
-            self._start_step(effects[record.key])
-        elif record.kind == "finished" and (span := self._spans.get(record.key)):
-            span.set_attributes(self._results(effects[record.key], body))
-            if body.get("model"):  # the one of a fallback list that answered
-                answered = _model_attributes(body["model"])
-                span.set_attributes(answered)
-                span.update_name(f"chat {answered['gen_ai.request.model']}")
-            self._end(record.key, failed="error" in body or body.get("failed", False))
-        elif record.kind == "outcome" and record.key != self._attempt.run.key:
-            self._end(record.key, failed=body["status"] == "failed")
-        elif record.kind == "ended" and (span := self._spans.get(record.key)):
-            span.set_attribute("teamgraph.status", body["status"])
-            self.close(failed=body["status"] == "failed")
+    def added(self, record: Record) -> None:
+        key, span = record.key, self._spans.get(record.key)
+        match body := record.body:
+            case records.TextFinished() | records.ToolFinished() | records.StepFailed() if span:
+                self._end_step(self._thread.steps[key], body)
+            case records.TurnEnded() if key != self._thread.run.key:
+                self._end(key, failed=body.status == "failed")
+            case records.RunEnded() if span:
+                span.set_attribute("teamgraph.status", body.status)
+                self.close(failed=body.status == "failed")
+            case _ if body.kind == "started":
+                self._start_step(self._thread.steps[key])
 
     def committed(self) -> None:
         pass
@@ -113,7 +112,7 @@ class Tracer:
             attributes=attributes
             | {
                 "gen_ai.operation.name": operation,
-                "gen_ai.conversation.id": self._attempt.thread.id,
+                "gen_ai.conversation.id": self._thread.id,
             },
         )
         return self._spans[key]
@@ -125,40 +124,57 @@ class Tracer:
         attributes = {f"gen_ai.{kind}.name": turn.member, "teamgraph.run_id": turn.run.id}
         return self._start(turn.key, f"invoke_{kind}", turn.member, turn.team, attributes)
 
-    def _start_step(self, effect: RecordedStep) -> None:
-        name, operation = effect.input["name"], effect.kind
+    def _start_step(self, step: RecordedStep) -> None:
+        name, operation = step.name, step.kind
         attributes: Json = {}
-        if effect.kind in MODEL_KINDS:
+        if step.kind in MODEL_KINDS:
             first_choice = name.partition(" or ")[0]
             attributes = _model_attributes(first_choice)
             operation, name = "chat", attributes["gen_ai.request.model"]
-        elif effect.kind == "tool":
-            operation, call = "execute_tool", self._attempt.thread.calls[effect.key]
+        elif isinstance(step.started, records.ToolStarted):
+            operation, call = "execute_tool", self._thread.calls[step.key]
             attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}
             if self._with_text:
-                attributes["gen_ai.tool.call.arguments"] = to_json(effect.input["arguments"])
-        self._start(effect.key, operation, name, effect.turn, attributes)
+                attributes["gen_ai.tool.call.arguments"] = to_json(step.started.arguments)
+        self._start(step.key, operation, name, step.turn, attributes)
 
-    def _results(self, effect: RecordedStep, body: Json) -> Json:
-        usage = body.get("usage", {})
-        names = {"input_tokens": "input_tokens", "output_tokens": "output_tokens"}
-        names["cached_tokens"] = "cache_read.input_tokens"
-        results = {
-            f"gen_ai.usage.{name}": usage[ours] for ours, name in names.items() if ours in usage
-        }
-        if self._with_text and effect.kind == "tool" and "result" in body:
-            results["gen_ai.tool.call.result"] = body["result"]
-        elif self._with_text and effect.kind in MODEL_KINDS:
-            sent = input_of(self._attempt.journal, effect.turn, effect.key, effect.input)[
-                "messages"
-            ]
-            results["gen_ai.input.messages"] = to_json([_as_parts(message) for message in sent])
-            parts = [{"type": "text", "content": body["text"]}] if "text" in body else []
-            parts += ({"type": "tool_call", **call} for call in body.get("calls", ()))
-            reason = "tool_call" if "calls" in body else "error" if "error" in body else "stop"
-            reply = {"role": "assistant", "parts": parts, "finish_reason": reason}
-            results["gen_ai.output.messages"] = to_json([reply])
-        return results
+    def _end_step(self, step: RecordedStep, ended: records.StepOutput | records.StepFailed) -> None:
+        span = self._spans[step.key]
+        if isinstance(ended, records.ToolFinished):
+            if self._with_text:
+                span.set_attribute("gen_ai.tool.call.result", ended.result)
+            self._end(step.key, failed=ended.failed)
+            return
+        if ended.usage:
+            span.set_attributes(_usage_attributes(ended.usage))
+        if self._with_text and step.kind in MODEL_KINDS:
+            sent = input_of(self._journal, step.turn, step.key, step.started)["messages"]
+            span.set_attribute("gen_ai.input.messages", to_json([*map(_as_parts, sent)]))
+            span.set_attribute("gen_ai.output.messages", to_json([_as_reply(ended)]))
+        if isinstance(ended, records.TextFinished) and ended.model:  # one of a fallback list
+            answered = _model_attributes(ended.model)
+            span.set_attributes(answered)
+            span.update_name(f"chat {answered['gen_ai.request.model']}")
+        self._end(step.key, failed=isinstance(ended, records.StepFailed))
+
+
+def _usage_attributes(usage: records.StepUsage) -> Json:
+    attributes = {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+    }
+    if usage.cached_tokens:
+        attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cached_tokens
+    return attributes
+
+
+def _as_reply(ended: records.TextFinished | records.StepFailed) -> Json:
+    if isinstance(ended, records.StepFailed):
+        return {"role": "assistant", "parts": [], "finish_reason": "error"}
+    parts: list[Json] = [{"type": "text", "content": ended.text}] if ended.text else []
+    parts += ({"type": "tool_call", **dataclasses.asdict(call)} for call in ended.calls)
+    reason = "tool_call" if ended.calls else "stop"
+    return {"role": "assistant", "parts": parts, "finish_reason": reason}
 
 
 def _model_attributes(name: str) -> Json:

@@ -1,151 +1,96 @@
-"""How turns begin and end. An assignment goes in and an outcome comes out, for agent or team."""
+"""How turns begin and end, for an agent and a team alike."""
 
-import logging
-from typing import Any, Unpack
-
-from teamgraph.errors import InvalidInput, RateLimited
-from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.errors import InvalidInput
 from teamgraph.nodes.hooks import through_hooks
-from teamgraph.nodes.runtime import Runtime, StepFailed, Suspended
+from teamgraph.nodes.runtime import Runtime, TurnError
+from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.output import OutputSchema
-from teamgraph.state.records import Terms
-from teamgraph.state.tree import Turn
-from teamgraph.state.values import USER, Json
-
-_log = logging.getLogger("teamgraph")
-
-
-def open_turn(
-    attempt: Runtime, team: Turn, key: str, member: str, /, **given: Unpack[Terms]
-) -> None:
-    """Record an assignment. The map is checked here, whoever asks, so no mode can leave it."""
-    seat = attempt.team_seat(team)
-    sender = given.get("sender")
-    if member not in seat.parts:
-        raise StepFailed(f"The mode assigned work to {member!r}, who is not in {team.member!r}.")
-    may_go = sender in (None, "", USER, member) or member in seat.spec.handoffs.get(str(sender), ())
-    if not may_go:
-        raise StepFailed(f"The handoff map has no edge from {sender!r} to {member!r}.")
-    terms = given | {
-        "lead": member == seat.lead,
-        "is_team": isinstance(seat.parts[member], BoundTeam),
-    }
-    attempt.journal.add("turn", key, {"member": member} | {k: v for k, v in terms.items() if v})
+from teamgraph.state.keys import Key
+from teamgraph.state.records import SchemaRef, TurnEnded, TurnOpened
+from teamgraph.state.tree import Run, Turn
+from teamgraph.state.values import USER
 
 
-def next_hop(turn: Turn) -> str:
-    assert turn.slot
-    return f"{turn.slot.key}/{len(turn.slot.turns)}"
+def open_turn(runtime: Runtime, team: Turn, key: Key, opened: TurnOpened) -> None:
+    """Record who is given what. A move that the map lacks is refused before it is recorded."""
+    bound, member, sender = runtime.team(team), opened.member, opened.sender
+    if member not in bound.parts:
+        raise TurnError(f"The mode assigned work to {member!r}, who is not in {team.member!r}.")
+    is_handoff = sender is not None and sender not in (USER, member)
+    if is_handoff and member not in bound.spec.handoffs.get(sender or "", ()):
+        raise TurnError(f"The handoff map has no edge from {sender!r} to {member!r}.")
+    opened.lead = member == bound.lead
+    opened.is_team = bound.parts[member].as_team is not None
+    runtime.journal.add(key, opened)
 
 
-def next_reply_key(turn: Turn) -> str:
-    return f"{turn.key}/{len(turn.replies) + 1}"
+def hooks_of(runtime: Runtime, turn: Turn) -> Hooks:
+    member = runtime.root.find(turn.path)
+    assert member
+    return member.spec.hooks
 
 
-async def begin(attempt: Runtime, turn: Turn, seat: BoundAgent | BoundTeam) -> None:
-    if seat.spec.hooks.pre and not (turn.replies or turn.slots or turn.terms.get("review")):
-        hooks = seat.spec.hooks.pre
-        before = () if turn.team else turn.run.terms.get("before", ())
-        for message, text in enumerate(text for exchange in before for text in exchange):
-            await through_hooks(attempt, turn, "earlier", hooks, text, message=message)
-        await through_hooks(attempt, turn, "pre", hooks, turn.task)
+async def run_pre_hooks(runtime: Runtime, turn: Turn) -> None:
+    """Pass a new turn's task, and any earlier messages that came with it, through its hooks."""
+    hooks = hooks_of(runtime, turn).pre
+    if not hooks or turn.replies or turn.delegations or turn.opened.review:
+        return
+    before = [] if turn.team else turn.run.opened.before
+    messages = [text for exchange in before for text in exchange]
+    for number, text in enumerate(messages):
+        await through_hooks(runtime, turn, "earlier", hooks, text, message=number)
+    await through_hooks(runtime, turn, "pre", hooks, turn.task)
 
 
-async def finish(
-    attempt: Runtime,
-    turn: Turn,
-    content: str,
-    *,
-    status: str = "finished",
-    to: str | None = None,
-    schema: Json | None = None,
-    **more: Any,
-) -> Json:
-    """Pass a result through its post-hooks, and return the `outcome` record for it."""
-    seat = attempt.team_seat(turn) if turn.is_team else attempt.seat(turn)
-    teams = attempt.team_seat(turn.team).chain if turn.team else ()
-    outcome = {"status": status, "to": to, "schema": schema, **more}
-    if to:
-        outcome["then"] = USER if to == USER else "handoff"
-    elif status != "finished" and not turn.is_read:
-        outcome["then"] = USER if status == "needs_user" else "stop"
+async def outcome_of(runtime: Runtime, turn: Turn, content: str, ended: TurnEnded) -> TurnEnded:
+    """Pass a result through its post-hooks, and complete the record of the turn's end."""
+    teams = runtime.team(turn.team).chain if turn.team else ()
+    if ended.to:
+        ended.then = "user" if ended.to == USER else "handoff"
+    elif ended.status != "finished" and not turn.is_read:
+        ended.then = "user" if ended.status == "needs_user" else "stop"
     elif turn.may_answer:
-        outcome["hidden"] = any(team.hooks.post for team in teams)
-    hooks = [*seat.spec.hooks.post]
-    if outcome.get("then") in (USER, "stop"):  # these words go straight to the user
+        ended.hidden = any(team.hooks.post for team in teams)
+    hooks = list(hooks_of(runtime, turn).post)
+    if ended.then in ("user", "stop"):  # these words go straight to the user
         hooks += (hook for team in reversed(teams) for hook in team.hooks.post)
-    if hooks and status != "failed" and not turn.terms.get("review"):
-        outcome["hooked"] = bool(to)  # so what it said beside its handoff is not passed on
-        passed = await through_hooks(attempt, turn, "post", hooks, content)
-        if schema and passed != content:
-            try:
-                OutputSchema.recall(schema).parse(passed)
-            except InvalidInput as error:
-                raise StepFailed(f"A post-hook broke the output schema: {error}") from error
+    if hooks and ended.status != "failed" and not turn.opened.review:
+        ended.hooked = ended.to is not None
+        passed = await through_hooks(runtime, turn, "post", hooks, content)
+        if ended.schema and passed != content:
+            _check_still_fits(ended.schema, passed)
         content = passed
-    attempt.admit_ending(turn)
-    outcome = {name: value for name, value in outcome.items() if value}
-    return (
-        outcome if content == _stored_text(attempt, turn, more) else outcome | {"content": content}
-    )
+    if content != _stored_text(runtime, turn, ended):
+        ended.content = content
+    return ended
 
 
-def _stored_text(attempt: Runtime, turn: Turn, more: Json) -> str | None:
+def _check_still_fits(schema: SchemaRef, text: str) -> None:
+    try:
+        OutputSchema.recall(schema).parse(text)
+    except InvalidInput as error:
+        raise TurnError(f"A post-hook broke the output schema: {error}") from error
+
+
+def _stored_text(runtime: Runtime, turn: Turn, ended: TurnEnded) -> str | None:
     """The text that the journal already holds for this turn, and need not hold twice."""
-    if source := more.get("of"):
-        outcome = attempt.thread.turns[source].outcome
+    if ended.of:
+        outcome = runtime.thread.turns[ended.of].outcome
         return outcome.content if outcome else None
     return turn.replies[-1].text if turn.replies else None
 
 
-def fail(attempt: Runtime, turn: Turn, error: Exception) -> None:
-    """A failure is an outcome if a lead will read it. Otherwise the run fails, to be retried."""
-    if attempt.goes_past_failure(turn):
-        return
-    can_be_put_back = isinstance(error, RateLimited) and attempt.journal.row.tries is not None
-    if can_be_put_back or not turn.is_read:
-        cause = error.__cause__ if isinstance(error, StepFailed) else error
-        attempt.end("failed", f"{'/'.join(turn.path)} failed: {error}", cause)
-        raise Suspended
-    _log.warning("%s failed, and its lead is told: %r", "/".join(turn.path), str(error))
-    abandon(attempt, turn, "its team failed")
-    attempt.journal.add(
-        "outcome", turn.key, {"status": "failed", "content": "", "error": str(error)}
-    )
+def skip(runtime: Runtime, turn: Turn, reason: str) -> None:
+    runtime.journal.add(turn.key, TurnEnded(status="skipped", content="", error=reason))
 
 
-def skip(attempt: Runtime, turn: Turn, reason: str) -> None:
-    attempt.journal.add("outcome", turn.key, {"status": "skipped", "content": "", "error": reason})
-
-
-def abandon(attempt: Runtime, team: Turn, reason: str) -> None:
+def abandon(runtime: Runtime, team: Turn, reason: str) -> None:
     """End all that is still open inside a team's turn."""
-    for slot in list(team.open.values()):
-        abandon(attempt, slot.turns[-1], reason)
-        skip(attempt, slot.turns[-1], reason)
+    for delegation in list(team.open.values()):
+        abandon(runtime, delegation.turns[-1], reason)
+        skip(runtime, delegation.turns[-1], reason)
 
 
-def run_schema(turn: Turn) -> OutputSchema | None:
-    definition = turn.run.terms.get("schema")
-    return OutputSchema.recall(definition) if definition else None
-
-
-def schema_for(turn: Turn, seat: BoundAgent) -> OutputSchema | None:
-    """The schema that an agent is told of: the run's, if it may give the answer, or its own."""
-    if seat.reviewing:
-        return None
-    mending = turn.replies and turn.replies[-1].objection and not seat.spec.output
-    if "schema" in turn.run.terms and (turn.may_answer or mending):
-        return run_schema(turn)
-    return seat.spec.output
-
-
-def audience_of(turn: Turn, seat: BoundAgent) -> str | None:
-    """`user` if the agent's text is streamed as the answer; `nobody` if hooks must see it first."""
-    if seat.spec.hooks.post:
-        return "nobody"
-    if seat.reviewing or not turn.may_answer:
-        return None
-    if any(team.hooks.post for team in seat.team.chain):
-        return "nobody"
-    return None if any(team.mode.review for team in seat.team.chain) else "user"
+def run_schema(run: Run) -> OutputSchema | None:
+    schema = run.opened.schema
+    return OutputSchema.recall(schema) if schema else None

@@ -12,7 +12,7 @@ from teamgraph.spec.json_schemas import standing_alone
 from teamgraph.spec.signatures import Signature
 from teamgraph.spec.tool import Tool
 from teamgraph.state.secrets import MASK, is_secret_field, masked
-from teamgraph.state.tree import Ask
+from teamgraph.state.tree import RecordedRequirement
 from teamgraph.state.values import Json
 from teamgraph.tools.resources import Resource
 
@@ -57,7 +57,7 @@ def held_secrets(journal: Journal, key: str, names: Sequence[str]) -> Secrets | 
     for ask in _decided(journal, key):
         assert ask.decision
         given = holder.get(ask.decision.id, {})
-        latest |= {name: given.get(name) for name in ask.decision.get("withheld", ())}
+        latest |= {name: given.get(name) for name in ask.decision.withheld}
     found = {name: secret for name, secret in latest.items() if secret and name in names}
     return found if len(found) == len(names) else None
 
@@ -68,7 +68,7 @@ def forget_secrets(journal: Journal, key: str) -> None:
         holder.pop(ask.requirement.id, None)
 
 
-def _decided(journal: Journal, key: str) -> list[Ask]:
+def _decided(journal: Journal, key: str) -> list[RecordedRequirement]:
     return [ask for ask in journal.thread.decided.values() if ask.key == key]
 
 

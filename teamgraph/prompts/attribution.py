@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from teamgraph.state.order import came_before
+from teamgraph.state.order import comes_after
+from teamgraph.state.records import MessagesEdited
 from teamgraph.state.tree import Call, Delegation, Outcome, Run, Turn
 from teamgraph.state.values import USER, clip, to_json
 
@@ -20,17 +21,17 @@ _ARGUMENT_BYTES = 500
 
 def result_of_call(call: Call) -> str:
     """What a call gives back: its own result, and the outcomes of the work that it passed on."""
-    if not call.slots:
+    if not call.delegations:
         return call.result or ""
-    return "\n\n".join(filter(None, [*map(_report, call.slots), call.result]))
+    return "\n\n".join(filter(None, [*map(_report, call.delegations), call.result]))
 
 
-def _report(slot: Delegation) -> str:
-    outcome = slot.outcome
+def _report(delegation: Delegation) -> str:
+    outcome = delegation.outcome
     assert outcome
-    if label := slot.terms.get("label"):
+    if label := delegation.opened.label:
         return f"[{label}, {outcome.member}, {outcome.status}] {_text(outcome)}"
-    if outcome.status == "finished" and len(slot.turns) == 1:
+    if outcome.status == "finished" and len(delegation.turns) == 1:
         return outcome.content
     return f"{_label(outcome)} {_text(outcome)}"
 
@@ -47,28 +48,28 @@ def _label(outcome: Outcome) -> str:
 
 def _calls_made(turn: Turn) -> Iterator[Call]:
     for reply in turn.replies:
-        yield from (call for call in reply.calls if call.slots or not call.is_control)
+        yield from (call for call in reply.calls if call.delegations or not call.is_control)
 
 
 def is_remembered(team: Turn) -> bool:
     """A task that a pre-hook did not pass must not reach a model by way of the history."""
     root = team.run.root
-    if not (root.slots or root.outcome):
+    if not (root.delegations or root.outcome):
         return False
-    was_blocked = (team.run.ending or {}).get("blocked") == "pre"
-    return team.outcome is not None or (bool(team.slots) and not was_blocked)
+    was_blocked = team.run.ended is not None and team.run.ended.blocked == "pre"
+    return team.outcome is not None or (bool(team.delegations) and not was_blocked)
 
 
 def faces_user(turn: Turn) -> bool:
     """Whether the user, or the team's own mode, gave the agent this turn, and not another agent."""
-    return turn.terms.get("sender", USER) == USER or bool(turn.terms.get("lead"))
+    return turn.sender == USER or turn.opened.lead
 
 
 def _asker(team: Turn) -> str:
     """Whose words a team's task is. With no task of its own, it was passed its outer team's."""
     if team.team and team.task == team.team.task:
         return _asker(team.team)
-    return str(team.terms.get("sender", USER))
+    return team.sender
 
 
 def newest_within(texts: Sequence[str], size: int) -> list[str]:
@@ -89,12 +90,40 @@ def _unscreened(text: str, source: Turn) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Reteller:
+class Attributor:
     """Tells one reader what others did."""
 
-    screen: Screen = _unscreened
+    hooks: Screen = _unscreened
+    """What the reader's pre-hooks made of a text."""
     omit: Collection[str] = ()
     """Keys of the runs whose words are left out."""
+    edits: int = 0
+    """How many of the edits to the thread's messages apply."""
+
+    def screen(self, text: str, source: Turn) -> str:
+        """A text as the reader gets it: edited if it is a run's task, and passed by hooks."""
+        edit = self.edit_of(source)
+        if edit and edit.task is not None and text == source.run.root.task:
+            text = edit.task
+        return self.hooks(text, source)
+
+    def edit_of(self, turn: Turn) -> MessagesEdited | None:
+        return turn.run.edit_as_of(self.edits) if self.edits else None
+
+    def replacement_of(self, team: Turn) -> MessagesEdited | None:
+        """The edit that stands for an earlier turn. That of an unfinished run only changes its task."""
+        edit = self.edit_of(team)
+        return edit if edit and edit.whole else None
+
+    def edited_messages(self, team: Turn, edit: MessagesEdited) -> Iterator[tuple[bool, str]]:
+        """Whether each is the user's, and its text. They stand for all that their run did."""
+        if team is not team.run.root:
+            return
+        for question, answer in (*edit.before, (edit.task, edit.answer)):
+            if question is not None:
+                yield True, self.hooks(question, team)
+            if answer is not None:
+                yield False, self.hooks(answer, team)
 
     def result(self, turn: Turn) -> str:
         assert turn.outcome
@@ -110,20 +139,20 @@ class Reteller:
 
     def user_reply(self, turn: Turn) -> list[str]:
         """What the user said to set a waiting assignment going again, if that opened this turn."""
-        assert turn.slot and turn.team
-        if turn is turn.slot.turns[0] or "task" not in turn.terms:
+        assert turn.delegation and turn.team
+        if turn is turn.delegation.turns[0] or not turn.opened.task:
             return []
-        return [f"[{USER}] {self.screen(turn.terms['task'], turn.run.root)}"]
+        return [f"[{USER}] {self.screen(turn.opened.task, turn.run.root)}"]
 
     def ended_turn(self, turn: Turn) -> Iterator[str]:
         """For whoever comes next. A turn that passed its work on shows its working."""
         assert turn.outcome
-        if "then" in turn.ending:
+        if turn.ending.then is not None:
             yield from (self._used(turn, call) for call in _calls_made(turn))
             aside = turn.replies[-1].text if turn.replies and turn.replies[-1].calls else ""
-            if aside and aside != turn.outcome.content and not turn.ending.get("hooked"):
+            if aside and aside != turn.outcome.content and not turn.ending.hooked:
                 yield f"[{turn.member}] {self.screen(aside, turn)}"
-        if to := turn.ending.get("to"):
+        if to := turn.ending.to:
             yield f"[{turn.member} to {to}] {self.screen(turn.outcome.content, turn)}"
         else:
             yield self.result(turn)
@@ -133,48 +162,56 @@ class Reteller:
         lines = ["[This was cut off before it was answered.]"]
         for turn in team.downward():
             for call in _calls_made(turn):
-                if not (call.slots or call in known):  # work that was passed on has its own turn
+                if not (
+                    call.delegations or call in known
+                ):  # work that was passed on has its own turn
                     lines.append(self._unfinished(turn, call))
-            if turn.outcome and not turn.ending.get("hidden"):
+            if turn.outcome and not turn.ending.hidden:
                 lines.append(self.result(turn))
         return "\n".join(lines)
 
     def _unfinished(self, turn: Turn, call: Call) -> str:
         if call.result is not None:
             return self._used(turn, call)
-        if call.effect and call.effect.is_open:
+        if call.step and call.step.is_open:
             return f"[{turn.member} began {self._call(turn, call)}] Cut off: its effect is unknown."
         return f"[{turn.member} asked for {self._call(turn, call)}] Not run."
 
     def omitted(self, team: Turn) -> str:
-        calls = (call for turn in team.downward() for call in _calls_made(turn) if call.effect)
+        calls = (call for turn in team.downward() for call in _calls_made(turn) if call.step)
         tools = ", ".join(dict.fromkeys(call.name for call in calls))
         ran = f" These tools had already run for it: {tools}." if tools else ""
         return f"[A message failed here, and is left out because the model refuses it.{ran}]"
 
     def task_as_given(self, team: Turn, reader: str) -> str:
         """A team's task, or what this member's own pre-hooks made of it."""
-        for turn in (slot.turns[0] for slot in team.slots if "task" not in slot.terms):
+        for turn in (
+            delegation.turns[0] for delegation in team.delegations if not delegation.opened.task
+        ):
             if turn.member == reader and (turn.rewritten or turn.unvetted):
                 return "[Withheld.]" if turn.unvetted else turn.task
         return self.screen(team.task, team)
 
     def _exchange_lines(self, team: Turn) -> dict[str, str]:
         """One earlier turn of a team, in short: each thing that was said, and its line."""
+        if edit := self.replacement_of(team):
+            speakers = {True: USER, False: team.member}
+            messages = enumerate(self.edited_messages(team, edit))
+            return {f"edited {n}": f"[{speakers[users]}] {text}" for n, (users, text) in messages}
         if not is_remembered(team):
             return {}
         if team.run.key in self.omit:
             return {"omitted": self.omitted(team)}
         files = "".join(f" (attached: {file['name']})" for file in team.files)
         lines = {f"asked {team.task}": f"[{_asker(team)}] {self.screen(team.task, team)}{files}"}
-        for slot in team.slots:
-            for question, answer in itertools.pairwise(slot.turns):
-                if question.outcome and answer.terms.get("sender") == USER:
+        for delegation in team.delegations:
+            for question, answer in itertools.pairwise(delegation.turns):
+                if question.outcome and answer.opened.sender == USER:
                     answered = self.screen(answer.task, team.run.root)
                     lines[answer.key] = f"{self.result(question)}\n[{USER}] {answered}"
         if team.outcome is None:
             return lines | {"cut off": self.cut_off(team)}
-        said, speaker = _text(team.outcome), team.ending.get("speaker", team.member)
+        said, speaker = _text(team.outcome), team.ending.speaker or team.member
         return lines | {f"said {said}": f"[{speaker}] {self.screen(said, team)}"}
 
     def exchange(self, team: Turn) -> str:
@@ -210,7 +247,7 @@ class Reteller:
             by_run.append((team.run, lines))
         if not inner_known:
             by_run += inside.items()
-        by_run.sort(key=lambda pair: int(pair[0].key))
+        by_run.sort(key=lambda pair: pair[0].number)
         return ["\n".join(lines.values()) for _, lines in by_run if lines]
 
     def assignment(self, turn: Turn, *, with_request: bool, size: int) -> str:
@@ -218,15 +255,15 @@ class Reteller:
 
         What was said is kept within `size` bytes.
         """
-        team, slot = turn.team, turn.slot
-        if team is None or slot is None:
+        team, delegation = turn.team, turn.delegation
+        if team is None or delegation is None:
             return self.screen(turn.task, turn)
-        is_first = turn is slot.turns[0]
+        is_first = turn is delegation.turns[0]
         results, said, last = self._context(turn, size)
-        if turn.rewritten and self.screen is _unscreened:  # the request has passed no hook
+        if turn.rewritten and self.hooks is _unscreened:  # the request has passed no hook
             return "\n\n".join([*results, *said, *(last if is_first else []), turn.task])
         request = self.assignment(team, with_request=with_request, size=size)
-        task = "" if slot.terms.get("review") and not is_first else self._slot_task(turn)
+        task = "" if delegation.opened.review and not is_first else self._delegated_task(turn)
         if task and (task == request or not with_request):
             request, task = task, ""
         if not (results or said or task or last):
@@ -237,10 +274,10 @@ class Reteller:
 
     def news(self, turn: Turn, since: Turn, *, size: int) -> str:
         """A turn's assignment, without what its agent already knew in its turn `since`."""
-        assert turn.slot
-        is_first = turn is turn.slot.turns[0]
+        assert turn.delegation
+        is_first = turn is turn.delegation.turns[0]
         results, said, last = self._context(turn, size, since)
-        task = self._slot_task(turn) if is_first else ""
+        task = self._delegated_task(turn) if is_first else ""
         parts = [
             *self._question(since),
             *results,
@@ -252,16 +289,16 @@ class Reteller:
 
     def _question(self, turn: Turn) -> list[str]:
         """What the user was asked, which post-hooks may have changed."""
-        if turn.outcome is None or turn.ending.get("then") != USER:
+        if turn.outcome is None or turn.ending.then != USER:
             return []
         return [f"[{turn.member} to {USER}] {turn.outcome.content}"]
 
-    def _slot_task(self, turn: Turn) -> str:
-        assert turn.slot and turn.team
-        task = turn.slot.terms.get("task", "")
-        if task and turn.rewritten and turn is turn.slot.turns[0]:
+    def _delegated_task(self, turn: Turn) -> str:
+        assert turn.delegation and turn.team
+        task = turn.delegation.opened.task
+        if task and turn.rewritten and turn is turn.delegation.turns[0]:
             return self.screen(turn.task, turn)
-        return task if turn.slot.terms.get("review") else self.screen(task, turn.team)
+        return task if turn.delegation.opened.review else self.screen(task, turn.team)
 
     def _context(
         self, turn: Turn, size: int, since: Turn | None = None
@@ -270,21 +307,20 @@ class Reteller:
 
         The last is the very work that was passed on, so is never what gives way to `size`.
         """
-        team, slot = turn.team, turn.slot
-        assert team and slot
-        overheard = team.slots[: team.slots.index(slot)] if slot.terms.get("sees_all") else []
-        talk = [t for other in overheard for t in other.turns if not t.terms.get("review")]
-        talk += slot.turns[: slot.turns.index(turn)]
-        needed = [] if overheard else [need.turns[-1] for need in slot.needs if need.outcome]
+        team, delegation = turn.team, turn.delegation
+        assert team and delegation
+        overheard = (
+            team.delegations[: team.delegations.index(delegation)]
+            if delegation.opened.sees_all
+            else []
+        )
+        talk = [t for other in overheard for t in other.turns if not t.opened.review]
+        talk += delegation.turns[: delegation.turns.index(turn)]
+        needed = [] if overheard else [need.turns[-1] for need in delegation.needs if need.outcome]
         if since:
             talk = [other for other in talk if comes_after(other, since)]
             needed = [other for other in needed if other is not since]
-            needed = [] if since.slot is slot else needed
+            needed = [] if since.delegation is delegation else needed
         said = [line for t in talk for line in (*self.user_reply(t), *self.ended_turn(t))]
         said += self.user_reply(turn)
         return [*map(self.result, needed)], newest_within(said[:-1], size), said[-1:]
-
-
-def comes_after(turn: Turn, other: Turn) -> bool:
-    """Whether a turn is new to an agent whose last turn was `other`."""
-    return turn is not other and not came_before(turn.key, other, other.key)

@@ -1,6 +1,6 @@
 """From the journal to a request's messages.
 
-A step stores a small frame, not its messages. The same pure code makes the request that is sent
+A step stores a small `PromptRef`, not its messages. The same pure code makes the request that is sent
 and shows it again later, so a thread grows linearly and each step's input is still exact.
 
 An agent's conversation only grows: each request starts with all of the one before, which lets
@@ -9,12 +9,9 @@ providers cache it. Text that changes is added as a note, at the point where it 
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 
-from teamgraph.prompts.attribution import Reteller, Screen, comes_after, is_remembered
-from teamgraph.prompts.frame import Frame, frame_of
+from teamgraph.prompts.attribution import Attributor, Screen, is_remembered
 from teamgraph.prompts.history import (
     later_words,
     own_turns,
@@ -30,9 +27,12 @@ from teamgraph.prompts.messages import (
     reply_passage,
     summary_at,
 )
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import Run, Turn
-from teamgraph.state.values import Json, digest, to_json
+from teamgraph.prompts.render_cache import Conversation, Written, cache_of
+from teamgraph.state.order import comes_after, earlier_turns
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import FileRef, MessagesEdited
+from teamgraph.state.tree import Run, ThreadState, Turn
+from teamgraph.state.values import digest, to_json
 
 SCHEMA_NOTE = "For this request only, give your final answer as JSON only, in this schema: "
 NEW_INSTRUCTIONS = "Your instructions have changed. These now replace the earlier ones:\n"
@@ -44,55 +44,28 @@ _AFTER_EMPTY_REPLIES = (
 )
 
 
-@dataclass(slots=True)
-class Conversation:
-    """An agent's messages so far, and what their notes have told it."""
-
-    passage: Passage = field(default_factory=Passage)
-    instructions: str | None = None
-    facts: frozenset[str] = frozenset()
-    runs_with_files: int = 0
-    """How many of the thread's runs with files have been dealt with."""
-    plan: str | None = None
-    typed_turn: str | None = None
-    """The key of the last turn that was told of an output schema."""
-
-    def copy(self) -> Conversation:
-        return dataclasses.replace(self, passage=self.passage.copy())
-
-    def add_text(self, text: str) -> None:
-        self.passage.extend(Passage.from_user(text))
-
-
-@dataclass(slots=True)
-class _Kept:
-    """A conversation as far as it was last written, so that the next request only adds to it."""
-
-    cuts: Hashable
-    conversation: Conversation
-    turns: list[Turn] = field(default_factory=list)
-    replies: int = 0
-
-
-class Writer:
+class ConversationWriter:
     """Writes the messages of one step of a turn."""
 
     def __init__(
-        self, thread: ThreadState, turn: Turn, frame: Frame, screen: Screen | None = None
+        self, thread: ThreadState, turn: Turn, ref: PromptRef, screen: Screen | None = None
     ) -> None:
         assert turn.team
-        self._thread, self._turn, self._team, self._frame = thread, turn, turn.team, frame
+        self._thread, self._turn, self._team, self._ref = thread, turn, turn.team, ref
         self._keeps = screen is None
+        self._cache = cache_of(thread)
         self.with_notes = True
-        if screen is None and frame.screened:
+        if screen is None and ref.screened:
             screen = self._recorded_screen()
-        self.reteller = Reteller(screen, frame.omit) if screen else Reteller(omit=frame.omit)
+        self.attributor = Attributor(omit=ref.omit, edits=ref.edits)
+        if screen:
+            self.attributor = Attributor(screen, ref.omit, ref.edits)
 
     def screened_texts(self) -> dict[str, str]:
         """What the agent's pre-hooks made of each text so far, by its hash."""
         screened = dict(self._turn.screened)
-        if self._frame.holds_conversation:
-            for earlier in own_turns_backward(self._thread, self._turn):
+        if self._ref.holds_conversation:
+            for earlier in own_turns_backward(self._thread, self._turn, self._ref.edits):
                 screened |= earlier.screened
         return screened
 
@@ -102,41 +75,44 @@ class Writer:
 
     def messages(self, replies: int) -> Passage:
         """Of the step that follows this many of the turn's replies."""
-        turn, frame = self._turn, self._frame
-        opening = (frame.turns, frame.slice, frame.slice_from, frame.own, frame.holds_conversation)
-        cuts = (self._history_cuts(), opening, frame.screened)
-        kept = turn.rendered.get("conversation") if self._keeps else None
+        turn, ref = self._turn, self._ref
+        opening = (ref.turns, ref.slice, ref.slice_from, ref.own, ref.holds_conversation)
+        cuts = (self._history_cuts(), opening, ref.screened)
+        kept = self._cache.turns.get(turn) if self._keeps else None
         if kept is None or kept.cuts != cuts or kept.replies > replies:
-            kept = _Kept(cuts, self._up_to_first_reply())
-            kept.replies = summary_at(self._thread, frame.own, frame.window)[1]
+            kept = Written(cuts, self._up_to_first_reply())
+            kept.replies = summary_at(self._thread, ref.own, ref.window)[1]
         self._add_replies(kept.conversation, turn, range(kept.replies, replies))
         kept.replies = replies
         if self._keeps:
-            turn.rendered["conversation"] = kept
+            self._cache.keep_turn(turn, kept)
         conversation = kept.conversation.copy()
-        self._add_notes(conversation, turn, frame)
+        self._add_notes(conversation, turn, ref)
         return conversation.passage
 
     def _history_cuts(self) -> Hashable:
-        frame = self._frame
-        left_out = (frame.skip, frame.omit, frame.files_from, frame.facts_from)
-        return frame.window, frame.history, frame.turns > 0, left_out
+        ref = self._ref
+        left_out = (ref.skip, ref.omit, ref.files_from, ref.facts_from, ref.edits)
+        return ref.window, ref.history, ref.turns > 0, left_out
 
     def _up_to_first_reply(self) -> Conversation:
         conversation, since = Conversation(), None
-        if self._frame.holds_conversation:
+        if self._ref.holds_conversation:
             conversation = self.history()
             for earlier in own_turns_before(self._turn):
                 self._add_own_turn(conversation, earlier, since)
                 since = earlier
-        self._add_opening(conversation, self._turn, self._frame, since)
+        self._add_opening(conversation, self._turn, self._ref, since)
         return conversation
 
     def history(self) -> Conversation:
         """The team's earlier turns, as this agent lived them."""
-        earlier, place = self._thread.before(self._team), (self._team.path, self._turn.member)
-        keeps = self._keeps and not self._frame.screened
-        kept = self._thread.rendered.get(place) if keeps else None
+        earlier, place = (
+            earlier_turns(self._thread, self._team),
+            (self._team.path, self._turn.member),
+        )
+        keeps = self._keeps and not self._ref.screened
+        kept = self._cache.histories.get(place) if keeps else None
         cuts = self._history_cuts()
         if kept is None or kept.cuts != cuts or earlier[: len(kept.turns)] != kept.turns:
             kept = self._start_of_history(earlier)
@@ -144,24 +120,27 @@ class Writer:
             self.add_team_turn(kept.conversation, team)
         kept.turns = earlier
         if keeps:
-            self._thread.rendered[place] = kept
+            self._cache.histories[place] = kept
         return kept.conversation.copy()
 
-    def _start_of_history(self, earlier: list[Turn]) -> _Kept:
-        frame, conversation = self._frame, Conversation()
-        summary, covered = summary_at(self._thread, frame.history, frame.window)
+    def _start_of_history(self, earlier: list[Turn]) -> Written:
+        ref, conversation = self._ref, Conversation()
+        summary, covered = summary_at(self._thread, ref.history, ref.window)
         if summary:
             conversation.add_text(f"Summary of the conversation so far:\n{summary}")
-        if frame.skip > covered:
+        if ref.skip > covered:
             conversation.add_text("[Earlier messages left out.]")
-        return _Kept(self._history_cuts(), conversation, earlier[: max(covered, frame.skip)])
+        return Written(self._history_cuts(), conversation, earlier[: max(covered, ref.skip)])
 
     def add_team_turn(self, conversation: Conversation, team: Turn) -> None:
         """One earlier turn of the team: the agent's own replies, and others' words."""
+        if edit := self.attributor.replacement_of(team):
+            self._add_edited(conversation, team, edit)
+            return
         if not is_remembered(team):
             return
-        if team.run.key in self._frame.omit:
-            conversation.add_text(self.reteller.omitted(team))
+        if team.run.key in self._ref.omit:
+            conversation.add_text(self.attributor.omitted(team))
             return
         member, since = self._turn.member, None
         own = own_turns(team, member)
@@ -169,25 +148,35 @@ class Writer:
             self._add_own_turn(conversation, turn, since)
             since = turn
         if since is None:
-            self._add_task(conversation, team, self.reteller.task_as_given(team, member))
+            self._add_task(conversation, team, self.attributor.task_as_given(team, member))
         if team.outcome is None:
             replies = (reply for turn in own for reply in turn.replies if reply.is_complete)
             known = {call for reply in replies for call in reply.calls}
-            conversation.add_text(self.reteller.cut_off(team, known=known))
+            conversation.add_text(self.attributor.cut_off(team, known=known))
         else:
             self._add_ending(conversation, team, since)
+
+    def _add_edited(self, conversation: Conversation, team: Turn, edit: MessagesEdited) -> None:
+        messages = conversation.passage.messages
+        for is_users, text in self.attributor.edited_messages(team, edit):
+            if is_users:
+                self._add_task(conversation, team, text)
+            elif messages and messages[-1]["role"] == "user":
+                conversation.passage.extend(Passage.of([assistant_message(text)]))
+            else:  # roles must alternate, from the user's
+                conversation.add_text(f"[{team.member}] {text}")
 
     def _add_ending(self, conversation: Conversation, team: Turn, since: Turn | None) -> None:
         assert team.outcome
         member = self._turn.member
-        turns = [turn for slot in team.assignments for turn in slot.turns]
+        turns = [turn for delegation in team.assigned for turn in delegation.turns]
         unheard = [turn for turn in turns if since is None or comes_after(turn, since)]
-        for words in later_words(team, member, unheard, self.reteller):
+        for words in later_words(team, member, unheard, self.attributor):
             conversation.add_text(words)
         if since and _gave_the_answer(since):
             return
-        speaker, answer = team.ending.get("speaker", member), team.outcome
-        said = self.reteller.screen(answer.content or answer.error or "", team)
+        speaker, answer = team.ending.speaker or member, team.outcome
+        said = self.attributor.screen(answer.content or answer.error or "", team)
         follows_a_question = conversation.passage.messages[-1]["role"] != "assistant"
         if speaker == member and answer.content and follows_a_question:
             conversation.passage.extend(Passage.of([assistant_message(said)]))
@@ -197,88 +186,90 @@ class Writer:
     def _add_own_turn(self, conversation: Conversation, turn: Turn, since: Turn | None) -> None:
         """An earlier turn of the agent's, as its last request had it, and then its result."""
         last = turn.replies[-1]
-        frame = frame_of(self._thread, last)
-        if not frame.holds_conversation:  # its slice would repeat what is now shown in full
-            frame = Frame(window=frame.window, turns=1, own=frame.own, holds_conversation=True)
-        self._add_opening(conversation, turn, frame, since)
-        first = summary_at(self._thread, frame.own, frame.window)[1]
+        ref = last.ref
+        if not ref.holds_conversation:  # its slice would repeat what is now shown in full
+            ref = PromptRef(window=ref.window, turns=1, own=ref.own, holds_conversation=True)
+        self._add_opening(conversation, turn, ref, since)
+        first = summary_at(self._thread, ref.own, ref.window)[1]
         complete = len(turn.replies) if last.is_complete else len(turn.replies) - 1
         self._add_replies(conversation, turn, range(first, complete))
         if last.is_complete:
             return
-        self._add_notes(conversation, turn, frame_of(self._thread, last))
+        self._add_notes(conversation, turn, last.ref)
         if result := _spoken_result(turn, is_over=turn.team is not self._team):
             echo = last.echo if result == last.text else None
             conversation.passage.extend(Passage.of([assistant_message(result, echo)]))
 
     def _add_opening(
-        self, conversation: Conversation, turn: Turn, frame: Frame, since: Turn | None
+        self, conversation: Conversation, turn: Turn, ref: PromptRef, since: Turn | None
     ) -> None:
         """What a turn is told before its first reply. `since` is the agent's turn before it."""
-        third = frame.window * BYTES_A_TOKEN // 3
+        third = ref.window * BYTES_A_TOKEN // 3
         if since:
-            conversation.add_text(self.reteller.news(turn, since, size=third // 2))
+            conversation.add_text(self.attributor.news(turn, since, size=third // 2))
         else:
-            with_request = frame.turns > 0
-            text = self.reteller.assignment(turn, with_request=with_request, size=third // 2)
+            with_request = ref.turns > 0
+            text = self.attributor.assignment(turn, with_request=with_request, size=third // 2)
             room = max(third - len(text.encode()), third // 2)
-            if earlier := thread_slice(self._thread, turn, frame, self.reteller, room):
+            if earlier := thread_slice(self._thread, turn, ref, self.attributor, room):
                 text = f"{earlier}\n\nNow:\n{text}"
             self._add_task(conversation, turn, text)
-        if summary := summary_at(self._thread, frame.own, frame.window)[0]:
+        if summary := summary_at(self._thread, ref.own, ref.window)[0]:
             conversation.add_text(f"Summary of your work so far:\n{summary}")
 
     def _add_task(self, conversation: Conversation, turn: Turn, text: str) -> None:
         """A task comes with each file of the thread that the agent has not had yet."""
-        shown: list[Json] = []
+        shown: list[FileRef] = []
         for run in self._new_runs_with_files(conversation, turn.run):
-            if run is self._turn.run or int(run.key) >= self._frame.files_from:
-                shown += run.root.files
+            files = run.files_as_of(self._ref.edits)
+            if run is self._turn.run or run.number >= self._ref.files_from:
+                shown += files
             else:
-                names = (_FILE_NOT_SHOWN.format(name=file["name"]) for file in run.root.files)
+                names = (_FILE_NOT_SHOWN.format(name=file["name"]) for file in files)
                 text = "\n".join([*names, text])
         conversation.passage.extend(Passage.from_user(text, shown), NEW_MESSAGE)
 
     def _new_runs_with_files(self, conversation: Conversation, until: Run) -> list[Run]:
         waiting = self._thread.runs_with_files[conversation.runs_with_files :]
-        runs = [run for run in waiting if int(run.key) <= int(until.key)]
+        runs = [run for run in waiting if run.number <= until.number]
         conversation.runs_with_files += len(runs)
         return [run for run in runs if run is until or self._is_in_view(run)]
 
     def _is_in_view(self, run: Run) -> bool:
-        frame = self._frame
-        if run.key in frame.omit or not is_remembered(run.root):
+        ref = self._ref
+        if run.key in ref.omit or not is_remembered(run.root):
             return False
-        if frame.holds_conversation and (self._team.team is None or frame.turns):
+        if ref.holds_conversation and (self._team.team is None or ref.turns):
             return True
-        if frame.slice_from is None or not frame.turns:
+        if ref.slice_from is None or not ref.turns:
             return False
-        return frame.slice is not None or run.earlier >= frame.slice_from
+        return ref.slice is not None or run.earlier >= ref.slice_from
 
     def _add_replies(self, conversation: Conversation, turn: Turn, indexes: range) -> None:
         for index in indexes:
-            self._add_notes(conversation, turn, frame_of(self._thread, turn.replies[index]))
+            self._add_notes(conversation, turn, turn.replies[index].ref)
             conversation.passage.extend(reply_passage(turn, index))
 
-    def _add_notes(self, conversation: Conversation, turn: Turn, frame: Frame) -> None:
+    def _add_notes(self, conversation: Conversation, turn: Turn, ref: PromptRef) -> None:
         """Whatever this step was told that the conversation does not hold yet."""
-        if not self.with_notes or frame.layout == 1:
+        if not self.with_notes or ref.layout == 1:
             return
-        if frame.facts and int(turn.run.key) >= self._frame.facts_from:
-            self._add_facts(conversation, self._output(frame.facts))
-        if frame.instructions != conversation.instructions:
-            conversation.instructions = frame.instructions
-            if frame.instructions is None:
+        if ref.facts and turn.run.number >= self._ref.facts_from:
+            self._add_facts(conversation, self._thread.steps[ref.facts].text)
+        if ref.instructions != conversation.instructions:
+            conversation.instructions = ref.instructions
+            if ref.instructions is None:
                 conversation.add_text(FIRST_INSTRUCTIONS)
             else:
-                conversation.add_text(NEW_INSTRUCTIONS + frame.instructions)
-        if frame.plan and frame.plan != conversation.plan:
-            conversation.plan = frame.plan
-            conversation.add_text(f"Your plan:\n{self._output(frame.plan)}")
-        if frame.typed and conversation.typed_turn != turn.key:
+                conversation.add_text(NEW_INSTRUCTIONS + ref.instructions)
+        if ref.plan and ref.plan != conversation.plan:
+            conversation.plan = ref.plan
+            conversation.add_text(f"Your plan:\n{self._thread.steps[ref.plan].text}")
+        schema = turn.run.opened.schema
+        if schema and ref.typed and conversation.typed_turn != turn.key:
             conversation.typed_turn = turn.key
-            conversation.add_text(SCHEMA_NOTE + to_json(turn.run.terms["schema"]["schema"]))
-        for nudge in _AFTER_EMPTY_REPLIES[: frame.empty_replies]:
+            conversation.add_text(SCHEMA_NOTE + to_json(schema["schema"]))
+        for nudge in _AFTER_EMPTY_REPLIES[: ref.empty_replies]:
             conversation.add_text(nudge)
 
     def _add_facts(self, conversation: Conversation, text: str) -> None:
@@ -288,15 +279,10 @@ class Writer:
             conversation.facts |= {*new}
             conversation.add_text("\n".join([heading, *new]))
 
-    def _output(self, key: str) -> str:
-        output = self._thread.effects[key].output
-        assert output
-        return str(output["text"])
-
 
 def _gave_the_answer(turn: Turn) -> bool:
     assert turn.team
-    return turn.team.ending.get("of") == turn.key and bool(_spoken_result(turn, is_over=True))
+    return turn.team.ending.of == turn.key and bool(_spoken_result(turn, is_over=True))
 
 
 def _spoken_result(turn: Turn, *, is_over: bool) -> str:
@@ -305,8 +291,8 @@ def _spoken_result(turn: Turn, *, is_over: bool) -> str:
     assert team
     if last.calls or last.is_complete or turn.outcome is None:
         return ""
-    if is_over and team.outcome is None and turn.ending.get("hidden"):
+    if is_over and team.outcome is None and turn.ending.hidden:
         return ""  # post-hooks never passed it
-    if is_over and team.outcome and team.ending.get("of") == turn.key:
+    if is_over and team.outcome and team.ending.of == turn.key:
         return team.outcome.content
     return turn.outcome.content

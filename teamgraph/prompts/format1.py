@@ -3,8 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from teamgraph.prompts.attribution import Reteller, faces_user, is_remembered
-from teamgraph.prompts.frame import Frame
+from teamgraph.prompts.attribution import Attributor, faces_user, is_remembered
 from teamgraph.prompts.history import later_words, thread_slice
 from teamgraph.prompts.messages import (
     BYTES_A_TOKEN,
@@ -16,8 +15,9 @@ from teamgraph.prompts.messages import (
     summary_at,
 )
 from teamgraph.prompts.system import Profile, Prompt
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import Turn
+from teamgraph.state.order import earlier_turns
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.tree import ThreadState, Turn
 from teamgraph.state.values import to_json
 
 _JOBS = {
@@ -29,7 +29,7 @@ _JOBS = {
 }
 _TABLE = "To have someone speak next, write @ and their name. To end, mention nobody."
 _PLAN = "Do not act or answer yet. Write a short numbered plan, one step a line."
-_RETELLER = Reteller()
+_ATTRIBUTOR = Attributor()
 
 
 def system_prompt(profile: Profile) -> str:
@@ -49,51 +49,47 @@ def system_prompt(profile: Profile) -> str:
 
 
 def messages(
-    thread: ThreadState, turn: Turn, frame: Frame, prompt: Prompt, replies: int
+    thread: ThreadState, turn: Turn, ref: PromptRef, prompt: Prompt, replies: int, is_plan: bool
 ) -> Passage:
-    passage = _opening(thread, turn, frame)
-    for index in range(summary_at(thread, frame.own, frame.window)[1], replies):
+    passage = _opening(thread, turn, ref, is_plan)
+    for index in range(summary_at(thread, ref.own, ref.window)[1], replies):
         passage.extend(reply_passage(turn, index))
-    if frame.clip:
-        passage = clipped(passage, frame.clip)
-    facts = _output(thread, frame.facts) if frame.facts else ""
+    if ref.clip:
+        passage = clipped(passage, ref.clip)
+    facts = thread.steps[ref.facts].text if ref.facts else ""
     system = f"{prompt.system}\n\n{facts}" if facts else prompt.system
     return Passage.of([{"role": "system", "content": system}, *passage.messages])
 
 
-def _output(thread: ThreadState, key: str) -> str:
-    return str((thread.effects[key].output or {})["text"])
-
-
-def _opening(thread: ThreadState, turn: Turn, frame: Frame) -> Passage:
-    frame = dataclasses.replace(frame, holds_conversation=faces_user(turn))
-    third = frame.window * BYTES_A_TOKEN // 3
-    assignment = _RETELLER.assignment(turn, with_request=frame.turns > 0, size=third // 2)
+def _opening(thread: ThreadState, turn: Turn, ref: PromptRef, is_plan: bool) -> Passage:
+    ref = dataclasses.replace(ref, holds_conversation=faces_user(turn))
+    third = ref.window * BYTES_A_TOKEN // 3
+    assignment = _ATTRIBUTOR.assignment(turn, with_request=ref.turns > 0, size=third // 2)
     room = max(third - len(assignment.encode()), third // 2)
-    earlier = thread_slice(thread, turn, frame, _RETELLER, room)
+    earlier = thread_slice(thread, turn, ref, _ATTRIBUTOR, room)
     parts = [earlier, f"Now:\n{assignment}"] if earlier else [assignment]
-    if frame.kind == "reasoning":
+    if is_plan:
         parts.append(_PLAN)
-    elif frame.plan:
-        parts.append(f"Your plan:\n{_output(thread, frame.plan)}")
-    if own := summary_at(thread, frame.own, frame.window)[0]:
+    elif ref.plan:
+        parts.append(f"Your plan:\n{thread.steps[ref.plan].text}")
+    if own := summary_at(thread, ref.own, ref.window)[0]:
         parts.append(f"Summary of your work so far:\n{own}")
     root = turn.run.root
-    has_slice = frame.slice_from is not None and frame.turns
-    recent = thread.before(root)[-frame.turns :] if has_slice else []
+    has_slice = ref.slice_from is not None and ref.turns
+    recent = earlier_turns(thread, root)[-ref.turns :] if has_slice else []
     files = [file for team in (*filter(is_remembered, recent), root) for file in team.files]
-    passage = _history(thread, turn, frame) if frame.holds_conversation else Passage()
+    passage = _history(thread, turn, ref) if ref.holds_conversation else Passage()
     passage.extend(Passage.from_user("\n\n".join(parts), files), NEW_MESSAGE)
     return passage
 
 
-def _history(thread: ThreadState, turn: Turn, frame: Frame) -> Passage:
+def _history(thread: ThreadState, turn: Turn, ref: PromptRef) -> Passage:
     assert turn.team
-    summary, covered = summary_at(thread, frame.history, frame.window)
+    summary, covered = summary_at(thread, ref.history, ref.window)
     passage = Passage()
     if summary:
         passage.extend(Passage.from_user(f"Summary of the conversation so far:\n{summary}"))
-    for team in thread.before(turn.team)[covered:]:
+    for team in earlier_turns(thread, turn.team)[covered:]:
         passage.extend(team_turn(team, turn.member), NEW_MESSAGE)
     return passage
 
@@ -101,7 +97,7 @@ def _history(thread: ThreadState, turn: Turn, frame: Frame) -> Passage:
 def team_turn(team: Turn, member: str) -> Passage:
     passage = Passage()
     if is_remembered(team):
-        passage.extend(Passage.from_user(_RETELLER.task_as_given(team, member), team.files))
+        passage.extend(Passage.from_user(_ATTRIBUTOR.task_as_given(team, member), team.files))
         for part in _lived(team, member):
             passage.extend(part)
     return passage
@@ -109,19 +105,19 @@ def team_turn(team: Turn, member: str) -> Passage:
 
 def _lived(team: Turn, member: str) -> Iterator[Passage]:
     if team.outcome is None:
-        yield Passage.from_user(_RETELLER.cut_off(team))
+        yield Passage.from_user(_ATTRIBUTOR.cut_off(team))
         return
-    for turn in (turn for slot in team.assignments for turn in slot.turns):
-        if turn.terms.get("review") or not turn.outcome:
+    for turn in (turn for delegation in team.assigned for turn in delegation.turns):
+        if turn.opened.review or not turn.outcome:
             continue
-        asked = len(_RETELLER.user_reply(turn))
-        words = [*map(Passage.from_user, later_words(team, member, [turn], _RETELLER))]
+        asked = len(_ATTRIBUTOR.user_reply(turn))
+        words = [*map(Passage.from_user, later_words(team, member, [turn], _ATTRIBUTOR))]
         yield from words[:asked]
         for index, reply in enumerate(turn.replies if turn.member == member else ()):
             if reply.calls and reply.is_complete:
                 yield reply_passage(turn, index)
         yield from words[asked:]
-    speaker, answer = team.ending.get("speaker", member), team.outcome
+    speaker, answer = team.ending.speaker or member, team.outcome
     if speaker == member and answer.content:
         yield Passage.of([assistant_message(answer.content)])
     else:

@@ -4,27 +4,36 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts import format1
-from teamgraph.prompts.conversation import Writer
-from teamgraph.prompts.frame import Frame
+from teamgraph.prompts.conversation import ConversationWriter
 from teamgraph.prompts.messages import Passage, clipped
 from teamgraph.prompts.summaries import summary_messages
 from teamgraph.prompts.system import Prompt
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import Turn
+from teamgraph.state.keys import Key
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import (
+    HookStarted,
+    ModelStarted,
+    StepStarted,
+    SummaryStarted,
+    ToolStarted,
+)
+from teamgraph.state.tree import ThreadState, Turn
 from teamgraph.state.values import Json
 
 _PLAN = "Do not act or answer yet. First write a short numbered plan, one step a line."
 
 
-def render(thread: ThreadState, turn: Turn, frame: Frame, prompt: Prompt, replies: int) -> Passage:
+def render(
+    thread: ThreadState, turn: Turn, ref: PromptRef, prompt: Prompt, replies: int, is_plan: bool
+) -> Passage:
     """The messages of the step that follows this many of the turn's replies."""
-    if frame.layout == 1:
-        return format1.messages(thread, turn, frame, prompt, replies)
-    passage = Writer(thread, turn, frame).messages(replies)
-    if frame.kind == "reasoning":
+    if ref.layout == 1:
+        return format1.messages(thread, turn, ref, prompt, replies, is_plan)
+    passage = ConversationWriter(thread, turn, ref).messages(replies)
+    if is_plan:
         passage.extend(Passage.from_user(_planning_note(prompt)))
-    if frame.clip:
-        passage = clipped(passage, frame.clip, keep=turn.task)
+    if ref.clip:
+        passage = clipped(passage, ref.clip, keep=turn.task)
     passage.messages.insert(0, {"role": "system", "content": prompt.system})
     passage.size += prompt.size
     return passage
@@ -36,19 +45,24 @@ def _planning_note(prompt: Prompt) -> str:
     return "\n".join([f"{_PLAN} You will have these tools:", *tools]) if tools else _PLAN
 
 
-def input_of(journal: Journal, turn: Turn, key: str, started: Json) -> Any:
-    match started["kind"]:
-        case "model" | "reasoning":
-            prompt = Prompt.read(journal.blobs[started["prompt"]])
-            is_plan = started["kind"] == "reasoning"
-            replies = started["after"] if is_plan else int(key.rpartition("/")[2]) - 1
-            messages = render(journal.thread, turn, Frame.of(started), prompt, replies).messages
-            schema = {"schema": prompt.schema} if prompt.schema else {}
-            return {"messages": messages, "tools": prompt.tools} | schema
-        case "summary":
-            prompt = Prompt.read(journal.blobs[started["prompt"]])
+def input_of(journal: Journal, turn: Turn, key: Key, started: StepStarted) -> Any:
+    """As `Step.input` shows it. The journal must have loaded the step's prompt."""
+    match started:
+        case ModelStarted():
+            prompt = Prompt.read(journal.blobs[started.prompt])
+            is_plan = started.step_kind == "reasoning"
+            replies = started.after if is_plan else key.number - 1
+            passage = render(journal.thread, turn, started.ref, prompt, replies, is_plan)
+            shown: Json = {"messages": passage.messages, "tools": prompt.tools}
+            if prompt.schema:
+                shown["schema"] = prompt.schema
+            return shown
+        case SummaryStarted():
+            prompt = Prompt.read(journal.blobs[started.prompt])
             messages = summary_messages(journal.thread, turn, started, prompt)
             return {"messages": messages, "tools": []}
-        case "tool":
-            return started["arguments"]
-    return started.get("text")
+        case ToolStarted():
+            return started.arguments
+        case HookStarted():
+            return started.text
+    return None

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from teamgraph.prompts.attribution import result_of_call
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import Call, ModelReply, Turn
+from teamgraph.state.keys import Key
+from teamgraph.state.records import FileRef, SummaryStarted
+from teamgraph.state.tree import Call, ModelReply, ThreadState, Turn
 from teamgraph.state.values import USER, Json, clip, to_bytes, to_json
 
 BYTES_A_TOKEN = 3
@@ -35,7 +36,7 @@ class Passage:
     """In bytes, without the contents of files."""
     plain: bool = True
     """Whether no message has files or an echo, so that they can be sent as they are."""
-    files: tuple[Json, ...] = ()
+    files: tuple[FileRef, ...] = ()
 
     @classmethod
     def of(cls, messages: list[Json]) -> Passage:
@@ -45,7 +46,7 @@ class Passage:
         return cls(messages, len(to_bytes(messages)), not (files or has_echo), files)
 
     @classmethod
-    def from_user(cls, text: str, files: Sequence[Json] = ()) -> Passage:
+    def from_user(cls, text: str, files: Sequence[FileRef] = ()) -> Passage:
         return cls.of([_user_message(text, files)])
 
     def copy(self) -> Passage:
@@ -75,18 +76,18 @@ def _as_line(message: Json) -> str:
     return f"{message['role']}: {said.strip()}"
 
 
-def _user_message(text: str, files: Sequence[Json] = ()) -> Json:
+def _user_message(text: str, files: Sequence[FileRef] = ()) -> Json:
     if not files:
         return {"role": "user", "content": text}
     words = [{"type": "text", "text": text}] if text else []
     return {"role": "user", "content": [*words, *files]}
 
 
-def _parts_of(content: Any) -> list[Json]:
+def _parts_of(content: Any) -> list[Any]:
     return content if isinstance(content, list) else []
 
 
-def _files_of(content: Any) -> list[Json]:
+def _files_of(content: Any) -> list[FileRef]:
     return [part for part in _parts_of(content) if part["type"] == "file"]
 
 
@@ -137,13 +138,12 @@ def repeats(call: Call, earlier: ModelReply) -> bool:
     )
 
 
-def summary_at(thread: ThreadState, key: str | None, window: int) -> tuple[str, int]:
+def summary_at(thread: ThreadState, key: Key | None, window: int) -> tuple[str, int]:
     """A summary's text, and how many turns or replies it stands for."""
-    if key is None:
+    step = thread.steps.get(key) if key else None
+    if step is None or not isinstance(step.started, SummaryStarted):
         return "", 0
-    effect = thread.effects[key]
-    assert effect.output
-    return clip(effect.output["text"], window * BYTES_A_TOKEN // 8), effect.input["covers"]
+    return clip(step.text, window * BYTES_A_TOKEN // 8), step.started.covers
 
 
 def clipped(passage: Passage, size: int, *, keep: str = "") -> Passage:

@@ -1,84 +1,91 @@
-"""The request for a running summary. Like any step's, it is made from a small frame."""
+"""The request for a running summary. Like any step's, it is made from a `PromptRef`."""
 
 from collections.abc import Sequence
 
 from teamgraph.prompts import format1
-from teamgraph.prompts.attribution import Reteller
-from teamgraph.prompts.conversation import Conversation, Writer
-from teamgraph.prompts.frame import Frame
+from teamgraph.prompts.attribution import Attributor
+from teamgraph.prompts.conversation import ConversationWriter
 from teamgraph.prompts.messages import reply_passage, room_in, summary_at
+from teamgraph.prompts.render_cache import Conversation
 from teamgraph.prompts.system import Prompt
-from teamgraph.state.reducer import ThreadState
-from teamgraph.state.tree import ModelReply, Turn
+from teamgraph.state.keys import Key
+from teamgraph.state.order import earlier_turns
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import SummaryPart, SummaryStarted
+from teamgraph.state.tree import ModelReply, ThreadState, Turn
 from teamgraph.state.values import Json, clip, to_json
 
 
 class Summarised:
     """What one kind of summary can stand for, as texts.
 
-    `cut` is `history` for the team's earlier turns, `slice` for those of the thread, or `own`
+    `part` is `history` for the team's earlier turns, `slice` for those of the thread, or `own`
     for the turn's replies.
     """
 
-    def __init__(self, thread: ThreadState, turn: Turn, cut: str, frame: Frame) -> None:
-        self._turn, self._cut, self._frame = turn, cut, frame
-        self._writer = Writer(thread, turn, frame) if turn.team else None
-        self.items = _items(thread, turn, cut)
+    def __init__(self, thread: ThreadState, turn: Turn, part: SummaryPart, ref: PromptRef) -> None:
+        self._turn, self._part, self._ref = turn, part, ref
+        self._writer = ConversationWriter(thread, turn, ref) if turn.team else None
+        self.items = _items(thread, turn, part)
 
     def text(self, index: int) -> str:
-        room = room_in(self._frame.window)
-        return clip(
-            self._whole_text(index), room // 2 if self._frame.layout == 1 else room * 4 // 5
-        )
+        room = room_in(self._ref.window)
+        most = room // 2 if self._ref.layout == 1 else room * 4 // 5
+        return clip(self._whole_text(index), most)
 
     def _whole_text(self, index: int) -> str:
-        item, writer = self.items[index], self._writer
+        item, writer, ref = self.items[index], self._writer, self._ref
         if not isinstance(item, Turn):
             return reply_passage(self._turn, index).as_text()
-        if self._cut == "slice" or writer is None:
-            reteller = writer.reteller if writer else Reteller(omit=self._frame.omit)
-            return reteller.exchange(item)
-        if self._frame.layout == 1:
+        if self._part == "slice" or writer is None:
+            attributor = writer.attributor if writer else Attributor(omit=ref.omit, edits=ref.edits)
+            return attributor.exchange(item)
+        if self._ref.layout == 1:
             return format1.team_turn(item, self._turn.member).as_text()
         conversation, writer.with_notes = Conversation(), False
         writer.add_team_turn(conversation, item)
         return conversation.passage.as_text()
 
 
-def summary_messages(thread: ThreadState, turn: Turn, started: Json, prompt: Prompt) -> list[Json]:
+def summary_messages(
+    thread: ThreadState, turn: Turn, started: SummaryStarted, prompt: Prompt
+) -> list[Json]:
     """The last summary, and then all that the new one is to add to it."""
-    frame = Frame.of(started)
-    earlier, covered = summary_at(thread, started["after"], frame.window)
-    summarised = Summarised(thread, turn, started["cut"], frame)
-    texts = map(summarised.text, range(covered, started["covers"]))
+    ref = started.ref
+    earlier, covered = summary_at(thread, started.after, ref.window)
+    summarised = Summarised(thread, turn, started.cut, ref)
+    texts = map(summarised.text, range(covered, started.covers))
     return [
         {"role": "system", "content": prompt.system},
         {"role": "user", "content": "\n".join([earlier, *texts]).strip() or "Nothing."},
     ]
 
 
-def scope_of(turn: Turn, cut: str, frame: Frame) -> str:
+def scope_of(turn: Turn, part: SummaryPart, ref: PromptRef) -> str:
     """Who shares a summary. All share that of the slice, unless pre-hooks have changed it."""
-    if cut == "own":
+    if part == "own":
         return turn.key
-    if cut == "history":
+    if part == "history":
         return to_json(turn.path)
-    return f"slice {to_json(turn.path)}" if frame.screened else "slice"
+    return f"slice {to_json(turn.path)}" if ref.screened else "slice"
 
 
-def latest_summary(thread: ThreadState, turn: Turn, cut: str, frame: Frame) -> str | None:
+def latest_summary(
+    thread: ThreadState, turn: Turn, part: SummaryPart, ref: PromptRef
+) -> Key | None:
     """The key of the latest summary that stands only for what this turn may see."""
     if not thread.summaries:
         return None
-    items = _items(thread, turn, cut)
-    for summary in reversed(thread.summaries.get(scope_of(turn, cut, frame), ())):
-        count = summary.input["covers"]
-        if count <= len(items) and items[count - 1].key == summary.input["last"]:
+    items = _items(thread, turn, part)
+    for summary in reversed(thread.summaries.get(scope_of(turn, part, ref), ())):
+        started = summary.started
+        assert isinstance(started, SummaryStarted)
+        if started.covers <= len(items) and items[started.covers - 1].key == started.last:
             return summary.key
     return None
 
 
-def _items(thread: ThreadState, turn: Turn, cut: str) -> Sequence[Turn | ModelReply]:
-    if cut == "own":
+def _items(thread: ThreadState, turn: Turn, part: SummaryPart) -> Sequence[Turn | ModelReply]:
+    if part == "own":
         return turn.replies
-    return thread.before(turn.team if cut == "history" and turn.team else turn.run.root)
+    return earlier_turns(thread, turn.team if part == "history" and turn.team else turn.run.root)

@@ -10,16 +10,16 @@ from teamgraph.state.files import File
 _FITS_ANY_WINDOW = 4000
 
 
-async def check_sendable(root: BoundTeam, order: RunRequest) -> None:
-    for file in order.files:
+async def check_sendable(root: BoundTeam, request: RunRequest) -> None:
+    for file in request.files:
         _check_kind(root, file)
-    files_size = sum(map(_text_size, order.files))
-    task_size = len((order.text or "").encode())
+    files_size = sum(map(_text_size, request.files))
+    task_size = len((request.text or "").encode())
     if files_size + task_size <= _FITS_ANY_WINDOW:
         return
     if any(part.hooks.pre for _, part in root.spec.walk()):  # a hook may shorten the task
         task_size = 0
-    models = [seat.model for seat in root.agents()]
+    models = [agent.model for agent in root.agents()]
     for model in models:
         await model.prepare()
     # Any agent whose window is smaller than the largest fails when its turn comes.
@@ -31,12 +31,12 @@ async def check_sendable(root: BoundTeam, order: RunRequest) -> None:
 
 
 def _check_kind(root: BoundTeam, file: File) -> None:
-    for seat in root.agents():
-        for model in filter(None, (seat.model, seat.planner)):
+    for agent in root.agents():
+        for model in filter(None, (agent.model, agent.planner)):
             if not model.accepts(file.media_type, by_url=not file.data):
                 how = "" if file.data else " by URL"
                 raise InvalidInput(
-                    f"{model.name}, the model of {seat.spec.name!r}, cannot take "
+                    f"{model.name}, the model of {agent.spec.name!r}, cannot take "
                     f"{file.name!r} ({file.media_type}){how}."
                 )
 

@@ -24,41 +24,44 @@ async def check_unfinished_work(journal: Journal, root: BoundTeam) -> None:
 
 
 async def _missing_for(journal: Journal, root: BoundTeam, turn: Turn) -> str | None:
-    seat = root.find(turn.path)
-    if seat is None or isinstance(seat, BoundTeam) != turn.is_team:
+    member = root.find(turn.path)
+    if member is None or bool(member.as_team) != turn.is_team:
         return f"the member {turn.member!r}, which is gone"
     if edge := _edge_gone(root, turn):
         return edge
-    if isinstance(seat, BoundTeam) or turn.outcome or not turn.replies:
+    agent = member.as_agent
+    if agent is None or turn.outcome or not turn.replies:
         return None
-    await journal.load([name := journal.thread.effects[turn.replies[-1].key].input["prompt"]])
-    seat = seat.team.reviewer if turn.terms.get("review") else seat
-    return _tool_changed(turn, seat, Prompt.read(journal.blobs[name]))
+    prompt = turn.replies[-1].request.prompt
+    await journal.load([prompt])
+    if turn.opened.review:
+        agent = agent.team.reviewer
+    return _tool_changed(turn, agent, Prompt.read(journal.blobs[prompt]))
 
 
 def _open_turns(team: Turn) -> Iterator[Turn]:
-    for slot in team.open.values():
-        yield slot.turns[-1]
-        yield from _open_turns(slot.turns[-1])
+    for delegation in team.open.values():
+        yield delegation.turns[-1]
+        yield from _open_turns(delegation.turns[-1])
 
 
 def _edge_gone(root: BoundTeam, turn: Turn) -> str | None:
-    team = root.find(turn.path[:-1])
-    assert isinstance(team, BoundTeam)
-    if bool(turn.terms.get("lead")) != (turn.member == team.lead):
+    team = root.find_team(turn.path[:-1])
+    assert team
+    if turn.opened.lead != (turn.member == team.lead):
         return f"{turn.member!r} in the part that it had, as lead or member"
-    sender = turn.terms.get("sender", USER)
+    sender = turn.sender
     if sender not in (USER, turn.member) and turn.member not in team.spec.handoffs.get(sender, ()):
         return f"the edge from {sender!r} to {turn.member!r}, which is gone"
     return None
 
 
-def _tool_changed(turn: Turn, seat: BoundAgent, prompt: Prompt) -> str | None:
+def _tool_changed(turn: Turn, agent: BoundAgent, prompt: Prompt) -> str | None:
     offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in prompt.tools}
     for call in turn.replies[-1].calls:
-        if call.is_taken_up or call.name not in offered or call.name in seat.controls:
+        if call.is_taken_up or call.name not in offered or call.name in agent.controls:
             continue
-        if (tool := seat.tools.get(call.name)) is None:
+        if (tool := agent.tools.get(call.name)) is None:
             return f"the tool {call.name!r} of {turn.member!r}, which is gone"
         if without_descriptions(tool.parameters) != without_descriptions(offered[call.name]):
             return f"the tool {call.name!r} of {turn.member!r}, which now has another schema"

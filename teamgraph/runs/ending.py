@@ -1,102 +1,89 @@
-"""How an attempt ends: its last record, and what its caller gets."""
+"""How a run ends or pauses in this process: its last record, and what its caller gets."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
 
-from teamgraph.checkpoints.driver import Statement
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
-from teamgraph.checkpoints.saver_sql import forget_statements
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
-from teamgraph.graphs.steering import move_on
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
+from teamgraph.state.records import RunEnded
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import result_of
 from teamgraph.state.tree import Run
-from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
-CANCELLED: Json = {"status": "cancelled", "reason": "The run was cancelled."}
-CALLER_LEFT: Json = {"status": "cancelled", "reason": "The run was cancelled: its caller left."}
-HANDED_OVER: Json = {"status": "queued", "reason": "Left for another worker."}
+CANCELLED = RunEnded(status="cancelled", reason="The run was cancelled.")
+CALLER_LEFT = RunEnded(status="cancelled", reason="The run was cancelled: its caller left.")
+SUPERSEDED = RunEnded(status="cancelled", reason="A new task came.")
+HANDED_OVER = RunEnded(status="queued", reason="Left for another worker.")
 MOST_TRIES = 3
 """How often workers take a submitted run that keeps breaking them."""
 
 
-async def go_on(attempt: Runtime) -> None:
-    """Let every held turn look again at what it was waiting for."""
-    attempt.held.clear()
-    attempt.run.has_news = False
-    for ask in attempt.run.asks.values():
-        if ask.requirement.kind == "limit" and ask.decision:  # an extension would be gone by now
-            attempt.end("stopped", ask.requirement.message)
-    await move_on(attempt, attempt.run.root)
-
-
-def ending_of(attempt: Runtime) -> Json:
-    run, root = attempt.run, attempt.run.root
-    if attempt.halt:
-        shown = attempt.halt["status"] == "stopped" and not attempt.root.spec.hooks.post
-        return ({"content": root.last_words} if shown else {}) | attempt.halt
+def _ending_of(runtime: Runtime) -> RunEnded:
+    run, root, ending = runtime.run, runtime.run.root, runtime.ending
+    if ending:
+        shows_last_words = ending.status == "stopped" and not runtime.root.spec.hooks.post
+        if shows_last_words and ending.content is None:
+            return dataclasses.replace(ending, content=root.last_words)
+        return ending
     if root.outcome:
-        return {"status": "completed"} | (
-            {"reason": root.outcome.error} if root.outcome.error else {}
-        )
-    if run.requirements:
-        questions = [r.message for r in run.requirements if r.kind == "input" and not r.tool]
-        limits = [r.message for r in run.requirements if r.kind == "limit"]
-        return {
-            "status": "paused",
-            "content": "\n\n".join(questions),
-            "reason": next(iter(limits), None),
-        }
-    return {"status": "failed", "reason": "The team came to rest with no answer and no question."}
+        return RunEnded(status="completed", reason=root.outcome.error)
+    if not run.requirements:
+        reason = "The team came to rest with no answer and no question."
+        return RunEnded(status="failed", reason=reason)
+    questions = [r.message for r in run.requirements if r.kind == "input" and not r.tool]
+    limits = (r.message for r in run.requirements if r.kind == "limit")
+    return RunEnded(status="paused", content="\n\n".join(questions), reason=next(limits, None))
 
 
-async def let_go(attempt: Runtime, checkpoint: Callable[[], Sequence[Statement]] = tuple) -> bool:
+async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
     """Record the ending and give up the thread, unless a decision has come that lets it go on."""
-    journal, run = attempt.journal, attempt.run
-    async with journal.locked() as tx:
-        tries = journal.row.tries if isinstance(attempt.cause, StoreError) else None
-        if tries is not None and tries < MOST_TRIES:
-            attempt.halt = HANDED_OVER  # the store is back, so a worker can simply go on
-        retry = retry_for(journal.row, attempt.cause)
-        if retry:
-            attempt.halt = HANDED_OVER
-        if attempt.halt == HANDED_OVER and run.root.outcome:
-            attempt.halt = None
-        if attempt.halt in (None, HANDED_OVER) and not run.root.outcome:
-            if journal.row.cancel:
-                attempt.end(**CANCELLED)
-            elif run.has_news and not attempt.halt:
+    journal, run = runtime.journal, runtime.run
+    async with journal.locked():
+        row = journal.row
+        tries = row.tries if isinstance(runtime.cause, StoreError) else None
+        retry = retry_for(row, runtime.cause)
+        store_is_back = tries is not None and tries < MOST_TRIES
+        if store_is_back or retry:
+            runtime.ending = HANDED_OVER
+        if runtime.ending == HANDED_OVER and run.root.outcome:
+            runtime.ending = None
+        if runtime.ending in (None, HANDED_OVER) and not run.root.outcome:
+            if row.cancel:
+                runtime.end(CANCELLED)
+            elif runtime.has_new_decisions and not runtime.ending:
                 return False
-        status = (ending := ending_of(attempt))["status"]
-        stale = forget_statements(journal.thread.id) if run.has_paused else ()
-        await tx.write(checkpoint() if status == "paused" else stale)
-        if status != "queued":
-            journal.add("ended", run.key, {name: value for name, value in ending.items() if value})
-        # A worker expires approvals, but must not take a run away from a user's own graph.
-        waits = run.requirements if status == "paused" and journal.row.owner else ()
-        expiries = (r.expires_at.timestamp() for r in waits if r.expires_at)
-        journal.release(status, min(expiries, default=None))
-        if status == "queued" and tries:
+        ending = _ending_of(runtime)
+        if ending.status != "queued":
+            journal.add(run.key, ending)
+        # A worker goes on once an approval expires, and has only its own `deps` to do it with.
+        is_for_workers = workers_may_resume and (runtime.deps is None or row.tries is not None)
+        journal.release(ending.status, _first_expiry(run) if is_for_workers else None)
+        if ending.status == "queued" and tries:
             journal.set(tries=tries)
-        if status == "queued" and retry:
+        if ending.status == "queued" and retry:
             journal.set(lease_until=retry.at, expires_at=retry.deadline)
     return True
+
+
+def _first_expiry(run: Run) -> float | None:
+    waiting = run.requirements if run.status == "paused" else ()
+    return min((r.expires_at.timestamp() for r in waiting if r.expires_at), default=None)
 
 
 def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
     """The result of a run that has ended. Raises `RunFailed` if that is how it ended."""
     if isinstance(cause, StoreError):
         raise StoreError(str(cause), thread_id=thread_id, usage=run.usage.copy()) from cause
-    if run.ending is None:
+    if run.ended is None:
         raise ThreadBusy(f"The thread {thread_id!r} was left for a worker.", thread_id=thread_id)
     if run.status == "failed":
         raise RunFailed(
-            run.ending["reason"], thread_id=thread_id, usage=run.usage.copy()
+            run.ended.reason or "", thread_id=thread_id, usage=run.usage.copy()
         ) from cause
     return result_of(run, thread_id, parse_output)
 
@@ -105,7 +92,7 @@ async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> 
     """Tell the thread's runner to stop or, with none, end its run here. False if it had ended."""
     journal = Journal(store, thread_id)
     await journal.refresh()
-    async with journal.locked() as tx:
+    async with journal.locked():
         row = journal.row
         if row.team != team:
             raise ThreadNotFound(
@@ -114,8 +101,7 @@ async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> 
         if row.is_leased:
             journal.set(cancel=max(row.cancel, GRACEFUL if graceful else AT_ONCE))
         elif row.status in ("running", "paused", "queued"):
-            await tx.write(forget_statements(thread_id))
-            journal.add("ended", journal.thread.run.key, CANCELLED)
+            journal.add(journal.thread.run.key, CANCELLED)
             journal.release("cancelled")
         else:
             return False

@@ -10,9 +10,10 @@ from teamgraph.models.base import Listener
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.spec.output import parse_output
 from teamgraph.state import events
-from teamgraph.state.event_builder import STRIDE, Narrator, ending_event, level_of, numbered
+from teamgraph.state.event_builder import STRIDE, EventBuilder, ending_event, level_of, numbered
 from teamgraph.state.events import LEVELS, Event, Level
-from teamgraph.state.records import Record
+from teamgraph.state.keys import Key
+from teamgraph.state.records import ModelStarted, Record, ReplyRefused, StepFailed, TextFinished
 from teamgraph.state.tree import Run, Turn
 from teamgraph.state.values import Json
 
@@ -25,20 +26,20 @@ class EventStream:
         self._ready: list[Event] = []
         self._arrived = asyncio.Event()
         self._uncommitted: list[tuple[Record, list[Event]]] = []
-        self._voices: dict[str, _Voice] = {}
-        self._shown: _Voice | None = None
-        """The voice whose text the reader now takes to be the answer."""
+        self._replies: dict[str, _StreamedReply] = {}
+        self._shown: _StreamedReply | None = None
+        """The reply whose text the reader now takes to be the answer."""
         self._seq = 0
         self._journal: Journal
-        self._narrator: Narrator | None = None
-        self.attempt: Runtime | None = None
+        self._builder: EventBuilder | None = None
+        self.runtime: Runtime | None = None
 
     def follow(self, journal: Journal) -> None:
         self._journal = journal
         journal.observers.append(self)
 
-    def attend(self, attempt: Runtime) -> None:
-        self.attempt, attempt.audience = attempt, self
+    def attach(self, runtime: Runtime) -> None:
+        self.runtime, runtime.listeners = runtime, self
 
     def wake(self) -> None:
         self._arrived.set()
@@ -50,34 +51,36 @@ class EventStream:
         ready, self._ready = self._ready, []
         return ready
 
-    def folded(self, record: Record) -> None:
-        if record.seq and self.attempt is None:
+    def added(self, record: Record) -> None:
+        if record.seq and self.runtime is None:
             return  # the thread's past, which is being read
-        if self._narrator is None:
-            self._narrator = Narrator(self._journal.thread, parse_output)
-        self._uncommitted.append((record, self._narrator.tell(record)))
+        if self._builder is None:
+            self._builder = EventBuilder(self._journal.thread, parse_output)
+        self._uncommitted.append((record, self._builder.events_of(record)))
 
     def committed(self) -> None:
         uncommitted, self._uncommitted = self._uncommitted, []
-        for index, (record, told) in enumerate(uncommitted):
+        for index, (record, built) in enumerate(uncommitted):
             if not record.seq:  # added while the commit was on its way
                 self._uncommitted = uncommitted[index:]
                 return
-            voice = self._voices.pop(record.key, None) if record.kind == "finished" else None
-            if record.kind == "objection" and self._shown:
+            reply = self._replies.pop(record.key, None) if record.kind == "finished" else None
+            if isinstance(record.body, ReplyRefused) and self._shown:
                 self._shown.restart()
-            for event in numbered(told, record.seq):
+            for event in numbered(built, record.seq):
                 if isinstance(event, events.RunEnded | events.RunFailure):
-                    if self.attempt:  # not the ending of an earlier run that this one closes
+                    if self.runtime:  # not the ending of an earlier run that this one closes
                         self._settle_answer(event)
                         self._give(event)
-                elif not (voice and voice.has_reasoned and event.type in _TOLD_LIVE):
+                elif not (reply and reply.has_reasoned and event.type in _STREAMED_LIVE):
                     self._give(event)
-            self._seq = max(self._seq, record.seq * STRIDE + len(told) - 1)
-            if voice and (record.body.get("calls") or "error" in record.body):
-                voice.restart(only_if_shown="error" not in record.body)
+            self._seq = max(self._seq, record.seq * STRIDE + len(built) - 1)
+            if reply and isinstance(record.body, StepFailed):
+                reply.restart()
+            elif reply and isinstance(record.body, TextFinished) and record.body.calls:
+                reply.restart(only_if_shown=True)
 
-    def retell(self, run: Run) -> None:
+    def repeat_ending(self, run: Run) -> None:
         """The answer and last event of a run that had already ended."""
         event = ending_event(run, self._journal.thread.id, parse_output)
         event.thread_id, event.run_id = self._journal.thread.id, run.id
@@ -96,20 +99,20 @@ class EventStream:
         if content:
             run = next(run for run in self._journal.thread.runs[::-1] if run.id == last.run_id)
             author = run.root
-            while source := author.ending.get("of"):
-                author = self._journal.thread.turns[source]
-            self.say(events.Content(path=author.path, content=content, level="content"), run)
+            while author.ending.of:
+                author = self._journal.thread.turns[author.ending.of]
+            self.emit(events.Content(path=author.path, content=content, level="content"), run)
 
-    def listener(self, turn: Turn, key: str, started: Json) -> Listener:
-        voice = self._voices[key] = _Voice(self, turn, key, started.get("audience"))
-        return voice
+    def listener(self, turn: Turn, key: Key, started: ModelStarted) -> Listener:
+        reply = self._replies[key] = _StreamedReply(self, turn, key, started.audience)
+        return reply
 
-    def show(self, voice: _Voice | None) -> None:
-        if voice and self._shown and self._shown is not voice:
+    def show(self, reply: _StreamedReply | None) -> None:
+        if reply and self._shown and self._shown is not reply:
             self._shown.restart()
-        self._shown = voice
+        self._shown = reply
 
-    def say(self, event: Event, run: Run) -> None:
+    def emit(self, event: Event, run: Run) -> None:
         """Give out an event that is live only."""
         event.thread_id, event.run_id, event.seq = self._journal.thread.id, run.id, self._seq + 1
         self._journal.store.feed.publish(self._journal.row.number, event)
@@ -122,14 +125,14 @@ class EventStream:
             self._arrived.set()
 
 
-_TOLD_LIVE = ("reasoning_started", "reasoning_step")
+_STREAMED_LIVE = ("reasoning_started", "reasoning_step")
 
 
 @dataclass(eq=False)
-class _Voice:
+class _StreamedReply:
     """One model call, as it is streamed."""
 
-    speaker: EventStream
+    stream: EventStream
     turn: Turn
     key: str
     audience: str | None
@@ -148,9 +151,9 @@ class _Voice:
         if self.audience == "nobody" or not piece:
             return
         if self.audience == "user" and not self.pieces:
-            self.speaker.show(self)
+            self.stream.show(self)
         self.pieces.append(piece)
-        self._say(
+        self._emit(
             events.Content(path=self.turn.path, content=piece, step=self.key, level=self.level)
         )
 
@@ -158,15 +161,15 @@ class _Voice:
         where: Json = {"path": self.turn.path, "step": self.key, "level": level_of(self.turn)}
         if not self.has_reasoned:
             self.has_reasoned = True
-            self._say(events.Reasoning(type="reasoning_started", **where))
-        self._say(events.Reasoning(type="reasoning_step", text=piece, **where))
+            self._emit(events.Reasoning(type="reasoning_started", **where))
+        self._emit(events.Reasoning(type="reasoning_step", text=piece, **where))
 
     def restart(self, *, only_if_shown: bool = False) -> None:
         if self.pieces and (self.audience == "user" or not only_if_shown):
             said, self.pieces = self.said, []
             if self.audience == "user":
-                self.speaker.show(None)
-            self._say(
+                self.stream.show(None)
+            self._emit(
                 events.Text(
                     type="discarded",
                     path=self.turn.path,
@@ -176,5 +179,5 @@ class _Voice:
                 )
             )
 
-    def _say(self, event: Event) -> None:
-        self.speaker.say(event, self.turn.run)
+    def _emit(self, event: Event) -> None:
+        self.stream.emit(event, self.turn.run)

@@ -10,7 +10,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, ThreadNotFound
 from teamgraph.runs.stream import one_by_one
 from teamgraph.spec.output import parse_output
-from teamgraph.state.event_builder import STRIDE, Narrator, numbered
+from teamgraph.state.event_builder import STRIDE, EventBuilder, numbered
 from teamgraph.state.events import Event
 from teamgraph.state.records import Record
 
@@ -45,13 +45,13 @@ class _Reader:
         self._journal = Journal(store, thread_id)
         self._journal.observers.append(self)
         self._thread = self._journal.thread
-        self._narrator = Narrator(self._thread, parse_output)
+        self._builder = EventBuilder(self._thread, parse_output)
         self._after, self._follow = after, follow
         self._ready: list[Event] = []
 
-    def folded(self, record: Record) -> None:
+    def added(self, record: Record) -> None:
         if self._journal.thread is self._thread:  # and not a new one under its id
-            self._offer(numbered(self._narrator.tell(record), record.seq))
+            self._offer(numbered(self._builder.events_of(record), record.seq))
 
     def committed(self) -> None:
         pass
@@ -84,7 +84,7 @@ class _Reader:
                         await journal.catch_up(item.seq // STRIDE)
                         self._offer([item])
                 await journal.catch_up(max((n for n in news if isinstance(n, int)), default=0))
-                if not news or journal.thread.run.ending:
+                if not news or journal.thread.run.ended:
                     await journal.refresh()
 
     def _is_under_way(self) -> bool:

@@ -1,5 +1,6 @@
 """Guests: agents that join a team for one thread."""
 
+from teamgraph.state.records import GuestInvited
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged, DefinitionError
 from teamgraph.runs.setup import describe
@@ -32,9 +33,9 @@ def with_guests(team: TeamSpec, guests: list[Agent]) -> TeamSpec:
     return team.with_options(members=members, handoffs=handoffs)
 
 
-def guest_record(guest: Agent, team: TeamSpec) -> Json:
+def guest_record(guest: Agent, team: TeamSpec) -> GuestInvited:
     """A guest as it is stored."""
-    return describe(guest) | {"portable": _is_portable(guest, team)}
+    return GuestInvited(**describe(guest), portable=_is_portable(guest, team))
 
 
 def _is_portable(guest: Agent, team: TeamSpec) -> bool:
@@ -70,23 +71,23 @@ def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
     return guests
 
 
-def _from_record(record: Json, team: TeamSpec, thread_id: str) -> Agent:
+def _from_record(record: GuestInvited, team: TeamSpec, thread_id: str) -> Agent:
     tools = {tool.name: tool for tool in team.all_tools()}
-    tool_names = record.get("tools", ())
+    tool_names = record.tools
     # An imported record is not ours: a model's settings in it could send a key anywhere.
-    is_portable = record["portable"] and isinstance(record.get("model"), str | None)
+    is_portable = record.portable and isinstance(record.model, str | None)
     if not is_portable or not tools.keys() >= set(tool_names):
         raise DefinitionChanged(
-            f"The guest {record['name']!r} has a model, tools or code that only the process that "
+            f"The guest {record.name!r} has a model, tools or code that only the process that "
             "invited it knows. Invite it again here, with team.thread(id).invite(agent).",
             thread_id=thread_id,
         )
     return Agent(
-        record["name"],
-        role=record.get("role", ""),
-        instructions=record.get("instructions", ""),
-        model=record.get("model"),
+        record.name,
+        role=record.role,
+        instructions=record.instructions or "",
+        model=record.model,
         tools=[tools[name] for name in tool_names],
-        rules=Rules(**record["rules"]).unchecked() if "rules" in record else None,
-        memory=record.get("memory", False),
+        rules=Rules(**record.rules).unchecked() if record.rules is not None else None,
+        memory=record.memory,
     )

@@ -1,21 +1,33 @@
 """A task that is given as messages, in any form that LangChain reads."""
 
+from __future__ import annotations
+
 import base64
 import binascii
 from collections.abc import Sequence
-from typing import Any
-
-from langchain_core.messages import BaseMessage, convert_to_messages
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from teamgraph.errors import InvalidInput
 from teamgraph.state.files import File
 from teamgraph.state.values import Json
 
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
 _MEDIA = ("image", "audio", "video", "file")
 
 
-def read_messages(items: Sequence[Any]) -> Json:
+class TaskText(NamedTuple):
+    text: str
+    before: Sequence[tuple[str, str]] = ()
+    """Earlier questions and answers that came with it."""
+    files: Sequence[File] = ()
+
+
+def read_messages(items: Sequence[Any]) -> TaskText:
     """The task, the exchanges before it, and the files. What follows the last question joins it."""
+    from langchain_core.messages import convert_to_messages
+
     try:
         messages = convert_to_messages(items)
     except (ValueError, TypeError, KeyError, NotImplementedError) as error:
@@ -34,7 +46,7 @@ def read_messages(items: Sequence[Any]) -> Json:
             speaker = message.name or {"ai": "assistant"}.get(message.type, message.type)
             asked.append(text if message.type == "human" else f"[{speaker}] {text}")
     files = [file for message in messages for file in _files_in(message)]
-    return {"text": "\n\n".join(asked), "before": before, "files": files}
+    return TaskText("\n\n".join(asked), before, files)
 
 
 def _files_in(message: BaseMessage) -> list[File]:
@@ -57,11 +69,9 @@ def _file_of(block: Json) -> File:
         if not block["url"].startswith(("http://", "https://")):
             raise InvalidInput("A file in a message must be an http(s) URL, or base64 data.")
         usual = "image/jpeg" if block["type"] == "image" else ""
-        return (
-            File(name=name, media_type=media_type or usual, url=block["url"])
-            if media_type or usual
-            else File.of(block["url"])
-        )
+        if media_type or usual:
+            return File(name=name, media_type=media_type or usual, url=block["url"])
+        return File.of(block["url"])
     try:
         return File(base64.b64decode(block["base64"]), name, media_type)
     except binascii.Error as error:

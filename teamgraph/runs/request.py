@@ -6,12 +6,14 @@ import dataclasses
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.runs.messages import TaskText, read_messages
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File, FileSource
+from teamgraph.state.records import RunLimits
 from teamgraph.state.requirements import Decision
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import checked_copy
@@ -52,14 +54,19 @@ class RunRequest:
     user_id: str | None = None
     deps: Any = None
     state: Json | None = None
+    removed_state: Sequence[str] = ()
+    message_ids: Sequence[str] = ()
+    """Of the LangGraph messages that the task was made from."""
     files: Sequence[File] = ()
     schema: OutputSchema | None = None
     limits: Limits | None = None
     usage: Usage | None = None
     origin: str | None = None
-    """Where the team can be loaded from, for a thread that this order starts."""
+    """Where the team can be loaded from, for a thread that this request starts."""
+    takes_secrets: bool = True
+    """False if its decisions may have been stored on their way here."""
     fence: int | None = None
-    """A worker's order is void unless the thread is still queued under this fencing number."""
+    """A worker's request is void unless the thread is still queued under this fencing number."""
 
     @classmethod
     def read(cls, team: str, task: Task, **options: Unpack[RunOptions]) -> RunRequest:
@@ -67,13 +74,15 @@ class RunRequest:
         thread_id, run_id, user_id = (
             identifier(name, options.get(name)) for name in ("thread_id", "run_id", "user_id")
         )
-        said = _read_task(task)
-        if thread_id is None and run_id is None and "text" not in said:
+        given, decisions = _read_task(task)
+        if thread_id is None and run_id is None and given is None:
             raise InvalidInput("Give a task, or the thread_id of the thread to go on with.")
-        files = [*said.pop("files", ()), *_read_files(options.get("files"))]
-        if files and "text" not in said:
+        files = _read_files(options.get("files"))
+        if given:
+            files = [*given.files, *files]
+        elif files:
             raise InvalidInput("Files go with a new task, not with decisions or None.")
-        if not (files or said.get("text", "go on").strip()):
+        if given and not (files or given.text.strip()):
             raise InvalidInput("The task is empty.")
         for option, kind in (("limits", Limits), ("usage", Usage)):
             if not isinstance(options.get(option), kind | None):
@@ -87,22 +96,26 @@ class RunRequest:
             run_id=run_id,
             user_id=user_id,
             deps=options.get("deps"),
-            state=_read_state(options.get("state")),
+            state=read_state(options.get("state")),
             files=files,
             schema=None if schema is None else OutputSchema.of(schema),
             limits=options.get("limits"),
             usage=options.get("usage"),
-            **said,
+            text=given.text if given else None,
+            before=given.before if given else (),
+            decisions=decisions,
         )
 
     def going_on(self) -> RunRequest:
         return dataclasses.replace(self, text=None, decisions=(), files=())
 
     @property
-    def changes(self) -> Json:
-        """What this order sets on a run, whether new or continued."""
-        limits = self.limits and dataclasses.asdict(self.limits)
-        return {name: v for name, v in (("state", self.state), ("limits", limits)) if v}
+    def changes_the_run(self) -> bool:
+        return bool(self.state or self.removed_state or self.limits)
+
+    @property
+    def stored_limits(self) -> RunLimits | None:
+        return cast(RunLimits, dataclasses.asdict(self.limits)) if self.limits else None
 
 
 def identifier(name: str, value: object) -> str | None:
@@ -116,7 +129,7 @@ def identifier(name: str, value: object) -> str | None:
     return text
 
 
-def _read_state(state: object) -> Json | None:
+def read_state(state: object) -> Json | None:
     if state is None:
         return None
     if not isinstance(state, Mapping):
@@ -139,25 +152,22 @@ def _read_files(files: Any) -> list[File]:
     return [File.of(source) for source in sources]
 
 
-def _read_task(task: Task) -> Json:
+def _read_task(task: Task) -> tuple[TaskText | None, list[Decision]]:
     if task is None:
-        return {}
+        return None, []
     is_pair = isinstance(task, tuple) and len(task) == 2 and all(isinstance(t, str) for t in task)
     items = list(task) if isinstance(task, list | tuple) and not is_pair else [task]
-    decisions = [i for i in items if isinstance(i, Mapping) and not {"role", "content"} & i.keys()]
+    decisions = [item for item in items if _is_decision(item)]
     if len(decisions) == len(items):
-        return {"decisions": [Decision.read(decision) for decision in decisions]}
+        return None, [Decision.read(decision) for decision in decisions]
     if decisions:
         raise InvalidInput("Give either messages or decisions, not both.")
-    if isinstance(task, str):
-        said: Json = {"text": task}
-    else:
-        from teamgraph.runs.messages import read_messages
-
-        said = read_messages(items)
-    if (
-        len(said["text"]) + sum(len(a) + len(b) for a, b in said.get("before", ()))
-        > MAX_TASK_CHARACTERS
-    ):
+    given = TaskText(task) if isinstance(task, str) else read_messages(items)
+    size = len(given.text) + sum(len(asked) + len(answer) for asked, answer in given.before)
+    if size > MAX_TASK_CHARACTERS:
         raise InvalidInput(f"A task is at most {MAX_TASK_CHARACTERS:,} characters. Use knowledge=.")
-    return said | {"text": storable(said["text"])}
+    return given._replace(text=storable(given.text)), []
+
+
+def _is_decision(item: object) -> bool:
+    return isinstance(item, Mapping) and not {"role", "content"} & item.keys()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from typing import Any
 
 from teamgraph.background import is_cancelling, pace
 from teamgraph.checkpoints.journal import Journal
@@ -10,14 +11,15 @@ from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.effects import LiveEffects
+from teamgraph.nodes.gates import LiveGates
 from teamgraph.nodes.runtime import Runtime
-from teamgraph.nodes.tracing import trace
-from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, let_go, result_or_raise
+from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, end_run, result_or_raise
 from teamgraph.runs.event_stream import EventStream
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.start import admit
+from teamgraph.state.records import RunEnded
 from teamgraph.state.results import RunResult
-from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
 _STARTS_AT_ONCE = 2
@@ -25,50 +27,55 @@ _working: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
 async def run(
-    store: Store, team: BoundTeam, order: RunRequest, speaker: EventStream | None = None
+    store: Store, team: BoundTeam, request: RunRequest, stream: EventStream | None = None
 ) -> RunResult:
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
-    journal = Journal.resumed(store, order.thread_id)
-    if speaker:
-        speaker.follow(journal)
-    admitted = await admit(journal, team, order)
+    journal = Journal.resumed(store, request.thread_id)
+    if stream:
+        stream.follow(journal)
+    admitted = await admit(journal, team, request)
     cause = None
     if admitted.is_claimed:
-        attempt = Runtime(journal, admitted.root, deps=order.deps, user_id=journal.row.user_id)
-        before = attempt.run.usage.copy()
+        runtime = live_runtime(journal, admitted.root, request.deps)
+        before = runtime.run.usage.copy()
         try:
-            if speaker:
-                speaker.attend(attempt)
-            await _Leased(attempt).run()
+            if stream:
+                stream.attach(runtime)
+            await _LeasedRun(runtime).run()
         except TeamGraphError as error:
-            error.thread_id = error.thread_id or order.thread_id
-            error.usage = error.usage or attempt.run.usage.copy()
+            error.thread_id = error.thread_id or request.thread_id
+            error.usage = error.usage or runtime.run.usage.copy()
             raise
         finally:
-            if order.usage is not None:
-                order.usage.add(attempt.run.usage.since(before))
-        cause = attempt.cause
-    elif speaker:
-        speaker.retell(admitted.run)
+            if request.usage is not None:
+                request.usage.add(runtime.run.usage.since(before))
+        cause = runtime.cause
+    elif stream:
+        stream.repeat_ending(admitted.run)
     try:
-        return result_or_raise(admitted.run, order.thread_id, cause)
+        return result_or_raise(admitted.run, request.thread_id, cause)
     finally:
         if len(journal.thread.runs) > 1 or admitted.run.status == "paused":  # it may well be back
             journal.set_aside()
 
 
+def live_runtime(journal: Journal, root: BoundTeam, deps: Any) -> Runtime:
+    user_id = journal.row.user_id
+    return Runtime(journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=LiveEffects)
+
+
 async def _load_langgraph() -> None:
     """It takes about a second to import, for which the event loop must not stand still."""
-    if not hasattr(sys.modules.get("teamgraph.runs.driving"), "LoopHost"):
-        await asyncio.to_thread(__import__, "teamgraph.runs.driving")
+    if not hasattr(sys.modules.get("teamgraph.runs.graph_run"), "_OpenRun"):
+        await asyncio.to_thread(__import__, "teamgraph.runs.graph_run")
 
 
-class _Leased:
+class _LeasedRun:
     """Drives the graph under a lease. However that ends, it says so in the journal and lets go."""
 
-    def __init__(self, attempt: Runtime) -> None:
-        self._attempt = attempt
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._graph: asyncio.Task[None] | None = None
         self._is_cut = False
 
@@ -85,47 +92,46 @@ class _Leased:
             await asyncio.wait([work])
             raise
 
-    def _cancel(self, how: int, ending: Json = CANCELLED) -> None:
-        self._attempt.end(**ending)
+    def _cancel(self, how: int, ending: RunEnded = CANCELLED) -> None:
+        self._runtime.end(ending)
         if how == AT_ONCE and self._graph and not self._is_cut:
             self._is_cut = self._graph.cancel()
 
     async def _work(self) -> None:
-        from teamgraph.runs.driving import LoopHost
+        from teamgraph.runs.graph_run import invoke_graph
 
-        attempt, journal = self._attempt, self._attempt.journal
+        runtime, journal = self._runtime, self._runtime.journal
         leases, lease = journal.store.leases, (journal.row.number, journal.row.fence)
         journal.on_cancel = self._cancel
         leases.keep(*lease, self._cancel)
-        host = LoopHost(attempt)
         try:
-            trace(attempt)
+            runtime.trace()
             while True:
-                self._graph = asyncio.create_task(host.drive())
+                self._graph = asyncio.create_task(invoke_graph(runtime))
                 try:
                     await self._graph
                 except asyncio.CancelledError:
                     if is_cancelling() or not self._is_cut:  # such as a loop that is closing
                         raise
-                if await let_go(attempt, host.checkpoint):
+                if await end_run(runtime):
                     break
         except BaseException as error:
-            await self._let_go_after(error)
+            await self._end_after(error)
             raise
         finally:
             leases.drop(*lease)
-            if attempt.tracer:
-                attempt.tracer.close()
-            await resources.release(attempt.scope, paused=attempt.run.status == "paused")
+            if runtime.tracer:
+                runtime.tracer.close()
+            await resources.release(runtime.scope, paused=runtime.run.status == "paused")
 
-    async def _let_go_after(self, error: BaseException) -> None:
-        attempt = self._attempt
+    async def _end_after(self, error: BaseException) -> None:
+        runtime = self._runtime
         if isinstance(error, Exception):
-            attempt.halt = None
-            attempt.end("failed", f"{type(error).__name__}: {error}", error)
+            runtime.ending = None
+            runtime.end(RunEnded(status="failed", reason=f"{type(error).__name__}: {error}"), error)
         else:
-            attempt.end(**CALLER_LEFT)
-        if attempt.run.ending is None and not isinstance(error, StoreError):
+            runtime.end(CALLER_LEFT)
+        if runtime.run.ended is None and not isinstance(error, StoreError):
             # If the store fails here, the lease lapses and the thread reads `interrupted`.
             with contextlib.suppress(TeamGraphError):
-                await let_go(attempt)
+                await end_run(runtime)

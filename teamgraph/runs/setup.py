@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from weakref import WeakKeyDictionary
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.base import Definition
@@ -69,9 +70,12 @@ def _model_name(model: ModelSource) -> str | None:
     return str(getattr(model, "name", None) or type(model).__name__)
 
 
+_stored: WeakKeyDictionary[BoundTeam, tuple[bytes, str]] = WeakKeyDictionary()
+
+
 def keep_setup(journal: Journal, root: BoundTeam) -> str:
     """Store the team's description with the thread, and return its hash."""
-    if "setup" not in root.cache:
+    if root not in _stored:
         data = to_bytes(describe(root.spec))
-        root.cache["setup"] = data, digest(data)
-    return journal.keep(*root.cache["setup"])
+        _stored[root] = data, digest(data)
+    return journal.keep(*_stored[root])

@@ -1,4 +1,4 @@
-"""From an order to a claimed thread, by the rules on owners, leases, pauses and repeats."""
+"""From a request to a claimed thread, by the rules on owners, leases, pauses and repeats."""
 
 import asyncio
 import dataclasses
@@ -14,19 +14,20 @@ from teamgraph.nodes.runtime import attached_files
 from teamgraph.runs.attachments import check_sendable
 from teamgraph.runs.compatibility import check_unfinished_work
 from teamgraph.runs.decisions import decide, expire, open_requirements
-from teamgraph.runs.dynamic import bind_afresh as cast
-from teamgraph.runs.dynamic import varies_by_run as needs_casting
-from teamgraph.runs.ending import CALLER_LEFT
+from teamgraph.runs.dynamic import bind_afresh, varies_by_run
+from teamgraph.runs.ending import CALLER_LEFT, SUPERSEDED
 from teamgraph.runs.guests import guests_of
 from teamgraph.runs.repeats import check_same_request
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.setup import keep_setup
 from teamgraph.spec.context import RunContext
+from teamgraph.state.keys import Key
+from teamgraph.state.records import RequirementDecided, RunOpened, RunResumed
 from teamgraph.state.tree import Run
 from teamgraph.state.values import Json
 
-Claim = Literal["lease", "no lease", "queue"]
-"""How the thread is taken: by our own loop, by a user's graph, or left for a worker."""
+Claim = Literal["lease", "queue"]
+"""Whether this process is to run the thread, or leaves it for a worker."""
 _LOOK_EVERY = 0.05
 
 
@@ -43,74 +44,75 @@ class _Again(Exception):
 
 
 async def admit(
-    journal: Journal, team: BoundTeam, order: RunRequest, claim: Claim = "lease"
+    journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim = "lease"
 ) -> Admitted:
-    """Take the thread for this order, or find that it needs no work, waiting for others if it must.
+    """Take the thread for this request, or find that it needs no work, waiting for others if it must.
 
-    A repeated request, and decisions that came while another ran the thread, both become an order
+    A repeated request, and decisions that came while another ran the thread, both become an request
     to go on. Once one has waited for that runner, whatever it ended with is the result.
     """
-    is_new = not (order.named or order.run_id)
+    is_new = not (request.named or request.run_id)
     has_waited = False
     while True:
         if not is_new:
             await journal.refresh()
-        _check_owner(journal, team, order)
-        _check_still_queued(journal, order)
-        repeated = journal.thread.requests.get(order.run_id or "")
-        if repeated and order.text is not None:
-            check_same_request(journal.thread, repeated, order)
+        _check_owner(journal, team, request)
+        _check_still_queued(journal, request)
+        repeated = journal.thread.requests.get(request.run_id or "")
+        if repeated and request.text is not None:
+            check_same_request(journal.thread, repeated, request)
             if _was_ended_on_purpose(repeated):
-                return Admitted(repeated, team, False)
-            order = dataclasses.replace(order.going_on(), state=None, limits=None)
-        if order.text is None and not order.decisions:
+                return Admitted(repeated, team, is_claimed=False)
+            request = dataclasses.replace(request.going_on(), state=None, limits=None)
+        if request.text is None and not request.decisions:
             run = repeated or journal.thread.run
-            if _has_its_result(journal, run, order, has_waited):
-                return Admitted(run, team, False)
-        if journal.exists and journal.row.is_leased and not order.decisions:
-            if claim == "queue" and order.text is None:
-                return Admitted(journal.thread.run, team, False)
+            if _has_its_result(journal, run, request, has_waited):
+                return Admitted(run, team, is_claimed=False)
+        if journal.exists and journal.row.is_leased and not request.decisions:
+            if claim == "queue" and request.text is None:
+                return Admitted(journal.thread.run, team, is_claimed=False)
             await _wait_for_runner(journal, patient=has_waited or repeated is not None)
-            has_waited = order.text is None and (has_waited or repeated is not None)
+            has_waited = request.text is None and (has_waited or repeated is not None)
             continue
         try:
-            admitted = await _enter(journal, team, order, claim)
+            admitted = await _enter(journal, team, request, claim)
         except _Again:
             continue
         if admitted.is_claimed or claim == "queue":
             return admitted
-        order, has_waited = order.going_on(), True
+        request, has_waited = request.going_on(), True
 
 
-def _check_owner(journal: Journal, team: BoundTeam, order: RunRequest) -> None:
-    if order.text is not None and not journal.exists:
+def _check_owner(journal: Journal, team: BoundTeam, request: RunRequest) -> None:
+    if request.text is not None and not journal.exists:
         return
     row = journal.row
-    must_be_user = order.text is not None or order.user_id is not None
-    if row.team != team.spec.name or (must_be_user and row.user_id != order.user_id):
+    must_be_user = request.text is not None or request.user_id is not None
+    if row.team != team.spec.name or (must_be_user and row.user_id != request.user_id):
         whose = "this team" if row.team != team.spec.name else "this user_id"
         raise ThreadNotFound(f"There is no thread {row.id!r} for {whose}.", thread_id=row.id)
 
 
-def _check_still_queued(journal: Journal, order: RunRequest) -> None:
-    if order.fence is None:
+def _check_still_queued(journal: Journal, request: RunRequest) -> None:
+    if request.fence is None:
         return
-    if journal.row.status != "queued" or journal.row.fence != order.fence:
+    if journal.row.status != "queued" or journal.row.fence != request.fence:
         raise _busy(journal)
 
 
 def _was_ended_on_purpose(run: Run) -> bool:
     """A retried request goes on with a run that lost its caller, but undoes no stop or cancel."""
-    return run.status == "stopped" or (run.status == "cancelled" and run.ending != CALLER_LEFT)
+    return run.status == "stopped" or (run.status == "cancelled" and run.ended != CALLER_LEFT)
 
 
-def _has_its_result(journal: Journal, run: Run, order: RunRequest, has_waited: bool) -> bool:
+def _has_its_result(journal: Journal, run: Run, request: RunRequest, has_waited: bool) -> bool:
     if run is not journal.thread.run or run.status == "completed":
         return True
-    if run.ending is None or run.has_news or journal.row.status == "queued":
+    if run.ended is None or run.has_new_decisions or journal.row.status == "queued":
         return False
     if run.status == "paused":
-        return len(open_requirements(journal)) == len(run.requirements) > 0 and not order.changes
+        none_has_expired = len(open_requirements(journal)) == len(run.requirements)
+        return bool(run.requirements) and none_has_expired and not request.changes_the_run
     return has_waited
 
 
@@ -129,117 +131,126 @@ def _busy(journal: Journal) -> ThreadBusy:
     return ThreadBusy(f"The thread {thread_id!r} is busy with another run.", thread_id=thread_id)
 
 
-def _as_answer(journal: Journal, order: RunRequest) -> RunRequest:
+def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
     """New text answers a sole `input` requirement, and is refused while anything else waits."""
-    if order.text is None or not journal.exists:
-        return order
+    if request.text is None or not journal.exists:
+        return request
     if journal.row.status == "queued":
         raise _busy(journal)
-    if journal.thread.run.status != "paused" or not (asks := open_requirements(journal)):
-        return order
+    asks = open_requirements(journal)
+    if journal.thread.run.status != "paused" or not asks:
+        return request
     if len(asks) > 1 or asks[0].requirement.kind != "input":
-        waiting = "; ".join(ask.requirement.message for ask in asks)
+        waiting = "; ".join(asked.requirement.message for asked in asks)
         raise ThreadPaused(
-            f"The thread {order.thread_id!r} is paused: {waiting} Decide that with resume(), "
+            f"The thread {request.thread_id!r} is paused: {waiting} Decide that with resume(), "
             "or cancel() it.",
-            thread_id=order.thread_id,
+            thread_id=request.thread_id,
         )
-    if order.files:
+    if request.files:
         raise InvalidInput("Files go with a new task, not with the answer to a question.")
-    answer = asks[0].requirement.answer(order.text, by=order.user_id)
-    if order.run_id:
-        answer["run_id"] = order.run_id
-    return dataclasses.replace(order.going_on(), decisions=[answer])
+    answer = asks[0].requirement.answer(request.text, by=request.user_id)
+    if request.run_id:
+        answer["run_id"] = request.run_id
+    return dataclasses.replace(request.going_on(), decisions=[answer])
 
 
-async def bind_for_run(journal: Journal, team: BoundTeam, order: RunRequest) -> BoundTeam:
+async def bind_for_run(journal: Journal, team: BoundTeam, request: RunRequest) -> BoundTeam:
     """Today's team, as it is for this thread, user and state."""
-    if not needs_casting(team, journal):
+    if not varies_by_run(team, journal):
         return team
-    thread, is_new = journal.thread, order.text is not None
+    thread, is_new = journal.thread, request.text is not None
     ctx = RunContext(
-        deps=order.deps,
-        state=(thread.state() if is_new else thread.run.state.after(())) | (order.state or {}),
-        user_id=journal.row.user_id if journal.exists else order.user_id,
+        deps=request.deps,
+        state=(thread.state() if is_new else thread.run.state.after(())) | (request.state or {}),
+        user_id=journal.row.user_id if journal.exists else request.user_id,
         thread_id=thread.id,
-        run_id=(order.run_id or "") if is_new else thread.run.id,
+        run_id=(request.run_id or "") if is_new else thread.run.id,
         path=team.path,
-        files=(*await attached_files(journal), *order.files),
+        files=(*await attached_files(journal), *request.files),
     )
-    return await cast(team, journal, ctx, guests_of(journal, team.spec))
+    return await bind_afresh(team, journal, ctx, guests_of(journal, team.spec))
 
 
-async def _enter(journal: Journal, team: BoundTeam, order: RunRequest, claim: Claim) -> Admitted:
-    order = _as_answer(journal, order)
-    if order.text is not None and order.run_id is None:
-        order = dataclasses.replace(order, run_id=uuid.uuid4().hex[:20])
-    root = await bind_for_run(journal, team, order)
-    if order.limits:
-        root.check_models(order.limits)
-    if order.text is None:
+async def _enter(journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim) -> Admitted:
+    request = _as_answer(journal, request)
+    if request.text is not None and request.run_id is None:
+        request = dataclasses.replace(request, run_id=uuid.uuid4().hex[:20])
+    root = await bind_for_run(journal, team, request)
+    if request.limits:
+        root.check_models(request.limits)
+    if request.text is None:
         await check_unfinished_work(journal, root)
-    await check_sendable(root, order)
+    await check_sendable(root, request)
     seen = (journal.seq, journal.thread)
-    create = None if journal.exists else _new_row(team, order)
+    create = None if journal.exists else new_row(team, request)
     async with journal.locked(create):
         row = journal.row
-        _check_still_queued(journal, order)
+        _check_still_queued(journal, request)
         is_running = row.is_leased
-        if (journal.seq, journal.thread) != seen and not (order.decisions and is_running):
+        if (journal.seq, journal.thread) != seen and not (request.decisions and is_running):
             raise _Again
-        if is_running and not order.decisions:
+        if is_running and not request.decisions:
             raise _Again
         is_elsewhere = is_running and row.owner != this_process()
-        decide(journal, root, order.decisions, runs_here=claim == "lease" and not is_elsewhere)
+        runs_here = claim == "lease" and request.takes_secrets and not is_elsewhere
+        decide(journal, root, request.decisions, runs_here=runs_here)
         if is_running:  # its runner will find the decisions before it lets go
-            return Admitted(journal.thread.run, root, False)
+            return Admitted(journal.thread.run, root, is_claimed=False)
         expire(journal)
-        if order.text is None:
-            _continue_run(journal, order, claim)
+        if request.text is None:
+            _resume_run(journal, request, claim)
         else:
-            _start_run(journal, root, order)
-        if order.text is not None and order.named and not row.named:  # it has become a chat
+            _start_run(journal, root, request)
+        if request.text is not None and request.named and not row.named:  # it has become a chat
             journal.set(named=1)
         if claim == "queue":
             journal.release("queued")
         else:
-            journal.claim(lease=claim == "lease")
+            journal.claim()
     if create:
         await journal.store.forget_oldest(journal.row.number)
-    return Admitted(journal.thread.run, root, claim != "queue")
+    return Admitted(journal.thread.run, root, is_claimed=claim != "queue")
 
 
-def _new_row(team: BoundTeam, order: RunRequest) -> Json:
-    title = " ".join((order.text or "")[:200].replace("\0", "").split())
-    columns = {"team": team.spec.name, "user_id": order.user_id, "title": title}
-    return columns | {"named": int(order.named), "origin": order.origin}
+def new_row(team: BoundTeam, request: RunRequest) -> Json:
+    title = " ".join((request.text or "")[:200].replace("\0", "").split())
+    columns = {"team": team.spec.name, "user_id": request.user_id, "title": title}
+    return columns | {"named": int(request.named), "origin": request.origin}
 
 
-def _start_run(journal: Journal, root: BoundTeam, order: RunRequest) -> None:
+def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
     thread = journal.thread
+    assert request.run_id and request.text is not None
     if thread.runs and thread.run.status in ("running", "paused"):
-        journal.add("ended", thread.run.key, {"status": "cancelled", "reason": "A new task came."})
-    terms: Json = {"id": order.run_id, "team": root.spec.name, "task": order.text}
-    extras = {
-        "setup": keep_setup(journal, root),
-        "before": order.before,
-        "files": [file.reference() for file in order.files],
-        "schema": order.schema and order.schema.definition,
-    }
-    for file in order.files:
+        journal.add(thread.run.key, SUPERSEDED)
+    for file in request.files:
         if file.data:
             journal.keep(file.data)
-    terms |= {name: value for name, value in extras.items() if value} | order.changes
-    journal.add("run", str(len(thread.runs) + 1), terms)
+    opened = RunOpened(
+        id=request.run_id,
+        team=root.spec.name,
+        task=request.text,
+        setup=keep_setup(journal, root),
+        before=list(request.before),
+        files=[file.reference() for file in request.files],
+        schema=request.schema.definition if request.schema else None,
+        state=request.state or {},
+        removed_state=list(request.removed_state),
+        limits=request.stored_limits,
+        message_ids=list(request.message_ids),
+    )
+    journal.add(Key(len(thread.runs) + 1), opened)
 
 
-def _continue_run(journal: Journal, order: RunRequest, claim: Claim) -> None:
+def _resume_run(journal: Journal, request: RunRequest, claim: Claim) -> None:
     run = journal.thread.run
-    if order.limits:  # a changed limit takes the place of the question about the old one
-        for ask in open_requirements(journal):
-            if ask.requirement.kind == "limit":
-                journal.add(
-                    "decision", ask.key, {"id": ask.requirement.id, "action": "extend", "value": {}}
-                )
-    if claim != "queue" or order.changes or not run.has_news:
-        journal.add("continued", run.key, order.changes)
+    for asked in open_requirements(journal) if request.limits else ():
+        if asked.requirement.kind == "limit":  # the new limits take the place of the question
+            extended = RequirementDecided(id=asked.requirement.id, action="extend", value={})
+            journal.add(asked.key, extended)
+    is_left_to_a_worker = claim == "queue" and run.has_new_decisions
+    if request.changes_the_run or not is_left_to_a_worker:
+        resumed = RunResumed(state=request.state or {}, limits=request.stored_limits)
+        resumed.removed_state = list(request.removed_state)
+        journal.add(run.key, resumed)

@@ -15,30 +15,29 @@ from teamgraph.state.events import LEVELS, Event, Level
 
 
 async def stream(
-    store: Store, team: BoundTeam, order: RunRequest, level: Level
+    store: Store, team: BoundTeam, request: RunRequest, level: Level
 ) -> AsyncGenerator[list[Event], None]:
     """Batches of events. The run does not wait for its reader, but ends if the reader leaves."""
     if level not in LEVELS:
         raise InvalidInput(f"events={level!r} is not valid. {suggest(str(level), LEVELS)}")
-    speaker = EventStream(level)
-    running = asyncio.create_task(run(store, team, order, speaker))
-    running.add_done_callback(lambda _: speaker.wake())
+    events = EventStream(level)
+    running = asyncio.create_task(run(store, team, request, events))
+    running.add_done_callback(lambda _: events.wake())
     try:
         while not running.done():
-            if batch := await speaker.take():
+            if batch := await events.take():
                 yield batch
-        speaker.wake()
-        if batch := await speaker.take():
+        events.wake()
+        if batch := await events.take():
             yield batch
     except GeneratorExit:
-        if speaker.attempt is None:
+        if events.runtime is None:
             running.cancel()
-        elif speaker.attempt.journal.is_writer:
-            speaker.attempt.end(**CALLER_LEFT)
-            with contextlib.suppress(
-                TeamGraphError
-            ):  # so that a next run waits, and is not refused
-                await speaker.attempt.journal.announce_cancel()
+        elif events.runtime.journal.is_writer:
+            events.runtime.end(CALLER_LEFT)
+            # A next run then waits for this one, and is not refused.
+            with contextlib.suppress(TeamGraphError):
+                await events.runtime.journal.announce_cancel()
         await _end_of(running)
         raise
     except BaseException:

@@ -12,7 +12,8 @@ from typing import Any
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.spec.json_schemas import check_schema, compact, schema_checker
 from teamgraph.spec.type_validation import TypeValidator, pattern_problem, read_json
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.records import SchemaRef
+from teamgraph.state.values import to_json
 
 _known: weakref.WeakValueDictionary[str, OutputSchema] = weakref.WeakValueDictionary()
 
@@ -21,7 +22,7 @@ _known: weakref.WeakValueDictionary[str, OutputSchema] = weakref.WeakValueDictio
 class OutputSchema:
     """A type that an answer must be: its JSON form, and its validator."""
 
-    definition: Json
+    definition: SchemaRef
     """As it is stored: the `name` and `schema` that are sent, and the `module` of its class."""
     _validate: Callable[[str], Any]
 
@@ -40,7 +41,7 @@ class OutputSchema:
         return schema
 
     @staticmethod
-    def recall(definition: Json) -> OutputSchema:
+    def recall(definition: SchemaRef) -> OutputSchema:
         """The schema of a stored run: with its class if this process has it, else as plain JSON.
 
         Nothing is imported, so a stored name cannot run code.
@@ -78,7 +79,7 @@ def _inside_fence(text: str) -> str | None:
     return inside
 
 
-def parse_output(definition: Json, text: str) -> Any:
+def parse_output(definition: SchemaRef, text: str) -> Any:
     """A stored answer as its object. If today's class refuses it, as the JSON that was accepted."""
     try:
         return OutputSchema.recall(definition).parse(text)
@@ -91,12 +92,15 @@ def _from_type(kind: Any) -> OutputSchema:
     if isinstance(kind, str):
         raise TypeError("give the type itself.")
     validator = TypeValidator(kind)
-    definition = {"name": _name(kind), "schema": compact(validator.adapter.json_schema())}
+    definition: SchemaRef = {
+        "name": _name(kind),
+        "schema": compact(validator.adapter.json_schema()),
+    }
     definition["module"] = getattr(kind, "__module__", "")
     return OutputSchema(definition, validator.from_text)
 
 
-def _from_definition(definition: Json) -> OutputSchema:
+def _from_definition(definition: SchemaRef) -> OutputSchema:
     def validate(text: str) -> Any:
         return schema_checker(definition["schema"])(read_json(text))
 

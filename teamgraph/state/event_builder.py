@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
-from teamgraph.state import events
+from teamgraph.state import events, records
+from teamgraph.state.codec import to_plain
 from teamgraph.state.events import Event, Level
-from teamgraph.state.keys import parent
+from teamgraph.state.keys import Key
 from teamgraph.state.records import Record
-from teamgraph.state.reducer import ThreadState
 from teamgraph.state.run_results import Parse, response_of, result_of
-from teamgraph.state.tree import RecordedStep, Run, Turn
+from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
 from teamgraph.state.values import USER, Json, storable
 
 STRIDE = 1_000_000
@@ -19,45 +19,56 @@ STRIDE = 1_000_000
 _STEP_OF_A_PLAN = re.compile(r"\n\s*\n|\n(?=\s*(?:\d+[.)]|[-*])\s)")
 
 
-def numbered(told: list[Event], seq: int) -> list[Event]:
-    for place, event in enumerate(told):
+def numbered(built: list[Event], seq: int) -> list[Event]:
+    for place, event in enumerate(built):
         event.seq = seq * STRIDE + place
-    return told
+    return built
 
 
 def level_of(turn: Turn) -> Level:
     """What the outer team and its lead do is `team`; the rest happens inside members."""
-    outer = turn.team is None or (turn.team.team is None and turn.terms.get("lead"))
-    return "team" if outer else "all"
+    if turn.team is None:
+        return "team"
+    is_outer_lead = turn.team.team is None and turn.opened.lead
+    return "team" if is_outer_lead else "all"
 
 
 def board_of(thread: ThreadState, lead: Turn) -> list[Json]:
     """A lead's tasks, each with its status."""
-
-    def status(key: str) -> str:
-        slot = thread.slots.get(key)
-        if slot and slot.outcome:
-            return slot.outcome.status
-        return "running" if slot and slot.turns[0].started_at else "waiting"
-
+    tasks = lead.board.tasks if lead.board else {}
     return [
-        {"id": name, "status": status(task["slot"])}
-        | {k: v for k, v in task.items() if k != "slot"}
-        for name, task in lead.board["tasks"].items()
+        {
+            "id": name,
+            "status": _task_status(thread, task),
+            "member": task.member,
+            "task": task.task,
+            "depends_on": list(task.depends_on),
+        }
+        for name, task in tasks.items()
     ]
 
 
+def _task_status(thread: ThreadState, task: records.BoardTask) -> str:
+    delegation = thread.delegations.get(task.slot) if task.slot else None
+    if delegation is None:
+        return "waiting"
+    if delegation.outcome:
+        return delegation.outcome.status
+    return "running" if delegation.turns[0].started_at else "waiting"
+
+
 def ending_event(run: Run, thread_id: str, parse: Parse) -> events.RunEnded | events.RunFailure:
-    assert run.ending
+    assert run.ended
+    path = run.root.path
     if run.status == "failed":
-        return events.RunFailure(path=run.root.path, error=run.ending["reason"], level="content")
+        return events.RunFailure(path=path, error=run.ended.reason or "", level="content")
     kind: Any = f"run_{run.status}"
     result = result_of(run, thread_id, parse)
-    return events.RunEnded(type=kind, path=run.root.path, result=result, level="content")
+    return events.RunEnded(type=kind, path=path, result=result, level="content")
 
 
-class Narrator:
-    """Tells each record, just after it is folded in. Each `_tell_<kind>` tells one kind.
+class EventBuilder:
+    """Gives the events of each record, just after it is reduced.
 
     Events hold copies, so that a reader who changes one cannot change the thread.
     """
@@ -68,60 +79,70 @@ class Narrator:
         self._announced = {key for key, turn in thread.turns.items() if turn.started_at}
         self._decisions: list[Json] = []
 
-    def tell(self, record: Record) -> list[Event]:
-        tell = getattr(self, f"_tell_{record.kind}", None)
-        told: list[Event] = list(tell(record.key, record.body)) if tell else []
-        for event in told:
+    def events_of(self, record: Record) -> list[Event]:
+        built = list(self._build(record.key, record.body))
+        for event in built:
             event.thread_id, event.run_id = self._thread.id, self._thread.run.id
-        return told
+        return built
 
-    def _tell_run(self, key: str, body: Json) -> Iterator[Event]:
-        files = [file["name"] for file in body.get("files", ())]
-        yield events.RunStarted(path=(body["team"],), task=body["task"], files=files)
+    def _build(self, key: Key, body: records.Body) -> Iterator[Event]:
+        thread = self._thread
+        match body:
+            case records.RunOpened():
+                files = [file["name"] for file in body.files]
+                yield events.RunStarted(path=(body.team,), task=body.task, files=files)
+            case records.RunResumed():
+                decisions, self._decisions = self._decisions, []
+                yield events.RunContinued(path=thread.run.root.path, decisions=decisions)
+            case records.RunEnded():
+                yield ending_event(thread.run, thread.id, self._parse)
+            case records.TurnOpened(sender=str(sender)) if sender != USER:
+                turn = thread.turns[key]
+                yield _handoff(turn, sender, turn.member, turn.task)
+            case records.TurnEnded():
+                yield from self._turn_ended(thread.turns[key], body)
+            case records.BoardChanged():
+                yield self._board(thread.turns[key])
+            case records.TextFinished() | records.StepFailed():
+                yield from _step_finished(thread.steps[key], body)
+            case records.ToolFinished():
+                yield self._call_completed(key)
+            case records.CallAnswered() if body.failed or not body.control:
+                yield self._call_completed(key)
+            case records.RequirementOpened():
+                requirement = thread.requirements[body.id].requirement
+                yield events.Required(path=requirement.path, requirement=requirement)
+            case records.RequirementDecided():
+                self._decisions.append(storable(to_plain(body)))
+            case _ if body.kind == "started":
+                yield from self._members_started(thread.steps[key].turn)
+                yield from _step_started(thread.steps[key])
 
-    def _tell_decision(self, key: str, body: Json) -> Iterator[Event]:
-        self._decisions.append(storable(body))
-        return iter(())
-
-    def _tell_continued(self, key: str, body: Json) -> Iterator[Event]:
-        decisions, self._decisions = self._decisions, []
-        yield events.RunContinued(path=self._thread.run.root.path, decisions=decisions)
-
-    def _tell_ended(self, key: str, body: Json) -> Iterator[Event]:
-        yield ending_event(self._thread.run, self._thread.id, self._parse)
-
-    def _tell_turn(self, key: str, body: Json) -> Iterator[Event]:
-        if body.get("sender", USER) != USER:
-            turn = self._thread.turns[key]
-            yield _handoff(turn, body["sender"], turn.member, turn.task)
-
-    def _tell_outcome(self, key: str, body: Json) -> Iterator[Event]:
-        turn = self._thread.turns[key]
-        if turn.team is None or turn.outcome is None:
+    def _turn_ended(self, turn: Turn, ended: records.TurnEnded) -> Iterator[Event]:
+        delegation = turn.delegation
+        if turn.team is None or turn.outcome is None or delegation is None:
             return
-        if not turn.terms.get("lead"):
-            response = response_of(turn, self._parse)
+        if not turn.opened.lead:
             yield events.MemberCompleted(
                 path=turn.path,
                 member=turn.member,
-                response=response,
-                turn=key,
+                response=response_of(turn, self._parse),
+                turn=turn.key,
                 level=level_of(turn.team),
             )
-        if body.get("to") == USER:
+        if ended.to == USER:
             yield _handoff(turn, turn.member, USER, turn.outcome.content)
-        if turn.slot and turn.slot.outcome and "label" in turn.slot.terms:
-            yield from self._tell_plan(parent(turn.slot.key), body)
+        if delegation.outcome and delegation.opened.label:
+            yield self._board(self._thread.turns[delegation.key.parent])
 
-    def _tell_plan(self, key: str, body: Json) -> Iterator[Event]:
-        lead = self._thread.turns[key]
+    def _board(self, lead: Turn) -> Event:
         tasks = board_of(self._thread, lead)
-        yield events.PlanUpdated(path=lead.path, tasks=tasks, level=level_of(lead))
+        return events.PlanUpdated(path=lead.path, tasks=tasks, level=level_of(lead))
 
-    def _tell_started(self, key: str, body: Json) -> Iterator[Event]:
-        effect = self._thread.effects[key]
-        for turn in reversed(list(effect.turn.upward())):
-            if turn.team and turn.key not in self._announced and not turn.terms.get("lead"):
+    def _members_started(self, innermost: Turn) -> Iterator[Event]:
+        """A member starts with its first step, and so does each nested team around it."""
+        for turn in reversed(list(innermost.upward())):
+            if turn.team and turn.key not in self._announced and not turn.opened.lead:
                 self._announced.add(turn.key)
                 yield events.MemberStarted(
                     path=turn.path,
@@ -130,62 +151,57 @@ class Narrator:
                     turn=turn.key,
                     level=level_of(turn.team),
                 )
-        where = _where(effect)
-        if effect.kind == "tool":
-            yield events.ToolStarted(
-                tool=body["name"], arguments=storable(body["arguments"]), step=key, **where
-            )
-        elif effect.kind == "reasoning":
-            yield events.Reasoning(type="reasoning_started", step=key, **where)
-        elif effect.kind in ("hook", "memory"):
-            yield _activity(effect, "started")
 
-    def _tell_finished(self, key: str, body: Json) -> Iterator[Event]:
-        effect = self._thread.effects[key]
-        if effect.kind in ("hook", "memory"):
-            yield _activity(effect, "completed")
-        elif "error" in body:
-            return
-        elif effect.kind == "tool":
-            yield from self._tell_answered(key, body)
-        elif effect.kind == "reasoning":
-            yield from _reasoning(effect, body["text"])
-        elif effect.kind == "model":
-            if "reasoning" in body:
-                yield events.Reasoning(type="reasoning_started", step=key, **_where(effect))
-                yield from _reasoning(effect, body["reasoning"])
-            if body.get("text") and (audience := effect.input.get("audience")) != "nobody":
-                level: Level = "team" if audience == "user" else level_of(effect.turn)
-                yield events.Text(
-                    type="content_completed",
-                    path=effect.turn.path,
-                    text=body["text"],
-                    step=key,
-                    level=level,
-                )
-
-    def _tell_answered(self, key: str, body: Json) -> Iterator[Event]:
-        if body.get("control") and not body.get("failed"):
-            return
-        call, turn = self._thread.calls[key], self._thread.turns[parent(key)]
-        yield events.ToolCompleted(
+    def _call_completed(self, key: Key) -> Event:
+        call, turn = self._thread.calls[key], self._thread.turns[key.parent]
+        arguments = call.started.arguments if call.started else call.arguments
+        return events.ToolCompleted(
             path=turn.path,
             tool=call.name,
-            arguments=storable(call.effect.input["arguments"] if call.effect else call.arguments)
-            or {},
-            output=body["result"],
+            arguments=storable(arguments or {}),
+            output=call.result or "",
             failed=call.failed,
             step=key,
             level=level_of(turn),
         )
 
-    def _tell_requirement(self, key: str, body: Json) -> Iterator[Event]:
-        requirement = self._thread.run.asks[key, body["kind"]].requirement
-        yield events.Required(path=requirement.path, requirement=requirement)
+
+def _step_started(step: RecordedStep) -> Iterator[Event]:
+    path, level = step.turn.path, level_of(step.turn)
+    if isinstance(step.started, records.ToolStarted):
+        arguments = storable(step.started.arguments)
+        yield events.ToolStarted(
+            path=path, tool=step.name, arguments=arguments, step=step.key, level=level
+        )
+    elif step.kind == "reasoning":
+        yield _reasoning(step, "reasoning_started")
+    elif step.kind in ("hook", "memory"):
+        yield _activity(step, "started")
 
 
-def _where(effect: RecordedStep) -> Json:
-    return {"path": effect.turn.path, "level": level_of(effect.turn)}
+def _step_finished(
+    step: RecordedStep, output: records.TextFinished | records.StepFailed
+) -> Iterator[Event]:
+    started = step.started
+    if step.kind in ("hook", "memory"):
+        yield _activity(step, "completed")
+    if isinstance(output, records.StepFailed) or not isinstance(started, records.ModelStarted):
+        return
+    if started.step_kind == "reasoning":
+        yield from _whole_reasoning(step, output.text or "")
+        return
+    if output.reasoning:
+        yield _reasoning(step, "reasoning_started")
+        yield from _whole_reasoning(step, output.reasoning)
+    if output.text and started.audience != "nobody":
+        level: Level = "team" if started.audience == "user" else level_of(step.turn)
+        yield events.Text(
+            type="content_completed",
+            path=step.turn.path,
+            text=output.text,
+            step=step.key,
+            level=level,
+        )
 
 
 def _handoff(turn: Turn, sender: str, to: str, task: str) -> Event:
@@ -194,13 +210,25 @@ def _handoff(turn: Turn, sender: str, to: str, task: str) -> Event:
     return events.Handoff(path=path, sender=sender, to=to, task=task, turn=turn.key, level=level)
 
 
-def _activity(effect: RecordedStep, moment: str) -> Event:
-    kind: Any = f"{effect.kind}_{moment}"
-    return events.Activity(type=kind, name=effect.input["name"], **_where(effect))
+def _activity(step: RecordedStep, moment: Literal["started", "completed"]) -> Event:
+    kind: Any = f"{step.kind}_{moment}"
+    turn = step.turn
+    return events.Activity(type=kind, path=turn.path, name=step.name, level=level_of(turn))
 
 
-def _reasoning(effect: RecordedStep, text: str) -> Iterator[Event]:
-    where: Json = _where(effect) | {"step": effect.key}
-    for step in filter(None, map(str.strip, _STEP_OF_A_PLAN.split(text))):
-        yield events.Reasoning(type="reasoning_step", text=step, **where)
-    yield events.Reasoning(type="reasoning_completed", text=text, **where)
+def _whole_reasoning(step: RecordedStep, text: str) -> Iterator[Event]:
+    for part in _STEP_OF_A_PLAN.split(text):
+        if part.strip():
+            yield _reasoning(step, "reasoning_step", part.strip())
+    yield _reasoning(step, "reasoning_completed", text)
+
+
+def _reasoning(
+    step: RecordedStep,
+    kind: Literal["reasoning_started", "reasoning_step", "reasoning_completed"],
+    text: str = "",
+) -> Event:
+    turn = step.turn
+    return events.Reasoning(
+        type=kind, path=turn.path, text=text, step=step.key, level=level_of(turn)
+    )

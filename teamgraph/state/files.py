@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from teamgraph.errors import InvalidInput
+from teamgraph.state.records import FileRef
 from teamgraph.state.store_files import REFUSAL, is_store_file
-from teamgraph.state.values import Json, digest, storable
+from teamgraph.state.values import digest, storable
 
 MAX_FILE_BYTES = 50 * 2**20
 
@@ -61,10 +62,14 @@ class File:
         except (OSError, TypeError) as error:
             raise InvalidInput(f"Cannot read the file {source!r}: {error}") from error
 
-    def reference(self) -> Json:
+    def reference(self) -> FileRef:
         """The part of a message that stands for this file. Its bytes are stored by hash."""
-        where = {"hash": digest(self.data)} if self.data else {"url": self.url}
-        return {"type": "file", "name": self.name, "media_type": self.media_type} | where
+        ref = FileRef(type="file", name=self.name, media_type=self.media_type)
+        if self.data:
+            ref["hash"] = digest(self.data)
+        else:
+            ref["url"] = self.url
+        return ref
 
 
 FileSource = File | str | bytes | os.PathLike[str]

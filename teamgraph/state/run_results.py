@@ -1,26 +1,27 @@
 """A run's result and messages, read from the thread's tree."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from teamgraph.state.results import MemberResponse, RunResult
+from teamgraph.state.records import SchemaRef
+from teamgraph.state.results import MemberResponse, RunResult, RunStatus
 from teamgraph.state.tree import Message, Run, Turn
-from teamgraph.state.values import USER, Json
+from teamgraph.state.values import USER
 
-Parse = Callable[[Json, str], Any]
+Parse = Callable[[SchemaRef, str], Any]
 """From a stored output schema and a text to the validated object."""
 
 
 def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
     """The result of a run that has ended, other than by failing."""
-    assert run.ending
+    assert run.ended
     answer = run.root.outcome if run.status == "completed" else None
     return RunResult(
-        status=run.ending["status"],
-        content=answer.content if answer else run.ending.get("content", ""),
-        stop_reason=run.ending.get("reason"),
+        status=cast(RunStatus, run.status),
+        content=answer.content if answer else run.ended.content or "",
+        stop_reason=run.ended.reason,
         requirements=run.requirements,
-        member_responses=_responses_inside(run.root, parse),
+        member_responses=responses_inside(run.root, parse),
         messages=messages_of(run),
         usage=run.usage.copy(),
         duration=run.duration,
@@ -34,9 +35,7 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
 def response_of(turn: Turn, parse: Parse) -> MemberResponse:
     outcome = turn.outcome
     assert outcome
-    answer = turn.run.root.outcome
-    if turn.ending.get("hidden") and not (answer and answer.content == outcome.content):
-        # Post-hooks have not passed these words, or have changed them.
+    if is_withheld(turn):
         return MemberResponse(turn.member, "", outcome.status, outcome.error, turn.usage.copy())
     return MemberResponse(
         member=turn.member,
@@ -45,18 +44,27 @@ def response_of(turn: Turn, parse: Parse) -> MemberResponse:
         error=outcome.error,
         usage=turn.usage.copy(),
         output=_output_of(turn, parse),
-        member_responses=_responses_inside(turn, parse),
+        member_responses=responses_inside(turn, parse),
     )
 
 
-def _responses_inside(team: Turn, parse: Parse) -> list[MemberResponse]:
-    turns = (turn for slot in team.slots for turn in slot.turns)
-    return [response_of(t, parse) for t in turns if t.outcome and not t.terms.get("lead")]
+def is_withheld(turn: Turn) -> bool:
+    """Whether post-hooks have yet to pass a turn's result as the answer, or have changed it."""
+    if not (turn.outcome and turn.ended and turn.ended.hidden):
+        return False
+    answer = turn.run.root.outcome
+    return answer is None or answer.content != turn.outcome.content
+
+
+def responses_inside(team: Turn, parse: Parse) -> list[MemberResponse]:
+    turns = (turn for delegation in team.delegations for turn in delegation.turns)
+    return [response_of(turn, parse) for turn in turns if turn.outcome and not turn.opened.lead]
 
 
 def _output_of(turn: Turn, parse: Parse) -> Any:
-    schema = turn.ending.get("schema")
-    return parse(schema, turn.outcome.content) if schema and turn.outcome else None
+    if turn.outcome and turn.ended and turn.ended.schema:
+        return parse(turn.ended.schema, turn.outcome.content)
+    return None
 
 
 def messages_of(run: Run) -> list[Message]:
@@ -64,16 +72,23 @@ def messages_of(run: Run) -> list[Message]:
     root = run.root
     messages = [Message(role="user", content=root.task)]
     for turn in root.downward():
-        if turn is root or turn.slot is None:
-            continue
-        if turn.terms.get("sender") == USER and turn is not turn.slot.turns[0]:
+        if turn.opened.sender == USER and not turn.opens_delegation:
             messages.append(Message(role="user", content=turn.task))
-        at_table = turn.team is root and turn.slot.terms.get("sees_all")
-        aloud = (at_table or turn.ending.get("then") == USER) and not turn.ending.get("hidden")
-        said = turn.outcome.content if turn.outcome and turn.key != root.ending.get("of") else ""
-        if aloud and said and not turn.terms.get("review"):
+        if turn.outcome and turn.outcome.content and _was_said_aloud(turn):
+            said = turn.outcome.content
             messages.append(Message(role="assistant", content=said, name=turn.member))
-    if root.outcome:
-        speaker = root.ending.get("speaker", root.member)
+    if root.outcome and root.ended:
+        speaker = root.ended.speaker or root.member
         messages.append(Message(role="assistant", content=root.outcome.content, name=speaker))
     return messages
+
+
+def _was_said_aloud(turn: Turn) -> bool:
+    """Whether the user heard a member's result, other than as the run's answer."""
+    root, ended = turn.run.root, turn.ended
+    if turn.delegation is None or ended is None or ended.hidden or turn.opened.review:
+        return False
+    if root.ended and root.ended.of == turn.key:
+        return False
+    is_overheard = turn.team is root and turn.delegation.opened.sees_all
+    return is_overheard or ended.then == USER

@@ -1,4 +1,7 @@
-"""The tree of work that a thread's journal describes: runs, turns, replies and calls."""
+"""The tree that a thread's records reduce to: runs, turns, replies, calls and steps.
+
+It is only data. `reducer.py` builds it, and nothing else changes it.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,42 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from teamgraph.state.records import Ending, MemberStatus, Terms
-from teamgraph.state.requirements import Decision, Requirement
+from teamgraph.state.inherited import Inherited
+from teamgraph.state.keys import Key
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import (
+    BoardChanged,
+    FileRef,
+    GuestInvited,
+    MemberStatus,
+    MessagesEdited,
+    ModelStarted,
+    RequirementDecided,
+    RequirementKind,
+    RunEnded,
+    RunLimits,
+    RunOpened,
+    StepFailed,
+    StepOutput,
+    StepStarted,
+    SummaryStarted,
+    TextFinished,
+    ToolStarted,
+    TurnEnded,
+    TurnOpened,
+)
+from teamgraph.state.requirements import Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import StateLog
-from teamgraph.state.values import Json, Path
+from teamgraph.state.values import USER, Json, Path
 
 Tally = defaultdict[Path, Counter[str]]
 """Steps, handoffs, tokens and cost, by the path of each team that they count toward."""
+_NOT_ENDED = TurnEnded(status="skipped")
+
+
+def _tally() -> Tally:
+    return defaultdict(Counter)
 
 
 class Message(dict[str, Any]):
@@ -64,40 +95,56 @@ class Progress:
 
 @dataclass(slots=True, eq=False)
 class RecordedStep:
-    """One step that touches the world: a model call, tool call, summary, hook or look-up."""
+    """One model call, tool call, summary, hook or look-up, over all of its tries."""
 
-    key: str
+    key: Key
     turn: Turn
     started_at: float
-    input: Json
-    """The body of its latest `started` record."""
-    output: Json | None = None
-    error: Json | None = None
-    """Why its latest try gave no output. With neither, it is in flight or was cut off."""
+    started: StepStarted
+    """Of its latest try."""
+    output: StepOutput | None = None
+    failure: StepFailed | None = None
+    """Why its latest try gave no output."""
     finished_at: float | None = None
     usage: Usage | None = None
 
     @property
     def kind(self) -> str:
-        return str(self.input["kind"])
+        return self.started.step_kind
+
+    @property
+    def name(self) -> str:
+        return self.started.name
 
     @property
     def path(self) -> Path:
-        """Who made it. A summary for the whole team is made by the first member to need it."""
-        return tuple(self.input.get("by", self.turn.path))
+        """Who made it."""
+        return path_of(self.turn, self.started)
 
     @property
     def is_open(self) -> bool:
-        return self.output is None and self.error is None
+        """Whether it is in progress, or was cut off."""
+        return self.output is None and self.failure is None
+
+    @property
+    def text(self) -> str:
+        """Of a finished reply, plan, summary or look-up."""
+        assert isinstance(self.output, TextFinished)
+        return self.output.text or ""
+
+
+def path_of(turn: Turn, started: StepStarted) -> Path:
+    return started.by if isinstance(started, SummaryStarted) else turn.path
 
 
 @dataclass(slots=True, eq=False)
-class Ask:
+class RecordedRequirement:
     """A requirement, and what became of it."""
 
-    key: str
+    key: Key
     requirement: Requirement
-    decision: Decision | None = None
+    asked_at: float
+    decision: RequirementDecided | None = None
     decided_at: float | None = None
 
 
@@ -105,7 +152,7 @@ class Ask:
 class Call:
     """A tool call in a reply."""
 
-    key: str
+    key: Key
     id: str
     name: str
     arguments: Json | None
@@ -113,30 +160,39 @@ class Call:
     failed: bool = False
     is_control: bool = False
     """Whether it was answered by the team itself, as a handoff is."""
-    effect: RecordedStep | None = None
-    slots: list[Delegation] = field(default_factory=list)
+    step: RecordedStep | None = None
+    delegations: list[Delegation] = field(default_factory=list)
     """The work whose outcomes are this call's result."""
 
     @property
+    def started(self) -> ToolStarted | None:
+        """Its latest try, if it has had one."""
+        started = self.step.started if self.step else None
+        return started if isinstance(started, ToolStarted) else None
+
+    @property
     def is_taken_up(self) -> bool:
-        return self.result is not None or bool(self.slots)
+        return self.result is not None or bool(self.delegations)
 
     @property
     def is_complete(self) -> bool:
-        return self.is_taken_up and all(slot.outcome for slot in self.slots)
+        return self.is_taken_up and all(work.outcome for work in self.delegations)
 
 
 @dataclass(slots=True, eq=False)
 class ModelReply:
-    """One reply of a model."""
-
-    key: str
+    key: Key
+    request: ModelStarted
     text: str
     calls: list[Call]
     echo: Json | None = None
     truncated: bool = False
     objection: str | None = None
     """Why this text was not taken as the result."""
+
+    @property
+    def ref(self) -> PromptRef:
+        return self.request.ref
 
     @property
     def is_complete(self) -> bool:
@@ -148,51 +204,53 @@ class ModelReply:
 
 @dataclass(slots=True, eq=False)
 class Delegation:
-    """One assignment. Handoffs pass it from turn to turn until one of them closes it."""
+    """One piece of work. Handoffs pass it from turn to turn, until one of them closes it."""
 
-    key: str
-    terms: Terms
+    key: Key
+    opened: TurnOpened
     """Of its first turn."""
     needs: list[Delegation]
     call: Call | None
+    """The lead's call that made it. `None` if the mode did."""
     turns: list[Turn] = field(default_factory=list)
     outcome: Outcome | None = None
 
 
 @dataclass(slots=True, eq=False)
 class Turn:
-    """An agent or a team at work on one assignment."""
+    """An agent or a team at work on one piece of work."""
 
-    key: str
+    key: Key
     run: Run
     path: Path
     task: str
+    opened: TurnOpened
     team: Turn | None = None
-    slot: Delegation | None = None
-    terms: Terms = field(default_factory=Terms)
-    files: Sequence[Json] = ()
-    """What came with its task. Only a run's own turn has any."""
+    """The turn of the team that it is part of. The outermost team's has none."""
+    delegation: Delegation | None = None
+    files: Sequence[FileRef] = ()
+    """What came with its task. Only the outermost team's turn has any."""
     started_at: float | None = None
+    ended: TurnEnded | None = None
+    outcome: Outcome | None = None
+    usage: Usage = field(default_factory=Usage)
+
     rewritten: bool = False
-    """Whether a hook has replaced its task."""
+    """Whether a pre-hook has replaced its task."""
     unvetted: bool = False
     """Whether a pre-hook was given its task, and has not passed it."""
     screened: dict[str, str] = field(default_factory=dict)
     """What pre-hooks made of each text that it is shown, by the hash of the original."""
-    outcome: Outcome | None = None
-    ending: Ending = field(default_factory=Ending)
-    usage: Usage = field(default_factory=Usage)
-    rendered: dict[str, Any] = field(default_factory=dict)
-    """Kept by `prompts.conversation`: an agent's messages so far."""
 
+    # Of an agent.
     replies: list[ModelReply] = field(default_factory=list)
-    board: Json = field(default_factory=dict)
+    board: BoardChanged | None = None
 
-    slots: list[Delegation] = field(default_factory=list)
-    """A team's assignments, delegated ones too, in the order asked."""
-    open: dict[str, Delegation] = field(default_factory=dict)
+    # Of a team.
+    delegations: list[Delegation] = field(default_factory=list)
+    """Its mode's and its lead's, in the order asked."""
+    open: dict[Key, Delegation] = field(default_factory=dict)
     progress: Progress | None = None
-    """Only a team has one."""
     stop_reason: str | None = None
 
     @property
@@ -202,6 +260,30 @@ class Turn:
     @property
     def is_team(self) -> bool:
         return self.progress is not None
+
+    @property
+    def sender(self) -> str:
+        """Who passed it the work. The user, if no member did."""
+        return self.opened.sender or USER
+
+    @property
+    def ending(self) -> TurnEnded:
+        """`ended`, or while it has not, a record with no field set."""
+        return self.ended or _NOT_ENDED
+
+    @property
+    def opens_delegation(self) -> bool:
+        return self.delegation is not None and self is self.delegation.turns[0]
+
+    @property
+    def next_reply_key(self) -> Key:
+        return self.key.reply(len(self.replies) + 1)
+
+    @property
+    def next_turn_key(self) -> Key:
+        """Of the turn that its work would be handed to."""
+        assert self.delegation
+        return self.delegation.key.turn(len(self.delegation.turns))
 
     def upward(self) -> Iterator[Turn]:
         """This turn, and then the turn of each team around it."""
@@ -213,58 +295,74 @@ class Turn:
     def downward(self) -> Iterator[Turn]:
         """This turn and all that are inside it."""
         yield self
-        for slot in self.slots:
-            for turn in slot.turns:
+        for delegation in self.delegations:
+            for turn in delegation.turns:
                 yield from turn.downward()
 
     @property
-    def assignments(self) -> list[Delegation]:
-        """The slots that a team's mode gave out, as against those that its lead delegated."""
-        return [slot for slot in self.slots if not slot.call]
+    def assigned(self) -> list[Delegation]:
+        """The delegations that a team's mode made, as against those of its lead."""
+        return [delegation for delegation in self.delegations if not delegation.call]
+
+    def member_turns_backward(self) -> Iterator[Turn]:
+        """The turns of a team's own members and lead, the last asked first."""
+        for delegation in reversed(self.delegations):
+            yield from reversed(delegation.turns)
 
     @property
     def last_words(self) -> str:
         """The latest result of one of a team's members, in the order asked."""
-        turns = (turn for slot in reversed(self.slots) for turn in reversed(slot.turns))
-        said = (t.outcome.content for t in turns if t.outcome and not t.terms.get("review"))
-        return next(filter(None, said), "")
+        for turn in self.member_turns_backward():
+            if turn.outcome and turn.outcome.content and not turn.opened.review:
+                return turn.outcome.content
+        return ""
 
     @property
     def is_read(self) -> bool:
         """Whether some lead will read how this turn ends."""
-        return any(turn.slot and turn.slot.terms.get("lead_reads") for turn in self.upward())
+        return any(turn.delegation and turn.delegation.opened.lead_reads for turn in self.upward())
 
     @property
     def may_answer(self) -> bool:
         """Whether its result may be the answer of the whole run."""
-        return all(turn.slot is None or turn.slot.terms.get("may_answer") for turn in self.upward())
+        delegations = (turn.delegation for turn in self.upward() if turn.delegation)
+        return all(delegation.opened.may_answer for delegation in delegations)
 
 
 @dataclass(slots=True, eq=False)
 class Run:
     """One task, across all its pauses."""
 
-    key: str
-    id: str
-    terms: Json
-    """The body of its `run` record."""
+    key: Key
+    opened: RunOpened
+    state: StateLog
     root: Turn = field(init=False)
+    """The outermost team's turn."""
     earlier: int = 0
     """How many turns the conversation had before this one."""
-    ending: Json | None = None
-    """The body of its `ended` record, until it is continued."""
-    has_news: bool = False
-    """Whether a decision has come that no runner has acted on."""
+    ended: RunEnded | None = None
+    """`None` again once it goes on."""
+    has_new_decisions: bool = False
+    """Whether a decision has come since it last went on or ended."""
     has_paused: bool = False
     resumed_at: float = 0
     duration: float = 0
-    limits: Json | None = None
-    spent: Tally = field(default_factory=lambda: defaultdict(Counter))
-    extended: Tally = field(default_factory=lambda: defaultdict(Counter))
-    asks: dict[tuple[str, str], Ask] = field(default_factory=dict)
-    """By key and kind, until a decision is spent or void."""
-    stopped_at: set[str] = field(default_factory=set)
-    state: StateLog = field(default_factory=StateLog)
+    limits: RunLimits | None = None
+    spent: Tally = field(default_factory=_tally)
+    extended: Tally = field(default_factory=_tally)
+    asked: dict[tuple[Key, RequirementKind], RecordedRequirement] = field(default_factory=dict)
+    """Each requirement, until its decision is spent or void."""
+    stopped_at: set[Key] = field(default_factory=set)
+    edits: dict[int, MessagesEdited] = field(default_factory=dict)
+    """By their number among the thread's edits, from 1."""
+
+    @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
+    def number(self) -> int:
+        return self.key.number
 
     @property
     def usage(self) -> Usage:
@@ -272,9 +370,68 @@ class Run:
 
     @property
     def status(self) -> str:
-        return str(self.ending["status"]) if self.ending else "running"
+        return self.ended.status if self.ended else "running"
+
+    @property
+    def undecided(self) -> list[RecordedRequirement]:
+        return [asked for asked in self.asked.values() if asked.decision is None]
 
     @property
     def requirements(self) -> list[Requirement]:
         """Those that are open, in the order asked."""
-        return [ask.requirement for ask in self.asks.values() if ask.decision is None]
+        return [asked.requirement for asked in self.undecided]
+
+    def edit_as_of(self, edits: int) -> MessagesEdited | None:
+        """The latest edit to its messages, among the thread's first so many."""
+        numbers = [number for number in self.edits if number <= edits]
+        return self.edits[max(numbers)] if numbers else None
+
+    def files_as_of(self, edits: int) -> Sequence[FileRef]:
+        edit = self.edit_as_of(edits)
+        return edit.files if edit else self.root.files
+
+
+@dataclass(eq=False)
+class ThreadState:
+    """All that a thread's records say."""
+
+    id: str
+    runs: list[Run] = field(default_factory=list)
+    runs_with_files: list[Run] = field(default_factory=list)
+    requests: dict[str, Run] = field(default_factory=dict)
+    """By each `run_id` that started a run, or answered its question."""
+    turns: dict[Key, Turn] = field(default_factory=dict)
+    delegations: dict[Key, Delegation] = field(default_factory=dict)
+    calls: dict[Key, Call] = field(default_factory=dict)
+    call_ids: set[str] = field(default_factory=set)
+    steps: dict[Key, RecordedStep] = field(default_factory=dict)
+    conversations: dict[Path, list[Turn]] = field(default_factory=lambda: defaultdict(list))
+    """Each team's own turns, by its path."""
+    last_replies: dict[Path, ModelReply] = field(default_factory=dict)
+    """By agent."""
+    summaries: dict[str, list[RecordedStep]] = field(default_factory=lambda: defaultdict(list))
+    """By who shares them. An edit to a message makes them void."""
+    edits: int = 0
+
+    calls_in_progress: dict[Key, ToolStarted] = field(default_factory=dict)
+    in_doubt: set[str] = field(default_factory=set)
+    """Signatures of calls that began and gave no result."""
+    inherited: dict[Key, Inherited] = field(default_factory=dict)
+    """By the key of each run that was forked."""
+
+    requirements: dict[str, RecordedRequirement] = field(default_factory=dict)
+    """All that were ever asked, by id."""
+    decided: dict[str, RecordedRequirement] = field(default_factory=dict)
+    guests: dict[str, GuestInvited] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    spent: Tally = field(default_factory=_tally)
+    extended: Tally = field(default_factory=_tally)
+
+    @property
+    def run(self) -> Run:
+        """The latest run: the only one that can be unfinished."""
+        return self.runs[-1]
+
+    def state(self) -> Json:
+        """A copy of the user's `state`."""
+        return self.run.state.current() if self.runs else {}

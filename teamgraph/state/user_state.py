@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from teamgraph.errors import InvalidInput
-from teamgraph.state.keys import Position, position
+from teamgraph.state.keys import Key, Position
 from teamgraph.state.values import Json, from_json, storable, to_bytes
 
 MAX_DEPTH = 100
@@ -114,26 +114,14 @@ def _clone(value: Any) -> Any:
 class Write:
     """What one step did to `state`."""
 
-    key: str
+    key: Key
     version: int
     """Writes apply in this order. Format 1 has only 0, so its writes apply in the order asked."""
     changes: list[Change]
 
-    @classmethod
-    def of(cls, key: str, finished: Json) -> Write | None:
-        """The write in a `finished` record, if it has one."""
-        if "changes" in finished:
-            changes = [Change(*change) for change in finished["changes"]]
-            return cls(key, finished["version"], changes)
-        if "state" in finished:  # format 1: `[value]` for each key that was set, or `[]`
-            written = finished["state"].items()
-            changes = [Change("set" if box else "delete", [name], *box) for name, box in written]
-            return cls(key, 0, changes)
-        return None
-
     @property
     def order(self) -> tuple[int, Position]:
-        return self.version, position(self.key)
+        return self.version, self.key.position
 
 
 @dataclass(slots=True)
@@ -144,23 +132,31 @@ class StateLog:
     writes: list[Write] = field(default_factory=list)
     version: int = 0
     """The highest among the writes."""
-    _current: Json | None = None
+    latest: Json = field(init=False)
+    """With all the writes. Read it with `current`."""
+
+    def __post_init__(self) -> None:
+        self.latest = self.after(self.writes)
 
     def add(self, write: Write) -> None:
         self.writes.append(write)
-        if self._current is None or write.version <= self.version:
-            self._current = None
-        else:
+        if write.version > self.version:
+            self.version = write.version
             for change in write.changes:
-                change.apply(self._current)
-        self.version = max(self.version, write.version)
+                change.apply(self.latest)
+        else:
+            self.latest = self.after(self.writes)
 
-    def override(self, given: Json) -> None:
-        """Take the values that a caller gave when the run went on."""
-        self.given = self.given | given
-        self._current = None
+    def override(self, given: Json, removed: Collection[str] = ()) -> None:
+        """Take the values that a caller gave, and drop the keys that they removed."""
+        if not (given or removed):
+            return
+        kept = {name: value for name, value in self.given.items() if name not in removed}
+        self.given = kept | given
+        replaced = {*given, *removed}
         for write in self.writes:
-            write.changes = [change for change in write.changes if change.path[0] not in given]
+            write.changes = [change for change in write.changes if change.path[0] not in replaced]
+        self.latest = self.after(self.writes)
 
     def after(self, writes: Iterable[Write]) -> Json:
         """A copy of `state` with just these writes."""
@@ -172,9 +168,5 @@ class StateLog:
 
     def current(self) -> Json:
         """A copy of `state` as it stands."""
-        if not (self.given or self.writes):
-            return {}
-        if self._current is None:
-            self._current = self.after(self.writes)
-        state: Json = _clone(self._current)
+        state: Json = _clone(self.latest) if self.latest else {}
         return state

@@ -16,7 +16,8 @@ from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
 from teamgraph.runs.ending import CANCELLED, MOST_TRIES
-from teamgraph.state.values import Json, storable
+from teamgraph.state.records import RunEnded
+from teamgraph.state.values import storable
 
 CRASHED = f"The run crashed its worker {MOST_TRIES} times. run(None) tries it again."
 LEFT_FOR_SECONDS = 30.0
@@ -75,12 +76,12 @@ async def fail(store: Store, job: Job, reason: str) -> None:
     await journal.refresh()
     async with journal.locked():
         if (journal.row.status, journal.row.fence) == ("queued", job.fence):
-            _end(journal, {"status": "failed", "reason": reason})
+            _end(journal, RunEnded(status="failed", reason=reason))
 
 
-def _end(journal: Journal, ending: Json) -> None:
-    journal.add("ended", journal.thread.run.key, ending)
-    journal.release(ending["status"])
+def _end(journal: Journal, ending: RunEnded) -> None:
+    journal.add(journal.thread.run.key, ending)
+    journal.release(ending.status)
 
 
 async def queue_expired(store: Store, teams: Collection[str]) -> None:
@@ -128,5 +129,5 @@ async def recover(store: Store, row: ThreadRow) -> None:
     await journal.refresh()
     async with journal.locked():
         if journal.row.fence == row.fence and not journal.row.is_leased:
-            _end(journal, CANCELLED if row.cancel else {"status": "failed", "reason": CRASHED})
+            _end(journal, CANCELLED if row.cancel else RunEnded(status="failed", reason=CRASHED))
             log.warning("The thread %r lost its worker, and will not be tried again.", row.id)

@@ -30,8 +30,8 @@ class Shift(EventStream):
         self.job = job
         self._seconds = seconds
 
-    def attend(self, attempt: Runtime) -> None:
-        super().attend(attempt)
+    def attach(self, runtime: Runtime) -> None:
+        super().attach(runtime)
         if self._seconds == 0:
             self.hand_over()
         elif self._seconds:
@@ -40,15 +40,15 @@ class Shift(EventStream):
     def hand_over(self) -> None:
         """Let the calls in flight finish, start no more, and queue the thread again."""
         self._seconds = 0
-        if self.attempt:
-            self.attempt.end(**HANDED_OVER)
+        if self.runtime:
+            self.runtime.end(HANDED_OVER)
 
     async def work(self, store: Store, team: Team, deps: Any, teams: WorkerTeams) -> None:
         thread_id = self.job.thread_id
-        order = RunRequest(thread_id, deps=deps, fence=self.job.fence)
+        request = RunRequest(thread_id, deps=deps, fence=self.job.fence)
         try:
             team = await teams.for_thread(team, thread_id)
-            result = await runner.run(store, team.bound, order, self)
+            result = await runner.run(store, team.bound, request, self)
         except CannotBuild as error:
             log.warning("The thread %r is left for another worker. %s", thread_id, error)
             with contextlib.suppress(StoreError):
@@ -60,7 +60,7 @@ class Shift(EventStream):
         except Exception as error:
             is_a_bug = not isinstance(error, TeamGraphError)
             log.error("The thread %r failed: %r", thread_id, reason_for(error), exc_info=is_a_bug)
-            if self.attempt is None:  # a run that has begun records its own failure
+            if self.runtime is None:  # a run that has begun records its own failure
                 with contextlib.suppress(StoreError, ThreadNotFound):
                     await fail(store, self.job, reason_for(error))
         else:
@@ -68,7 +68,7 @@ class Shift(EventStream):
 
     def _log_release(self) -> None:
         thread_id = self.job.thread_id
-        cause = self.attempt and self.attempt.cause
+        cause = self.runtime and self.runtime.cause
         if isinstance(cause, RateLimited):
             log.warning("The thread %r met a rate limit, and is put back. %s", thread_id, cause)
         else:

@@ -43,7 +43,7 @@ async def go_on_a_few_times(world, thread):
 
 @pytest.mark.parametrize("seed", sorted({*range(SEEDS), *ONCE_FAILED}))
 async def test_a_thread_that_was_cut_off_anywhere_replays(seed, tmp_path):
-    import teamgraph.runs.driving  # noqa: F401 (so that the first run starts without a wait)
+    import teamgraph.runs.graph_run  # noqa: F401 (so that the first run starts without a wait)
 
     world = World(seed)
     for number in range(world.random.randint(1, 3)):

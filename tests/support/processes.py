@@ -16,7 +16,7 @@ import time
 import pytest
 
 PATIENCE = 60
-_WARM = ["pytest", "psutil", "psycopg_pool", "sqlite_utils", "teamgraph.runs.driving"]
+_WARM = ["pytest", "psutil", "psycopg_pool", "sqlite_utils", "teamgraph.runs.graph_run"]
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([*_WARM, "teamgraph.testing"])
 

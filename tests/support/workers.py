@@ -126,7 +126,7 @@ class Shop:
     def start(self, function, *arguments):
         """Call `function(shop, *arguments)` in a new process."""
         context = multiprocessing.get_context("forkserver")  # it spares each one a slow import
-        context.set_forkserver_preload([__name__, "teamgraph.runs.driving", "procrastinate"])
+        context.set_forkserver_preload([__name__, "teamgraph.runs.graph_run", "procrastinate"])
         where = (self.store, self.folder)
         process = context.Process(target=_in_process, args=(where, function, arguments))
         process.start()

@@ -6,9 +6,9 @@ from typing import Any
 
 from langgraph.constants import END, START
 
-from teamgraph.graphs.building import Graph, message_graph
-from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN, node_name, shape_of
-from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.graphs.compile import Graph, team_graph
+from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, node_name, shape_of
+from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
 from teamgraph.state.tree import Delegation, RecordedStep, Turn
 from teamgraph.state.values import Path
 from teamgraph.views.drawing.picture import MOST_IN_RANKS, Arrow, Card, Line, Picture
@@ -17,9 +17,9 @@ from teamgraph.views.drawing.trail import Trail
 _TERMINALS = {START: "start", END: "end"}
 
 
-def graph_picture(seats: BoundTeam, trail: Trail) -> Picture:
-    view = _View(trail, seats.path)
-    view.picture.root = view.team(seats, message_graph(shape_of(seats)), seats.spec.name)
+def graph_picture(root_team: BoundTeam, trail: Trail) -> Picture:
+    view = _View(trail, root_team.path)
+    view.picture.root = view.team(root_team, team_graph(shape_of(root_team)), root_team.spec.name)
     view.picture.root.lines.insert(0, Line("compiled graph", "role"))
     for ends in view.moves():
         if arrow := view.picture.arrows.get(ends):
@@ -52,8 +52,8 @@ class _View:
         self.trail.mark(box, {}, self.trail.steps[team.path], self.trail.waits_at(team.path))
         shape = shape_of(team)
         owners = {node: owner for owner, node in shape.nodes.items()}
-        order = dict.fromkeys(map(shape.entry, shape.starters), -1)
-        order |= {START: -3, OPEN: -2, APPROVAL: 1, CLOSE: 2, END: 3}
+        order = dict.fromkeys((shape.entries[name] for name in shape.starters), -1)
+        order |= {START: -3, OPEN: -2, DISPATCH: 1, APPROVAL: 1, CLOSE: 2, END: 3}
         cards = {}
         for node in sorted([START, *graph.builder.nodes, END], key=lambda n: order.get(n, 0)):
             if node in owners:
@@ -63,6 +63,8 @@ class _View:
                 cards[node] = self._own(team.path, node)
         box.inside = list(cards.values())
         last = CLOSE if team.path == self.root else END
+        starters = {shape.entries[name] for name in shape.starters}
+        asides = {(first, node) for first in (START, OPEN) for node in owners.keys() - starters}
         place = {node: at for at, node in enumerate(cards)}
         self.picture.connect(
             [
@@ -70,7 +72,7 @@ class _View:
                     cards[source],
                     cards[target],
                     conditional,
-                    faint=APPROVAL in (source, target) or target == last,
+                    faint=(source, target) in asides or _is_aside(source, target, last),
                     leads_back=place[target] <= place[source],
                 )
                 for source, target, conditional in _edges(graph)
@@ -85,22 +87,23 @@ class _View:
             card.states.append("waiting")
         return card
 
-    def _member(self, seat: BoundAgent | BoundTeam, job: str, node: str, graph: Graph) -> Card:
-        if job != "whole":
-            assert isinstance(seat, BoundAgent)
-            return self._job(seat, job, node)
+    def _member(self, bound: BoundMember, job: str, node: str, graph: Graph) -> Card:
+        if job != "subgraph":
+            assert bound.as_agent
+            return self._job(bound.as_agent, job, node)
         inner: Any = graph.nodes[node].subgraphs[0]
-        if isinstance(seat, BoundTeam):
-            box = self.team(seat, inner, node)
-        elif len(seat.team.parts) > MOST_IN_RANKS:  # so many boxes would not be readable
-            box = self.picture.card(seat.path, node, "member")
+        agent = bound.as_agent
+        if bound.as_team:
+            box = self.team(bound.as_team, inner, node)
+        elif agent is None or len(agent.team.parts) > MOST_IN_RANKS:  # so many boxes would not be readable
+            box = self.picture.card(bound.path, node, "member")
             box.lines = [Line(name, "role") for name in inner.builder.nodes]
-            steps = self.trail.steps[seat.path]
-            self.trail.mark(box, {"step": len(steps)}, steps, self.trail.waits_at(seat.path))
+            steps = self.trail.steps[bound.path]
+            self.trail.mark(box, {"step": len(steps)}, steps, self.trail.waits_at(bound.path))
         else:  # an agent's own start and end would say nothing, so its box stands for them
-            box = self.picture.card(seat.path, node, "team")
-            jobs = {node_name(seat.spec.name, job): job for job in ("model", "tools")}
-            cards = {name: self._job(seat, jobs[name], name) for name in inner.builder.nodes}
+            box = self.picture.card(bound.path, node, "team")
+            jobs = {node_name(bound.spec.name, job): job for job in agent.own_jobs}
+            cards = {name: self._job(agent, jobs[name], name) for name in inner.builder.nodes}
             box.inside = list(cards.values())
             self.picture.connect(
                 [
@@ -109,14 +112,14 @@ class _View:
                     if a in cards and b in cards
                 ]
             )
-        self.cards[seat.path, "whole"] = box
+        self.cards[bound.path, "subgraph"] = box
         return box
 
-    def _job(self, seat: BoundAgent, job: str, node: str) -> Card:
-        kind = "tools" if job == "tools" else "lead" if seat.is_lead else "member"
-        card = self.cards[seat.path, job] = self.picture.card(seat.path, node, kind)
-        steps = [step for step in self.trail.steps[seat.path] if _job_of(step) == job]
-        waiting = [r for r in self.trail.waits_at(seat.path) if bool(r.tool) == (job == "tools")]
+    def _job(self, bound: BoundAgent, job: str, node: str) -> Card:
+        kind = "tools" if job == "tools" else "lead" if bound.is_lead else "member"
+        card = self.cards[bound.path, job] = self.picture.card(bound.path, node, kind)
+        steps = [step for step in self.trail.steps[bound.path] if _job_of(step) == job]
+        waiting = [r for r in self.trail.waits_at(bound.path) if bool(r.tool) == (job == "tools")]
         self.trail.mark(card, {"step": len(steps)}, steps, waiting)
         return card
 
@@ -147,19 +150,19 @@ class _View:
         last = self.cards.get((team.path, CLOSE), end)
         yield start, first
         before, batch, number = [first], list[Any](), ""
-        for slot in team.slots:
-            turns = [turn for turn in slot.turns if self.trail.has(turn)]
+        for delegation in team.delegations:
+            turns = [turn for turn in delegation.turns if self.trail.has(turn)]
             nodes = [self._entry(turn.path) for turn in turns]
             yield from pairwise(nodes)
-            if nodes and slot.call:
-                lead = self._entry((*team.path, slot.terms["sender"]))
+            if nodes and delegation.call:
+                lead = self._entry((*team.path, delegation.turns[0].sender))
                 yield lead, nodes[0]
-                if self.trail.has_ended(slot.turns[-1]):
+                if self.trail.has_ended(delegation.turns[-1]):
                     yield nodes[-1], lead
             elif nodes:
-                if batch and _batch_of(slot) != number:
+                if batch and _batch_of(delegation) != number:
                     before, batch = batch, []
-                number = _batch_of(slot)
+                number = _batch_of(delegation)
                 yield from ((source, nodes[0]) for source in before)
                 batch.append(nodes[-1])
         if self.trail.has_ended(team):
@@ -167,12 +170,17 @@ class _View:
             yield last, end
 
     def _entry(self, path: Path, job: str = "model") -> Card | None:
-        return self.cards.get((path, "whole")) or self.cards.get((path, job))
+        return self.cards.get((path, "subgraph")) or self.cards.get((path, job))
+
+
+def _is_aside(source: str, target: str, last: str) -> bool:
+    """Whether an edge is for pausing, ending or trying again, and not for passing work."""
+    return target in (last, source) or not {APPROVAL, DISPATCH}.isdisjoint((source, target))
 
 
 def _job_of(step: RecordedStep) -> str:
     return "tools" if step.kind == "tool" else "model"
 
 
-def _batch_of(slot: Delegation) -> str:
-    return slot.key.rpartition(".")[0]
+def _batch_of(delegation: Delegation) -> str:
+    return delegation.key.rpartition(".")[0]

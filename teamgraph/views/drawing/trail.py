@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from teamgraph.state.records import ToolFinished
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
 from teamgraph.state.requirements import Requirement
@@ -25,7 +26,7 @@ class Trail:
 
     def __init__(self, journal: Journal | None, upto: int | None) -> None:
         thread = journal.thread if journal else None
-        steps = list(thread.effects.values()) if thread else []
+        steps = list(thread.steps.values()) if thread else []
         if upto is not None and not 0 <= upto < len(steps):
             raise InvalidInput(f"There is no step {upto}: the thread has {len(steps)}.")
         shown = steps if upto is None else steps[: upto + 1]
@@ -49,7 +50,7 @@ class Trail:
         self.decided = [
             ask.requirement
             for ask in (thread.decided.values() if thread else ())
-            if self.is_whole or (thread and thread.effects.get(ask.key) in shown)
+            if self.is_whole or (thread and thread.steps.get(ask.key) in shown)
         ]
 
     def has(self, turn: Turn) -> bool:
@@ -91,4 +92,4 @@ class Trail:
 
 
 def _failed(step: RecordedStep) -> bool:
-    return step.error is not None or bool(step.output and step.output.get("failed"))
+    return step.failure is not None or (isinstance(step.output, ToolFinished) and step.output.failed)

@@ -14,12 +14,12 @@ from teamgraph.spec.tool import Tool
 from teamgraph.state.values import USER, Json, Path
 
 
-def with_visitors(seats: BoundTeam, journal: Journal) -> BoundTeam:
+def with_visitors(team: BoundTeam, journal: Journal) -> BoundTeam:
     """The team with a stand-in for each of them, and the edges that its mode gives one."""
-    paths = [(*seats.path, guest) for guest in journal.thread.guests]
+    paths = [(*team.path, guest) for guest in journal.thread.guests]
     paths += dict.fromkeys(turn.path for turn in journal.thread.turns.values())
-    absent = [path for path in dict.fromkeys(paths) if seats.find(path) is None]
-    return BoundTeam(_joined(seats.spec, seats.path, absent, journal)) if absent else seats
+    absent = [path for path in dict.fromkeys(paths) if team.find(path) is None]
+    return BoundTeam(_joined(team.spec, team.path, absent, journal)) if absent else team
 
 
 def _joined(team: TeamSpec, path: Path, absent: Sequence[Path], journal: Journal) -> TeamSpec:
@@ -47,12 +47,12 @@ def _joined(team: TeamSpec, path: Path, absent: Sequence[Path], journal: Journal
 
 
 def _stand_in(path: Path, journal: Journal) -> Agent:
-    record: Json = journal.thread.guests.get(path[-1], {}) if len(path) == 2 else {}
+    record = journal.thread.guests.get(path[-1]) if len(path) == 2 else None
     if record and (guest := journal.store.guests.get((journal.row.number, path[-1]))):
         assert isinstance(guest, Agent)
         return guest
-    steps = journal.thread.effects.values()
-    used = [step.input["name"] for step in steps if step.kind == "tool" and step.path == path]
-    names = dict.fromkeys([*record.get("tools", ()), *used])
+    steps = journal.thread.steps.values()
+    used = [step.name for step in steps if step.kind == "tool" and step.path == path]
+    names = dict.fromkeys([*(record.tools if record else ()), *used])
     tools = [Tool.from_schema(name, "", {}, print) for name in names]
-    return Agent(path[-1], role=record.get("role", ""), tools=tools)
+    return Agent(path[-1], role=record.role if record else "", tools=tools)

@@ -1,0 +1,294 @@
+"""One invocation of a compiled graph: from its checkpoint to a claimed thread, and back."""
+
+import asyncio
+import contextlib
+import dataclasses
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import get_runtime
+
+from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.store import Store
+from teamgraph.embedded import interrupts, updates
+from teamgraph.embedded.approvals import SpentApprovals
+from teamgraph.embedded.checkpoint import KEYS, CheckpointValues, Saver, address, unfinished_records
+from teamgraph.embedded.checkpoint_records import RecordLog
+from teamgraph.embedded.edits import Edits, edits_in, record_edits
+from teamgraph.embedded.threads import Origin, StoredThread, thread_for
+from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
+from teamgraph.graphs.compile import team_graph
+from teamgraph.graphs.invocation import Invocation
+from teamgraph.graphs.scheduler import perform
+from teamgraph.graphs.shape import shape_of
+from teamgraph.graphs.state import Status, Update
+from teamgraph.langgraph_internals import NS_SEP, read_channels
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.nodes.message_stream import MessageStream
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.runs.decisions import expire, open_requirements
+from teamgraph.runs.ending import CANCELLED, SUPERSEDED, end_run, result_or_raise
+from teamgraph.runs.request import RunRequest, identifier
+from teamgraph.runs.runner import live_runtime
+from teamgraph.runs.start import admit
+from teamgraph.state.records import RunEnded, blobs_used
+from teamgraph.state.requirements import Decision
+from teamgraph.state.tree import Turn
+from teamgraph.tools import resources
+
+
+@dataclass(frozen=True)
+class CompiledTeam:
+    """What `team.compile` was given, besides LangGraph's own options."""
+
+    store: Store
+    team: BoundTeam
+    deps: Any
+    output_schema: Any
+    shares: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What the caller of `invoke` or `stream` gave."""
+
+    saver: Saver | None
+    resume: Any
+    is_nested: bool
+    names_a_checkpoint: bool
+
+
+class GraphInvocation(Invocation):
+    def __init__(self, compiled: CompiledTeam, caller: Caller) -> None:
+        super().__init__()
+        self._compiled, self._caller = compiled, caller
+        self._resume = caller.resume
+        self._starting = asyncio.Lock()
+        self._failure: Exception | None = None
+        self._journal: Journal | None = None
+        self._runtime: Runtime | None = None
+        """Of the run, while this invocation holds its thread."""
+        self._cause: BaseException | None = None
+        self._stream: MessageStream | None = None
+        self._renewed: dict[str, str] = {}
+        self._identity: Update = {}
+        self._lease: tuple[int, int]
+        self._log: RecordLog
+        self._edits: Edits
+        self._progress: updates.Progress
+        self._approvals: SpentApprovals
+        self._checkpoint: CheckpointValues
+
+    # The nodes' calls.
+
+    async def open(self, config: RunnableConfig) -> Runtime:
+        await self._load(config, opens_a_run=True)
+        messages, journal = self._edits.new_messages, self.journal
+        if not messages:
+            raise InvalidInput('The graph takes {"messages": [...]} with at least one new message.')
+        request = RunRequest.read(
+            self._compiled.team.spec.name,
+            messages,
+            thread_id=journal.thread.id,
+            user_id=_user_id(config),
+            output_schema=self._compiled.output_schema,
+        )
+        if journal.exists and journal.row.status == "paused":  # new input drops an interrupt
+            await self._supersede()
+        ids = [str(message.id) for message in messages]
+        await self._claim(dataclasses.replace(request, named=False, message_ids=ids), config)
+        assert self._runtime
+        self._identity["output"] = None
+        return self._runtime
+
+    async def resume(self, config: RunnableConfig) -> Runtime | None:
+        if self._runtime and not self._starting.locked():
+            return self._runtime
+        async with self._starting:  # the nodes of a restored superstep all come here at once
+            if self._failure:
+                raise self._failure
+            try:
+                if self._journal is None:
+                    await self._load(config, opens_a_run=False)
+                    await self._go_on(config)
+            except Exception as error:
+                self._failure = error
+                raise
+        return self._runtime
+
+    async def wait_for_decisions(self, config: RunnableConfig, status: Status) -> Runtime | None:
+        if self._journal is None:
+            await self._load(config, opens_a_run=False)
+            if self._caller.is_nested and open_requirements(self.journal):
+                self._resume = interrupts.latest_resume_value()
+            await self._go_on(config)
+        run = self.journal.thread.run
+        if self._runtime is None and run.status == "paused" and not self._log.has_unsaved:
+            interrupts.interrupt_for(run.requirements)
+        return self._runtime
+
+    async def come_to_rest(self) -> Status:
+        runtime = self._runtime
+        if runtime:
+            if not await end_run(runtime, workers_may_resume=False):
+                return "resuming"
+            await self._let_go(runtime)
+        return "waiting" if self.journal.thread.run.status == "paused" else "done"
+
+    async def close(self, config: RunnableConfig) -> Update | None:
+        if self._journal is None:
+            await self._load(config, opens_a_run=False)
+            if self.journal.thread.run.status not in ("completed", "stopped", "cancelled"):
+                await self._go_on(config)
+                return None
+        thread = self.journal.thread
+        result = result_or_raise(thread.run, thread.id, self._cause)
+        message_id = self._stream.answer_id(result.content) if self._stream else result.run_id
+        return updates.answer_of(thread.run, result, message_id)
+
+    def mark(self) -> int:
+        return len(self._log.records)
+
+    def update(self, turn: Turn | None, since: int, *, is_outermost: bool) -> Update:
+        update: Update = {}
+        if records := self._log.take(is_outermost=is_outermost):
+            update["records"] = records
+        if turn:
+            added = self._log.records[since:]
+            update["steps"] = list(updates.steps_of(self.journal.thread, turn, added))
+        return update
+
+    def progress(self) -> Update:
+        identity, self._identity = self._identity, {}
+        return identity | self._progress.update(self.journal.thread.run)
+
+    # From the checkpoint to a run at work.
+
+    @property
+    def journal(self) -> Journal:
+        assert self._journal
+        return self._journal
+
+    async def _load(self, config: RunnableConfig, *, opens_a_run: bool) -> None:
+        checkpoint = self._checkpoint = CheckpointValues(read_channels(config, KEYS))
+        store, saver = self._compiled.store, self._caller.saver
+        if checkpoint.thread_id:
+            origin = await self._origin(config, checkpoint.thread_id, opens_a_run=opens_a_run)
+            stored = await thread_for(store, self._compiled.team.spec.name, origin)
+            stored.journal.observers.remove(stored)
+        else:
+            stored = StoredThread(Journal(store, uuid.uuid4().hex[:20]))
+        journal = self._journal = stored.journal
+        saved = {record.identity for record in checkpoint.saved.records}
+        unsaved = [record for record in stored.records if record.identity not in saved]
+        await journal.load(blobs_used(record.body for record in unsaved))
+        self._log = RecordLog(journal, checkpoint.saved, unsaved)
+        known = checkpoint.thread if saved else journal.thread
+        self._edits = edits_in(checkpoint, known, opens_a_run=opens_a_run)
+        responses = checkpoint.values.get("member_responses", [])
+        self._progress = updates.Progress(checkpoint.thread.state(), responses)
+        self._approvals = SpentApprovals(saver, str(config["configurable"].get("thread_id")))
+        if not opens_a_run:
+            self._renewed = await self._approvals.ask_again(journal, stored.approved_elsewhere)
+        user_id = journal.row.user_id if journal.exists else _user_id(config)
+        self._identity = {"thread": journal.thread.id, "user_id": user_id}
+
+    async def _origin(self, config: RunnableConfig, thread_id: str, *, opens_a_run: bool) -> Origin:
+        settings, saver = config["configurable"], self._caller.saver
+        namespace = settings["checkpoint_ns"].rpartition(NS_SEP)[0]
+        own: RunnableConfig = {"configurable": settings | {"checkpoint_ns": namespace}}
+        checkpoint_id, saved = settings["checkpoint_map"][namespace], self._checkpoint.saved
+        is_latest, is_rewound = False, self._caller.names_a_checkpoint
+        if saver and not opens_a_run:
+            latest = await saver.aget_tuple(address(own, saver, None))
+            is_latest = latest is not None and latest.checkpoint["id"] == checkpoint_id
+            is_rewound = not (latest and is_latest and latest.metadata["source"] == "loop")
+        if saver and is_latest:
+            graph = team_graph(shape_of(self._compiled.team))
+            saved = saved.followed_by(await unfinished_records(graph, own, saver))
+        user_id = self._checkpoint.values.get("user_id")
+        return Origin(thread_id, user_id, saved, checkpoint_id, is_latest, is_rewound)
+
+    async def _supersede(self) -> None:
+        journal = self.journal
+        async with journal.locked():
+            if journal.row.status == "paused":
+                journal.add(journal.thread.run.key, SUPERSEDED)
+                journal.release("cancelled")
+
+    async def _go_on(self, config: RunnableConfig) -> None:
+        journal = self.journal
+        try:
+            request = RunRequest(journal.thread.id, decisions=self._take_decisions())
+            await self._claim(request, config)
+        except TeamGraphError:
+            if journal.row.status == "paused":
+                async with journal.locked():
+                    expire(journal)  # so that `invoke(None)` goes on after a late decision
+            raise
+
+    def _take_decisions(self) -> list[Decision]:
+        value, self._resume = self._resume, None
+        if value is None:
+            return []
+        waiting = [asked.requirement for asked in open_requirements(self.journal)]
+        decisions = interrupts.with_new_ids(interrupts.decisions_in(value, waiting), self._renewed)
+        if self._caller.is_nested:  # after a crash, the parent gives the same value again
+            return [one for one in decisions if one.id not in self.journal.thread.decided]
+        return decisions
+
+    async def _claim(self, request: RunRequest, config: RunnableConfig) -> None:
+        """Take the thread, unless its run has nothing to do."""
+        compiled, journal, edits = self._compiled, self.journal, self._edits
+        request = dataclasses.replace(
+            request,
+            deps=get_runtime().context if compiled.deps is None else compiled.deps,
+            state=edits.state,
+            removed_state=edits.removed_state,
+            takes_secrets=False,
+        )
+        admitted = await admit(journal, compiled.team, request)
+        if not admitted.is_claimed:
+            return
+        runtime = self._runtime = live_runtime(journal, admitted.root, request.deps)
+        self._lease = journal.row.number, journal.row.fence
+        journal.on_cancel = lambda how: runtime.end(CANCELLED)
+        journal.store.leases.keep(*self._lease, journal.on_cancel)
+        if shape_of(admitted.root).nodes != shape_of(compiled.team).nodes:
+            raise DefinitionError("This thread has guests, who are not in the compiled graph.")
+        depth = config["configurable"]["checkpoint_ns"].count(NS_SEP)
+        runtime.message_stream = self._stream = MessageStream(depth, runtime.run.id)
+        runtime.before_spending = self._approvals.add
+        runtime.trace()
+        self._progress.state = self._checkpoint.state
+        await perform(runtime, runtime.run.root, record_edits(runtime, edits))
+        if runtime.suspended:
+            runtime.end(RunEnded(status="failed", reason="A hook cannot interrupt on an edit."))
+
+    # Letting go.
+
+    async def release(self) -> None:
+        """The graph has stopped between supersteps, or raised. The run reads `interrupted`."""
+        runtime = self._runtime
+        if runtime is None:
+            return
+        try:
+            with contextlib.suppress(TeamGraphError):  # then the lease lapses
+                async with runtime.journal.locked():
+                    runtime.journal.release("running")
+        finally:
+            await self._let_go(runtime)
+
+    async def _let_go(self, runtime: Runtime) -> None:
+        self._runtime, self._cause = None, runtime.cause
+        runtime.journal.store.leases.drop(*self._lease)
+        if runtime.tracer:
+            runtime.tracer.close()
+        await resources.release(runtime.scope, paused=runtime.run.status in ("paused", "running"))
+
+
+def _user_id(config: RunnableConfig) -> str | None:
+    """LangGraph's server gives an empty one where there is no sign-in."""
+    return identifier("user_id", config["configurable"].get("user_id") or None)

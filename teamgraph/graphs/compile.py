@@ -1,0 +1,132 @@
+"""From a team's shape to its LangGraph graph. `team.run` and `team.compile` get the same one."""
+
+import functools
+from typing import Any, NoReturn
+
+from langgraph.constants import END, START
+from langgraph.graph.state import CompiledStateGraph, StateGraph
+
+from teamgraph.errors import InvalidInput
+from teamgraph.graphs import nodes
+from teamgraph.graphs.nodes import Node, Router, Subgraph
+from teamgraph.graphs.routers import Builder, TeamRouter, route_after_close, route_agent
+from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, MemberShape, Shape, node_name
+from teamgraph.graphs.state import OUTPUT_KEYS, Input, MemberState, NodeInput, Output, TeamState
+from teamgraph.nodes.bound import Job
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+INSIDE_A_MEMBER = (
+    "LangGraph cannot edit, or go back to, a checkpoint inside a member's subgraph. "
+    "Use `thread.fork`, which can cut at any step."
+)
+
+
+class _MemberGraph(Graph):
+    def bulk_update_state(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidInput(INSIDE_A_MEMBER)
+
+    async def abulk_update_state(self, *_: Any, **__: Any) -> NoReturn:
+        self.bulk_update_state()
+
+
+def attributes_of(graph: Graph) -> dict[str, Any]:
+    """To make the same graph as a subclass."""
+    return {name: value for name, value in vars(graph).items() if name != "__orig_class__"}
+
+
+def _as_member_graph(graph: Graph) -> Graph:
+    return _MemberGraph(**attributes_of(graph) | {"stream_channels": ["steps"]}).validate()
+
+
+@functools.lru_cache(maxsize=256)
+def team_graph(shape: Shape) -> Graph:
+    builder = StateGraph(TeamState, input_schema=Input, output_schema=Output)
+    router = TeamRouter(builder, shape.name, is_outermost=True)
+    exits = [APPROVAL, CLOSE]
+    builder.add_edge(START, OPEN)
+    _add(builder, nodes.OpenNode(shape), Router(router), _first_targets(shape) + exits)
+    _add_members(builder, shape, router, exits)
+    if shape.defers:
+        _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
+    _add(builder, nodes.ApprovalNode(shape), Router(router), [*shape.nodes.values(), *exits])
+    _add(builder, nodes.CloseNode(), Router(route_after_close), [END, APPROVAL])
+    graph = _compiled(builder, shape)
+    graph.stream_channels = [*OUTPUT_KEYS, "steps"]  # records hold words that no hook has passed
+    return graph
+
+
+@functools.lru_cache(maxsize=1024)
+def _nested_team_graph(shape: Shape) -> Graph:
+    builder = StateGraph(MemberState, input_schema=NodeInput, output_schema=NodeInput)
+    router = TeamRouter(builder, shape.name, is_outermost=False)
+    builder.add_conditional_edges(START, Router(router), [*_first_targets(shape), DISPATCH, END])
+    _add_members(builder, shape, router, [END])
+    _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
+    return _as_member_graph(_compiled(builder, shape))
+
+
+@functools.lru_cache(maxsize=1024)
+def _agent_graph(name: str, jobs: tuple[Job, ...]) -> Graph:
+    builder = StateGraph(MemberState, input_schema=NodeInput, output_schema=NodeInput)
+    model, own_nodes = node_name(name, "model"), [node_name(name, job) for job in jobs]
+    builder.add_edge(START, model)
+    _add(builder, nodes.AgentNode(name, "model"), Router(route_agent), [*own_nodes, END])
+    if "tools" in jobs:
+        tools = nodes.AgentNode(name, "tools")
+        builder.add_node(tools.name, tools, input_schema=NodeInput).add_edge(tools.name, model)
+    return _as_member_graph(builder.compile(name=name))
+
+
+def _subgraph_of(member: MemberShape) -> Graph:
+    if member.team:
+        return _nested_team_graph(member.team)
+    return _agent_graph(member.name, member.own_jobs)
+
+
+def _add(builder: Builder, node: Node, router: Router, targets: list[str]) -> None:
+    builder.add_node(node.name, node, input_schema=NodeInput)
+    builder.add_conditional_edges(node.name, router, list(dict.fromkeys(targets)))
+
+
+def _add_members(builder: Builder, shape: Shape, router: TeamRouter, exits: list[str]) -> None:
+    for member in shape.members:
+        for job in member.jobs:
+            subgraph = Subgraph(_subgraph_of(member), member.team) if job == "subgraph" else None
+            node = nodes.MemberNode(shape, member.name, job, subgraph)
+            targets = _targets(shape, member, job) + exits
+            if subgraph and shape.collector and not member.targets:
+                # It has no edge in the map to decide on. LangGraph copies a channel for every
+                # node at each conditional edge, so a wide team would cost its size squared.
+                node.router = router
+                ends = tuple(dict.fromkeys(targets))
+                builder.add_node(node.name, node, input_schema=NodeInput, destinations=ends)
+            else:
+                _add(builder, node, Router(router), targets)
+
+
+def _first_targets(shape: Shape) -> list[str]:
+    targets = [shape.entries[member] for member in (*shape.starters, *shape.addressable)]
+    return [*targets, DISPATCH] if shape.defers else targets
+
+
+def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
+    """Where work goes from a node: to the agent's other node, along the map, or back to the lead."""
+    if job == "tools":
+        return [shape.entries[member.name]]
+    targets: list[str] = []
+    if job == "model" or shape.repeats:
+        targets += (shape.nodes[member.name, own] for own in member.jobs)
+    targets += (shape.entries[name] for name in member.targets)
+    if shape.collector and shape.collector != member.name:
+        targets.append(shape.entries[shape.collector])
+    if shape.defers:
+        targets.append(DISPATCH)
+    return targets
+
+
+def _compiled(builder: Builder, shape: Shape) -> Graph:
+    graph = builder.compile(name=shape.name)
+    for member in shape.members:
+        if member.jobs == ("subgraph",):  # LangGraph cannot find it inside our node
+            graph.nodes[shape.entries[member.name]].subgraphs = [_subgraph_of(member)]
+    return graph

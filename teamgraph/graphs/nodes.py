@@ -1,0 +1,272 @@
+"""The nodes from which every mode's graph is made. Each returns an update to the state."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import START, TAG_NOSTREAM
+from langgraph.types import Command
+
+from teamgraph.graphs import scheduler
+from teamgraph.graphs.invocation import INVOCATION, Invocation
+from teamgraph.graphs.routers import TeamRouter
+from teamgraph.graphs.scheduler import next_moves, no_moves, own_job, perform
+from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, Shape, node_name
+from teamgraph.graphs.state import Next, Update
+from teamgraph.graphs.superstep import Superstep
+from teamgraph.langgraph_internals import starting_afresh
+from teamgraph.nodes.bound import Job
+from teamgraph.nodes.coordinator import coordinate
+from teamgraph.nodes.model import run_model
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.nodes.tools import run_tools
+from teamgraph.state.keys import Key
+from teamgraph.state.tree import Turn
+from teamgraph.state.values import Json
+
+SUPERSTEPS = 10**9
+"""Our own limits end a run, never LangGraph's."""
+_TEAM = Key("")
+"""Stands for a delegation, where one of the team's own nodes has just run."""
+
+
+class Router(Runnable[Any, Any]):
+    """A router that adds no tracing span of its own, and needs no thread."""
+
+    def __init__(self, route: Callable[[Any], Any]) -> None:
+        self.name = "next"
+        self._route = route
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._route(input)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._route(input)
+
+
+class Node(Runnable[Any, Any]):
+    name: str
+
+    def invoke(self, input: Json, config: RunnableConfig | None = None, **_: Any) -> Any:
+        raise NotImplementedError("A team's graph drives its nodes with `astream`.")
+
+    async def ainvoke(self, input: Json, config: RunnableConfig | None = None, **_: Any) -> Any:
+        assert config
+        _set_inherited_config(config)
+        return await self.run(config["configurable"][INVOCATION], input, config)
+
+    @abstractmethod
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Any: ...
+
+
+class OpenNode(Node):
+    """Starts the run, and asks the mode for its first moves."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.name, self._shape = OPEN, shape
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        runtime = await invocation.open(config)
+        root = runtime.run.root
+        if root.delegations or runtime.run.asked:
+            upcoming = no_moves("resuming", [OPEN])
+        else:
+            upcoming = await next_moves(invocation, runtime, self._shape, root, {_TEAM: OPEN})
+        return _team_update(invocation, upcoming) | {"turn": str(root.key)}
+
+
+class ApprovalNode(Node):
+    """Interrupts while a person is needed. A run goes on from here after any pause."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.name, self._shape = APPROVAL, shape
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        status = (state.get("next") or {}).get("status", "waiting")
+        runtime = await invocation.wait_for_decisions(config, status)
+        if runtime is None:
+            return _team_update(invocation, no_moves(await invocation.come_to_rest(), [APPROVAL]))
+        scheduler.look_again(runtime)
+        root = runtime.run.root
+        upcoming = await next_moves(invocation, runtime, self._shape, root, {_TEAM: APPROVAL})
+        return _team_update(invocation, upcoming)
+
+
+class DispatchNode(Node):
+    """Sends on work that was passed before the last superstep, or before a pause."""
+
+    def __init__(self) -> None:
+        self.name = DISPATCH
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        upcoming: Next = state["next"]
+        moves = [move | {"source": None} for move in upcoming["moves"]]
+        return {"next": upcoming | {"moves": moves, "after": [DISPATCH]}}
+
+
+class CloseNode(Node):
+    """Gives the run's answer, or raises its failure."""
+
+    def __init__(self) -> None:
+        self.name = CLOSE
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        output = await invocation.close(config)
+        if output is None:
+            return _team_update(invocation, no_moves("resuming", [CLOSE]))
+        return _team_update(invocation, None) | output
+
+
+def _team_update(invocation: Invocation, upcoming: Next | None) -> Update:
+    update = invocation.update(None, 0, is_outermost=True) | invocation.progress()
+    return update | {"next": upcoming}
+
+
+class AgentNode(Node):
+    """An agent's model or tools, inside the agent's own subgraph."""
+
+    def __init__(self, member: str, job: Job) -> None:
+        self.name, self._job = node_name(member, job), job
+        self._member = member
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        runtime = await invocation.resume(config)
+        assert runtime
+        turn, since = runtime.thread.turns[state["turn"]], invocation.mark()
+        await _do_job(runtime, turn, self._job)
+        await _commit(runtime, turn)
+        update = invocation.update(turn, since, is_outermost=False)
+        if self._job == "model":  # the edge from the tools is plain
+            job = own_job(runtime, turn)
+            update["next"] = node_name(self._member, job) if job else None
+        return update
+
+
+class MemberNode(Node):
+    """A node of a team's graph: an agent's model or tools, or a member's whole subgraph."""
+
+    def __init__(self, shape: Shape, member: str, job: Job, subgraph: "Subgraph | None") -> None:
+        self.name = shape.nodes[member, job]
+        self._shape, self._job, self._subgraph = shape, job, subgraph
+        self.router: TeamRouter | None = None
+        """If set, the node takes its own way on, with a `Command`."""
+
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Any:
+        update = await self._work(invocation, Key(state["turn"]), state.get("superstep", 0), config)
+        if self.router is None or not update.get("next"):
+            return update
+        return Command(update=update, goto=self.router({"turn": "", "next": update["next"]}))
+
+    async def _work(
+        self, invocation: Invocation, key: Key, superstep_id: int, config: RunnableConfig
+    ) -> Update:
+        superstep = _join(invocation, key.parent, superstep_id)
+        if superstep is None:
+            return {}
+        runtime = await invocation.resume(config)
+        turn = runtime.thread.turns[key] if runtime else None
+        since = invocation.mark()
+        if runtime and turn and turn.outcome is None:
+            await self._take_turn(invocation, runtime, turn, superstep, config)
+        superstep.finish(key.parent, self.name)
+        upcoming = None
+        if not superstep.unfinished:
+            del invocation.supersteps[superstep.id]
+            upcoming = await self._next(invocation, runtime, turn, superstep)
+        if runtime and turn:
+            await _commit(runtime, turn)
+        is_outermost = turn is None or len(turn.path) == 2
+        update = invocation.update(turn, since, is_outermost=is_outermost)
+        if upcoming and is_outermost:
+            update |= invocation.progress()
+        if upcoming:
+            update["next"] = upcoming
+        return update
+
+    async def _take_turn(
+        self,
+        invocation: Invocation,
+        runtime: Runtime,
+        turn: Turn,
+        superstep: Superstep,
+        config: RunnableConfig,
+    ) -> None:
+        goes_on = self._subgraph is None or await scheduler.needs_are_met(runtime, turn, superstep)
+        while goes_on:
+            decided = len(runtime.thread.decided)
+            if self._subgraph:
+                await self._subgraph.run(invocation, runtime, turn, config)
+            else:
+                await _do_job(runtime, turn, self._job)
+            goes_on = await scheduler.decided_meanwhile(runtime, turn, superstep, decided)
+
+    async def _next(
+        self,
+        invocation: Invocation,
+        runtime: Runtime | None,
+        turn: Turn | None,
+        superstep: Superstep,
+    ) -> Next:
+        if runtime is None or turn is None:  # the run went on without this graph
+            return no_moves(await invocation.come_to_rest(), [self.name])
+        assert turn.team
+        upcoming = await next_moves(invocation, runtime, self._shape, turn.team, superstep.finished)
+        upcoming["resumed"] = superstep.is_restored
+        return upcoming
+
+
+def _join(invocation: Invocation, delegation: Key, superstep_id: int) -> Superstep | None:
+    """The superstep of a send. `None` if that is over, and its work has been sent again."""
+    superstep = invocation.supersteps.get(superstep_id)
+    if superstep is None and invocation.is_fresh:
+        # Only LangGraph knows how many tasks its checkpoint had left, so each adds itself.
+        superstep = invocation.supersteps[superstep_id] = Superstep(is_restored=True)
+        superstep.id, invocation.is_fresh = superstep_id, False
+    if superstep:
+        superstep.start(delegation)
+    return superstep
+
+
+class Subgraph:
+    """A member's own graph. It starts afresh each time, since the records say where it stands."""
+
+    def __init__(self, graph: Runnable[Any, Any], team: Shape | None) -> None:
+        self.graph, self._team = graph, team
+
+    async def run(
+        self, invocation: Invocation, runtime: Runtime, turn: Turn, config: RunnableConfig
+    ) -> None:
+        given: Update = {"turn": str(turn.key)}
+        if self._team:
+            is_resumed = bool(turn.delegations)
+            upcoming = await next_moves(invocation, runtime, self._team, turn, {_TEAM: START})
+            given["next"] = upcoming | {"resumed": is_resumed}
+        await self.graph.ainvoke(given, starting_afresh(config) | {"recursion_limit": SUPERSTEPS})
+        if self._team and turn.outcome is None and runtime.gates.stop_reason(turn):
+            await perform(runtime, turn, coordinate(runtime, turn))
+        if turn.outcome is None:
+            runtime.suspended.add(turn.key)
+
+
+async def _do_job(runtime: Runtime, turn: Turn, job: Job) -> None:
+    if own_job(runtime, turn) == job:  # a checkpoint may send work that has since been done
+        work = run_model if job == "model" else run_tools
+        await perform(runtime, turn, work(runtime, turn))
+
+
+def _set_inherited_config(config: RunnableConfig) -> None:
+    """Set the config that users' LangChain models and tools inherit.
+
+    They must not find our invocation in it, nor stream text that no hook has passed.
+    """
+    settings = {name: value for name, value in config["configurable"].items() if name != INVOCATION}
+    tags = [*config.get("tags", ()), TAG_NOSTREAM]
+    var_child_runnable_config.set(config | {"configurable": settings, "tags": tags})
+
+
+async def _commit(runtime: Runtime, turn: Turn) -> None:
+    """A reply that calls tools is committed with their start, and anything else at once."""
+    if turn.is_team or own_job(runtime, turn) != "tools":
+        await perform(runtime, turn, runtime.journal.commit())

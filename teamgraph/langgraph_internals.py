@@ -1,0 +1,83 @@
+"""All that teamgraph takes from LangGraph's private names. pyproject.toml pins their version."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers._streaming import _StreamingCallbackHandler
+from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_READ,
+    CONFIG_KEY_RESUMING,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    CONFIG_KEY_TASK_ID,
+    NS_SEP,
+)
+from langgraph.graph.message import _messages_delta_reducer as merge_messages
+from langgraph.pregel._messages import StreamMessagesHandler
+
+__all__ = ["CONFIG_KEY_CHECKPOINTER", "NS_SEP", "ensure_config", "merge_messages"]
+
+
+def is_streaming_handler(handler: object) -> bool:
+    """Whether a callback handler wants a model's reply in pieces."""
+    return isinstance(handler, _StreamingCallbackHandler)
+
+
+def is_message_streamer(handler: object) -> bool:
+    """Whether a callback handler is the one behind `stream_mode="messages"`."""
+    return isinstance(handler, StreamMessagesHandler)
+
+
+def is_a_tasks(config: RunnableConfig | None) -> bool:
+    """Whether this is the config of a node in some graph."""
+    return CONFIG_KEY_TASK_ID in (config or {}).get("configurable", {})
+
+
+def read_channels(config: RunnableConfig, names: list[str]) -> dict[str, Any]:
+    """The graph's state, for a node that was reached by a `Send` and so was not given it."""
+    return dict(config["configurable"][CONFIG_KEY_READ](names, False))
+
+
+def starting_afresh(config: RunnableConfig) -> RunnableConfig:
+    """Make a subgraph take its input, and not go on from its last checkpoint."""
+    settings: dict[str, Any] = config["configurable"] | {CONFIG_KEY_RESUMING: False}
+    return {**config, "configurable": settings}
+
+
+@contextlib.contextmanager
+def resuming_with(answers: Sequence[Any]) -> Iterator[None]:
+    """Make `interrupt()` return these values in turn, and none that LangGraph has stored."""
+    config = var_child_runnable_config.get()
+    if config is None or CONFIG_KEY_SCRATCHPAD not in config["configurable"]:
+        yield
+        return
+    waiting = list(answers)
+
+    def next_answer(consume: bool = False) -> Any:
+        if not waiting:
+            return None
+        return waiting.pop(0) if consume else waiting[0]
+
+    scratchpad = dataclasses.replace(
+        config["configurable"][CONFIG_KEY_SCRATCHPAD],
+        resume=[],
+        interrupt_counter=itertools.count().__next__,
+        get_null_resume=next_answer,
+    )
+    own = {CONFIG_KEY_SCRATCHPAD: scratchpad, CONFIG_KEY_SEND: _write_nothing}
+    token = var_child_runnable_config.set(config | {"configurable": config["configurable"] | own})
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+def _write_nothing(writes: object) -> None:
+    """The journal has the answers, so the graph's checkpoint need not."""

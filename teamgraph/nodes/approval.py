@@ -1,0 +1,267 @@
+"""Whether a tool call may run, and with what. This is where promises about approval are kept."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from teamgraph.background import call as call_function
+from teamgraph.errors import InvalidInput, suggest
+from teamgraph.nodes import late_calls, user_input
+from teamgraph.nodes.bound import BoundAgent
+from teamgraph.nodes.cleared_call import ClearedCall
+from teamgraph.nodes.late_calls import LateCall
+from teamgraph.nodes.runtime import Runtime, Suspended
+from teamgraph.prompts import templates
+from teamgraph.spec.rules import ALWAYS_ASK, approval_wait
+from teamgraph.spec.tool import Tool
+from teamgraph.state.records import (
+    RequirementDecided,
+    RequirementKind,
+    RequirementOpened,
+    ToolFinished,
+)
+from teamgraph.state.tree import Call, RecordedRequirement, Turn
+from teamgraph.state.values import Json, clip, storable, to_json, to_text
+
+_MOST_QUOTED_BYTES = 2000
+
+
+class Refused(Exception):
+    """The call does not run, and the model is told this."""
+
+
+async def clear(runtime: Runtime, turn: Turn, call: Call) -> ClearedCall:
+    """Raises `Refused` if the call must not run, and `Suspended` while it waits for a person."""
+    agent = runtime.agent(turn)
+    check = _CallCheck(runtime, turn, agent, call, _usable_tool(agent, call))
+    if check.was_cut_off:
+        cleared = check.clear_after_cut()
+    elif call.step and call.step.failure and call.step.failure.interrupted:
+        cleared = check.as_it_began(guarded=False)
+    else:
+        cleared = await check.clear_new()
+    if cleared.lacks_secrets and not cleared.has_result:
+        check.ask_for_secrets(cleared)
+    return cleared
+
+
+def _usable_tool(agent: BoundAgent, call: Call) -> Tool:
+    tool = agent.tools.get(call.name)
+    if tool is None:
+        known = [*agent.tools, *agent.controls]
+        raise Refused(f"Error: there is no tool {call.name!r}. {suggest(call.name, known)}")
+    if any(part.rules.forbids(tool) for part in agent.chain):
+        raise Refused(templates.FORBIDDEN.format(tool=tool.name))
+    if call.arguments is None:
+        raise Refused(templates.NOT_JSON)
+    return tool
+
+
+@dataclass(slots=True)
+class _CallCheck:
+    runtime: Runtime
+    turn: Turn
+    agent: BoundAgent
+    call: Call
+    tool: Tool
+
+    @property
+    def was_cut_off(self) -> bool:
+        return self.call.step is not None and self.call.step.is_open
+
+    def as_it_began(self, *, guarded: bool) -> ClearedCall:
+        assert self.call.started
+        return self._cleared(self.call.started.arguments, guarded=guarded)
+
+    def clear_after_cut(self) -> ClearedCall:
+        cleared = self.as_it_began(guarded=True)
+        if self.tool.external:
+            return self._run_by_caller(cleared)
+        if self.tool.idempotent:
+            cleared.late = self._late_call(cleared)
+            return cleared
+        return self._despite_doubt(cleared)
+
+    async def clear_new(self) -> ClearedCall:
+        cleared = self._cleared(self._with_user_input())
+        if self._is_in_doubt(cleared):
+            return self._despite_doubt(cleared)
+        if await self._needs_approval(cleared) or self._may_repeat_original(cleared):
+            cleared = self._approved(cleared)
+        if self.tool.external:
+            return self._run_by_caller(cleared)
+        if not cleared.guarded:
+            cleared.carried = self._original_result(cleared)
+        if self.tool.idempotent and not cleared.carried:
+            earlier = self._late_call(cleared)
+            if earlier and earlier.result.done():  # it may be stale, and a new one costs nothing
+                late_calls.forget(earlier)
+            else:
+                cleared.late = earlier
+        return cleared
+
+    def _cleared(self, arguments: Json, *, guarded: bool = False) -> ClearedCall:
+        names = user_input.masked_fields(self.tool, arguments)
+        secrets = user_input.held_secrets(self.runtime.journal, self.call.key, names)
+        if secrets is None:
+            return ClearedCall(self.call, self.tool, arguments, {}, None, guarded)
+        try:
+            keywords = user_input.parse_arguments(self.tool, arguments, secrets)
+        except Exception as error:  # a user's validator may raise anything
+            raise Refused(f"Error: invalid arguments. {error}") from error
+        return ClearedCall(self.call, self.tool, arguments, keywords, secrets, guarded)
+
+    def _asked(self, kind: RequirementKind) -> RecordedRequirement | None:
+        return self.runtime.run.asked.get((self.call.key, kind))
+
+    def _requirement(
+        self, kind: RequirementKind, message: str, arguments: Json
+    ) -> RequirementOpened:
+        return RequirementOpened(
+            requirement_kind=kind,
+            path=self.turn.path,
+            message=message,
+            tool=self.tool.name,
+            arguments=arguments,
+        )
+
+    def _ask(self, asked: RequirementOpened) -> RequirementDecided:
+        decision = self.runtime.gates.decision(self.turn, self.call.key, asked)
+        if decision.action == "expire":
+            raise Refused(templates.EXPIRED)
+        if decision.action == "reject":
+            asks_after_cut = self.was_cut_off and asked.requirement_kind == "input"
+            may_have_run = asks_after_cut or self._asked("uncertain")
+            refusal = templates.UNKNOWN_RESULT if may_have_run else templates.REJECTED
+            raise Refused(f"{refusal} {to_text(decision.value or '')}".strip())
+        return decision
+
+    def _with_user_input(self) -> Json:
+        tool, arguments = self.tool, self.call.arguments or {}
+        if not tool.user_input:
+            return arguments
+        try:  # nobody should be asked to complete a call that cannot run
+            user_input.check_model_arguments(tool, arguments)
+        except InvalidInput as error:
+            raise Refused(f"Error: invalid arguments. {error}") from error
+        arguments = user_input.without(arguments, tool.user_input)
+        if earlier := self._asked("input"):  # if it was asked again, it holds the other answers
+            arguments = earlier.requirement.arguments
+        message = f"{tool.name} needs {', '.join(tool.user_input)}."
+        asked = self._requirement("input", message, arguments)
+        asked.fields = user_input.fields_of(tool)
+        return arguments | user_input.user_values(tool.user_input, self._ask(asked).value)
+
+    def ask_for_secrets(self, cleared: ClearedCall) -> NoReturn:
+        """Ask again for those that this process does not have. All other decisions stand."""
+        tool = self.tool
+        names = user_input.masked_fields(tool, cleared.arguments)
+        fields = user_input.fields_of(tool, secret=names)
+        message = f"{tool.name} needs {', '.join(names)} again.\nA secret is never stored."
+        if self.was_cut_off:
+            message += " The call was cut off before, and may have taken effect."
+        asked = self._requirement("input", message, user_input.without(cleared.arguments, names))
+        asked.fields = {name: fields[name] for name in names}
+        earlier = self._asked("input")
+        if earlier and earlier.decision and earlier.decision.action == "answer":
+            self.runtime.journal.add(self.call.key, asked.with_new_id())  # it replaces that one
+            raise Suspended
+        self._ask(asked)
+        raise InvalidInput(  # only a replay gets here, with the mask as its answer
+            f"{tool.name} needs a secret, which a replay does not have, so it cannot be `live`. "
+            "Fork the thread to run it again."
+        )
+
+    def _is_in_doubt(self, cleared: ClearedCall) -> bool:
+        in_doubt = self.runtime.thread.in_doubt
+        if not in_doubt or self.tool.idempotent or self.tool.external:
+            return False
+        if cleared.lacks_secrets and self._asked("uncertain"):  # its signature is not known
+            return True
+        return cleared.signature in in_doubt
+
+    async def _needs_approval(self, cleared: ClearedCall) -> bool:
+        tool = self.tool
+        if self._asked("approval") or tool.category in ALWAYS_ASK:
+            return True
+        if any(part.rules.asks(tool) for part in self.agent.chain):
+            return True
+        if not callable(tool.approval):
+            return bool(tool.approval)
+        if cleared.lacks_secrets:
+            if self._asked("external"):  # the function has already let it through
+                return False
+            self.ask_for_secrets(cleared)
+        await self.runtime.journal.commit()
+        ctx = await self.runtime.context(self.turn, self.call.key)
+        try:
+            return bool(await call_function(tool.approval, ctx, storable(cleared.keywords)))
+        except Exception:
+            return True  # a guard that breaks must not let the call through
+
+    def _original_result(self, cleared: ClearedCall) -> ToolFinished | None:
+        """In a forked run: what the same call gave in the original thread."""
+        inherited = self.runtime.thread.inherited.get(self.runtime.run.key)
+        results = inherited.results.get(cleared.signature) if inherited else None
+        return results[0] if results else None
+
+    def _original_calls(self) -> list[Json]:
+        """In a forked run: what the original thread called this tool with, after the cut."""
+        inherited = self.runtime.thread.inherited.get(self.runtime.run.key)
+        if inherited is None or not inherited.live.isdisjoint([self.tool.name, *self.turn.path]):
+            return []
+        calls = inherited.arguments_of(self.tool.name)
+        return [user_input.without(arguments, self.tool.user_input) for arguments in calls]
+
+    def _may_repeat_original(self, cleared: ClearedCall) -> bool:
+        if self.tool.idempotent or self.tool.external or not self._original_calls():
+            return False
+        if self._original_result(cleared):
+            return False
+        if cleared.lacks_secrets:  # with them, it may prove to be the same call
+            self.ask_for_secrets(cleared)
+        return True
+
+    def _approved(self, cleared: ClearedCall) -> ClearedCall:
+        message = f"{self.agent.spec.name} wants to run {self.tool.name}."
+        if calls := self._original_calls():
+            quoted = clip(", and with ".join(map(to_json, calls)), _MOST_QUOTED_BYTES)
+            message += f"\nThe original thread already called {self.tool.name}, with {quoted}."
+        asked = self._requirement("approval", message, cleared.arguments)
+        wait = approval_wait(part.rules for part in self.agent.chain)
+        if wait is not None:
+            asked.expires_at = self.runtime.journal.now() + wait.total_seconds()
+        return self._as_decided(self._ask(asked), cleared)
+
+    def _run_by_caller(self, cleared: ClearedCall) -> ClearedCall:
+        message = f"{self.agent.spec.name} needs the result of {self.tool.name}."
+        decision = self._ask(self._requirement("external", message, cleared.arguments))
+        cleared.supplied = to_text(decision.value)
+        return cleared
+
+    def _late_call(self, cleared: ClearedCall) -> LateCall | None:
+        if not late_calls.are_any():
+            return None
+        return late_calls.claim(self.runtime.journal, self.call.key, cleared.signature)
+
+    def _despite_doubt(self, cleared: ClearedCall) -> ClearedCall:
+        earlier = self._asked("uncertain")
+        if earlier is None or earlier.decision is None:
+            cleared.late = self._late_call(cleared)
+        if cleared.late:  # it is still running here, so nobody need be asked
+            cleared.guarded = True
+            return cleared
+        message = (
+            f"{self.tool.name} was cut off, and may have taken effect or still be running. "
+            "Run it again?"
+        )
+        decision = self._ask(self._requirement("uncertain", message, cleared.arguments))
+        if decision.action == "answer":
+            cleared.supplied = to_text(decision.value)
+            return cleared
+        cleared = self._as_decided(decision, cleared)
+        cleared.late = self._late_call(cleared)
+        return cleared
+
+    def _as_decided(self, decision: RequirementDecided, cleared: ClearedCall) -> ClearedCall:
+        edited = decision.value
+        return self._cleared(cleared.arguments if edited is None else edited, guarded=True)

@@ -1,0 +1,86 @@
+"""The steps of a live run. Each start is committed before the step can touch the world."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import cast
+
+from teamgraph.errors import Blocked, ModelError
+from teamgraph.nodes.interrupts import Interrupted
+from teamgraph.nodes.model_step import ModelStep, step_usage
+from teamgraph.nodes.runtime import ModelTask, Output, Runtime, Suspended, TurnError
+from teamgraph.state.keys import Key
+from teamgraph.state.records import StepFailed, StepStarted, TextFinished
+from teamgraph.state.tree import Turn, path_of
+from teamgraph.state.values import Json
+
+
+class LiveEffects:
+    """See `Effects` for what each method promises."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._journal, self._run = runtime, runtime.journal, runtime.run
+        self._version = 0
+
+    async def run(
+        self,
+        turn: Turn,
+        key: Key,
+        started: StepStarted,
+        work: Callable[[], Awaitable[Output]],
+        *,
+        sync: bool = False,
+    ) -> Output:
+        runtime, journal = self._runtime, self._journal
+        known = runtime.thread.steps.get(key)
+        if known and known.output:
+            return cast(Output, known.output)
+        runtime.gates.admit_step(turn, started, is_retry=known is not None)
+        if runtime.before_spending:
+            for kind in ("approval", "uncertain"):
+                if asked := self._run.asked.get((key, kind)):
+                    await runtime.before_spending(asked.requirement.id)
+        await self._commit_start(turn, key, started, sync)
+        span = runtime.tracer.inside(key) if runtime.tracer else contextlib.nullcontext()
+        try:
+            with span:
+                output = await work()
+        except (ModelError, Blocked, TurnError, Interrupted) as error:
+            journal.add(key, _failure(error))
+            raise
+        journal.add(key, output)
+        if started.step_kind != "model":  # a reply is committed with what follows from it
+            await journal.commit()
+        return output
+
+    async def _commit_start(self, turn: Turn, key: Key, started: StepStarted, sync: bool) -> None:
+        started.member = "/".join(path_of(turn, started))
+        if started.step_kind in ("tool", "hook"):
+            started.writes_seen = len(self._run.state.writes)
+        self._journal.add(key, started)
+        try:
+            await self._journal.commit(sync=sync)
+            ending = self._runtime.ending
+            if ending and ending.status == "cancelled":  # that commit brought the news
+                raise Suspended
+        except BaseException:
+            self._journal.add(key, StepFailed(error="It never began.", unsent=True))
+            raise
+
+    async def ask_model(self, task: ModelTask) -> TextFinished:
+        return await ModelStep(self._runtime, task).ask()
+
+    def state_for(self, turn: Turn, key: Key) -> Json:
+        return self._run.state.current()
+
+    def version_for(self, key: Key) -> int:
+        self._version = max(self._version, self._run.state.version) + 1
+        return self._version
+
+
+def _failure(error: BaseException) -> StepFailed:
+    failure = StepFailed(error=str(error))
+    failure.blocked = isinstance(error, Blocked)
+    failure.interrupted = isinstance(error, Interrupted)
+    if isinstance(error, ModelError) and error.usage:
+        failure.usage = step_usage(error.usage, local=error.local)
+    return failure

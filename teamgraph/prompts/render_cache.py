@@ -1,0 +1,67 @@
+"""Conversations as far as they have been written, so that a request only adds to the last one."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from teamgraph.prompts.messages import Passage
+from teamgraph.state.tree import ThreadState, Turn
+from teamgraph.state.values import Path
+
+
+@dataclass(slots=True)
+class Conversation:
+    """An agent's messages so far, and what their notes have told it."""
+
+    passage: Passage = field(default_factory=Passage)
+    instructions: str | None = None
+    facts: frozenset[str] = frozenset()
+    runs_with_files: int = 0
+    """How many of the thread's runs with files have been dealt with."""
+    plan: str | None = None
+    typed_turn: str | None = None
+    """The key of the last turn that was told of an output schema."""
+
+    def copy(self) -> Conversation:
+        return dataclasses.replace(self, passage=self.passage.copy())
+
+    def add_text(self, text: str) -> None:
+        self.passage.extend(Passage.from_user(text))
+
+
+@dataclass(slots=True)
+class Written:
+    """A conversation, and how far it goes."""
+
+    cuts: Hashable
+    """What was summarised or left out. With any other cuts, it must be written again."""
+    conversation: Conversation
+    turns: list[Turn] = field(default_factory=list)
+    replies: int = 0
+
+
+@dataclass(slots=True)
+class RenderCache:
+    histories: dict[tuple[Path, str], Written] = field(default_factory=dict)
+    """By team and member."""
+    turns: dict[Turn, Written] = field(default_factory=dict)
+    _prune_at: int = 8
+
+    def keep_turn(self, turn: Turn, written: Written) -> None:
+        if len(self.turns) >= self._prune_at:
+            self.turns = {one: kept for one, kept in self.turns.items() if not one.outcome}
+            self._prune_at = 8 + 2 * len(self.turns)
+        self.turns[turn] = written
+
+
+_caches: WeakKeyDictionary[ThreadState, RenderCache] = WeakKeyDictionary()
+
+
+def cache_of(thread: ThreadState) -> RenderCache:
+    cache = _caches.get(thread)
+    if cache is None:
+        cache = _caches[thread] = RenderCache()
+    return cache

@@ -1,0 +1,97 @@
+"""Records to and from the JSON in which they are stored. They are validated only when read."""
+
+import dataclasses
+import functools
+import typing
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
+
+from teamgraph.state import records
+from teamgraph.state.keys import Key
+from teamgraph.state.prompt_ref import PromptRef
+from teamgraph.state.records import Body, Record
+from teamgraph.state.values import Json, from_json, storable, to_json
+
+_CLASSES: dict[str, type[Body]] = {body.kind: body for body in typing.get_args(Body)}
+_STEP_CLASSES: dict[str, type[Body]] = {
+    "model": records.ModelStarted,
+    "reasoning": records.ModelStarted,
+    "summary": records.SummaryStarted,
+    "tool": records.ToolStarted,
+    "hook": records.HookStarted,
+    "memory": records.RecallStarted,
+}
+_INNER_KINDS = {"started": "step_kind", "requirement": "requirement_kind"}
+"""These are stored as `kind`, which in Python is the record's own."""
+_REF_FIELDS = {field.name: field.name for field in dataclasses.fields(PromptRef)}
+_REF_FIELDS["from"] = "slice_from"
+
+
+_adapters: dict[type[Body], TypeAdapter[Body]] = {}
+
+
+def _adapter(body_class: type[Body]) -> TypeAdapter[Body]:
+    if body_class not in _adapters:
+        _adapters[body_class] = TypeAdapter(body_class)
+    return _adapters[body_class]
+
+
+def to_plain(body: Body) -> Json:
+    """A body as JSON. A field that has its default is left out."""
+    plain: Json = _adapter(type(body)).dump_python(body, exclude_defaults=True, warnings=False)
+    if inner := _INNER_KINDS.get(body.kind):
+        plain["kind"] = plain.pop(inner)
+    return plain
+
+
+def new_record(at: float, key: Key, body: Body) -> Record:
+    """A record whose body is just what a later read of it will give."""
+    plain = to_plain(body)
+    try:
+        return Record(0, at, key, body, orjson.dumps(plain).decode())
+    except TypeError:  # a lone surrogate, or a long number
+        return read_record(0, at, key, body.kind, to_json(storable(plain)))
+
+
+def read_record(seq: int, at: float, key: str, kind: str, text: str) -> Record:
+    """Raises `ValueError` for anything but a record."""
+    try:
+        plain = _upgraded(kind, from_json(text))
+        body_class = _class_of(kind, plain)
+        if inner := _INNER_KINDS.get(kind):
+            plain[inner] = plain.pop("kind")
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"A {kind!r} record cannot be read: {error!r}") from error
+    return Record(seq, at, Key(key), _adapter(body_class).validate_python(plain), text)
+
+
+def _class_of(kind: str, plain: Json) -> type[Body]:
+    if kind == "started":
+        return _STEP_CLASSES[plain["kind"]]
+    if kind != "finished":
+        return _CLASSES[kind]
+    if "error" in plain:
+        return records.StepFailed
+    return records.ToolFinished if "result" in plain else records.TextFinished
+
+
+def _upgraded(kind: str, plain: Any) -> Any:
+    """A body of format 1 in today's shape. Stored records are never rewritten."""
+    if kind == "started" and "prompt" in plain and "ref" not in plain:
+        plain["ref"] = {name: plain[old] for old, name in _REF_FIELDS.items() if old in plain}
+    elif kind == "finished":
+        _upgrade_state(plain)
+    elif kind == "forked":
+        for results in plain.get("carried", {}).values():
+            for result in results:
+                _upgrade_state(result)
+    return plain
+
+
+def _upgrade_state(finished: Json) -> None:
+    """Format 1 has `[value]` for each key that was set, and `[]` for each that was deleted."""
+    for name, box in finished.pop("state", {}).items():
+        change = ["set", [name], box[0]] if box else ["delete", [name]]
+        finished.setdefault("changes", []).append(change)

@@ -1,0 +1,155 @@
+"""What the start and the end of a step do to a thread's tree."""
+
+from teamgraph.state import records
+from teamgraph.state.inherited import signature
+from teamgraph.state.keys import Key
+from teamgraph.state.order import earlier_turns
+from teamgraph.state.tree import Call, ModelReply, Outcome, RecordedStep, ThreadState, Turn
+from teamgraph.state.usage import Usage
+from teamgraph.state.user_state import Write
+from teamgraph.state.values import Path, digest
+
+MODEL_KINDS = frozenset({"model", "summary", "reasoning"})
+_CACHED_DISCOUNT = 0.9
+
+
+def start(thread: ThreadState, key: Key, at: float, started: records.StepStarted) -> None:
+    turn = thread.turns[key.parent]
+    step = thread.steps.get(key)
+    if step:
+        step.started, step.failure = started, None
+    else:
+        step = thread.steps[key] = RecordedStep(key, turn, at, started)
+        if step.kind in MODEL_KINDS:
+            charge(thread, step.path, steps=1)
+    for outer in turn.upward():
+        if outer.started_at is not None:
+            break
+        outer.started_at = at
+    if isinstance(started, records.ToolStarted):
+        _start_call(thread, step, started)
+    elif isinstance(started, records.HookStarted) and started.when == "pre":
+        turn.unvetted = True
+
+
+def _start_call(thread: ThreadState, step: RecordedStep, started: records.ToolStarted) -> None:
+    run = step.turn.run
+    thread.calls[step.key].step = step
+    thread.calls_in_progress[step.key] = started
+    if started.carried and run.key in thread.inherited:
+        thread.inherited[run.key].take(signature(started))
+    if run.asked:  # its decisions are now spent
+        run.asked.pop((step.key, "approval"), None)
+        if run.asked.pop((step.key, "uncertain"), None):
+            thread.in_doubt.discard(signature(started))
+
+
+def finish(
+    thread: ThreadState, key: Key, at: float, ended: records.StepOutput | records.StepFailed
+) -> None:
+    step = thread.steps[key]
+    step.finished_at = at
+    thread.calls_in_progress.pop(key, None)
+    if not isinstance(ended, records.ToolFinished) and ended.usage:
+        _count(thread, step, ended.usage)
+    if isinstance(ended, records.StepFailed):
+        step.failure = ended
+        return
+    step.output = ended
+    if ended.changes:
+        step.turn.run.state.add(Write(key, ended.version, ended.changes))
+    match step.started, ended:
+        case records.ModelStarted(step_kind="model") as request, records.TextFinished() as reply:
+            _add_reply(thread, step, request, reply)
+        case records.ToolStarted() as call, records.ToolFinished() as result:
+            _add_result(thread, step, call, result)
+        case records.SummaryStarted() as summary, _:
+            thread.summaries[summary.scope].append(step)
+        case records.HookStarted() as hook, records.TextFinished() as passed:
+            _apply_hook(thread, step.turn, hook, passed.text)
+
+
+def _add_reply(
+    thread: ThreadState,
+    step: RecordedStep,
+    request: records.ModelStarted,
+    output: records.TextFinished,
+) -> None:
+    calls = []
+    for place, requested in enumerate(output.calls):
+        call = Call(step.key.call(place), requested.id, requested.name, requested.arguments)
+        thread.calls[call.key] = call
+        thread.call_ids.add(call.id)
+        calls.append(call)
+    reply = ModelReply(step.key, request, output.text or "", calls, output.echo, output.truncated)
+    step.turn.replies.append(reply)
+    thread.last_replies[step.turn.path] = reply
+
+
+def _add_result(
+    thread: ThreadState,
+    step: RecordedStep,
+    started: records.ToolStarted,
+    output: records.ToolFinished,
+) -> None:
+    call = thread.calls[step.key]
+    call.result, call.failed = output.result, output.failed
+    if output.timed_out:
+        thread.in_doubt.add(signature(started))
+    elif output.late:
+        thread.in_doubt.discard(signature(started))
+        step.turn.run.asked.pop((call.key, "uncertain"), None)
+    for team in step.turn.upward():
+        if team.progress:
+            team.progress.tools.append(call.name)
+
+
+def _apply_hook(
+    thread: ThreadState, turn: Turn, hook: records.HookStarted, replacement: str | None
+) -> None:
+    passed = hook.text if replacement is None else replacement
+    if hook.when == "pre":
+        turn.task, turn.unvetted = passed, False
+        turn.rewritten |= replacement is not None
+        forms = [digest(hook.text.encode()), digest(passed.encode())]
+        turn.screened = dict.fromkeys([*turn.screened, *forms], passed)
+    elif hook.when == "context" and hook.last:
+        turn.screened[hook.of] = passed
+    elif hook.when == "earlier":
+        _replace_earlier_message(thread, turn, hook.message, passed)
+
+
+def _replace_earlier_message(thread: ThreadState, root: Turn, message: int, text: str) -> None:
+    place, is_answer = divmod(message, 2)
+    exchange = earlier_turns(thread, root)[place - len(root.run.opened.before)]
+    if is_answer:
+        exchange.outcome = Outcome(exchange.member, "finished", text)
+    else:
+        exchange.task = text
+
+
+def _count(thread: ThreadState, step: RecordedStep, spent: records.StepUsage) -> None:
+    usage = Usage(
+        spent.requests,
+        spent.input_tokens,
+        spent.output_tokens,
+        spent.cached_tokens,
+        spent.cost,
+        spent.estimated,
+    )
+    step.usage = usage if step.usage is None else step.usage + usage
+    attributed = Usage(by_member={"/".join(step.path): usage})
+    attributed.add(usage)
+    thread.usage.add(attributed)
+    for turn in step.turn.upward():
+        turn.usage.add(attributed)
+    tokens = 0 if spent.local else usage.total_tokens - _CACHED_DISCOUNT * usage.cached_tokens
+    charge(thread, step.path, tokens=tokens, cost=usage.cost or 0)
+
+
+def charge(thread: ThreadState, path: Path, **amounts: float) -> None:
+    """Count toward the limits of each team around a member."""
+    for depth in range(1, len(path)):
+        for tally in thread.run.spent[path[:depth]], thread.spent[path[:depth]]:
+            for measure, amount in amounts.items():
+                tally[measure] += amount  # type: ignore[assignment]
