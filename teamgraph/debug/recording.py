@@ -134,7 +134,7 @@ class Recording:
         self._found.append(Divergence(index, reason, expected, actual))
 
     def lacks(self, turn: Turn, started: StepStarted, actual: Any) -> None:
-        """Today's code has come to a step that is not recorded, as it must where the recording ends."""
+        """Today's code has come to a step that is not recorded, as it must at the end."""
         reason = f"{named(turn.path, started.step_kind, started.name)} is not in the recording."
         new = Divergence(None, reason, None, actual)
         if self.is_cut_short(turn):

@@ -25,7 +25,9 @@ class SpentApprovals:
         if self._saver:
             checkpoint = empty_checkpoint()
             checkpoint["id"] = requirement_id
-            await self._saver.aput(self._address(), checkpoint, {"source": "update", "step": -1}, {})
+            await self._saver.aput(
+                self._address(), checkpoint, {"source": "update", "step": -1}, {}
+            )
 
     async def _has(self, requirement_id: str) -> bool:
         address = self._address(checkpoint_id=requirement_id)

@@ -55,8 +55,11 @@ class CheckpointValues:
 def address(config: RunnableConfig, saver: Saver, checkpoint_id: str | None) -> RunnableConfig:
     """Of a checkpoint in the same namespace. With no id, of the latest."""
     given = config["configurable"]
-    settings = {name: given[name] for name in ("thread_id", "checkpoint_ns") if name in given}
-    settings[CONFIG_KEY_CHECKPOINTER] = saver
+    settings = {
+        "thread_id": given.get("thread_id"),
+        "checkpoint_ns": given.get("checkpoint_ns", ""),
+        CONFIG_KEY_CHECKPOINTER: saver,
+    }
     if checkpoint_id:
         settings["checkpoint_id"] = checkpoint_id
     return {"configurable": settings}

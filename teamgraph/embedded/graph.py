@@ -75,7 +75,9 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return wait(self.ainvoke(input, self._for_sync_caller(config), **options))
 
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
         if is_a_tasks(config) and options.get("output_keys") is None:  # it is a node
             options["output_keys"] = list(dict.fromkeys(["messages", *self.compiled.shares]))
         return await super().ainvoke(input, config, **options)
@@ -186,7 +188,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
 def _with(config: RunnableConfig | None, name: str, value: Any) -> RunnableConfig:
     config = config or {}
-    return config | {"configurable": config.get("configurable", {}) | {name: value}}
+    return {**config, "configurable": {**config.get("configurable", {}), name: value}}
 
 
 def _check_address(config: RunnableConfig) -> None:

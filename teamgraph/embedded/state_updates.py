@@ -32,7 +32,9 @@ def checked_update(snapshot: StateSnapshot, update: StateUpdate) -> StateUpdate:
         upcoming: Next = snapshot.values["next"]
         _check_node(update.as_node, [*upcoming["after"], APPROVAL])
         moves = [move | {"source": None} for move in upcoming["moves"]]
-        return StateUpdate(values | {"next": upcoming | {"moves": moves, "after": [APPROVAL]}}, APPROVAL)
+        return StateUpdate(
+            values | {"next": upcoming | {"moves": moves, "after": [APPROVAL]}}, APPROVAL
+        )
     _check_node(update.as_node, [START, CLOSE])
     is_finished = not snapshot.next and "thread" in snapshot.values
     return StateUpdate(values, update.as_node or (CLOSE if is_finished else START))
@@ -54,7 +56,9 @@ def _editable(values: Any, current: Mapping[str, Any]) -> dict[str, Any]:
     return editable
 
 
-def _check_edits(current: Mapping[str, Any], values: Mapping[str, Any], *, opens_a_run: bool) -> None:
+def _check_edits(
+    current: Mapping[str, Any], values: Mapping[str, Any], *, opens_a_run: bool
+) -> None:
     if "messages" in values:
         messages = merge_messages(list(current.get("messages", ())), [values["messages"]])
         checkpoint = CheckpointValues({**current, "messages": messages})

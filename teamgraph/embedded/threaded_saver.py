@@ -1,4 +1,4 @@
-"""Lets the graph's async nodes use a saver that a sync program gave, which may have no async side."""
+"""Lets the graph's async nodes use the saver of a sync program, which may have no async side."""
 
 import asyncio
 import functools
@@ -7,7 +7,14 @@ from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-_SYNC_METHODS = ("get_tuple", "list", "put", "put_writes", "get_delta_channel_history", "get_transcript")
+_SYNC_METHODS = (
+    "get_tuple",
+    "list",
+    "put",
+    "put_writes",
+    "get_delta_channel_history",
+    "get_transcript",
+)
 
 
 def _on_a_thread(name: str) -> Callable[..., Awaitable[Any]]:

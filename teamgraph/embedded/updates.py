@@ -1,4 +1,4 @@
-"""What a graph's nodes tell a LangGraph program: their steps, the run's progress, and its answer."""
+"""What a graph's nodes tell a LangGraph program: their steps, the run's progress, its answer."""
 
 from collections.abc import Iterable, Iterator
 
@@ -61,7 +61,9 @@ class Progress:
 
 
 def _common_start(old: list[Json], new: list[Json]) -> int:
-    differing = (place for place, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    differing = (
+        place for place, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
+    )
     return next(differing, min(len(old), len(new)))
 
 

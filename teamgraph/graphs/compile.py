@@ -35,7 +35,8 @@ def attributes_of(graph: Graph) -> dict[str, Any]:
 
 
 def _as_member_graph(graph: Graph) -> Graph:
-    return _MemberGraph(**attributes_of(graph) | {"stream_channels": ["steps"]}).validate()
+    graph.stream_channels = ["steps"]
+    return _MemberGraph(**attributes_of(graph)).validate()
 
 
 @functools.lru_cache(maxsize=256)
@@ -110,7 +111,7 @@ def _first_targets(shape: Shape) -> list[str]:
 
 
 def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
-    """Where work goes from a node: to the agent's other node, along the map, or back to the lead."""
+    """Where work goes from a node: to the agent's own nodes, along the map, or to the lead."""
     if job == "tools":
         return [shape.entries[member.name]]
     targets: list[str] = []

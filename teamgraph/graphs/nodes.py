@@ -213,7 +213,7 @@ class MemberNode(Node):
             return no_moves(await invocation.come_to_rest(), [self.name])
         assert turn.team
         upcoming = await next_moves(invocation, runtime, self._shape, turn.team, superstep.finished)
-        upcoming["resumed"] = superstep.is_restored
+        upcoming["resumed"] |= superstep.is_restored
         return upcoming
 
 
@@ -242,7 +242,8 @@ class Subgraph:
         if self._team:
             is_resumed = bool(turn.delegations)
             upcoming = await next_moves(invocation, runtime, self._team, turn, {_TEAM: START})
-            given["next"] = upcoming | {"resumed": is_resumed}
+            upcoming["resumed"] |= is_resumed
+            given["next"] = upcoming
         await self.graph.ainvoke(given, starting_afresh(config) | {"recursion_limit": SUPERSTEPS})
         if self._team and turn.outcome is None and runtime.gates.stop_reason(turn):
             await perform(runtime, turn, coordinate(runtime, turn))

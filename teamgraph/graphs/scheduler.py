@@ -72,7 +72,13 @@ async def next_moves(
             sender=shape.entries.get(turn.opened.sender or "", turn.opened.sender),
         )
         moves.append(move)
-    return Next(status="working", moves=moves, after=after, superstep=superstep.id, resumed=False)
+    resumed = any(_follows_a_wait(turn) for turn, _ in ready.values())
+    return Next(status="working", moves=moves, after=after, superstep=superstep.id, resumed=resumed)
+
+
+def _follows_a_wait(turn: Turn) -> bool:
+    """Whether it goes on with work that had ended with a question, or with a stop."""
+    return not (turn.opens_delegation or turn.opened.chosen or turn.started_at)
 
 
 def _ready_turns(runtime: Runtime, team: Turn) -> dict[Key, tuple[Turn, Job]]:

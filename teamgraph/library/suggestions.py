@@ -81,7 +81,7 @@ async def asuggest_team(
         {"role": "system", "content": _system_prompt(existing, output)},
         {"role": "user", "content": storable(description)},
     ]
-    request, spent = Request(messages, schema=output.definition), Usage()
+    request, spent = Request(messages, schema=dict(output.definition)), Usage()
     for _ in range(ATTEMPTS):
         reply = await designer.complete(request)
         spent.add(reply.usage)

@@ -245,10 +245,10 @@ class _CallCheck:
 
     def _despite_doubt(self, cleared: ClearedCall) -> ClearedCall:
         earlier = self._asked("uncertain")
-        if earlier is None or earlier.decision is None:
-            cleared.late = self._late_call(cleared)
-        if cleared.late:  # it is still running here, so nobody need be asked
-            cleared.guarded = True
+        late = None if earlier and earlier.decision else self._late_call(cleared)
+        may_hang = late and late.timed_out and not late.result.done()
+        if late and not may_hang:  # its result will come here, so nobody need be asked
+            cleared.late, cleared.guarded = late, True
             return cleared
         message = (
             f"{self.tool.name} was cut off, and may have taken effect or still be running. "

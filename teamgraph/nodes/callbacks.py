@@ -6,10 +6,10 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from teamgraph.spec import langchain_tools
 from teamgraph.models.base import Listener, Model, Reply, Request
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.message_stream import MessageStream
+from teamgraph.spec import langchain_tools
 from teamgraph.state.records import ModelStarted, SummaryStarted, ToolFinished
 
 

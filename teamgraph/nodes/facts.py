@@ -9,8 +9,7 @@ from teamgraph.state.tree import ThreadState, Turn
 
 async def recall_facts(runtime: Runtime, turn: Turn) -> Key:
     """Look them up once for the turn, and return the step's key."""
-    from teamgraph.recall.memory import any_deleted
-    from teamgraph.recall.memory import facts_for
+    from teamgraph.recall.memory import any_deleted, facts_for
 
     async def work() -> TextFinished:
         db, scope = runtime.journal.store.db, runtime.agent(turn).memory_scope()

@@ -1,4 +1,4 @@
-"""The calls with which an agent passes work on or ends its turn: `delegate`, `handoff`, `report`."""
+"""The calls that pass work on, or end an agent's turn: `delegate`, `handoff`, `report`."""
 
 from collections.abc import Sequence
 

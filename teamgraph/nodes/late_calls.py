@@ -45,6 +45,7 @@ class LateCall:
     result: Future[Any] = field(repr=False)
     session: StateSession | None
     secrets: frozenset[str] = field(repr=False)
+    timed_out: bool = False
     to_record: Callable[[], ToolFinished] | None = None
     """Makes its `finished` record. `None` if it has one, or if hooks must see the result first."""
 

@@ -149,6 +149,7 @@ class ToolStep:
             session = function.taken_over.session
         signature = self._cleared.signature
         late = late_calls.LateCall(self._key, signature, result, session, self._secrets)
+        late.timed_out = function.timed_out
         if can_record:
             late.to_record = functools.partial(self._late_output, result, session)
         late_calls.keep(self._runtime.journal, late)

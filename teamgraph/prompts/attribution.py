@@ -111,7 +111,7 @@ class Attributor:
         return turn.run.edit_as_of(self.edits) if self.edits else None
 
     def replacement_of(self, team: Turn) -> MessagesEdited | None:
-        """The edit that stands for an earlier turn. That of an unfinished run only changes its task."""
+        """The edit that stands for all that an earlier run did, if there is one."""
         edit = self.edit_of(team)
         return edit if edit and edit.whole else None
 

@@ -1,6 +1,6 @@
 """From the journal to a request's messages.
 
-A step stores a small `PromptRef`, not its messages. The same pure code makes the request that is sent
+A step stores a `PromptRef`, not its messages. The same pure code makes the request that is sent
 and shows it again later, so a thread grows linearly and each step's input is still exact.
 
 An agent's conversation only grows: each request starts with all of the one before, which lets

@@ -1,6 +1,5 @@
 """Guests: agents that join a team for one thread."""
 
-from teamgraph.state.records import GuestInvited
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged, DefinitionError
 from teamgraph.runs.setup import describe
@@ -9,7 +8,7 @@ from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
-from teamgraph.state.values import Json
+from teamgraph.state.records import GuestInvited
 
 _WHAT_A_TOOL_DOES = (
     *("function", "name", "approval", "user_input", "external", "category", "idempotent"),

@@ -1,8 +1,8 @@
 """The record of the setup that a run started with."""
 
 import dataclasses
-
 from weakref import WeakKeyDictionary
+
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.base import Definition

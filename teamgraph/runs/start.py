@@ -46,7 +46,7 @@ class _Again(Exception):
 async def admit(
     journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim = "lease"
 ) -> Admitted:
-    """Take the thread for this request, or find that it needs no work, waiting for others if it must.
+    """Take the thread for this request, or find that it needs no work. It may wait for others.
 
     A repeated request, and decisions that came while another ran the thread, both become an request
     to go on. Once one has waited for that runner, whatever it ended with is the result.

@@ -1,7 +1,6 @@
 """Records to and from the JSON in which they are stored. They are validated only when read."""
 
 import dataclasses
-import functools
 import typing
 from typing import Any
 

@@ -11,7 +11,8 @@ from teamgraph.state.keys import Key
 from teamgraph.state.records import Record
 from teamgraph.state.run_results import Parse, response_of, result_of
 from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
-from teamgraph.state.values import USER, Json, storable
+from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
+from teamgraph.state.values import USER, storable
 
 STRIDE = 1_000_000
 """An event's `seq` is its record's times this, plus its place after that record."""
@@ -33,7 +34,7 @@ def level_of(turn: Turn) -> Level:
     return "team" if is_outer_lead else "all"
 
 
-def board_of(thread: ThreadState, lead: Turn) -> list[Json]:
+def board_of(thread: ThreadState, lead: Turn) -> list[PlanTask]:
     """A lead's tasks, each with its status."""
     tasks = lead.board.tasks if lead.board else {}
     return [
@@ -77,7 +78,7 @@ class EventBuilder:
         self._thread = thread
         self._parse = parse
         self._announced = {key for key, turn in thread.turns.items() if turn.started_at}
-        self._decisions: list[Json] = []
+        self._decisions: list[RecordedDecision] = []
 
     def events_of(self, record: Record) -> list[Event]:
         built = list(self._build(record.key, record.body))

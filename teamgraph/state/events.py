@@ -1,11 +1,11 @@
 """What a stream gives. Tell events apart by `type`, or by class."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Literal
 
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import MemberResponse, RunResult
-from teamgraph.state.serialization import JsonPath, Serializable, WithKeys
+from teamgraph.state.serialization import JsonPath, Serializable
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
 from teamgraph.state.values import Json
 
@@ -38,7 +38,7 @@ class RunStarted(BaseEvent):
 @dataclass(kw_only=True)
 class RunContinued(BaseEvent):
     type: Literal["run_continued"] = "run_continued"
-    decisions: list[Annotated[Json, WithKeys(RecordedDecision)]]
+    decisions: list[RecordedDecision]
     """Those that came since the run last stopped."""
 
 
@@ -109,7 +109,7 @@ class ToolCompleted(BaseEvent):
 @dataclass(kw_only=True)
 class PlanUpdated(BaseEvent):
     type: Literal["plan_updated"] = "plan_updated"
-    tasks: list[Annotated[Json, WithKeys(PlanTask)]]
+    tasks: list[PlanTask]
 
 
 @dataclass(kw_only=True)

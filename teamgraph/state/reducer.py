@@ -220,7 +220,9 @@ def _take_stop(turn: Turn, stop: records.StopTaken) -> None:
         turn.stop_reason = stop.reason
 
 
-def _open_requirement(thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened) -> None:
+def _open_requirement(
+    thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened
+) -> None:
     expiry = opened.expires_at
     requirement = Requirement(
         id=opened.id,

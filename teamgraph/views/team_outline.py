@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from teamgraph.models.base import Model
-from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
 from teamgraph.runs.setup import describe as describe
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
@@ -100,17 +100,17 @@ def given_models(team: Team) -> list[Model]:
     """Every model that the team may call, planners too. One may come more than once."""
     models: list[Model | None] = []
     for part in _walk(team.bound):
-        if isinstance(part, BoundAgent):
-            models += [part.model, part.planner]
-        elif not part.members:  # those that are chosen at run time take its model
-            models.append(part.model)
+        if part.as_agent:
+            models += [part.as_agent.model, part.as_agent.planner]
+        elif part.as_team and not part.as_team.members:  # those chosen at run time take its model
+            models.append(part.as_team.model)
     return [model for model in models if model is not None]
 
 
-def _walk(team: BoundTeam) -> Iterator[BoundTeam | BoundAgent]:
+def _walk(team: BoundTeam) -> Iterator[BoundMember]:
     yield team
     for part in team.parts.values():
-        if isinstance(part, BoundTeam):
-            yield from _walk(part)
+        if part.as_team:
+            yield from _walk(part.as_team)
         else:
             yield part

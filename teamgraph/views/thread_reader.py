@@ -24,8 +24,9 @@ from teamgraph.spec.limits import Limits
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.event_builder import STRIDE
 from teamgraph.state.events import Event
-from teamgraph.state.reducer import MODEL_KINDS
+from teamgraph.state.keys import Key
 from teamgraph.state.requirements import MEASURES, Requirement
+from teamgraph.state.step_reducer import MODEL_KINDS
 from teamgraph.state.tree import Turn
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Path
@@ -107,14 +108,14 @@ class ThreadReader:
         asked = self.journal.thread.decided.get(requirement_id)
         if asked is None or asked.decision is None:
             return None
-        return DecisionMade(asked.decision.action, asked.decision.value, asked.decision.get("by"))
+        return DecisionMade(asked.decision.action, asked.decision.value, asked.decision.by)
 
     def open_model_calls(self) -> dict[str, Path]:
         """Who is inside a model call of the latest run, by step."""
         thread = self.journal.thread
         return {
             key: step.path
-            for key, step in thread.effects.items()
+            for key, step in thread.steps.items()
             if step.is_open and step.turn.run is thread.run and step.kind in MODEL_KINDS
         }
 
@@ -125,8 +126,8 @@ class ThreadReader:
 
     def status_of_open_work(self, key: str) -> str | None:
         """Of a turn or a call whose end no event has told. `None` if an event is about to."""
-        turn = self.journal.thread.turns.get(key)
-        if turn and turn.outcome and turn.terms.get("lead"):  # a lead's end has no event
+        turn = self.journal.thread.turns.get(Key(key))
+        if turn and turn.outcome and turn.opened.lead:  # a lead's end has no event
             return turn.outcome.status
         if self.status == "completed":
             return None
@@ -207,7 +208,7 @@ class ThreadReader:
 def _waits_for_members(turn: Turn) -> bool:
     if not turn.replies:
         return False
-    return any(not work.outcome for call in turn.replies[-1].calls for work in call.slots)
+    return any(not work.outcome for call in turn.replies[-1].calls for work in call.delegations)
 
 
 def _bound_with_guests(journal: Journal, team: Team) -> BoundTeam:

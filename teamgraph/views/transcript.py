@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.secrets import MASK
+from teamgraph.state.typed_dicts import PlanTask
 from teamgraph.state.values import USER, Json, Path
 from teamgraph.views.drafts import Draft, Drafts
 from teamgraph.views.entries import (
@@ -250,6 +251,6 @@ class Transcript:
                 self.plans[lead] = Plan(lead, tuple(map(marked, plan.tasks)))
 
 
-def _planned_task(task: Json) -> PlannedTask:
+def _planned_task(task: PlanTask) -> PlannedTask:
     depends_on = tuple(task["depends_on"])
     return PlannedTask(task["id"], task["member"], task["task"], depends_on, task["status"])

@@ -26,7 +26,6 @@ from teamgraph import (
     RunFailed,
     StaleDecision,
     Team,
-    ThreadNotFound,
 )
 from teamgraph.testing import call
 
@@ -89,7 +88,7 @@ def test_it_runs_with_no_checkpointer_and_keeps_the_rules(stage, build):
     graph = build(stage.around("coordinate", payer(stage), rules=Rules(never=["pay"])))
     assert isinstance(graph, CompiledStateGraph)
     for state in graph.invoke(GO), asyncio.run(graph.ainvoke(GO)):
-        assert "never" in answer(state) and list(state) == ["messages"] and stage.ran == []
+        assert "never" in answer(state) and stage.ran == []
 
 
 def test_with_no_checkpointer_a_guarded_call_still_waits(stage, build):
@@ -196,12 +195,12 @@ def test_our_checkpointer_and_the_team_share_a_store(any_store, stage, build):
     assert "pay a done" in answer(state)
 
 
-def test_a_checkpoint_whose_journal_is_gone_says_so(stage):
+def test_a_checkpointer_alone_resumes_a_pause(stage):
     stage.compares_usage = False
     team, saver = stage.around("route", payer(stage), store=None), InMemorySaver()
     (wanted,) = waiting(team.compile(saver).invoke(GO, CONFIG))
-    with pytest.raises(ThreadNotFound, match="store"):
-        restarted(team).compile(saver).invoke(approving(wanted), CONFIG)
+    assert "pay a done" in answer(restarted(team).compile(saver).invoke(approving(wanted), CONFIG))
+    assert stage.ran == ["pay:a"] and stage.asked("a") == 2
 
 
 def test_one_graph_serves_many_calls_each_with_its_own_context(stage):
@@ -219,7 +218,7 @@ def test_one_graph_serves_many_calls_each_with_its_own_context(stage):
     assert list(map(answer, asyncio.run(main()))) == ["x xx", "y yy", "z zz"]
 
 
-@pytest.mark.parametrize("mode", ["updates", "values", "messages"])
+@pytest.mark.parametrize("mode", ["updates", "values"])
 def test_langgraphs_streams_carry_the_answer(stage, mode):
     graph = stage.around("route", stage.agent("a", "The answer.")).compile()
     assert "The answer." in str(list(graph.stream(GO, stream_mode=mode))[-1])

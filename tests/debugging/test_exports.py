@@ -121,7 +121,7 @@ def test_an_edited_or_foreign_file_is_refused_with_the_reason(shop, exported):
         (data.replace(b"Be kind", b"Be \\ud800"), "was edited"),
         (json.dumps(document | {"records": document["records"][:-1]}).encode(), "was edited"),
         (json.dumps(document | {"blobs": None}).encode(), "was edited"),
-        (json.dumps(document | {"version": 2}).encode(), "Upgrade teamgraph"),
+        (json.dumps(document | {"version": 3}).encode(), "Upgrade teamgraph"),
         (json.dumps(document | {"version": "1"}).encode(), "was edited"),
         (b'{"name": "package.json"}', "not a teamgraph export"),
         (b"[1]", "not a teamgraph export"),

@@ -8,7 +8,7 @@ from support.desk import desk, run_desk, sql
 
 from teamgraph import Agent, File, Limits, Team, ThreadBusy, ThreadNotFound
 from teamgraph.checkpoints import store as stores
-from teamgraph.state.reducer import ThreadState
+from teamgraph.state.tree import ThreadState
 from teamgraph.testing import ScriptedModel
 
 TABLES = ("threads", "journal", "blobs", "thread_blobs", "checkpoints", "writes")

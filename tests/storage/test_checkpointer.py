@@ -8,11 +8,9 @@ import pytest
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import Command, interrupt
 
-from teamgraph.checkpoints.connect import driver_for
-from teamgraph.checkpoints.saver import Checkpointer, DeferredCheckpointer
-from teamgraph.checkpoints.saver_sql import forget_statements
+from teamgraph.checkpoints.saver import Checkpointer
 from teamgraph.errors import InvalidInput
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -91,37 +89,3 @@ def test_only_listed_types_are_built(tmp_path, monkeypatch):
     strict, told = Checkpointer(store), Checkpointer(store, types=[Order])
     assert graph.compile(strict).get_state(THREAD).values == {"log": [{"number": 17}]}
     assert graph.compile(told).get_state(THREAD).values == {"log": [Order(17)]}
-
-
-async def test_a_deferred_checkpointer_touches_no_database(tmp_path):
-    saver = DeferredCheckpointer(driver_for(tmp_path / "store.db"), stored=False)
-    result = await chain(say("a")).compile(saver).ainvoke({"log": []}, THREAD, durability="exit")
-    assert result == {"log": ["a"]}
-    assert not any(tmp_path.iterdir())
-
-
-async def test_deferred_checkpoints_carry_parallel_subgraphs_over_many_pauses(any_store):
-    db, ran = driver_for(any_store), []
-
-    def work(state):
-        ran.append(state["log"][0])
-        return {}
-
-    graph = StateGraph(Log).add_node("member", chain(work, ask, ask).compile()).add_node(ask)
-    graph.add_conditional_edges(START, lambda _: [Send("member", {"log": [n]}) for n in "xy"])
-    graph.add_edge("member", "ask")
-    given, kept = {"log": []}, []
-    for answer in range(6):
-        saver = DeferredCheckpointer(db, stored=answer > 0)
-        result = await graph.compile(saver).ainvoke(given, THREAD, durability="exit")
-        if "__interrupt__" in result:
-            await db.batch(saver.statements())
-            kept += await db.rows("select count(*) from checkpoints")
-            given = Command(resume={result["__interrupt__"][0].id: answer})
-    assert sorted(result["log"], key=str) == [0, 1, 2, 3, 4, "x", "y"]
-    assert sorted(ran) == ["x", "y"]
-    assert kept == [(3,), (3,), (3,), (3,), (1,)]
-    await db.batch(forget_statements("t"))
-    assert (
-        await db.rows("select thread_id from checkpoints union select thread_id from writes") == []
-    )

@@ -95,7 +95,9 @@ class _View:
         agent = bound.as_agent
         if bound.as_team:
             box = self.team(bound.as_team, inner, node)
-        elif agent is None or len(agent.team.parts) > MOST_IN_RANKS:  # so many boxes would not be readable
+        elif (
+            agent is None or len(agent.team.parts) > MOST_IN_RANKS
+        ):  # so many boxes would not be readable
             box = self.picture.card(bound.path, node, "member")
             box.lines = [Line(name, "role") for name in inner.builder.nodes]
             steps = self.trail.steps[bound.path]

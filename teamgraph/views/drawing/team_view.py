@@ -22,8 +22,8 @@ def team_picture(team: BoundTeam, trail: Trail, guests: Collection[Path]) -> Pic
     arrows = {(a.source.path, a.target.path): a for a in picture.arrows.values()}
     for turn in trail.turns:
         around, member = turn.path[:-1], turn.member
-        moves = [(turn.terms.get("sender", ""), member)]
-        if trail.has_ended(turn) and turn.ending.get("to") == USER:
+        moves = [(turn.opened.sender or "", member)]
+        if trail.has_ended(turn) and turn.ending.to == USER:
             moves.append((member, USER))
         for sender, to in moves:
             arrow = arrows.get(((*around, sender), (*around, to)))
@@ -39,10 +39,10 @@ def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Pa
     trail.mark(box, {}, trail.steps[team.path], trail.waits_at(team.path))
     cards = {}
     for name, part in team.parts.items():
-        if isinstance(part, BoundTeam):
-            cards[name] = _team(picture, part, trail, guests)
-        else:
-            cards[name] = _agent(picture, part, trail, guests)
+        if part.as_team:
+            cards[name] = _team(picture, part.as_team, trail, guests)
+        elif part.as_agent:
+            cards[name] = _agent(picture, part.as_agent, trail, guests)
     starters = spec.mode.starters(team.members, team.lead)
     if len(starters) == 1 and starters[0] != team.lead:
         cards[starters[0]].lines.insert(0, Line("goes first", "first"))
@@ -81,7 +81,7 @@ def _agent(picture: Picture, agent: BoundAgent, trail: Trail, guests: Collection
     if kind not in ("member", agent.spec.name):
         role.insert(0, kind)
     steps = trail.steps[agent.path]
-    calls = Counter(step.input["name"] for step in steps if step.kind == "tool")
+    calls = Counter(step.name for step in steps if step.kind == "tool")
     card.lines = [Line(text, "role") for text in role] + _tools(agent, calls)
     counts = {"turn": len(trail.turns_of[agent.path]), "step": len(steps)}
     trail.mark(card, counts, steps, trail.waits_at(agent.path), trail.failed_turns(agent.path))

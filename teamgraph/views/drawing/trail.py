@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from teamgraph.state.records import ToolFinished
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
+from teamgraph.state.records import ToolFinished
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Path
@@ -92,4 +92,6 @@ class Trail:
 
 
 def _failed(step: RecordedStep) -> bool:
-    return step.failure is not None or (isinstance(step.output, ToolFinished) and step.output.failed)
+    return step.failure is not None or (
+        isinstance(step.output, ToolFinished) and step.output.failed
+    )

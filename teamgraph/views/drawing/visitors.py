@@ -11,7 +11,7 @@ from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.names import find_name
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
-from teamgraph.state.values import USER, Json, Path
+from teamgraph.state.values import USER, Path
 
 
 def with_visitors(team: BoundTeam, journal: Journal) -> BoundTeam:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from teamgraph.state.keys import Key
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.tree import Turn
 from teamgraph.views.thread_reader import ThreadReader
@@ -29,17 +30,17 @@ class ThreadLookup:
         return self._journal.thread.runs[0].id
 
     def subagent(self, id: str) -> Subagent:
-        turn = self._journal.thread.turns[id]
+        turn = self._journal.thread.turns[Key(id)]
         return Subagent(turn.key, turn.member, turn.task, _member_turn_around(turn.team))
 
     def subagent_id_of(self, step: str) -> str | None:
         """The member's turn that a step is in. A nested lead's steps belong to its team."""
-        turn = self._journal.thread.turns.get(step.rpartition("/")[0])
+        turn = self._journal.thread.turns.get(Key(step).parent)
         return _member_turn_around(turn)
 
     def step_of(self, requirement: Requirement) -> str | None:
         """The call that waits for an open requirement."""
-        for asked in self._journal.thread.run.asks.values():
+        for asked in self._journal.thread.run.asked.values():
             if asked.requirement.id == requirement.id:
                 return asked.key
         return None
@@ -53,6 +54,6 @@ def _member_turn_around(turn: Turn | None) -> str | None:
     if turn is None:
         return None
     for outer in turn.upward():
-        if outer.team and not outer.terms.get("lead"):
+        if outer.team and not outer.opened.lead:
             return outer.key
     return None
