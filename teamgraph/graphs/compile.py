@@ -61,7 +61,7 @@ def _nested_team_graph(shape: Shape) -> Graph:
     builder = StateGraph(MemberState, input_schema=NodeInput, output_schema=NodeInput)
     router = TeamRouter(builder, shape.name, is_outermost=False)
     builder.add_conditional_edges(START, Router(router), [*_first_targets(shape), DISPATCH, END])
-    _add_members(builder, shape, router, [END])
+    _add_members(builder, shape, router, [DISPATCH, END])
     _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
     return _as_member_graph(_compiled(builder, shape))
 

@@ -48,7 +48,7 @@ async def admit(
 ) -> Admitted:
     """Take the thread for this request, or find that it needs no work. It may wait for others.
 
-    A repeated request, and decisions that came while another ran the thread, both become an request
+    A repeated request, and decisions that came while another ran the thread, both become one
     to go on. Once one has waited for that runner, whatever it ended with is the result.
     """
     is_new = not (request.named or request.run_id)

@@ -89,6 +89,10 @@ def test_the_wait_keeps_to_the_timeout_and_a_later_try_gets_the_result(stage):
 
     team = payer(stage, gate, retry, timeout=0.05)
     result = team.run("Go.", thread_id="t")
+    while result.status == "paused":
+        [uncertain] = result.requirements
+        assert uncertain.kind == "uncertain"
+        result = team.resume("t", uncertain.approve())
     assert (result.content, result.state, stage.ran) == ("paid", {"paid": [1]}, ["pay"])
     errors = [step.error for step in team.thread("t").steps() if step.kind == "tool"]
     assert errors[0] and errors[1] and errors[-1] is None
