@@ -144,6 +144,11 @@ class Team(TeamSpec):
         self._bound.check_models()
         return self._bound
 
+    @property
+    def seats(self) -> BoundTeam:
+        """`bound`, under the name by which `drawing.render` takes it."""
+        return self.bound
+
     def run(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
         """Work on a task until it is answered, paused, stopped or cancelled.
 

@@ -203,12 +203,14 @@ def test_a_paused_task_holds_only_those_that_depend_on_it(stage, way):
     assert "refund billing done" in stage.told("c") and "b finished" in stage.told("c")
 
 
-def test_a_guarded_call_that_timed_out_is_waited_for_and_not_made_again(stage, sample):
+def test_a_guarded_call_that_timed_out_needs_a_new_decision(stage, sample):
     pay = stage.tool("pay", stage.gate().hold, approval=True, timeout=0.05)
     team = sample.around(stage.agent("a", call("pay"), call("pay"), "Gave up.", tools=[pay]))
-    result = sample.run(team, approve_all(sample.run(team, "Pay")))
-    assert ["timed out" in told for told in stage.results("a")] == [True, True]
-    assert "Gave up." in result.content and stage.ran == ["pay"]
+    again = sample.run(team, approve_all(sample.run(team, "Pay")))
+    assert "timed out" in stage.results("a")[0]
+    assert [r.kind for r in again.requirements] == ["uncertain"] and stage.ran == ["pay"]
+    assert "Gave up." in sample.run(team, again.requirements[0].reject()).content
+    assert stage.ran == ["pay"]
 
 
 def test_only_the_edited_call_runs_and_the_model_is_told(stage, sample):

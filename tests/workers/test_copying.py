@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 from support.workers import PATIENCE, Shop, results_in, solo, sql, until, working
 
-from teamgraph import File, InvalidInput, Knowledge, StoreError
+from teamgraph import Checkpointer, File, InvalidInput, Knowledge, StoreError
 from teamgraph.testing import call
 from teamgraph.workers import Routines, copy_store
 
@@ -24,6 +24,8 @@ def test_all_that_a_store_holds_goes_on_in_the_copy(source, any_store, tmp_path)
     old = source.team
     [requirement] = old.run("refund1", thread_id="paused").requirements
     source.submit("queued")
+    graph = solo(source.store).compile(Checkpointer(source.store))
+    graph.invoke({"messages": ["Hello"]}, {"configurable": {"thread_id": "graph"}})
     big = File(bytes(range(256)) * 20_000, name="big.png", media_type="image/png")
     solo(source.store).run("Naïve \0 100% 'quoted'?", files=[big], thread_id="odd")
     old.memories(user_id="ann").add("Likes tea")
