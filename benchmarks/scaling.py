@@ -141,7 +141,7 @@ async def crowding():
     for _ in range(200):
         for count, team in teams.items():
             paused = await team.arun(TASK)
-            team.storage.take_fold(paused.thread_id)  # as another process would find it
+            team.storage.take_cached_state(paused.thread_id)  # as another process would find it
             began = time.perf_counter()
             [requirement] = team.thread(paused.thread_id).requirements
             opened = time.perf_counter()

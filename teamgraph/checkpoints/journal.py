@@ -66,7 +66,7 @@ class Journal:
     def resumed(cls, store: Store, thread_id: str) -> Journal:
         """A journal that starts from the tree that `set_aside` kept, if there is one."""
         journal = cls(store, thread_id)
-        if kept := store.take_fold(thread_id):
+        if kept := store.take_cached_state(thread_id):
             journal._row, journal.thread = kept
             journal.seq = journal._row.seq
         return journal
@@ -75,7 +75,7 @@ class Journal:
         """Keep the tree for the thread's next run. Do not use this journal afterwards."""
         if self._row and not self._records:
             self._row.seq = self.seq
-            self.store.keep_fold(self._row, self.thread)
+            self.store.cache_state(self._row, self.thread)
 
     @property
     def exists(self) -> bool:
@@ -289,7 +289,7 @@ class Journal:
         del self._records[:count], self._new_blobs[:blobs]
         for observer in self.observers:
             observer.committed()
-        self.store.feed.publish(self.row.number, self.seq)
+        self.store.notifier.publish(self.row.number, self.seq)
 
     def _not_found(self) -> ThreadNotFound:
         return ThreadNotFound(f"There is no thread {self.thread.id!r}.", thread_id=self.thread.id)

@@ -19,7 +19,7 @@ from teamgraph.state.tree import ThreadState
 
 UNNAMED_IN_MEMORY = 1000
 """How many ended threads that were given no id `store=None` keeps."""
-_FOLDS_KEPT = 32
+_MAX_CACHED_STATES = 32
 _STORES_KEPT = 8
 _FLUSH_EVERY = 1.0
 
@@ -35,10 +35,10 @@ class Store:
         self.db = db
         self.in_memory = in_memory
         self.leases = LeaseKeeper(db)
-        self.feed = notifier_for(db)
+        self.notifier = notifier_for(db)
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
-        self._folds: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
+        self._cached_states: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
         self._flushed_at = 0.0
         weakref.finalize(self, db.close)
 
@@ -60,15 +60,16 @@ class Store:
         store.db.recheck()
         return store
 
-    def take_fold(self, thread_id: str) -> tuple[ThreadRow, ThreadState] | None:
-        """The fold that the last run here left, so that a long thread is not read again."""
-        return self._folds.pop(thread_id, None)
+    def take_cached_state(self, thread_id: str) -> tuple[ThreadRow, ThreadState] | None:
+        """The state that the last run here left, so that a long thread is not read again."""
+        return self._cached_states.pop(thread_id, None)
 
-    def keep_fold(self, row: ThreadRow, thread: ThreadState) -> None:
+    def cache_state(self, row: ThreadRow, thread: ThreadState) -> None:
+        """Keep a thread's state, as of `row.seq`, for its next run in this process."""
         with self._opening:
-            self._folds[row.id] = row, thread
-            if len(self._folds) > _FOLDS_KEPT:
-                self._folds.popitem(last=False)
+            self._cached_states[row.id] = row, thread
+            if len(self._cached_states) > _MAX_CACHED_STATES:
+                self._cached_states.popitem(last=False)
 
     async def row(self, thread_id: str, locking: Queries | None = None) -> ThreadRow | None:
         """A thread's row. In the transaction `locking`, the row is locked too."""
@@ -123,7 +124,7 @@ class Store:
         await tx.write(await forget_team_statements(tx, row.id))
         await tx.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
         await tx.rows("delete from threads where number = ?", row.number)
-        self._folds.pop(row.id, None)
+        self._cached_states.pop(row.id, None)
         for name in [name for name in list(self.guests) if name[0] == row.number]:
             del self.guests[name]
 

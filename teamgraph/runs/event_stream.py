@@ -115,7 +115,7 @@ class EventStream:
     def emit(self, event: Event, run: Run) -> None:
         """Give out an event that is live only."""
         event.thread_id, event.run_id, event.seq = self._journal.thread.id, run.id, self._seq + 1
-        self._journal.store.feed.publish(self._journal.row.number, event)
+        self._journal.store.notifier.publish(self._journal.row.number, event)
         self._give(event)
 
     def _give(self, event: Event) -> None:

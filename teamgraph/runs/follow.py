@@ -66,7 +66,7 @@ class _Reader:
         """Following ends once nothing is running or queued."""
         journal = self._journal
         await journal.refresh()
-        with journal.store.feed.follow(journal.row.number) as feed:
+        with journal.store.notifier.follow(journal.row.number) as feed:
             while True:
                 if self._ready:
                     ready, self._ready = self._ready, []

@@ -187,7 +187,7 @@ class ThreadReader:
     async def follow(self) -> AsyncGenerator[list[Event], None]:
         """Batches of all the thread's events, through later runs too, whichever process runs it."""
         store, last_seq = self.journal.store, 0
-        with store.feed.follow(self.row.number) as commits:
+        with store.notifier.follow(self.row.number) as commits:
             while True:
                 await self.refresh()
                 version = self.version

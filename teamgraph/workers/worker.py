@@ -213,7 +213,7 @@ class Worker:
 
     async def _renew_reservations(self) -> None:
         if self._concurrency:
-            self._store.feed.keep_connected()
+            self._store.notifier.keep_connected()
         for shift in [shift for shift in self._shifts.values() if shift.runtime is None]:
             await jobs.stay_reserved(self._store, shift.job)
 

@@ -95,11 +95,11 @@ def test_everything_works_and_leaves_nothing_behind(postgres, postgres_url, tmp_
 async def test_in_session_mode_news_is_live_if_the_url_says_so(postgres, postgres_url):
     with pooler(postgres, postgres_url, "session", 10) as url:
         speaker, listener = (Store(driver_for(f"{url}?pool_mode=session")) for _ in range(2))
-        speaker.feed.keep_connected()
-        with listener.feed.follow(1) as news:
+        speaker.notifier.keep_connected()
+        with listener.notifier.follow(1) as news:
             async with asyncio.timeout(60):
                 while news.empty():
-                    speaker.feed.publish(1, 17)
+                    speaker.notifier.publish(1, 17)
                     await asyncio.sleep(0.02)
             assert news.get_nowait() == 17
 
