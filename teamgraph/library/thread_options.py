@@ -65,7 +65,7 @@ class ThreadOptions:
         except TypeError as error:
             raise DefinitionError(f"The thread's options do not fit its team: {error}.") from error
 
-    def seat_guests(self, team: Team, store: Store, number: int, made: MadeTeams) -> None:
+    def restore_guests(self, team: Team, store: Store, number: int, made: MadeTeams) -> None:
         """Build again those that were invited in the browser, if not by this process."""
         for data in self.guests:
             place = (number, data["name"])
@@ -121,7 +121,7 @@ async def team_for_thread(team: Team, thread_id: str, made: MadeTeams) -> Team:
             raise DefinitionError(f"The thread keeps a setup of {team.name!r} that is gone.")
         team = kept.team
     team = options.applied_to(team)
-    options.seat_guests(team, made.store, number, made)
+    options.restore_guests(team, made.store, number, made)
     return team
 
 

@@ -35,9 +35,12 @@ def model_asks(model: Model) -> list[str]:
         return [f"import the LangChain integration for {model.name!r}"]
     asks = []
     if model.base_url or model.api_key_env:
-        variable = model.api_key_env or f"{model.provider.name.upper()}_API_KEY"
         address = public_url(model.base_url) if model.base_url else model.provider.name
-        asks.append(f"send prompts, and the key in {variable}, to {address!r}")
+        variable = model.key_variable()
+        if variable:
+            asks.append(f"send prompts, and the key in {variable}, to {address!r}")
+        else:
+            asks.append(f"send prompts to {address!r}")
     if model.extra_body:  # it can switch on a provider's own tools, which no rule covers
         asks.append(f"add {list(model.extra_body)} to each request to {model.name!r}")
     return asks

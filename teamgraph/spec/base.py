@@ -62,9 +62,6 @@ class Definition(Member):
     def _freeze(self) -> None:
         self._is_frozen = True
 
-    def _set(self, **values: Any) -> None:
-        vars(self).update(values)
-
     def __setattr__(self, name: str, value: object) -> None:
         if self._is_frozen:
             raise self._cannot_change(name)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from teamgraph.models.base import Model
-from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
+from teamgraph.nodes.bound import BoundMember, BoundTeam
 from teamgraph.runs.setup import describe as describe
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
@@ -92,7 +92,7 @@ def check_models(team: Team) -> None:
 
 def model_names(team: Team) -> dict[Path, str]:
     """Each agent's model, whether it is its own or a team's."""
-    agents = [part for part in _walk(team.bound) if isinstance(part, BoundAgent)]
+    agents = [part.as_agent for part in _walk(team.bound) if part.as_agent]
     return {agent.path: agent.model.name for agent in agents}
 
 

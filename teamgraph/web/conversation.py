@@ -75,7 +75,7 @@ class Conversation:
 
     def restore_guests(self) -> None:
         team = self.team
-        self.options.seat_guests(team, team.storage, self.row.number, self.site.registry.made)
+        self.options.restore_guests(team, team.storage, self.row.number, self.site.registry.made)
 
     async def start(self, task: Any, **options: Any) -> Job:
         self.restore_guests()

@@ -96,4 +96,4 @@ class TeamRegistry:
         return listed
 
     async def delete(self, listed: Listed) -> None:
-        await self.store.db.rows("delete from web_teams where name = ?", listed.name)
+        await self.made.delete(listed.name)

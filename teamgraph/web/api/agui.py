@@ -10,8 +10,8 @@ from starlette.responses import Response
 from teamgraph.errors import TeamGraphError
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.values import Json
+from teamgraph.views.agui_lookup import ThreadLookup
 from teamgraph.web.api.agui_events import Translator
-from teamgraph.web.api.agui_lookup import ThreadLookup
 from teamgraph.web.api.bodies import as_field_error, read_body
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem

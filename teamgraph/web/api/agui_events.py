@@ -10,7 +10,7 @@ from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json, to_json
-from teamgraph.web.api.agui_lookup import ThreadLookup
+from teamgraph.views.agui_lookup import ThreadLookup
 
 AgEvents = Iterator[ag.BaseEvent]
 

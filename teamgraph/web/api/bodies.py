@@ -18,9 +18,9 @@ from pydantic import (
 from starlette.requests import Request
 
 from teamgraph.errors import DefinitionError, InvalidInput
-from teamgraph.runs.request import MAX_FILES, MAX_ID, identifier
 from teamgraph.state.events import Level
 from teamgraph.team import STATUSES
+from teamgraph.views.run_requests import MAX_FILES, MAX_ID, identifier
 from teamgraph.web.problems import Problem
 
 M = TypeVar("M", bound=BaseModel)
