@@ -2,10 +2,11 @@
 
 import dataclasses
 import typing
+from collections.abc import Callable
 from typing import Any
 
 import orjson
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from teamgraph.state import records
 from teamgraph.state.keys import Key
@@ -26,7 +27,11 @@ _INNER_KINDS = {"started": "step_kind", "requirement": "requirement_kind"}
 """These are stored as `kind`, which in Python is the record's own."""
 _REF_FIELDS = {field.name: field.name for field in dataclasses.fields(PromptRef)}
 _REF_FIELDS["from"] = "slice_from"
-
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("name", "id", "model"), str),
+    **dict.fromkeys(("requests", "input_tokens", "output_tokens", "cached_tokens"), round),
+    **dict.fromkeys(("truncated", "estimated", "local"), bool),
+}
 
 _adapters: dict[type[Body], TypeAdapter[Body]] = {}
 
@@ -61,9 +66,33 @@ def read_record(seq: int, at: float, key: str, kind: str, text: str) -> Record:
         body_class = _class_of(kind, plain)
         if inner := _INNER_KINDS.get(kind):
             plain[inner] = plain.pop("kind")
+        body = _validated(body_class, plain)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"A {kind!r} record cannot be read: {error!r}") from error
-    return Record(seq, at, Key(key), _adapter(body_class).validate_python(plain), text)
+    return Record(seq, at, Key(key), body, text)
+
+
+def _validated(body_class: type[Body], plain: Json) -> Body:
+    try:
+        return _adapter(body_class).validate_python(plain)
+    except ValidationError:
+        _convert_users_values(plain)
+    echo = plain.pop("echo", None)
+    body = _adapter(body_class).validate_python(plain)
+    if isinstance(body, records.TextFinished):
+        body.echo = echo  # the model gets it back as it gave it, whatever its type
+    return body
+
+
+def _convert_users_values(plain: Json) -> None:
+    """Give its declared type to each value that came from a user's own `Model` or `File`.
+
+    These are stored unchecked, so a token count of `len(text) / 4` must not spoil a thread.
+    """
+    usage = plain.get("usage") or {}
+    for part in (plain, usage, *plain.get("calls", ()), *plain.get("files", ())):
+        for name in part.keys() & _CONVERSIONS.keys():
+            part[name] = _CONVERSIONS[name](part[name])
 
 
 def _class_of(kind: str, plain: Json) -> type[Body]:
