@@ -63,7 +63,9 @@ class ModelRun:
         return self._stream.new_id() if self._stream else None
 
     async def complete(self, request: Request, listener: Listener | None) -> Reply:
-        messages = [{k: v for k, v in m.items() if k != "echo"} for m in request.messages]
+        messages = [{"content": ""} | message for message in request.messages]
+        for message in messages:
+            message.pop("echo", None)
         name = self._model.name
         [run] = await self._manager.on_chat_model_start(
             {"name": name},
