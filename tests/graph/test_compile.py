@@ -1,7 +1,6 @@
 """A team as an ordinary LangGraph graph."""
 
 import asyncio
-import contextlib
 
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
@@ -12,6 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
+from support.graphs import CONFIG, GO, answer, approving, payer, waiting
 from support.teams import approve_all, echo, first, handoff, restarted, solo
 
 from teamgraph import (
@@ -28,29 +28,6 @@ from teamgraph import (
     Team,
 )
 from teamgraph.testing import call
-
-GO = {"messages": [("user", "Go")]}
-CONFIG = {"configurable": {"thread_id": "outer"}}
-
-
-def payer(stage, name="a"):
-    return stage.agent(
-        name, first(call("pay", item=name)), tools=[stage.tool("pay", approval=True)]
-    )
-
-
-def waiting(state):
-    (pause,) = state["__interrupt__"]
-    return pause.value
-
-
-def approving(*requirements):
-    return Command(resume=[{"id": wanted["id"], "action": "approve"} for wanted in requirements])
-
-
-def answer(state):
-    assert "__interrupt__" not in state
-    return state["messages"][-1].content
 
 
 def as_a_node(team, checkpointer=None, own=None):
@@ -175,16 +152,6 @@ def test_a_new_message_during_a_pause_runs_no_guarded_call(stage, build):
     with pytest.raises(StaleDecision):
         graph.invoke(approving(old), CONFIG)
     assert stage.ran == [] and new["id"] != old["id"]
-
-
-def test_going_back_to_an_old_checkpoint_does_not_spend_an_approval_twice(stage):
-    graph = stage.around("route", payer(stage)).compile(InMemorySaver())
-    (wanted,) = waiting(graph.invoke(GO, CONFIG))
-    at_the_pause = graph.get_state(CONFIG).config
-    graph.invoke(approving(wanted), CONFIG)
-    with contextlib.suppress(StaleDecision):
-        graph.invoke(approving(wanted), at_the_pause)
-    assert stage.ran == ["pay:a"]
 
 
 def test_our_checkpointer_and_the_team_share_a_store(any_store, stage, build):

@@ -1,0 +1,1 @@
+from support.teams import sample, setting, stage, way  # noqa: F401
