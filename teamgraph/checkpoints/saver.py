@@ -23,6 +23,7 @@ from teamgraph.background import iterate, wait
 from teamgraph.checkpoints import saver_sql as sql
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Row, Statement
+from teamgraph.checkpoints.saver_deletion import delete_runs
 from teamgraph.errors import InvalidInput, suggest
 
 Writes = Sequence[tuple[str, Any]]
@@ -120,7 +121,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         await self.aprune([thread_id], strategy="delete")
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await self._commit(s for run_id in run_ids for s in sql.forget_run(str(run_id)))
+        await delete_runs(self._db, map(str, run_ids))
         await self._db.purge()
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:

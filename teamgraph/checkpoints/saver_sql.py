@@ -53,15 +53,6 @@ def forget_before(thread_id: str, namespace: str, checkpoint_id: str) -> list[St
     return [(f"delete from {table} where {where}", values) for table in _TABLES]
 
 
-def forget_run(run_id: str) -> list[Statement]:
-    """Delete the checkpoints that one run made, and their writes."""
-    made = "from checkpoints where run_id = ?"
-    return [
-        (f"delete from writes where ({_KEY}) in (select {_KEY} {made})", (run_id,)),
-        (f"delete {made}", (run_id,)),
-    ]
-
-
 def copy_thread(source: str, target: str) -> list[Statement]:
     """Give `target` all the checkpoints and writes of `source`."""
     return [

@@ -14,7 +14,6 @@ from support.workers import solo
 
 from teamgraph import Checkpointer
 from teamgraph.checkpoints.connect import driver_for
-from teamgraph.checkpoints.saver_deletion import delete_runs
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -46,11 +45,6 @@ def checkpoint_rows(store):
     with closing(driver_for(store)) as db:
         sql = "select thread_id from checkpoints union all select thread_id from writes"
         return asyncio.run(db.rows(sql))
-
-
-def delete_for_runs(store, run_ids):
-    with closing(driver_for(store)) as db:
-        asyncio.run(delete_runs(db, run_ids))
 
 
 @pytest.mark.parametrize("how", ["delete", "prune"])
@@ -126,7 +120,7 @@ def test_a_delta_channel_outlives_the_runs_that_wrote_to_it(any_store, snapshot_
     history = list(graph.get_state_history(THREAD))
     random.Random(snapshot_frequency).shuffle(runs)
     while runs:
-        delete_for_runs(any_store, [runs.pop()])
+        graph.checkpointer.delete_for_runs([runs.pop()])
         for state in history:
             if state.metadata["run_id"] in runs:
                 assert graph.get_state(state.config).values == state.values
@@ -137,6 +131,6 @@ def test_what_no_delta_channel_needs_is_deleted_at_once(any_store):
     graph = delta_graph(Checkpointer(any_store), snapshot_frequency=2)
     for run in "abcdef":
         graph.invoke({"log": [run]}, THREAD | {"metadata": {"run_id": run}})
-    delete_for_runs(any_store, list("abcd"))
+    graph.checkpointer.delete_for_runs(list("abcd"))
     left = {state.metadata["run_id"] for state in graph.get_state_history(THREAD)}
     assert left == set("def")  # the first checkpoint of e is rebuilt from the last of d
