@@ -23,7 +23,7 @@ from teamgraph.background import iterate, wait
 from teamgraph.checkpoints import saver_sql as sql
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Row, Statement
-from teamgraph.checkpoints.saver_deletion import delete_runs
+from teamgraph.checkpoints.saver_deletion import delete_runs, team_thread_of
 from teamgraph.errors import InvalidInput, suggest
 
 Writes = Sequence[tuple[str, Any]]
@@ -203,6 +203,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
             *_Address.of(config, checkpoint["id"]),
             get_checkpoint_id(config),
             str(run_id) if run_id else None,
+            team_thread_of(checkpoint["channel_values"]),
             *self.serde.dumps_typed([checkpoint, metadata]),
         )
 

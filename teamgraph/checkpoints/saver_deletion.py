@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from teamgraph.checkpoints import saver_sql as sql
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+from teamgraph.state.values import storable
 
 _DELETED_RUN = ""
 """The `run_id` of a checkpoint whose run was deleted, and which a later one still needs."""
 _COLUMNS = "thread_id, namespace, checkpoint_id, parent_id, run_id, data"
 _PAGE = 50
+_MAX_ID = 500
 
 
 class _Key(NamedTuple):
@@ -26,30 +28,60 @@ class _Summary:
     key: _Key
     parent: _Key | None
     run_id: str | None
-    has_team_state: bool = False
-    """Whether its state names the team's thread of the same id, and a turn in it."""
+    team_thread: str | None = None
+    """The id of the team's thread that its state names, if it is a team's."""
     whole_channels: frozenset[str] = frozenset()
     """Those whose value is stored in it."""
     delta_channels: frozenset[str] = frozenset()
     """Those whose value must be rebuilt from its ancestors."""
 
 
-async def forget_team_statements(tx: Queries, thread_id: str) -> list[Statement]:
-    """Delete a team's checkpoints under a thread's id. Any other graph's stay."""
-    summaries = await _summaries(tx, thread_id)
-    namespaces = _team_namespaces(summaries)
+def team_thread_of(state: Mapping[str, object]) -> str | None:
+    """A team's graph names its thread, and a turn in it, in its state."""
+    thread_id = state.get("thread")
+    if "turn" not in state or not isinstance(thread_id, str):
+        return None
+    fits_an_index = len(thread_id) <= _MAX_ID and "\0" not in thread_id
+    return storable(thread_id) if fits_an_index else None
+
+
+async def forget_team_statements(tx: Queries, team_thread: str) -> list[Statement]:
+    """Delete the checkpoints that belong to a team's thread. Any other graph's stay."""
+    # In format 1, a paused run's checkpoint has no `team_thread`, and is under the thread's id.
+    graph_threads = await tx.rows(
+        "select thread_id from checkpoints where team_thread = ?"
+        " union select thread_id from checkpoints where thread_id = ?",
+        team_thread,
+        team_thread,
+    )
     statements: list[Statement] = []
-    for summary in summaries:
-        in_team_graph = any(_is_within(summary.key.namespace, outer) for outer in namespaces)
-        if in_team_graph or summary.has_team_state:
-            statements += sql.forget_checkpoint(*summary.key)
+    for (thread_id,) in graph_threads:
+        summaries = await _summaries(tx, thread_id)
+        for key in await _belonging_to(tx, team_thread, summaries):
+            statements += sql.forget_checkpoint(*key)
     return statements
 
 
-def _team_namespaces(newest_first: list[_Summary]) -> list[str]:
-    """The latest checkpoint tells whose a namespace is, since the first holds only the input."""
-    latest = {summary.key.namespace: summary for summary in reversed(newest_first)}
-    return [namespace for namespace, summary in latest.items() if summary.has_team_state]
+async def _belonging_to(tx: Queries, team_thread: str, newest_first: list[_Summary]) -> set[_Key]:
+    """All of a namespace that is this thread's alone. Of a shared one, what no other needs."""
+    own = {summary.key for summary in newest_first if summary.team_thread == team_thread}
+    keys = own - _needed_ancestors(newest_first, own).keys()
+    for namespace in {key.namespace for key in own}:
+        history = [summary for summary in newest_first if summary.key.namespace == namespace]
+        if not await _is_shared(tx, team_thread, history):
+            keys.update(s.key for s in newest_first if _is_within(s.key.namespace, namespace))
+    return keys
+
+
+async def _is_shared(tx: Queries, team_thread: str, newest_first: list[_Summary]) -> bool:
+    """Whether another graph has gone on in a namespace, or a branch that is still stored."""
+    if newest_first[0].team_thread is None:
+        return True
+    branches = {summary.team_thread for summary in newest_first} - {None, team_thread}
+    for branch in branches:
+        if await tx.rows("select 1 from threads where id = ?", branch):
+            return True
+    return False
 
 
 def _is_within(namespace: str, outer: str) -> bool:
@@ -129,7 +161,7 @@ def _summary(row: Row) -> _Summary:
         key,
         parent,
         run_id,
-        has_team_state=values.get("thread") == thread_id and "turn" in values,
+        team_thread=team_thread_of(values),
         whole_channels=frozenset(values),
         delta_channels=frozenset(written_deltas - values.keys()),
     )

@@ -6,13 +6,14 @@ _TABLES = ("writes", "checkpoints")
 _KEY = "thread_id, namespace, checkpoint_id"
 _ONE = "thread_id = ? and namespace = ? and checkpoint_id = ?"
 _TO_LOAD = "checkpoint_id, thread_id, namespace, parent_id, type, data"
-_CHECKPOINT = "namespace, checkpoint_id, parent_id, run_id, type, data"
+_CHECKPOINT = "namespace, checkpoint_id, parent_id, run_id, team_thread, type, data"
 _WRITE = "namespace, checkpoint_id, task_id, slot, task_path, channel, type, data"
 
 PUT_CHECKPOINT = (
-    f"insert into checkpoints (thread_id, {_CHECKPOINT}) values (?, ?, ?, ?, ?, ?, ?)"
+    f"insert into checkpoints (thread_id, {_CHECKPOINT}) values (?, ?, ?, ?, ?, ?, ?, ?)"
     f" on conflict ({_KEY}) do update"
-    " set run_id = excluded.run_id, type = excluded.type, data = excluded.data"
+    " set run_id = excluded.run_id, team_thread = excluded.team_thread,"
+    " type = excluded.type, data = excluded.data"
 )
 # A task's first result stands. Its errors, interrupts and resume values are replaced.
 PUT_WRITE = (

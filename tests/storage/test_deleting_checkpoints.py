@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langgraph.channels import DeltaChannel
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from support.workers import solo
 
 from teamgraph import Checkpointer
@@ -72,43 +72,66 @@ def test_a_corrupt_checkpoint_does_not_keep_a_thread_from_being_deleted(any_stor
     assert team.threads() == []
 
 
-class TeamLike(Plain):
-    thread: str
-    turn: str
+def say(graph, text, config=THREAD, **options):
+    """Returns the id of the team's thread that answered."""
+    answer = graph.invoke({"messages": [("user", text)]}, config, **options)["messages"][-1]
+    return answer.response_metadata["thread_id"]
 
 
-def team_like_graph(saver=None):
-    """It names its thread and turn as a team's graph does, and has a member that does not."""
-    graph = StateGraph(TeamLike).add_node("start", lambda _: {"thread": "t", "turn": "1"})
-    graph.add_node("member", graph_of(Plain, None)).add_edge("start", "member")
-    return graph.add_edge(START, "start").compile(saver)
-
-
-def test_the_teams_own_checkpoints_go_with_its_thread(any_store):
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_a_compiled_teams_checkpoints_go_with_its_thread(any_store, durability):
     team = solo(any_store, lambda _: "Done.")
-    team.run("Go.", thread_id="t")
-    graph = team_like_graph(Checkpointer(any_store))
-    for value in range(10):  # more than a page of checkpoints
-        graph.invoke({"value": value}, THREAD)
-    assert checkpoint_rows(any_store)
-    team.thread("t").delete()
-    assert checkpoint_rows(any_store) == []
+    graph = team.compile(Checkpointer(any_store))
+    say(graph, "Keep this.", {"configurable": {"thread_id": "other"}})
+    before = checkpoint_rows(any_store)
+    for _ in range(15):  # more than a page of checkpoints
+        thread_id = say(graph, "Go.", durability=durability)
+    team.thread(thread_id).delete()
+    assert sorted(checkpoint_rows(any_store)) == sorted(before)
 
 
 def test_a_graph_around_the_team_keeps_only_its_own_checkpoints(any_store):
     team = solo(any_store, lambda _: "Done.")
-    team.run("Go.", thread_id="t")
     saver = Checkpointer(any_store)
-    outer = StateGraph(Plain).add_node("team", team_like_graph()).add_edge(START, "team")
-    outer.compile(saver).invoke({"value": 1}, THREAD)
+    outer = StateGraph(MessagesState).add_node("team", team.compile()).add_edge(START, "team")
+    graph = outer.compile(saver)
+    thread_id = say(graph, "Go.")
 
     def namespaces():
         return {saved.config["configurable"]["checkpoint_ns"] for saved in saver.list(THREAD)}
 
-    assert len(namespaces()) == 3
-    team.thread("t").delete()
+    assert len(namespaces()) > 1
+    team.thread(thread_id).delete()
     assert namespaces() == {""}
-    assert outer.compile(saver).get_state(THREAD).values == {"value": 1}
+    assert graph.get_state(THREAD).values["messages"][-1].content == "Done."
+
+
+def test_a_branch_outlives_the_thread_that_it_left(any_store):
+    team = solo(any_store, lambda _: "Done.")
+    graph = team.compile(Checkpointer(any_store))
+    first = say(graph, "One.")
+    after_one = graph.get_state(THREAD).config
+    say(graph, "Two.")
+    after_two = graph.get_state(THREAD).config
+    branch = say(graph, "Three.", after_one)
+    assert branch != first
+    team.thread(first).delete()
+    assert graph.checkpointer.get_tuple(after_two) is None
+    messages = graph.get_state(THREAD).values["messages"]
+    assert [message.content for message in messages] == ["One.", "Done.", "Three.", "Done."]
+    team.thread(branch).delete()
+    assert checkpoint_rows(any_store) == []
+
+
+@pytest.mark.parametrize("text", ["a\0b", "".join(map(str, range(9999)))], ids=["nul", "long"])
+def test_any_graph_may_have_a_thread_and_a_turn(any_store, text):
+    class State(TypedDict):
+        thread: str
+        turn: int
+
+    graph = graph_of(State, Checkpointer(any_store))
+    graph.invoke({"thread": text, "turn": 1}, THREAD)
+    assert graph.get_state(THREAD).values["thread"] == text
 
 
 @pytest.mark.parametrize("snapshot_frequency", [2, 3, 1000])
