@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.rules import Rules
-from teamgraph.spec.tool import Tool
 from teamgraph.state.values import Path
 
 if TYPE_CHECKING:
     from teamgraph.spec.agent import Agent
     from teamgraph.spec.team import TeamSpec
+    from teamgraph.spec.tool import Tool
 
 
 class Member:

@@ -1,15 +1,19 @@
 """Which tools must ask first, and which never run."""
 
+from __future__ import annotations
+
 import functools
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from teamgraph.errors import DefinitionError, suggest
-from teamgraph.spec.tool import Tool
+
+if TYPE_CHECKING:
+    from teamgraph.spec.tool import Tool
 
 ALWAYS_ASK = frozenset({"payment", "password", "send", "delete"})
 CATEGORIES = ALWAYS_ASK | {"new_site", "submit_form"}
@@ -65,13 +69,13 @@ class Rules:
     def forbids(self, tool: Tool) -> bool:
         return tool.name in self.never or tool.category in self.never
 
-    def unchecked(self) -> "Rules":
+    def unchecked(self) -> Rules:
         """The same rules, for tools that differ from run to run and so may be absent."""
         ask = [_ToolName(name) for name in self.ask]
         never = [_ToolName(name) for name in self.never]
         return self.with_names(ask, never)
 
-    def with_names(self, ask: Sequence[str], never: Sequence[str]) -> "Rules":
+    def with_names(self, ask: Sequence[str], never: Sequence[str]) -> Rules:
         """Rules with these names, and the same timeout, given or not."""
         if self.is_timeout_given:
             return Rules(ask, never, self.approval_timeout)
