@@ -140,7 +140,7 @@ class Team(TeamSpec):
 
     @cached_property
     def bound(self) -> BoundTeam:
-        """Each agent in its place, as the run loop and the views need it."""
+        """The team, with each agent bound to the model, rules and hooks that it inherits."""
         self._bound.check_models()
         return self._bound
 
@@ -168,9 +168,8 @@ class Team(TeamSpec):
 
     async def arun(self, task: Task, **options: Unpack[RunOptions]) -> RunResult:
         """`run`, for async code."""
-        return await runner.run(
-            self.storage, self.bound, RunRequest.read(self.name, task, **options)
-        )
+        request = RunRequest.read(self.name, task, **options)
+        return await runner.run(self.storage, self.bound, request)
 
     def resume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
         """Decide some or all of a thread's requirements, from any process, and go on."""
@@ -178,11 +177,16 @@ class Team(TeamSpec):
 
     async def aresume(self, thread_id: str, *decisions: Any, **options: Any) -> RunResult:
         """`resume`, for async code."""
-        given = [d for item in decisions for d in (item if isinstance(item, list) else [item])]
-        order = RunRequest.read(self.name, given, thread_id=thread_id, **options)
-        if order.text is not None:
+        given = []
+        for item in decisions:
+            if isinstance(item, list):
+                given += item
+            else:
+                given.append(item)
+        request = RunRequest.read(self.name, given, thread_id=thread_id, **options)
+        if request.text is not None:
             raise InvalidInput("resume takes decisions, such as requirement.approve().")
-        return await runner.run(self.storage, self.bound, order)
+        return await runner.run(self.storage, self.bound, request)
 
     def stream(
         self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
@@ -192,15 +196,15 @@ class Team(TeamSpec):
         `events="content"` gives the answer's text; `"team"` adds what the team does; `"all"` adds
         what happens inside members.
         """
-        order = RunRequest.read(self.name, task, **options)
-        return iterate(stream.stream(self.storage, self.bound, order, events))
+        request = RunRequest.read(self.name, task, **options)
+        return iterate(stream.stream(self.storage, self.bound, request, events))
 
     def astream(
         self, task: Task, *, events: Level = "content", **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """`stream`, for async code."""
-        order = RunRequest.read(self.name, task, **options)
-        return stream.one_by_one(stream.stream(self.storage, self.bound, order, events))
+        request = RunRequest.read(self.name, task, **options)
+        return stream.one_by_one(stream.stream(self.storage, self.bound, request, events))
 
     def print_response(
         self, task: Task, *, show_members: bool = False, **options: Unpack[RunOptions]
@@ -222,11 +226,11 @@ class Team(TeamSpec):
 
     async def asubmit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
         """`submit`, for async code."""
-        order = RunRequest.read(self.name, task, **options)
-        if order.deps is not None or order.usage is not None:
+        request = RunRequest.read(self.name, task, **options)
+        if request.deps is not None or request.usage is not None:
             raise InvalidInput("`deps` and `usage` are live objects, which cannot reach a worker.")
-        journal = Journal(self.storage, order.thread_id)
-        await admit(journal, self.bound, order, "queue")
+        journal = Journal(self.storage, request.thread_id)
+        await admit(journal, self.bound, request, "queue")
         return Thread(self.storage, journal.row, self.bound)
 
     def cancel(self, thread_id: str, *, graceful: bool = False) -> bool:
@@ -258,10 +262,14 @@ class Team(TeamSpec):
         """This team's threads, the newest first. `since` is matched against their last change."""
         if status not in (None, *STATUSES):
             raise InvalidInput(f"There is no status {status!r}. {suggest(str(status), STATUSES)}")
-        start = datetime.now() - since if isinstance(since, timedelta) else since
-        user_id, at = identifier("user_id", user_id), start.timestamp() if start else None
+        if isinstance(since, timedelta):
+            since = datetime.now() - since
         rows = self.storage.rows(
-            team=self.name, user_id=user_id, status=status, since=at, limit=limit
+            team=self.name,
+            user_id=identifier("user_id", user_id),
+            status=status,
+            since=since.timestamp() if since else None,
+            limit=limit,
         )
         return [Thread(self.storage, row, self._bound) for row in wait(rows)]
 
@@ -272,9 +280,8 @@ class Team(TeamSpec):
     def import_thread(self, path: FilePath, *, thread_id: str | None = None) -> Thread:
         """Store an exported thread, under its own id or this one."""
         content = export.read_export(path)
-        return self.thread(
-            wait(export.import_export(self.storage, content, self.name, thread_id)).row.id
-        )
+        journal = wait(export.import_export(self.storage, content, self.name, thread_id))
+        return self.thread(journal.row.id)
 
     def replay(
         self,
@@ -348,7 +355,8 @@ class Team(TeamSpec):
         """
         from teamgraph.views.drawing import draw
 
-        thread = self.thread(thread) if isinstance(thread, str) else thread
+        if isinstance(thread, str):
+            thread = self.thread(thread)
         return draw(self._bound, path, view=view, journal=thread.read() if thread else None)
 
     def _repr_mimebundle_(self, **_: Any) -> Json:
@@ -362,11 +370,13 @@ def _absolute(store: Location | Store) -> Location | Store:
     if store is None or isinstance(store, Store):
         return store
     db = driver_for(store)
-    is_file = db.dialect == "sqlite" and store != ":memory:"
-    return db.name if is_file else store
+    if db.dialect == "sqlite" and store != ":memory:":
+        return db.name
+    return store
 
 
 def _id(thread_id: object) -> str:
-    if (checked := identifier("thread_id", thread_id)) is None:
+    checked = identifier("thread_id", thread_id)
+    if checked is None:
         raise InvalidInput("A thread_id is needed.")
     return checked

@@ -16,7 +16,8 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.debug import export, fork
-from teamgraph.debug.steps import Step, difference, load_prompts, steps_of, timeline
+from teamgraph.debug.diffs import difference, timeline
+from teamgraph.debug.steps import Step, load_prompts, steps_of
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.decisions import open_requirements
@@ -36,7 +37,7 @@ from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
 from teamgraph.tools import resources
 
-_LOOK_EVERY = 0.05
+_POLL_SECONDS = 0.05
 
 
 class Thread:
@@ -102,28 +103,31 @@ class Thread:
     def result(self) -> RunResult | None:
         """Of the latest run. `None` while it is running or interrupted, and if it failed."""
         run = self.read().thread.run
-        ended = run.status not in ("running", "failed") and self.row.status != "queued"
-        return result_of(run, self.id, parse_output) if ended else None
+        if run.status in ("running", "failed") or self.row.status == "queued":
+            return None
+        return result_of(run, self.id, parse_output)
 
     @property
     def error(self) -> str | None:
         """Why the latest run failed, if it did."""
         run = self.read().thread.run
-        return run.ended.reason if run.ended and run.status == "failed" else None
+        if run.ended and run.status == "failed":
+            return run.ended.reason
+        return None
 
     @property
     def requirements(self) -> list[Requirement]:
         """What waits for a decision, also while other members are still at work."""
-        return [ask.requirement for ask in open_requirements(self.read())]
+        return [asked.requirement for asked in open_requirements(self.read())]
 
     @property
     def decisions(self) -> list[Json]:
         """Each decision so far, with `by`, `at` (seconds since 1970) and its `requirement`."""
         return [
-            to_plain(one.decision)
-            | {"at": one.decided_at, "requirement": one.requirement.to_dict()}
-            for one in self.read().thread.decided.values()
-            if one.decision
+            to_plain(asked.decision)
+            | {"at": asked.decided_at, "requirement": asked.requirement.to_dict()}
+            for asked in self.read().thread.decided.values()
+            if asked.decision
         ]
 
     @property
@@ -182,7 +186,7 @@ class Thread:
                         await journal.refresh()
                         if journal.row.status == row.status:
                             return result_or_raise(journal.thread.run, self.id)
-                    await asyncio.sleep(_LOOK_EVERY)
+                    await asyncio.sleep(_POLL_SECONDS)
         except TimeoutError:
             raise TimeoutError(f"The thread {self.id!r} is still {self.row.true_status}.") from None
 

@@ -4,9 +4,10 @@ import base64
 import os
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput
 from teamgraph.runs.request import identifier
@@ -28,7 +29,7 @@ async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
     content = {
         "thread": {name: getattr(journal.row, name) for name in ("id", *_COLUMNS)},
         "records": [_exported(record) for record in records],
-        "blobs": {name: _spelt(journal.blobs[name]) for name in sorted(journal.blobs)},
+        "blobs": {name: _encoded_blob(journal.blobs[name]) for name in sorted(journal.blobs)},
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
     data = to_bytes(document, indent=True) + b"\n"
@@ -67,7 +68,7 @@ def _refuse_store_file(path: Path) -> None:
         raise OSError(f"{REFUSAL}.")
 
 
-def _spelt(data: bytes) -> Json:
+def _encoded_blob(data: bytes) -> Json:
     try:
         return {"text": data.decode()}
     except UnicodeDecodeError:
@@ -86,15 +87,17 @@ def _canonical(value: Any) -> Any:
         return [_canonical(item) for item in value]
     if not isinstance(value, float):
         return value
-    is_whole = value.is_integer() and abs(value) < 2**53
-    return int(value) if is_whole else float(value)  # a formatter may write 0.1 with 17 digits
+    if value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return float(value)  # a formatter may write 0.1 with 17 digits
 
 
 def read_export(path: str | os.PathLike[str]) -> Json:
     document = _read_json(Path(path).expanduser())
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInput(f"{path} is not a teamgraph export.")
-    if isinstance(version := document.get("version"), int) and version > VERSION:
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
         raise InvalidInput(
             f"The export {path} has version {version}, and this teamgraph reads "
             f"version {VERSION}. Upgrade teamgraph."
@@ -130,11 +133,13 @@ async def import_export(
 ) -> Journal:
     """Store an export as a thread. It does not remember where its team came from."""
     try:
-        own_id, columns = content["thread"]["id"], {c: content["thread"][c] for c in _COLUMNS}
-        blobs = {digest(data): data for data in map(_unspelt, content["blobs"].values())}
+        own_id = content["thread"]["id"]
+        columns = cast(NewThread, {name: content["thread"][name] for name in _COLUMNS})
+        blobs = {digest(data): data for data in map(_decoded_blob, content["blobs"].values())}
         records = [_imported(record) for record in content["records"]]
         unspent = _unspent_approvals(records)
-        if lost := blobs_used(record.body for record in records) - blobs.keys():
+        lost = blobs_used(record.body for record in records) - blobs.keys()
+        if lost:
             raise KeyError(f"the blob {min(lost)}")
         if not all(isinstance(value, str | None) for value in columns.values()):
             raise TypeError(f"{', '.join(_COLUMNS)} must be text")
@@ -143,7 +148,7 @@ async def import_export(
     if team not in (None, columns["team"]):
         raise InvalidInput(f"The export is of the team {columns['team']!r}, not {team!r}.")
     journal = Journal(store, str(identifier("thread_id", thread_id or own_id)))
-    async with journal.locked(columns):
+    async with journal.locked(dict(columns)):
         if journal.seq:
             raise InvalidInput(
                 f"There is already a thread {journal.thread.id!r}. Delete it, or import this "
@@ -158,7 +163,7 @@ async def import_export(
     return journal
 
 
-def _unspelt(blob: Json) -> bytes:
+def _decoded_blob(blob: Json) -> bytes:
     return str(blob["text"]).encode() if "text" in blob else base64.b64decode(blob["base64"])
 
 

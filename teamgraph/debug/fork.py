@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.model_step import finished_with
@@ -57,12 +58,19 @@ async def fork(
     records = await parent.read(0, parent.seq)
     cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
     kept = _without_unfinished(records[:cut])
-    stand_in = None if output is UNCHANGED else _stand_in(parent.thread, step, output)
+    replacement = None if output is UNCHANGED else _edited_output(parent.thread, step, output)
     await parent.load()
 
     child, row = Journal(parent.store, thread_id or uuid.uuid4().hex[:20]), parent.row
-    columns = {"team": row.team, "user_id": row.user_id, "title": row.title, "origin": row.origin}
-    async with child.locked(columns | {"parent": row.id, "named": int(thread_id is not None)}):
+    columns = NewThread(
+        team=row.team,
+        user_id=row.user_id,
+        title=row.title,
+        origin=row.origin,
+        parent=row.id,
+        named=int(thread_id is not None),
+    )
+    async with child.locked(dict(columns)):
         if child.seq:
             raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
         first_try = cast(StepStarted, records[cut].body)
@@ -74,9 +82,9 @@ async def fork(
         forked = ThreadForked(parent=row.id, step=index % len(steps), live=sorted(live))
         _add_known_calls(forked, parent.thread, child.thread, records)
         child.add(child.thread.run.key, forked)
-        if stand_in is not None:
+        if replacement is not None:
             child.add(step.key, _as_edited(first_try))
-            child.add(step.key, stand_in)
+            child.add(step.key, replacement)
         child.release("running")  # with no runner, so it reads `interrupted`
     for (number, name), guest in list(parent.store.guests.items()):
         if number == row.number:
@@ -85,16 +93,16 @@ async def fork(
 
 
 def _without_unfinished(records: list[Record]) -> list[Record]:
-    """Leave out the steps of the open run that were in flight at the cut. They are made afresh."""
-    in_flight: dict[str, int] = {}
+    """Leave out the steps of the open run that were in progress at the cut. They run again."""
+    in_progress: dict[str, int] = {}
     for place, record in enumerate(records):
         if record.kind == "started":
-            in_flight[record.key] = place
+            in_progress[record.key] = place
         elif record.kind == "finished":
-            in_flight.pop(record.key, None)
+            in_progress.pop(record.key, None)
         elif record.kind in ("ended", "continued", "run"):  # those were cut off, and stay in doubt
-            in_flight.clear()
-    dropped = set(in_flight.values())
+            in_progress.clear()
+    dropped = set(in_progress.values())
     return [record for place, record in enumerate(records) if place not in dropped]
 
 
@@ -158,7 +166,7 @@ def _names_by_call(thread: ThreadState, records: list[Record]) -> dict[str, set[
     return names
 
 
-def _stand_in(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutput:
+def _edited_output(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutput:
     """The `finished` record for an edited output."""
     if step.kind == "tool":
         return ToolFinished(result=to_text(output))
@@ -175,13 +183,18 @@ def _stand_in(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutpu
 def _as_reply(output: Any) -> Reply:
     if isinstance(output, Reply) or output is None:
         return output or Reply()
-    parts = output if isinstance(output, list | tuple) else [output]
+    parts = _as_list(output)
     if isinstance(output, Mapping) and output and output.keys() <= {"text", "calls", "reasoning"}:
-        calls = output.get("calls") or []
-        calls = calls if isinstance(calls, list | tuple) else [calls]
+        calls = _as_list(output.get("calls") or [])
         parts = [output.get("text") or "", *map(_as_call, calls)]
     text = "".join(to_text(part) for part in parts if not isinstance(part, ToolCall))
     return Reply(text, [part for part in parts if isinstance(part, ToolCall)])
+
+
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [given]
 
 
 def _as_call(given: Any) -> ToolCall:

@@ -36,12 +36,12 @@ def _is_same_system_in_format1(old: Prompt, new: Prompt, run_schema: Json | None
     assert new.profile
     profile = dataclasses.replace(new.profile, schema=run_schema or new.profile.schema)
     system = format1.system_prompt(profile)
-    is_a_planners = not old.tools and old.system.startswith(f"{system}\nYour tools:\n")
-    return old.system == system or is_a_planners
+    is_for_a_plan = not old.tools and old.system.startswith(f"{system}\nYour tools:\n")
+    return old.system == system or is_for_a_plan
 
 
 def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> bool:
-    if _is_worded_by_us(new["name"], agent):
+    if _is_built_in(new["name"], agent):
         return bool(without_descriptions(old) == without_descriptions(new))
     if not is_format1:
         return old == new
@@ -53,7 +53,7 @@ def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> 
     return old["name"] == new["name"] and bool(is_same_text) and parameters
 
 
-def _is_worded_by_us(name: str, agent: BoundAgent) -> bool:
+def _is_built_in(name: str, agent: BoundAgent) -> bool:
     if name in agent.controls or name in RECALL_TOOLS:
         return True
     module = getattr(agent.tools[name].function, "__module__", None) or ""

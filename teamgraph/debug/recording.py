@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.debug.steps import Step, difference, escaped, readable, steps_of
+from teamgraph.debug.diffs import difference, escaped, readable
+from teamgraph.debug.steps import Step, steps_of
 from teamgraph.prompts import templates
 from teamgraph.state.keys import Key
 from teamgraph.state.records import (
@@ -30,7 +31,7 @@ from teamgraph.state.records import (
 from teamgraph.state.tree import ModelReply, ThreadState, Turn
 from teamgraph.state.values import Path
 
-_MOST_LINES = 80
+_MAX_LINES = 80
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,17 @@ class Divergence:
 
     def __str__(self) -> str:
         where = "" if self.step is None else f"Step {self.step}: "
-        old, new = ([] if side is None else readable(side) for side in (self.expected, self.actual))
+        old, new = _lines_of(self.expected), _lines_of(self.actual)
         lines = difference(old, new, "recorded", "today").splitlines()
-        if len(lines) > _MOST_LINES:
-            lines[_MOST_LINES:] = [f"[{len(lines) - _MOST_LINES} more lines]"]
+        if len(lines) > _MAX_LINES:
+            lines[_MAX_LINES:] = [f"[{len(lines) - _MAX_LINES} more lines]"]
         return "\n".join([where + escaped(self.reason), *lines])
+
+
+def _lines_of(value: Any) -> list[str]:
+    if value is None:
+        return []
+    return readable(value)
 
 
 @dataclass
@@ -75,10 +82,10 @@ class Recording:
         self.steps_in: dict[str, list[Step]] = defaultdict(list)
         for step in self.steps.values():
             self.steps_in[Key(step.key).run].append(step)
-        self.screenings: dict[Key, list[tuple[Key, HookStarted]]] = defaultdict(list)
+        self.context_hook_steps: dict[Key, list[tuple[Key, HookStarted]]] = defaultdict(list)
         for key, recorded in self.thread.steps.items():
             if isinstance(recorded.started, HookStarted) and recorded.started.when == "context":
-                self.screenings[key.parent].append((key, recorded.started))
+                self.context_hook_steps[key.parent].append((key, recorded.started))
         self.segments = _segments(records)
         self.started = {record.key: record.seq for record in records if record.kind == "started"}
         endings = ((r.key, r.body) for r in records if isinstance(r.body, TurnEnded))
@@ -86,7 +93,8 @@ class Recording:
         decided = self.thread.decided.values()
         self.decisions = {(one.key, one.requirement.kind): one.decision for one in decided}
         self._found: list[Divergence] = []
-        self._held_at: dict[str, Divergence] = {}
+        self._new_steps: dict[str, Divergence] = {}
+        """Steps that are not recorded, by the key prefix of the steps that each one blocks."""
 
     def is_live(self, path: Path) -> bool:
         return not self.live.isdisjoint(path)
@@ -108,7 +116,7 @@ class Recording:
             return None
         return next((reply for reply in step.turn.replies if reply.key == key), None)
 
-    def in_recorded_words(self, today: ThreadState, key: Key, body: Body) -> Body:
+    def with_recorded_wording(self, today: ThreadState, key: Key, body: Body) -> Body:
         """A record of today's, with the words that teamgraph itself gave it in the recording."""
         turn, call = self.thread.turns.get(key), self.thread.calls.get(key)
         match body:
@@ -126,34 +134,43 @@ class Recording:
 
     def failure_of(self, turn: Turn) -> str | None:
         """Why this turn failed in the recording, if a lead was told that it did."""
-        outcome = self.thread.turns[turn.key].outcome if turn.key in self.thread.turns else None
-        return outcome.error if outcome and outcome.status == "failed" else None
+        recorded = self.thread.turns.get(turn.key)
+        if recorded and recorded.outcome and recorded.outcome.status == "failed":
+            return recorded.outcome.error
+        return None
 
-    def differs(self, key: str, reason: str, expected: Any, actual: Any) -> None:
+    def note_difference(self, key: str, reason: str, expected: Any, actual: Any) -> None:
         index = self.steps[key].index if key in self.steps else None
         self._found.append(Divergence(index, reason, expected, actual))
 
-    def lacks(self, turn: Turn, started: StepStarted, actual: Any) -> None:
+    def note_new_step(self, turn: Turn, started: StepStarted, actual: Any) -> None:
         """Today's code has come to a step that is not recorded, as it must at the end."""
-        reason = f"{named(turn.path, started.step_kind, started.name)} is not in the recording."
+        reason = (
+            f"{step_title(turn.path, started.step_kind, started.name)} is not in the recording."
+        )
         new = Divergence(None, reason, None, actual)
         if self.is_cut_short(turn):
-            self._held_at[f"{turn.key}/"] = new
+            self._new_steps[f"{turn.key}/"] = new
         else:
-            self._held_at.setdefault("", new)
+            self._new_steps.setdefault("", new)
             self._found.append(new)
 
-    def was_not_made(self, step: Step, why: str) -> None:
-        """A new step that holds the way to this one is the better thing to show."""
-        if new := next((n for key, n in self._held_at.items() if step.key.startswith(key)), None):
-            self._found.append(dataclasses.replace(new, step=step.index))
-        else:
-            reason = f"{named(step.path, step.kind, step.name)} was not made. {why}"
-            self.differs(step.key, reason.strip(), step.input, None)
+    def note_missing_step(self, step: Step, why: str) -> None:
+        """If a new step kept the replay from reaching this one, the new step is what is shown."""
+        for key, new in self._new_steps.items():
+            if step.key.startswith(key):
+                self._found.append(dataclasses.replace(new, step=step.index))
+                return
+        reason = f"{step_title(step.path, step.kind, step.name)} was not made. {why}"
+        self.note_difference(step.key, reason.strip(), step.input, None)
 
     @property
     def divergence(self) -> Divergence | None:
-        return min(self._found, key=lambda d: math.inf if d.step is None else d.step, default=None)
+        """The earliest. One that comes after the last step is the latest."""
+        at_steps = [found for found in self._found if found.step is not None]
+        if at_steps:
+            return min(at_steps, key=lambda found: found.step or 0)
+        return next(iter(self._found), None)
 
 
 def _segments(records: Sequence[Record]) -> dict[str, list[Segment]]:
@@ -179,6 +196,6 @@ def _open_segment(segments: list[Segment], segment: Segment) -> None:
     segments.append(segment)
 
 
-def named(path: Path, kind: str, name: str) -> str:
+def step_title(path: Path, kind: str, name: str) -> str:
     what = f"{kind} {name}" if kind in ("tool", "hook") else f"{kind} call"
     return f"The {what} of {'/'.join(path[1:]) or 'the team'}"

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
-from teamgraph.debug.playback import RecordedEffects, RecordedGates
+from teamgraph.debug.recorded_effects import RecordedEffects
+from teamgraph.debug.recorded_gates import RecordedGates
 from teamgraph.debug.recording import Divergence, Recording, Segment
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime, attached_files
@@ -47,7 +49,7 @@ class _ScratchJournal(Journal):
         self._recording = recording
 
     def add(self, key: Key, body: Body, *, at: float | None = None) -> None:
-        super().add(key, self._recording.in_recorded_words(self.thread, key, body), at=at)
+        super().add(key, self._recording.with_recorded_wording(self.thread, key, body), at=at)
 
 
 async def replay(
@@ -60,17 +62,16 @@ async def replay(
     result = None
     for recorded in recording.thread.runs:
         for segment in recording.segments[recorded.key]:
-            runtime = await _play(journal, team, recording, segment, deps)
+            runtime = await _replay_segment(journal, team, recording, segment, deps)
         _compare_ends(recording, recorded, runtime)
         if recorded.root.outcome and not runtime.run.root.outcome:
-            return Replay(
-                recording.divergence, None
-            )  # later runs would build on an answer it lacks
+            # Later runs would build on an answer that the replay lacks.
+            return Replay(recording.divergence, None)
         result = _end_as_recorded(journal, recorded)
     return Replay(recording.divergence, result)
 
 
-async def _play(
+async def _replay_segment(
     journal: Journal, team: BoundTeam, recording: Recording, segment: Segment, deps: Any
 ) -> Runtime:
     from teamgraph.runs.graph_run import invoke_graph
@@ -79,7 +80,7 @@ async def _play(
     body = opening.body
     if isinstance(body, RunOpened):
         body = dataclasses.replace(body, team=name)
-    async with journal.locked({"team": name}):
+    async with journal.locked(dict(NewThread(team=name))):
         journal.add(opening.key, body, at=opening.at)
         journal.claim(lease=False)
     ctx = RunContext(
@@ -117,17 +118,18 @@ def _compare_ends(recording: Recording, recorded: Run, runtime: Runtime) -> None
         # A summary is only wanted by another step, and a live agent may find its own way.
         started = recording.thread.steps[Key(step.key)].started
         is_for_an_edit = isinstance(started, HookStarted) and started.when == "edited"
-        is_owed = not (step.kind == "summary" or is_for_an_edit or recording.is_live(step.path))
-        if is_owed and step.key not in runtime.thread.steps:
-            recording.was_not_made(step, _obstacle(runtime, Key(step.key)))
+        is_expected = not (step.kind == "summary" or is_for_an_edit or recording.is_live(step.path))
+        if is_expected and step.key not in runtime.thread.steps:
+            recording.note_missing_step(step, _error_above(runtime, Key(step.key)))
             break
-    expected, actual = (t.outcome and t.outcome.content for t in (recorded.root, runtime.run.root))
+    old, new = recorded.root.outcome, runtime.run.root.outcome
+    expected, actual = old and old.content, new and new.content
     if expected != actual:
-        reason = f"The answer is different. {_obstacle(runtime, Key())}"
-        recording.differs("", reason.strip(), expected, actual)
+        reason = f"The answer is different. {_error_above(runtime, Key())}"
+        recording.note_difference("", reason.strip(), expected, actual)
 
 
-def _obstacle(runtime: Runtime, key: Key) -> str:
+def _error_above(runtime: Runtime, key: Key) -> str:
     """The error that kept the replay from this place in the tree, if there was one."""
     while key.parent:
         key = key.parent
@@ -145,4 +147,6 @@ def _end_as_recorded(journal: Journal, recorded: Run) -> RunResult | None:
         return None
     journal.add(run.key, recorded.ended, at=run.resumed_at + recorded.duration)
     run.asked = dict(recorded.asked)
-    return None if run.status == "failed" else result_of(run, journal.thread.id, parse_output)
+    if run.status == "failed":
+        return None
+    return result_of(run, journal.thread.id, parse_output)

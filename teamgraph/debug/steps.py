@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
-import json
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -18,9 +14,6 @@ from teamgraph.state.records import StepOutput, ToolFinished, blobs_used
 from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
-
-_WIDTH = 160
-_SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?;] |$)|.{{1,{_WIDTH}}}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +56,9 @@ class Step:
         names = ("index", "kind", "name", "run_id", "duration", "error", "key")
         described = {name: getattr(self, name) for name in names} | {"path": list(self.path)}
         described |= {"started_at": self.started_at.isoformat(), "usage": self.usage.to_dict()}
-        return described | ({"input": self.input, "output": self.output} if whole else {})
+        if whole:
+            described |= {"input": self.input, "output": self.output}
+        return described
 
 
 def output_of(kind: str, output: StepOutput | None) -> Any:
@@ -93,7 +88,9 @@ def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
         return recorded.failure.error or "It failed."
     if output is None:
         is_running = recorded.turn.run is journal.thread.run and journal.row.is_leased
-        return None if is_running else "It was cut off."
+        if is_running:
+            return None
+        return "It was cut off."
     if isinstance(output, ToolFinished) and output.failed:
         return output.result
     if isinstance(output, ToolFinished) and output.timed_out:  # a hook replaced the error
@@ -102,7 +99,9 @@ def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
 
 
 def _step(index: int, recorded: RecordedStep, journal: Journal) -> Step:
-    ended = None if recorded.is_open else recorded.finished_at
+    duration = None
+    if not recorded.is_open and recorded.finished_at is not None:
+        duration = max(recorded.finished_at - recorded.started_at, 0)
     return Step(
         index,
         recorded.kind,
@@ -110,76 +109,10 @@ def _step(index: int, recorded: RecordedStep, journal: Journal) -> Step:
         recorded.path,
         recorded.turn.run.id,
         datetime.fromtimestamp(recorded.started_at, UTC),
-        ended and max(ended - recorded.started_at, 0),
-        (recorded.usage or Usage()) + Usage(),
+        duration,
+        (recorded.usage or Usage()).copy(),
         _error_of(recorded, journal),
         str(recorded.key),
         recorded,
         journal,
     )
-
-
-def readable(value: Any) -> list[str]:
-    """A step's input or output as lines, with texts unescaped so that they diff line by line."""
-    match value:
-        case {"messages": [{"role": "system"}, *_] as messages, "tools": tools}:
-            lines = [line for message in messages for line in _message_lines(message)]
-            lines += [f"offered: {_dumped(tool['function'])}" for tool in tools]
-            return lines + ([f"schema: {_dumped(value['schema'])}"] if "schema" in value else [])
-        case str():
-            return value.split("\n") if value else []
-    return _dumped(value, 2).split("\n")
-
-
-def _message_lines(message: Json) -> list[str]:
-    calls = (call["function"] for call in message.get("tool_calls", ()))
-    lines = readable(message.get("content", ""))
-    lines += (f"-> {call['name']} {call['arguments']}" for call in calls)
-    return [f"{message['role']}:", *(f"  {line}" for line in lines)]
-
-
-def said(output: Json | str | None) -> str | None:
-    """A step's output as text, without the ids that differ on every run."""
-    if not isinstance(output, dict):
-        return output
-    calls = (f"-> {call['name']} {_dumped(call['arguments'])}" for call in output["calls"])
-    return "\n".join(filter(None, [output["text"], *calls]))
-
-
-def _dumped(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, ensure_ascii=False)
-
-
-def escaped(line: str) -> str:
-    """With each character that a terminal would hide, or obey, spelt out."""
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-
-
-def difference(old: Sequence[str], new: Sequence[str], old_name: str, new_name: str) -> str:
-    """A unified diff. A long line goes sentence by sentence, so that a small change shows."""
-
-    def pieces(lines: Sequence[str]) -> list[str]:
-        cut = (_SENTENCE.findall(line) if len(line) > _WIDTH else [line] for line in lines)
-        return [piece for line in cut for piece in line]
-
-    lines = difflib.unified_diff(pieces(old), pieces(new), old_name, new_name, lineterm="", n=2)
-    return "\n".join(map(escaped, lines))
-
-
-def timeline(steps: Sequence[Step]) -> list[str]:
-    """Each task and what each step gave, in the order asked, so that timing cannot show."""
-    lines, run = [], None
-    for step in sorted(steps, key=lambda step: step._recorded.key.position):
-        if step._recorded.turn.run is not run:
-            run = step._recorded.turn.run
-            lines += _message_lines({"role": "user", "content": run.opened.task})
-        name = step.name if step.kind in ("tool", "hook") else ""
-        given = _dumped(step.input) if step.kind == "tool" else ""
-        lines.append(f"{'/'.join(step.path)}: {step.kind} {name} {given}".rstrip())
-        output = said(step.output)
-        if output is None and step.error:
-            output = f"Error: {step.error}"
-        lines += (f"  {line}" for line in readable(output or ""))
-    return lines

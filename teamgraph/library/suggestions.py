@@ -136,10 +136,12 @@ def _proposal_schema() -> Json:
 
 def _system_prompt(existing: Mapping[str, Agent | Team], output: OutputSchema) -> str:
     modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
-    prompt = _PROMPT.format(modes=templates.roster(modes), tools=templates.roster(_free_tools()))
+    prompt = _PROMPT.format(
+        modes=templates.role_list(modes), tools=templates.role_list(_free_tools())
+    )
     if existing:
         about = {name: _about(agent) for name, agent in existing.items()}
-        prompt += _EXISTING.format(agents=templates.roster(about))
+        prompt += _EXISTING.format(agents=templates.role_list(about))
     return f"{prompt}\n\n{templates.SCHEMA.format(schema=to_json(output.definition['schema']))}"
 
 

@@ -29,7 +29,8 @@ def result_of_call(call: Call) -> str:
 def _report(delegation: Delegation) -> str:
     outcome = delegation.outcome
     assert outcome
-    if label := delegation.opened.label:
+    label = delegation.opened.label
+    if label:
         return f"[{label}, {outcome.member}, {outcome.status}] {_text(outcome)}"
     if outcome.status == "finished" and len(delegation.turns) == 1:
         return outcome.content
@@ -49,6 +50,13 @@ def _label(outcome: Outcome) -> str:
 def _calls_made(turn: Turn) -> Iterator[Call]:
     for reply in turn.replies:
         yield from (call for call in reply.calls if call.delegations or not call.is_control)
+
+
+def _text_beside_calls(turn: Turn) -> str:
+    """Of the turn's last reply."""
+    if turn.replies and turn.replies[-1].calls:
+        return turn.replies[-1].text
+    return ""
 
 
 def is_remembered(team: Turn) -> bool:
@@ -78,7 +86,9 @@ def newest_within(texts: Sequence[str], size: int) -> list[str]:
     for text in reversed(texts):
         size_left = size - len(text.encode()) - 2
         if size_left < 0:
-            kept.append("[Earlier messages left out.]" if kept else clip(text, size))
+            if not kept:
+                return [clip(text, size)]
+            kept.append("[Earlier messages left out.]")
             break
         size = size_left
         kept.append(text)
@@ -91,7 +101,7 @@ def _unscreened(text: str, source: Turn) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Attributor:
-    """Tells one reader what others did."""
+    """Writes what others did, with their names, for one agent to read."""
 
     hooks: Screen = _unscreened
     """What the reader's pre-hooks made of a text."""
@@ -108,12 +118,16 @@ class Attributor:
         return self.hooks(text, source)
 
     def edit_of(self, turn: Turn) -> MessagesEdited | None:
-        return turn.run.edit_as_of(self.edits) if self.edits else None
+        if not self.edits:
+            return None
+        return turn.run.edit_as_of(self.edits)
 
     def replacement_of(self, team: Turn) -> MessagesEdited | None:
         """The edit that stands for all that an earlier run did, if there is one."""
         edit = self.edit_of(team)
-        return edit if edit and edit.whole else None
+        if edit and edit.whole:
+            return edit
+        return None
 
     def edited_messages(self, team: Turn, edit: MessagesEdited) -> Iterator[tuple[bool, str]]:
         """Whether each is the user's, and its text. They stand for all that their run did."""
@@ -138,21 +152,22 @@ class Attributor:
         return f"[{turn.member} used {self._call(turn, call)}] {result}"
 
     def user_reply(self, turn: Turn) -> list[str]:
-        """What the user said to set a waiting assignment going again, if that opened this turn."""
+        """The user's answer to a question, if that is what opened this turn."""
         assert turn.delegation and turn.team
         if turn is turn.delegation.turns[0] or not turn.opened.task:
             return []
         return [f"[{USER}] {self.screen(turn.opened.task, turn.run.root)}"]
 
     def ended_turn(self, turn: Turn) -> Iterator[str]:
-        """For whoever comes next. A turn that passed its work on shows its working."""
+        """For whoever comes next. A turn that passed its work on shows its calls too."""
         assert turn.outcome
         if turn.ending.then is not None:
             yield from (self._used(turn, call) for call in _calls_made(turn))
-            aside = turn.replies[-1].text if turn.replies and turn.replies[-1].calls else ""
+            aside = _text_beside_calls(turn)
             if aside and aside != turn.outcome.content and not turn.ending.hooked:
                 yield f"[{turn.member}] {self.screen(aside, turn)}"
-        if to := turn.ending.to:
+        to = turn.ending.to
+        if to:
             yield f"[{turn.member} to {to}] {self.screen(turn.outcome.content, turn)}"
         else:
             yield self.result(turn)
@@ -162,9 +177,8 @@ class Attributor:
         lines = ["[This was cut off before it was answered.]"]
         for turn in team.downward():
             for call in _calls_made(turn):
-                if not (
-                    call.delegations or call in known
-                ):  # work that was passed on has its own turn
+                # Work that was passed on has its own turn.
+                if not (call.delegations or call in known):
                     lines.append(self._unfinished(turn, call))
             if turn.outcome and not turn.ending.hidden:
                 lines.append(self.result(turn))
@@ -185,19 +199,23 @@ class Attributor:
 
     def task_as_given(self, team: Turn, reader: str) -> str:
         """A team's task, or what this member's own pre-hooks made of it."""
-        for turn in (
-            delegation.turns[0] for delegation in team.delegations if not delegation.opened.task
-        ):
-            if turn.member == reader and (turn.rewritten or turn.unvetted):
-                return "[Withheld.]" if turn.unvetted else turn.task
+        for delegation in team.delegations:
+            turn = delegation.turns[0]
+            if delegation.opened.task or turn.member != reader:
+                continue
+            if turn.unvetted:
+                return "[Withheld.]"
+            if turn.rewritten:
+                return turn.task
         return self.screen(team.task, team)
 
     def _exchange_lines(self, team: Turn) -> dict[str, str]:
-        """One earlier turn of a team, in short: each thing that was said, and its line."""
-        if edit := self.replacement_of(team):
-            speakers = {True: USER, False: team.member}
+        """One earlier turn of a team, in short. Lines with the same key repeat each other."""
+        edit = self.replacement_of(team)
+        if edit:
+            authors = {True: USER, False: team.member}
             messages = enumerate(self.edited_messages(team, edit))
-            return {f"edited {n}": f"[{speakers[users]}] {text}" for n, (users, text) in messages}
+            return {f"edited {n}": f"[{authors[users]}] {text}" for n, (users, text) in messages}
         if not is_remembered(team):
             return {}
         if team.run.key in self.omit:
@@ -211,8 +229,8 @@ class Attributor:
                     lines[answer.key] = f"{self.result(question)}\n[{USER}] {answered}"
         if team.outcome is None:
             return lines | {"cut off": self.cut_off(team)}
-        said, speaker = _text(team.outcome), team.ending.speaker or team.member
-        return lines | {f"said {said}": f"[{speaker}] {self.screen(said, team)}"}
+        result, author = _text(team.outcome), team.ending.speaker or team.member
+        return lines | {f"answered {result}": f"[{author}] {self.screen(result, team)}"}
 
     def exchange(self, team: Turn) -> str:
         return "\n".join(self._exchange_lines(team).values())
@@ -236,11 +254,13 @@ class Attributor:
         by_run: list[tuple[Run, dict[str, str]]] = []
         for team in outer:
             lines = self._exchange_lines(team)
-            nested = inside.pop(team.run, {}) if team is team.run.root else {}
-            if team.run in asked and team is team.run.root:
-                lines.pop(f"asked {team.task}", None)
+            nested: dict[str, str] = {}
+            if team is team.run.root:
+                nested = inside.pop(team.run, {})
+                if team.run in asked:
+                    lines.pop(f"asked {team.task}", None)
             if inner_known:
-                lines = {said: line for said, line in lines.items() if said not in nested}
+                lines = {key: line for key, line in lines.items() if key not in nested}
             else:
                 question = dict(itertools.islice(lines.items(), 1))
                 lines = question | nested | lines
@@ -259,32 +279,30 @@ class Attributor:
         if team is None or delegation is None:
             return self.screen(turn.task, turn)
         is_first = turn is delegation.turns[0]
-        results, said, last = self._context(turn, size)
+        results, earlier, last = self._context(turn, size)
         if turn.rewritten and self.hooks is _unscreened:  # the request has passed no hook
-            return "\n\n".join([*results, *said, *(last if is_first else []), turn.task])
+            if not is_first:
+                last = []
+            return "\n\n".join([*results, *earlier, *last, turn.task])
         request = self.assignment(team, with_request=with_request, size=size)
-        task = "" if delegation.opened.review and not is_first else self._delegated_task(turn)
+        task = ""
+        if is_first or not delegation.opened.review:
+            task = self._delegated_task(turn)
         if task and (task == request or not with_request):
             request, task = task, ""
-        if not (results or said or task or last):
+        if not (results or earlier or task or last):
             return request
         if not request.startswith("Request: "):
             request = f"Request: {request}"
-        return "\n\n".join([request, *results, *([f"Task: {task}"] if task else []), *said, *last])
+        return "\n\n".join([request, *results, *_task_line(task), *earlier, *last])
 
-    def news(self, turn: Turn, since: Turn, *, size: int) -> str:
+    def assignment_since(self, turn: Turn, since: Turn, *, size: int) -> str:
         """A turn's assignment, without what its agent already knew in its turn `since`."""
         assert turn.delegation
-        is_first = turn is turn.delegation.turns[0]
-        results, said, last = self._context(turn, size, since)
-        task = self._delegated_task(turn) if is_first else ""
-        parts = [
-            *self._question(since),
-            *results,
-            *said,
-            *last,
-            *([f"Task: {task}"] if task else []),
-        ]
+        results, earlier, last = self._context(turn, size, since)
+        parts = [*self._question(since), *results, *earlier, *last]
+        if turn.opens_delegation:
+            parts += _task_line(self._delegated_task(turn))
         return "\n\n".join(parts) or "It is your turn again."
 
     def _question(self, turn: Turn) -> list[str]:
@@ -298,29 +316,40 @@ class Attributor:
         task = turn.delegation.opened.task
         if task and turn.rewritten and turn is turn.delegation.turns[0]:
             return self.screen(turn.task, turn)
-        return task if turn.delegation.opened.review else self.screen(task, turn.team)
+        if turn.delegation.opened.review:
+            return task
+        return self.screen(task, turn.team)
 
     def _context(
         self, turn: Turn, size: int, since: Turn | None = None
     ) -> tuple[list[str], list[str], list[str]]:
         """The results that a turn needs, what was said before it, and the last thing said.
 
-        The last is the very work that was passed on, so is never what gives way to `size`.
+        The last is the work that was passed on, so it is never cut to fit `size`.
         """
         team, delegation = turn.team, turn.delegation
         assert team and delegation
-        overheard = (
-            team.delegations[: team.delegations.index(delegation)]
-            if delegation.opened.sees_all
-            else []
-        )
-        talk = [t for other in overheard for t in other.turns if not t.opened.review]
-        talk += delegation.turns[: delegation.turns.index(turn)]
-        needed = [] if overheard else [need.turns[-1] for need in delegation.needs if need.outcome]
+        visible: list[Delegation] = []
+        if delegation.opened.sees_all:
+            visible = team.delegations[: team.delegations.index(delegation)]
+        earlier = [other for work in visible for other in work.turns if not other.opened.review]
+        earlier += delegation.turns[: delegation.turns.index(turn)]
+        needed: list[Turn] = []
+        has_results = bool(visible) or (since is not None and since.delegation is delegation)
+        if not has_results:
+            needed = [need.turns[-1] for need in delegation.needs if need.outcome]
         if since:
-            talk = [other for other in talk if comes_after(other, since)]
+            earlier = [other for other in earlier if comes_after(other, since)]
             needed = [other for other in needed if other is not since]
-            needed = [] if since.delegation is delegation else needed
-        said = [line for t in talk for line in (*self.user_reply(t), *self.ended_turn(t))]
-        said += self.user_reply(turn)
-        return [*map(self.result, needed)], newest_within(said[:-1], size), said[-1:]
+        lines: list[str] = []
+        for other in earlier:
+            lines += self.user_reply(other)
+            lines += self.ended_turn(other)
+        lines += self.user_reply(turn)
+        return [*map(self.result, needed)], newest_within(lines[:-1], size), lines[-1:]
+
+
+def _task_line(task: str) -> list[str]:
+    if not task:
+        return []
+    return [f"Task: {task}"]

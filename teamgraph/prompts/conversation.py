@@ -13,7 +13,7 @@ from collections.abc import Hashable
 
 from teamgraph.prompts.attribution import Attributor, Screen, is_remembered
 from teamgraph.prompts.history import (
-    later_words,
+    later_messages,
     own_turns,
     own_turns_backward,
     own_turns_before,
@@ -27,7 +27,7 @@ from teamgraph.prompts.messages import (
     reply_passage,
     summary_at,
 )
-from teamgraph.prompts.render_cache import Conversation, Written, cache_of
+from teamgraph.prompts.render_cache import CachedConversation, Conversation, cache_of
 from teamgraph.state.order import comes_after, earlier_turns
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import FileRef, MessagesEdited
@@ -52,7 +52,7 @@ class ConversationWriter:
     ) -> None:
         assert turn.team
         self._thread, self._turn, self._team, self._ref = thread, turn, turn.team, ref
-        self._keeps = screen is None
+        self._uses_cache = screen is None
         self._cache = cache_of(thread)
         self.with_notes = True
         if screen is None and ref.screened:
@@ -78,15 +78,15 @@ class ConversationWriter:
         turn, ref = self._turn, self._ref
         opening = (ref.turns, ref.slice, ref.slice_from, ref.own, ref.holds_conversation)
         cuts = (self._history_cuts(), opening, ref.screened)
-        kept = self._cache.turns.get(turn) if self._keeps else None
-        if kept is None or kept.cuts != cuts or kept.replies > replies:
-            kept = Written(cuts, self._up_to_first_reply())
-            kept.replies = summary_at(self._thread, ref.own, ref.window)[1]
-        self._add_replies(kept.conversation, turn, range(kept.replies, replies))
-        kept.replies = replies
-        if self._keeps:
-            self._cache.keep_turn(turn, kept)
-        conversation = kept.conversation.copy()
+        cached = self._cache.turns.get(turn) if self._uses_cache else None
+        if cached is None or cached.cuts != cuts or cached.replies > replies:
+            cached = CachedConversation(cuts, self._up_to_first_reply())
+            cached.replies = summary_at(self._thread, ref.own, ref.window)[1]
+        self._add_replies(cached.conversation, turn, range(cached.replies, replies))
+        cached.replies = replies
+        if self._uses_cache:
+            self._cache.keep_turn(turn, cached)
+        conversation = cached.conversation.copy()
         self._add_notes(conversation, turn, ref)
         return conversation.passage
 
@@ -106,35 +106,36 @@ class ConversationWriter:
         return conversation
 
     def history(self) -> Conversation:
-        """The team's earlier turns, as this agent lived them."""
-        earlier, place = (
-            earlier_turns(self._thread, self._team),
-            (self._team.path, self._turn.member),
-        )
-        keeps = self._keeps and not self._ref.screened
-        kept = self._cache.histories.get(place) if keeps else None
+        """The team's earlier turns, as this agent saw them."""
+        earlier = earlier_turns(self._thread, self._team)
+        place = self._team.path, self._turn.member
+        uses_cache = self._uses_cache and not self._ref.screened
+        cached = self._cache.histories.get(place) if uses_cache else None
         cuts = self._history_cuts()
-        if kept is None or kept.cuts != cuts or earlier[: len(kept.turns)] != kept.turns:
-            kept = self._start_of_history(earlier)
-        for team in earlier[len(kept.turns) :]:
-            self.add_team_turn(kept.conversation, team)
-        kept.turns = earlier
-        if keeps:
-            self._cache.histories[place] = kept
-        return kept.conversation.copy()
+        if cached is None or cached.cuts != cuts or earlier[: len(cached.turns)] != cached.turns:
+            cached = self._start_of_history(earlier)
+        for team in earlier[len(cached.turns) :]:
+            self.add_team_turn(cached.conversation, team)
+        cached.turns = earlier
+        if uses_cache:
+            self._cache.histories[place] = cached
+        return cached.conversation.copy()
 
-    def _start_of_history(self, earlier: list[Turn]) -> Written:
+    def _start_of_history(self, earlier: list[Turn]) -> CachedConversation:
         ref, conversation = self._ref, Conversation()
         summary, covered = summary_at(self._thread, ref.history, ref.window)
         if summary:
             conversation.add_text(f"Summary of the conversation so far:\n{summary}")
         if ref.skip > covered:
             conversation.add_text("[Earlier messages left out.]")
-        return Written(self._history_cuts(), conversation, earlier[: max(covered, ref.skip)])
+        return CachedConversation(
+            self._history_cuts(), conversation, earlier[: max(covered, ref.skip)]
+        )
 
     def add_team_turn(self, conversation: Conversation, team: Turn) -> None:
         """One earlier turn of the team: the agent's own replies, and others' words."""
-        if edit := self.attributor.replacement_of(team):
+        edit = self.attributor.replacement_of(team)
+        if edit:
             self._add_edited(conversation, team, edit)
             return
         if not is_remembered(team):
@@ -170,18 +171,18 @@ class ConversationWriter:
         assert team.outcome
         member = self._turn.member
         turns = [turn for delegation in team.assigned for turn in delegation.turns]
-        unheard = [turn for turn in turns if since is None or comes_after(turn, since)]
-        for words in later_words(team, member, unheard, self.attributor):
-            conversation.add_text(words)
+        unseen = [turn for turn in turns if since is None or comes_after(turn, since)]
+        for message in later_messages(team, member, unseen, self.attributor):
+            conversation.add_text(message)
         if since and _gave_the_answer(since):
             return
-        speaker, answer = team.ending.speaker or member, team.outcome
-        said = self.attributor.screen(answer.content or answer.error or "", team)
+        author, answer = team.ending.speaker or member, team.outcome
+        text = self.attributor.screen(answer.content or answer.error or "", team)
         follows_a_question = conversation.passage.messages[-1]["role"] != "assistant"
-        if speaker == member and answer.content and follows_a_question:
-            conversation.passage.extend(Passage.of([assistant_message(said)]))
+        if author == member and answer.content and follows_a_question:
+            conversation.passage.extend(Passage.of([assistant_message(text)]))
         else:
-            conversation.add_text(f"[{speaker}] {said}")
+            conversation.add_text(f"[{author}] {text}")
 
     def _add_own_turn(self, conversation: Conversation, turn: Turn, since: Turn | None) -> None:
         """An earlier turn of the agent's, as its last request had it, and then its result."""
@@ -191,12 +192,15 @@ class ConversationWriter:
             ref = PromptRef(window=ref.window, turns=1, own=ref.own, holds_conversation=True)
         self._add_opening(conversation, turn, ref, since)
         first = summary_at(self._thread, ref.own, ref.window)[1]
-        complete = len(turn.replies) if last.is_complete else len(turn.replies) - 1
+        complete = len(turn.replies)
+        if not last.is_complete:
+            complete -= 1
         self._add_replies(conversation, turn, range(first, complete))
         if last.is_complete:
             return
         self._add_notes(conversation, turn, last.ref)
-        if result := _spoken_result(turn, is_over=turn.team is not self._team):
+        result = _final_reply(turn, is_over=turn.team is not self._team)
+        if result:
             echo = last.echo if result == last.text else None
             conversation.passage.extend(Passage.of([assistant_message(result, echo)]))
 
@@ -206,15 +210,17 @@ class ConversationWriter:
         """What a turn is told before its first reply. `since` is the agent's turn before it."""
         third = ref.window * BYTES_A_TOKEN // 3
         if since:
-            conversation.add_text(self.attributor.news(turn, since, size=third // 2))
+            conversation.add_text(self.attributor.assignment_since(turn, since, size=third // 2))
         else:
             with_request = ref.turns > 0
             text = self.attributor.assignment(turn, with_request=with_request, size=third // 2)
             room = max(third - len(text.encode()), third // 2)
-            if earlier := thread_slice(self._thread, turn, ref, self.attributor, room):
+            earlier = thread_slice(self._thread, turn, ref, self.attributor, room)
+            if earlier:
                 text = f"{earlier}\n\nNow:\n{text}"
             self._add_task(conversation, turn, text)
-        if summary := summary_at(self._thread, ref.own, ref.window)[0]:
+        summary, _ = summary_at(self._thread, ref.own, ref.window)
+        if summary:
             conversation.add_text(f"Summary of your work so far:\n{summary}")
 
     def _add_task(self, conversation: Conversation, turn: Turn, text: str) -> None:
@@ -282,10 +288,10 @@ class ConversationWriter:
 
 def _gave_the_answer(turn: Turn) -> bool:
     assert turn.team
-    return turn.team.ending.of == turn.key and bool(_spoken_result(turn, is_over=True))
+    return turn.team.ending.of == turn.key and bool(_final_reply(turn, is_over=True))
 
 
-def _spoken_result(turn: Turn, *, is_over: bool) -> str:
+def _final_reply(turn: Turn, *, is_over: bool) -> str:
     """The plain reply with which a turn ended. Once its team's turn is over, as hooks left it."""
     team, last = turn.team, turn.replies[-1]
     assert team

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from teamgraph.prompts.attribution import Attributor, faces_user, is_remembered
-from teamgraph.prompts.history import later_words, thread_slice
+from teamgraph.prompts.history import later_messages, thread_slice
 from teamgraph.prompts.messages import (
     BYTES_A_TOKEN,
     NEW_MESSAGE,
@@ -27,7 +27,7 @@ _JOBS = {
     "merge": "Answer from your members' results.",
     "review": "",
 }
-_TABLE = "To have someone speak next, write @ and their name. To end, mention nobody."
+_OPEN_TABLE = "To have someone speak next, write @ and their name. To end, mention nobody."
 _PLAN = "Do not act or answer yet. Write a short numbered plan, one step a line."
 _ATTRIBUTOR = Attributor()
 
@@ -39,7 +39,7 @@ def system_prompt(profile: Profile) -> str:
         identity = f"You lead {profile.team}. {_JOBS[profile.job]}"
     lines = [f"{identity} {profile.role}".strip()]
     if profile.at_table:
-        lines.append(_TABLE)
+        lines.append(_OPEN_TABLE)
     lines += (f"- {name}: {role}" for name, role in profile.roles.items() if role)
     lines += filter(None, profile.instructions)
     if profile.schema is not None:
@@ -56,8 +56,9 @@ def messages(
         passage.extend(reply_passage(turn, index))
     if ref.clip:
         passage = clipped(passage, ref.clip)
-    facts = thread.steps[ref.facts].text if ref.facts else ""
-    system = f"{prompt.system}\n\n{facts}" if facts else prompt.system
+    system = prompt.system
+    if ref.facts and thread.steps[ref.facts].text:
+        system += f"\n\n{thread.steps[ref.facts].text}"
     return Passage.of([{"role": "system", "content": system}, *passage.messages])
 
 
@@ -72,11 +73,13 @@ def _opening(thread: ThreadState, turn: Turn, ref: PromptRef, is_plan: bool) -> 
         parts.append(_PLAN)
     elif ref.plan:
         parts.append(f"Your plan:\n{thread.steps[ref.plan].text}")
-    if own := summary_at(thread, ref.own, ref.window)[0]:
+    own, _ = summary_at(thread, ref.own, ref.window)
+    if own:
         parts.append(f"Summary of your work so far:\n{own}")
     root = turn.run.root
-    has_slice = ref.slice_from is not None and ref.turns
-    recent = earlier_turns(thread, root)[-ref.turns :] if has_slice else []
+    recent: list[Turn] = []
+    if ref.slice_from is not None and ref.turns:
+        recent = earlier_turns(thread, root)[-ref.turns :]
     files = [file for team in (*filter(is_remembered, recent), root) for file in team.files]
     passage = _history(thread, turn, ref) if ref.holds_conversation else Passage()
     passage.extend(Passage.from_user("\n\n".join(parts), files), NEW_MESSAGE)
@@ -98,12 +101,12 @@ def team_turn(team: Turn, member: str) -> Passage:
     passage = Passage()
     if is_remembered(team):
         passage.extend(Passage.from_user(_ATTRIBUTOR.task_as_given(team, member), team.files))
-        for part in _lived(team, member):
+        for part in _passages_seen(team, member):
             passage.extend(part)
     return passage
 
 
-def _lived(team: Turn, member: str) -> Iterator[Passage]:
+def _passages_seen(team: Turn, member: str) -> Iterator[Passage]:
     if team.outcome is None:
         yield Passage.from_user(_ATTRIBUTOR.cut_off(team))
         return
@@ -111,14 +114,14 @@ def _lived(team: Turn, member: str) -> Iterator[Passage]:
         if turn.opened.review or not turn.outcome:
             continue
         asked = len(_ATTRIBUTOR.user_reply(turn))
-        words = [*map(Passage.from_user, later_words(team, member, [turn], _ATTRIBUTOR))]
+        words = [*map(Passage.from_user, later_messages(team, member, [turn], _ATTRIBUTOR))]
         yield from words[:asked]
-        for index, reply in enumerate(turn.replies if turn.member == member else ()):
-            if reply.calls and reply.is_complete:
+        for index, reply in enumerate(turn.replies):
+            if turn.member == member and reply.calls and reply.is_complete:
                 yield reply_passage(turn, index)
         yield from words[asked:]
-    speaker, answer = team.ending.speaker or member, team.outcome
-    if speaker == member and answer.content:
+    author, answer = team.ending.speaker or member, team.outcome
+    if author == member and answer.content:
         yield Passage.of([assistant_message(answer.content)])
     else:
-        yield Passage.from_user(f"[{speaker}] {answer.content or answer.error}")
+        yield Passage.from_user(f"[{author}] {answer.content or answer.error}")

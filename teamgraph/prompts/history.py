@@ -1,4 +1,4 @@
-"""Which earlier turns an agent is told of, and which of them were its own."""
+"""Which earlier turns an agent is shown, and which of them were its own."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,9 @@ from teamgraph.state.tree import ThreadState, Turn
 
 
 def own_turns(team: Turn, member: str) -> list[Turn]:
-    """The turns in which a member spoke, of those that the team's mode gave out."""
+    """The turns in which a member replied, of those that the team's mode gave out."""
     turns = (turn for delegation in team.assigned for turn in delegation.turns)
-    return [turn for turn in turns if _has_spoken(turn, member)]
+    return [turn for turn in turns if _has_replied(turn, member)]
 
 
 def own_turns_before(turn: Turn) -> list[Turn]:
@@ -21,13 +21,13 @@ def own_turns_before(turn: Turn) -> list[Turn]:
     if turn.opened.review:
         return []
     if turn.delegation.call:
-        earlier = [other for other in turn.delegation.turns if _has_spoken(other, turn.member)]
+        earlier = [other for other in turn.delegation.turns if _has_replied(other, turn.member)]
     else:
         earlier = own_turns(turn.team, turn.member)
     return [other for other in earlier if came_before(other.key, turn, turn.key)]
 
 
-def _has_spoken(turn: Turn, member: str) -> bool:
+def _has_replied(turn: Turn, member: str) -> bool:
     return turn.member == member and bool(turn.replies) and not turn.opened.review
 
 
@@ -37,9 +37,11 @@ def own_turns_backward(thread: ThreadState, turn: Turn, edits: int | None = None
     Those that an edit has replaced are left out: any edit, or one of the first `edits`.
     """
     assert turn.team
+    if edits is None:
+        edits = thread.edits
     yield from reversed(own_turns_before(turn))
     for team in reversed(earlier_turns(thread, turn.team)):
-        edit = team.run.edit_as_of(thread.edits if edits is None else edits)
+        edit = team.run.edit_as_of(edits)
         if is_remembered(team) and not (edit and edit.whole):
             yield from reversed(own_turns(team, turn.member))
 
@@ -51,8 +53,12 @@ def thread_slice(
     assert turn.team
     if ref.slice_from is None and ref.holds_conversation:
         return ""
-    outer = [] if ref.slice_from is None else earlier_turns(thread, turn.run.root)[ref.slice_from :]
-    inner = earlier_turns(thread, turn.team) if turn.team.team else []
+    outer: list[Turn] = []
+    if ref.slice_from is not None:
+        outer = earlier_turns(thread, turn.run.root)[ref.slice_from :]
+    inner: list[Turn] = []
+    if turn.team.team:
+        inner = earlier_turns(thread, turn.team)
     asked = set()
     if ref.holds_conversation:
         runs = {team.run for team in outer}
@@ -63,22 +69,20 @@ def thread_slice(
         inner = inner[max(len(inner) - ref.turns, 0) :]
     exchanges = attributor.exchanges(outer, inner, inner_known=ref.holds_conversation, asked=asked)
     summary, _ = summary_at(thread, ref.slice, ref.window)
-    lines = [summary] if summary else []
-    lines += newest_within(exchanges, size - len(summary.encode()))
-    return "\n".join(["Earlier in this thread:", *lines]) if lines else ""
+    lines = newest_within(exchanges, size - len(summary.encode()))
+    if summary:
+        lines.insert(0, summary)
+    if not lines:
+        return ""
+    return "\n".join(["Earlier in this thread:", *lines])
 
 
-def later_words(
+def later_messages(
     team: Turn, member: str, turns: list[Turn], attributor: Attributor
 ) -> Iterator[str]:
-    """What a member is told afterwards of these turns of a team's task, short of the answer."""
-    delegations = team.assigned
-    needed = {
-        need
-        for delegation in delegations
-        if delegation.turns[0].member == member
-        for need in delegation.needs
-    }
+    """What a member is later shown of these turns of a team's task, apart from the answer."""
+    own = [work for work in team.assigned if work.turns[0].member == member]
+    needed = {need for work in own for need in work.needs}
     answering = team.ending.of
     for turn in turns:
         delegation = turn.delegation
@@ -86,11 +90,11 @@ def later_words(
         if turn.opened.review or not turn.outcome:
             continue
         yield from attributor.user_reply(turn)
-        is_heard = (
+        is_shown = (
             delegation.turns[-1].key == answering
             or delegation in needed
             or delegation.opened.sees_all
         )
         is_own_handoff = turn.member == member and turn.ending.to is not None
-        if is_heard and turn.key != answering and not is_own_handoff:
+        if is_shown and turn.key != answering and not is_own_handoff:
             yield from attributor.ended_turn(turn)

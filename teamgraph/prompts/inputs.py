@@ -42,7 +42,9 @@ def render(
 def _planning_note(prompt: Prompt) -> str:
     functions = [tool["function"] for tool in prompt.idle_tools]
     tools = [f"- {function['name']}: {function.get('description', '')}" for function in functions]
-    return "\n".join([f"{_PLAN} You will have these tools:", *tools]) if tools else _PLAN
+    if not tools:
+        return _PLAN
+    return "\n".join([f"{_PLAN} You will have these tools:", *tools])
 
 
 def input_of(journal: Journal, turn: Turn, key: Key, started: StepStarted) -> Any:

@@ -1,4 +1,4 @@
-"""Runs of chat messages, and how they are joined, measured and cut."""
+"""Lists of chat messages, and how they are joined, measured and cut."""
 
 from __future__ import annotations
 
@@ -52,12 +52,12 @@ class Passage:
     def copy(self) -> Passage:
         return Passage(list(self.messages), self.size, self.plain, self.files)
 
-    def extend(self, other: Passage, joint: str = "\n\n") -> None:
+    def extend(self, other: Passage, separator: str = "\n\n") -> None:
         """Append, joining neighbouring user messages: many templates need roles to alternate."""
         messages, added = self.messages, other.messages
         if messages and added and messages[-1]["role"] == added[0]["role"] == "user":
             old, new = messages[-1]["content"], added[0]["content"]
-            text = joint.join([text_of(old), text_of(new)])
+            text = separator.join([text_of(old), text_of(new)])
             messages[-1] = _user_message(text, [*_files_of(old), *_files_of(new)])
             added = added[1:]
         messages += added
@@ -72,19 +72,22 @@ class Passage:
 def _as_line(message: Json) -> str:
     functions = [call["function"] for call in message.get("tool_calls", ())]
     calls = [function["name"] + function["arguments"] for function in functions]
-    said = " ".join([text_of(message.get("content", "")), *calls])
-    return f"{message['role']}: {said.strip()}"
+    text = " ".join([text_of(message.get("content", "")), *calls])
+    return f"{message['role']}: {text.strip()}"
 
 
 def _user_message(text: str, files: Sequence[FileRef] = ()) -> Json:
     if not files:
         return {"role": "user", "content": text}
-    words = [{"type": "text", "text": text}] if text else []
-    return {"role": "user", "content": [*words, *files]}
+    if not text:
+        return {"role": "user", "content": list(files)}
+    return {"role": "user", "content": [{"type": "text", "text": text}, *files]}
 
 
 def _parts_of(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else []
+    if isinstance(content, list):
+        return content
+    return []
 
 
 def _files_of(content: Any) -> list[FileRef]:
@@ -166,7 +169,9 @@ def clipped(passage: Passage, size: int, *, keep: str = "") -> Passage:
 def _with_text(message: Json, text: str, size: int) -> Json:
     if message["role"] == "user":
         return _user_message(text, _files_of(message["content"]))
-    message = message | {"content": text} if text else dict(message)
+    message = dict(message)
+    if text:
+        message["content"] = text
     if "tool_calls" in message:
         message["tool_calls"] = [_clipped_call(call, size) for call in message["tool_calls"]]
     return message

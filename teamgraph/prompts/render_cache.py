@@ -33,7 +33,7 @@ class Conversation:
 
 
 @dataclass(slots=True)
-class Written:
+class CachedConversation:
     """A conversation, and how far it goes."""
 
     cuts: Hashable
@@ -45,16 +45,16 @@ class Written:
 
 @dataclass(slots=True)
 class RenderCache:
-    histories: dict[tuple[Path, str], Written] = field(default_factory=dict)
+    histories: dict[tuple[Path, str], CachedConversation] = field(default_factory=dict)
     """By team and member."""
-    turns: dict[Turn, Written] = field(default_factory=dict)
+    turns: dict[Turn, CachedConversation] = field(default_factory=dict)
     _prune_at: int = 8
 
-    def keep_turn(self, turn: Turn, written: Written) -> None:
+    def keep_turn(self, turn: Turn, cached: CachedConversation) -> None:
         if len(self.turns) >= self._prune_at:
-            self.turns = {one: kept for one, kept in self.turns.items() if not one.outcome}
+            self.turns = {other: kept for other, kept in self.turns.items() if not other.outcome}
             self._prune_at = 8 + 2 * len(self.turns)
-        self.turns[turn] = written
+        self.turns[turn] = cached
 
 
 _caches: WeakKeyDictionary[ThreadState, RenderCache] = WeakKeyDictionary()

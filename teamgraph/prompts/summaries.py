@@ -37,9 +37,10 @@ class Summarised:
         item, writer, ref = self.items[index], self._writer, self._ref
         if not isinstance(item, Turn):
             return reply_passage(self._turn, index).as_text()
-        if self._part == "slice" or writer is None:
-            attributor = writer.attributor if writer else Attributor(omit=ref.omit, edits=ref.edits)
-            return attributor.exchange(item)
+        if writer is None:
+            return Attributor(omit=ref.omit, edits=ref.edits).exchange(item)
+        if self._part == "slice":
+            return writer.attributor.exchange(item)
         if self._ref.layout == 1:
             return format1.team_turn(item, self._turn.member).as_text()
         conversation, writer.with_notes = Conversation(), False
@@ -67,7 +68,9 @@ def scope_of(turn: Turn, part: SummaryPart, ref: PromptRef) -> str:
         return turn.key
     if part == "history":
         return to_json(turn.path)
-    return f"slice {to_json(turn.path)}" if ref.screened else "slice"
+    if ref.screened:
+        return f"slice {to_json(turn.path)}"
+    return "slice"
 
 
 def latest_summary(
@@ -88,4 +91,6 @@ def latest_summary(
 def _items(thread: ThreadState, turn: Turn, part: SummaryPart) -> Sequence[Turn | ModelReply]:
     if part == "own":
         return turn.replies
-    return earlier_turns(thread, turn.team if part == "history" and turn.team else turn.run.root)
+    if part == "history" and turn.team:
+        return earlier_turns(thread, turn.team)
+    return earlier_turns(thread, turn.run.root)

@@ -20,7 +20,7 @@ class Profile:
     job: str | None = None
     """For a lead, a key of `templates.LEADS`."""
     at_table: bool = False
-    """Whether it picks the next speaker by mentioning them."""
+    """Whether it is in an `open_table` team, where it picks who goes next by mentioning them."""
     members_see_thread: bool = True
     roles: dict[str, str] = field(default_factory=dict)
     """Of those that it may pass work to."""
@@ -31,14 +31,15 @@ class Profile:
     def system_prompt(self) -> str:
         paragraphs = [self._identity(), templates.LEADS[self.job] if self.job else templates.MEMBER]
         if self.at_table:
-            paragraphs.append(templates.TABLE)
-        if roster := templates.roster(self.roles):
-            paragraphs.append(f"You can pass work to:\n{roster}")
+            paragraphs.append(templates.OPEN_TABLE)
+        roles = templates.role_list(self.roles)
+        if roles:
+            paragraphs.append(f"You can pass work to:\n{roles}")
         if self.job in ("delegate", "route", "plan") and self.roles:
-            sees = self.members_see_thread
-            paragraphs.append(
-                templates.MEMBERS_SEE if sees else templates.MEMBERS_SEE_ONLY_THE_TASK
-            )
+            if self.members_see_thread:
+                paragraphs.append(templates.MEMBERS_SEE)
+            else:
+                paragraphs.append(templates.MEMBERS_SEE_ONLY_THE_TASK)
         paragraphs += self.instructions
         if self.schema is not None:
             paragraphs.append(templates.SCHEMA.format(schema=to_json(self.schema)))
@@ -49,7 +50,9 @@ class Profile:
             who = f"You lead {self.team}, a team of agents."
         else:
             who = f"You are {self.name}, in the team {self.team}."
-        return f"{who} Your role: {self.role}" if self.role else who
+        if self.role:
+            who += f" Your role: {self.role}"
+        return who
 
 
 @dataclass(frozen=True)

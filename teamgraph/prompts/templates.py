@@ -1,7 +1,7 @@
 """The words that teamgraph itself gives to models.
 
 They may change freely: each is stored with the step that used it, and a replay does not compare
-them. The words that frame a conversation are in `conversation.py` and `telling.py`.
+them. The words that link a conversation's parts are in `conversation.py` and `attribution.py`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ MEMBER = (
     "A reply with no tool call is your result, and ends your turn, so make it complete in itself. "
     "Text that starts with a name in brackets comes from the user or another member."
 )
-TABLE = (
+OPEN_TABLE = (
     "This is a discussion. To have someone speak next, write @ and their name. When nobody is "
     "mentioned it ends, and the last reply is the answer."
 )
@@ -86,7 +86,7 @@ SCHEMA = "Give your final answer as JSON only, in this schema: {schema}"
 WITHHELD = "[Withheld.]"
 
 
-def roster(roles: Mapping[str, str]) -> str:
+def role_list(roles: Mapping[str, str]) -> str:
     """Who else there is. Names alone are left out, since the tools list them."""
     return "\n".join(f"- {name}: {role}" for name, role in roles.items() if role)
 

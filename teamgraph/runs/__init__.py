@@ -1,1 +1,1 @@
-"""The one run loop, and what reads and reuses a thread: steps, forks, replays and exports."""
+"""A run, from its request to its result: claiming the thread, the run loop, and its events."""

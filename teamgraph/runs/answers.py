@@ -1,4 +1,4 @@
-"""Arguments that a person gives, as an answer or an edit: checked, and parted from secrets."""
+"""Arguments that a person gives, as an answer or an edit: checked, with secrets taken out."""
 
 from typing import Any
 
@@ -27,7 +27,8 @@ def _answered(tool: Tool, requirement: Requirement, decision: Decision) -> tuple
     secrets = _secrets_in(values, user_input.fields_of(tool, requirement.secret_fields), decision)
     keywords = _checked(tool, requirement.arguments | values, secrets)
     for name in values.keys() - secrets.keys():  # no schema tells of pydantic's `Secret[int]`
-        if texts := unwrapped(keywords.get(name))[1]:
+        _, texts = unwrapped(keywords.get(name))
+        if texts:
             secrets[name] = Secret(values[name], frozenset(texts))
     if secrets or len(requirement.fields) < len(tool.user_input):
         return values | dict.fromkeys(secrets, MASK), secrets

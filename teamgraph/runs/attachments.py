@@ -1,4 +1,4 @@
-"""Refusing a task, or its files, that the team's models could not be sent."""
+"""The check that a task and its files can be sent to the team's models."""
 
 from teamgraph.errors import InvalidInput, ModelError
 from teamgraph.models.messages import decode_text, kind_of

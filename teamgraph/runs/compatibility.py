@@ -15,7 +15,8 @@ async def check_unfinished_work(journal: Journal, root: BoundTeam) -> None:
     """Refuse to go on if open work needs a member, edge or tool that is gone or has changed."""
     thread = journal.thread
     for turn in _open_turns(thread.run.root):
-        if problem := await _missing_for(journal, root, turn):
+        problem = await _missing_for(journal, root, turn)
+        if problem:
             raise DefinitionChanged(
                 f"The thread {thread.id!r} has unfinished work that needs {problem}. Go on with "
                 "the team as it was, or cancel the thread and give it a new task.",
@@ -27,7 +28,8 @@ async def _missing_for(journal: Journal, root: BoundTeam, turn: Turn) -> str | N
     member = root.find(turn.path)
     if member is None or bool(member.as_team) != turn.is_team:
         return f"the member {turn.member!r}, which is gone"
-    if edge := _edge_gone(root, turn):
+    edge = _edge_gone(root, turn)
+    if edge:
         return edge
     agent = member.as_agent
     if agent is None or turn.outcome or not turn.replies:
@@ -61,7 +63,8 @@ def _tool_changed(turn: Turn, agent: BoundAgent, prompt: Prompt) -> str | None:
     for call in turn.replies[-1].calls:
         if call.is_taken_up or call.name not in offered or call.name in agent.controls:
             continue
-        if (tool := agent.tools.get(call.name)) is None:
+        tool = agent.tools.get(call.name)
+        if tool is None:
             return f"the tool {call.name!r} of {turn.member!r}, which is gone"
         if without_descriptions(tool.parameters) != without_descriptions(offered[call.name]):
             return f"the tool {call.name!r} of {turn.member!r}, which now has another schema"
@@ -69,10 +72,12 @@ def _tool_changed(turn: Turn, agent: BoundAgent, prompt: Prompt) -> str | None:
 
 
 def without_descriptions(schema: Any) -> Any:
-    if isinstance(schema, dict):
-        return {
-            k: without_descriptions(v)
-            for k, v in schema.items()
-            if not (k == "description" and isinstance(v, str))
-        }
-    return [without_descriptions(item) for item in schema] if isinstance(schema, list) else schema
+    if isinstance(schema, list):
+        return [without_descriptions(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: without_descriptions(value)
+        for key, value in schema.items()
+        if not (key == "description" and isinstance(value, str))
+    }

@@ -19,7 +19,9 @@ def has_expired(requirement: Requirement, now: float) -> bool:
 
 
 def _undecided(journal: Journal) -> list[RecordedRequirement]:
-    return journal.thread.run.undecided if journal.thread.runs else []
+    if not journal.thread.runs:
+        return []
+    return journal.thread.run.undecided
 
 
 def open_requirements(journal: Journal) -> list[RecordedRequirement]:
@@ -39,7 +41,8 @@ def decide(
     journal: Journal, root: BoundTeam, decisions: Sequence[Decision], *, runs_here: bool
 ) -> None:
     """`runs_here` says that this process will run the calls, so that a secret can reach them."""
-    if twice := first_clash(decision.id for decision in decisions):
+    twice = first_clash(decision.id for decision in decisions)
+    if twice:
         raise InvalidInput(f"The requirement {twice[0]!r} is decided twice.")
     waiting = {asked.requirement.id: asked for asked in open_requirements(journal)}
     records = []
@@ -48,7 +51,7 @@ def decide(
         if asked is None:
             raise StaleDecision(_why_stale(journal, decision.id), thread_id=journal.thread.id)
         asked.requirement.check(decision)
-        body, secrets = _completed(root, asked.requirement, decision)
+        body, secrets = _as_record(root, asked.requirement, decision)
         if secrets and not runs_here:
             raise InvalidInput(
                 f"The value of {', '.join(secrets)} is secret, and would have to be stored to "
@@ -66,17 +69,18 @@ def decide(
 def _why_stale(journal: Journal, requirement_id: str) -> str:
     thread = journal.thread
     decided = thread.decided.get(requirement_id)
-    undecided = any(r.id == requirement_id for r in thread.run.requirements)
-    if undecided or (decided and decided.decision and decided.decision.action == "expire"):
+    decision = decided.decision if decided else None
+    is_undecided = any(asked.id == requirement_id for asked in thread.run.requirements)
+    if is_undecided or (decision and decision.action == "expire"):
         return f"The approval {requirement_id!r} has expired. run(None) goes on without that call."
-    if decided and (decision := decided.decision):
+    if decision:
         by = f" by {decision.by}" if decision.by else ""
         return f"The requirement {requirement_id!r} was already decided{by}: {decision.action}."
     ids = ", ".join(asked.requirement.id for asked in open_requirements(journal)) or "none"
     return f"The thread {thread.id!r} has no open requirement {requirement_id!r}. Open now: {ids}."
 
 
-def _completed(
+def _as_record(
     root: BoundTeam, requirement: Requirement, decision: Decision
 ) -> tuple[RequirementDecided, Secrets]:
     """The decision as it is stored, once its value is known to be usable, and its secrets."""

@@ -20,7 +20,7 @@ CALLER_LEFT = RunEnded(status="cancelled", reason="The run was cancelled: its ca
 SUPERSEDED = RunEnded(status="cancelled", reason="A new task came.")
 HANDED_OVER = RunEnded(status="queued", reason="Left for another worker.")
 MOST_TRIES = 3
-"""How often workers take a submitted run that keeps breaking them."""
+"""How many times workers try a submitted run that keeps crashing them."""
 
 
 def _ending_of(runtime: Runtime) -> RunEnded:
@@ -41,7 +41,7 @@ def _ending_of(runtime: Runtime) -> RunEnded:
 
 
 async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
-    """Record the ending and give up the thread, unless a decision has come that lets it go on."""
+    """Record the ending and release the thread, unless a decision has come that lets it go on."""
     journal, run = runtime.journal, runtime.run
     async with journal.locked():
         row = journal.row
@@ -71,8 +71,10 @@ async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
 
 
 def _first_expiry(run: Run) -> float | None:
-    waiting = run.requirements if run.status == "paused" else ()
-    return min((r.expires_at.timestamp() for r in waiting if r.expires_at), default=None)
+    if run.status != "paused":
+        return None
+    expiries = [asked.expires_at for asked in run.requirements if asked.expires_at]
+    return min((expiry.timestamp() for expiry in expiries), default=None)
 
 
 def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:

@@ -19,7 +19,7 @@ from teamgraph.state.values import Json
 
 
 class EventStream:
-    """Collects one stream's events. A record's events are given out once it is committed."""
+    """Collects one stream's events. A record's events are delivered once it is committed."""
 
     def __init__(self, level: Level) -> None:
         self._levels = LEVELS[: LEVELS.index(level) + 1]
@@ -64,21 +64,25 @@ class EventStream:
             if not record.seq:  # added while the commit was on its way
                 self._uncommitted = uncommitted[index:]
                 return
-            reply = self._replies.pop(record.key, None) if record.kind == "finished" else None
-            if isinstance(record.body, ReplyRefused) and self._shown:
-                self._shown.restart()
-            for event in numbered(built, record.seq):
-                if isinstance(event, events.RunEnded | events.RunFailure):
-                    if self.runtime:  # not the ending of an earlier run that this one closes
-                        self._settle_answer(event)
-                        self._give(event)
-                elif not (reply and reply.has_reasoned and event.type in _STREAMED_LIVE):
-                    self._give(event)
-            self._seq = max(self._seq, record.seq * STRIDE + len(built) - 1)
-            if reply and isinstance(record.body, StepFailed):
-                reply.restart()
-            elif reply and isinstance(record.body, TextFinished) and record.body.calls:
-                reply.restart(only_if_shown=True)
+            self._deliver_events_of(record, built)
+
+    def _deliver_events_of(self, record: Record, built: list[Event]) -> None:
+        reply = self._replies.pop(record.key, None) if record.kind == "finished" else None
+        if isinstance(record.body, ReplyRefused) and self._shown:
+            self._shown.restart()
+        for event in numbered(built, record.seq):
+            was_streamed = reply and reply.has_reasoned and event.type in _STREAMED_LIVE
+            if isinstance(event, events.RunEnded | events.RunFailure):
+                if self.runtime:  # not the ending of an earlier run that this one closes
+                    self._correct_answer(event)
+                    self._deliver(event)
+            elif not was_streamed:
+                self._deliver(event)
+        self._seq = max(self._seq, record.seq * STRIDE + len(built) - 1)
+        if reply and isinstance(record.body, StepFailed):
+            reply.restart()
+        elif reply and isinstance(record.body, TextFinished) and record.body.calls:
+            reply.restart(only_if_shown=True)
 
     def repeat_ending(self, run: Run) -> None:
         """The answer and last event of a run that had already ended."""
@@ -86,13 +90,13 @@ class EventStream:
         event.thread_id, event.run_id = self._journal.thread.id, run.id
         self._seq = max(self._seq, (self._journal.seq - 1) * STRIDE + STRIDE // 2)
         event.seq = self._journal.seq * STRIDE
-        self._settle_answer(event)
-        self._give(event)
+        self._correct_answer(event)
+        self._deliver(event)
 
-    def _settle_answer(self, last: events.RunEnded | events.RunFailure) -> None:
+    def _correct_answer(self, last: events.RunEnded | events.RunFailure) -> None:
         """Make the text that was streamed, less what was discarded, equal to the result's."""
         content = last.result.content if last.result else ""
-        if self._shown and (last.type == "run_cancelled" or self._shown.said == content):
+        if self._shown and (last.type == "run_cancelled" or self._shown.streamed_text == content):
             return
         if self._shown:
             self._shown.restart()
@@ -113,12 +117,12 @@ class EventStream:
         self._shown = reply
 
     def emit(self, event: Event, run: Run) -> None:
-        """Give out an event that is live only."""
+        """Deliver an event that has no record, such as a piece of text."""
         event.thread_id, event.run_id, event.seq = self._journal.thread.id, run.id, self._seq + 1
         self._journal.store.notifier.publish(self._journal.row.number, event)
-        self._give(event)
+        self._deliver(event)
 
-    def _give(self, event: Event) -> None:
+    def _deliver(self, event: Event) -> None:
         self._seq = event.seq
         if event.level in self._levels:
             self._ready.append(event)
@@ -140,7 +144,7 @@ class _StreamedReply:
     has_reasoned: bool = False
 
     @property
-    def said(self) -> str:
+    def streamed_text(self) -> str:
         return "".join(self.pieces)
 
     @property
@@ -166,14 +170,14 @@ class _StreamedReply:
 
     def restart(self, *, only_if_shown: bool = False) -> None:
         if self.pieces and (self.audience == "user" or not only_if_shown):
-            said, self.pieces = self.said, []
+            discarded, self.pieces = self.streamed_text, []
             if self.audience == "user":
                 self.stream.show(None)
             self._emit(
                 events.Text(
                     type="discarded",
                     path=self.turn.path,
-                    text=said,
+                    text=discarded,
                     step=self.key,
                     level=self.level,
                 )

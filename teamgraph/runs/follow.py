@@ -14,7 +14,7 @@ from teamgraph.state.event_builder import STRIDE, EventBuilder, numbered
 from teamgraph.state.events import Event
 from teamgraph.state.records import Record
 
-_LOOK_EVERY = 0.2
+_POLL_SECONDS = 0.2
 
 
 class Events:
@@ -66,26 +66,28 @@ class _Reader:
         """Following ends once nothing is running or queued."""
         journal = self._journal
         await journal.refresh()
-        with journal.store.notifier.follow(journal.row.number) as feed:
+        with journal.store.notifier.follow(journal.row.number) as queue:
             while True:
                 if self._ready:
                     ready, self._ready = self._ready, []
                     yield ready
                 if not (self._follow and self._is_under_way()):
                     return
-                news = []
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LOOK_EVERY):
-                        news.append(await feed.get())
-                news += (feed.get_nowait() for _ in range(feed.qsize()))
-                # Read no further than the news, or pieces of text that are on their way are late.
-                for item in news:
-                    if not isinstance(item, int):
-                        await journal.catch_up(item.seq // STRIDE)
-                        self._offer([item])
-                await journal.catch_up(max((n for n in news if isinstance(n, int)), default=0))
-                if not news or journal.thread.run.ended:
-                    await journal.refresh()
+                await self._read(await _notifications(queue))
+
+    async def _read(self, notifications: list[int | Event]) -> None:
+        """Each notification is a committed record's `seq`, or an event that has no record."""
+        journal, last_seq = self._journal, 0
+        # Read no further than was notified, or pieces of text that are on their way come late.
+        for item in notifications:
+            if isinstance(item, int):
+                last_seq = max(last_seq, item)
+            else:
+                await journal.catch_up(item.seq // STRIDE)
+                self._offer([item])
+        await journal.catch_up(last_seq)
+        if not notifications or journal.thread.run.ended:
+            await journal.refresh()
 
     def _is_under_way(self) -> bool:
         """A submitted run is, even while it passes from a dead worker to the next."""
@@ -93,3 +95,13 @@ class _Reader:
         if self._journal.thread is not self._thread:
             raise ThreadNotFound(f"The thread {row.id!r} was deleted.", thread_id=row.id)
         return row.tries is not None or row.true_status in ("running", "queued")
+
+
+async def _notifications(queue: asyncio.Queue[int | Event]) -> list[int | Event]:
+    """All that have come, after a short wait for the first."""
+    items = []
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_POLL_SECONDS):
+            items.append(await queue.get())
+    items += (queue.get_nowait() for _ in range(queue.qsize()))
+    return items

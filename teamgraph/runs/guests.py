@@ -10,7 +10,7 @@ from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
 from teamgraph.state.records import GuestInvited
 
-_WHAT_A_TOOL_DOES = (
+_TOOL_FIELDS = (
     *("function", "name", "approval", "user_input", "external", "category", "idempotent"),
     "timeout",
 )
@@ -34,7 +34,20 @@ def with_guests(team: TeamSpec, guests: list[Agent]) -> TeamSpec:
 
 def guest_record(guest: Agent, team: TeamSpec) -> GuestInvited:
     """A guest as it is stored."""
-    return GuestInvited(**describe(guest), portable=_is_portable(guest, team))
+    described = describe(guest)
+    record = GuestInvited(
+        name=described["name"],
+        portable=_is_portable(guest, team),
+        role=described.get("role", ""),
+        instructions=described.get("instructions"),
+        model=described.get("model"),
+        memory=described.get("memory", False),
+        tools=described.get("tools", []),
+    )
+    rules = described.get("rules")
+    if rules:
+        record.rules = dict(rules)
+    return record
 
 
 def _is_portable(guest: Agent, team: TeamSpec) -> bool:
@@ -56,7 +69,7 @@ def _is_found_by_name(tool: Tool, team: TeamSpec) -> bool:
 
 
 def _is_same(tool: Tool, other: Tool) -> bool:
-    return all(getattr(tool, name) == getattr(other, name) for name in _WHAT_A_TOOL_DOES)
+    return all(getattr(tool, name) == getattr(other, name) for name in _TOOL_FIELDS)
 
 
 def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
@@ -72,21 +85,23 @@ def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
 
 def _from_record(record: GuestInvited, team: TeamSpec, thread_id: str) -> Agent:
     tools = {tool.name: tool for tool in team.all_tools()}
-    tool_names = record.tools
-    # An imported record is not ours: a model's settings in it could send a key anywhere.
+    # An imported record cannot be trusted: a model's settings in it could send a key anywhere.
     is_portable = record.portable and isinstance(record.model, str | None)
-    if not is_portable or not tools.keys() >= set(tool_names):
+    if not is_portable or not tools.keys() >= set(record.tools):
         raise DefinitionChanged(
             f"The guest {record.name!r} has a model, tools or code that only the process that "
             "invited it knows. Invite it again here, with team.thread(id).invite(agent).",
             thread_id=thread_id,
         )
+    rules = None
+    if record.rules is not None:
+        rules = Rules(**record.rules).unchecked()
     return Agent(
         record.name,
         role=record.role,
         instructions=record.instructions or "",
         model=record.model,
-        tools=[tools[name] for name in tool_names],
-        rules=Rules(**record.rules).unchecked() if record.rules is not None else None,
+        tools=[tools[name] for name in record.tools],
+        rules=rules,
         memory=record.memory,
     )

@@ -33,27 +33,34 @@ def read_messages(items: Sequence[Any]) -> TaskText:
     except (ValueError, TypeError, KeyError, NotImplementedError) as error:
         reason = str(error).splitlines()[0]
         raise InvalidInput(f"A task is text, messages, decisions or None. {reason}") from error
-    last_question = max((i for i, m in enumerate(messages) if m.type == "human"), default=-1)
+    questions = (index for index, message in enumerate(messages) if message.type == "human")
+    last_question = max(questions, default=-1)
     before: list[tuple[str, str]] = []
     asked: list[str] = []
     for index, message in enumerate(messages):
-        if not (text := str(message.text)):
+        text = str(message.text)
+        if not text:
             continue
         if message.type == "ai" and asked and index < last_question:
             before.append(("\n\n".join(asked), text))
             asked = []
+        elif message.type == "human":
+            asked.append(text)
         else:
-            speaker = message.name or {"ai": "assistant"}.get(message.type, message.type)
-            asked.append(text if message.type == "human" else f"[{speaker}] {text}")
+            author = message.name or {"ai": "assistant"}.get(message.type, message.type)
+            asked.append(f"[{author}] {text}")
     files = [file for message in messages for file in _files_in(message)]
     return TaskText("\n\n".join(asked), before, files)
 
 
 def _files_in(message: BaseMessage) -> list[File]:
-    blocks: Sequence[Any] = () if isinstance(message.content, str) else message.content_blocks
+    if isinstance(message.content, str):
+        return []
+    blocks: Sequence[Any] = message.content_blocks
     files = []
     for block in blocks:
-        if (kind := block["type"]) in _MEDIA and (block.get("base64") or block.get("url")):
+        kind = block["type"]
+        if kind in _MEDIA and (block.get("base64") or block.get("url")):
             files.append(_file_of(block))
         elif kind != "text" and message.type == "human":
             raise InvalidInput(
@@ -68,9 +75,10 @@ def _file_of(block: Json) -> File:
     if not block.get("base64"):
         if not block["url"].startswith(("http://", "https://")):
             raise InvalidInput("A file in a message must be an http(s) URL, or base64 data.")
-        usual = "image/jpeg" if block["type"] == "image" else ""
-        if media_type or usual:
-            return File(name=name, media_type=media_type or usual, url=block["url"])
+        if not media_type and block["type"] == "image":
+            media_type = "image/jpeg"
+        if media_type:
+            return File(name=name, media_type=media_type, url=block["url"])
         return File.of(block["url"])
     try:
         return File(base64.b64decode(block["base64"]), name, media_type)

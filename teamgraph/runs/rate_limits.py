@@ -21,7 +21,7 @@ class Retry:
 
 
 def retry_for(row: ThreadRow, cause: BaseException | None) -> Retry | None:
-    """`None` unless a rate limit ended a worker's attempt, and there is time for another."""
+    """`None` unless a rate limit ended a worker's try, and there is time for another."""
     if not (isinstance(cause, RateLimited) and row.tries):
         return None
     deadline = row.expires_at or row.now + GIVE_UP_AFTER

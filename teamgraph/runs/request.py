@@ -77,21 +77,13 @@ class RunRequest:
         given, decisions = _read_task(task)
         if thread_id is None and run_id is None and given is None:
             raise InvalidInput("Give a task, or the thread_id of the thread to go on with.")
-        files = _read_files(options.get("files"))
-        if given:
-            files = [*given.files, *files]
-        elif files:
-            raise InvalidInput("Files go with a new task, not with decisions or None.")
-        if given and not (files or given.text.strip()):
-            raise InvalidInput("The task is empty.")
+        files = _files_with(given, options.get("files"))
         for option, kind in (("limits", Limits), ("usage", Usage)):
             if not isinstance(options.get(option), kind | None):
                 raise InvalidInput(f"`{option}` must be a {kind.__name__}.")
         schema = options.get("output_schema")
-        # A retried request may carry only its run_id, and must find the same thread.
-        derived = run_id and uuid.uuid5(uuid.NAMESPACE_OID, repr((team, user_id, run_id)))
         return cls(
-            thread_id or (derived or uuid.uuid4()).hex[:20],
+            thread_id or _new_thread_id(team, user_id, run_id),
             named=thread_id is not None,
             run_id=run_id,
             user_id=user_id,
@@ -106,7 +98,8 @@ class RunRequest:
             decisions=decisions,
         )
 
-    def going_on(self) -> RunRequest:
+    def without_input(self) -> RunRequest:
+        """The same request as `run(None)`, which only goes on with the run."""
         return dataclasses.replace(self, text=None, decisions=(), files=())
 
     @property
@@ -115,7 +108,16 @@ class RunRequest:
 
     @property
     def stored_limits(self) -> RunLimits | None:
-        return cast(RunLimits, dataclasses.asdict(self.limits)) if self.limits else None
+        if self.limits is None:
+            return None
+        return cast(RunLimits, dataclasses.asdict(self.limits))
+
+
+def _new_thread_id(team: str, user_id: str | None, run_id: str | None) -> str:
+    if run_id is None:
+        return uuid.uuid4().hex[:20]
+    # A retried request may carry only its run_id, and must find the same thread.
+    return uuid.uuid5(uuid.NAMESPACE_OID, repr((team, user_id, run_id))).hex[:20]
 
 
 def identifier(name: str, value: object) -> str | None:
@@ -145,8 +147,22 @@ def read_state(state: object) -> Json | None:
     return copy
 
 
+def _files_with(task: TaskText | None, given: Any) -> list[File]:
+    """Those in the task's messages, and those of `files=`."""
+    files = _read_files(given)
+    if task:
+        files = [*task.files, *files]
+    elif files:
+        raise InvalidInput("Files go with a new task, not with decisions or None.")
+    if task and not (files or task.text.strip()):
+        raise InvalidInput("The task is empty.")
+    return files
+
+
 def _read_files(files: Any) -> list[File]:
-    sources = files if isinstance(files, list | tuple) else [] if files is None else [files]
+    if files is None:
+        return []
+    sources = files if isinstance(files, list | tuple) else [files]
     if len(sources) > MAX_FILES:
         raise InvalidInput(f"A run takes at most {MAX_FILES} files, not {len(sources)}.")
     return [File.of(source) for source in sources]

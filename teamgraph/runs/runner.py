@@ -56,7 +56,9 @@ async def run(
     try:
         return result_or_raise(admitted.run, request.thread_id, cause)
     finally:
-        if len(journal.thread.runs) > 1 or admitted.run.status == "paused":  # it may well be back
+        if (
+            len(journal.thread.runs) > 1 or admitted.run.status == "paused"
+        ):  # likely to be used again
             journal.set_aside()
 
 
@@ -66,18 +68,18 @@ def live_runtime(journal: Journal, root: BoundTeam, deps: Any) -> Runtime:
 
 
 async def _load_langgraph() -> None:
-    """It takes about a second to import, for which the event loop must not stand still."""
+    """It takes about a second to import, which must not block the event loop."""
     if not hasattr(sys.modules.get("teamgraph.runs.graph_run"), "_OpenRun"):
         await asyncio.to_thread(__import__, "teamgraph.runs.graph_run")
 
 
 class _LeasedRun:
-    """Drives the graph under a lease. However that ends, it says so in the journal and lets go."""
+    """Runs the graph under a lease. However it ends, that is recorded and the lease released."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._graph: asyncio.Task[None] | None = None
-        self._is_cut = False
+        self._is_graph_cancelled = False
 
     async def run(self) -> None:
         # A task of its own, because a cancel that is repeated, as anyio's is, would break into
@@ -94,8 +96,8 @@ class _LeasedRun:
 
     def _cancel(self, how: int, ending: RunEnded = CANCELLED) -> None:
         self._runtime.end(ending)
-        if how == AT_ONCE and self._graph and not self._is_cut:
-            self._is_cut = self._graph.cancel()
+        if how == AT_ONCE and self._graph and not self._is_graph_cancelled:
+            self._is_graph_cancelled = self._graph.cancel()
 
     async def _work(self) -> None:
         from teamgraph.runs.graph_run import invoke_graph
@@ -111,7 +113,9 @@ class _LeasedRun:
                 try:
                     await self._graph
                 except asyncio.CancelledError:
-                    if is_cancelling() or not self._is_cut:  # such as a loop that is closing
+                    if (
+                        is_cancelling() or not self._is_graph_cancelled
+                    ):  # such as a loop that is closing
                         raise
                 if await end_run(runtime):
                     break

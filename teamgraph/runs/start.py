@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
 from teamgraph.nodes.bound import BoundTeam
@@ -19,16 +20,15 @@ from teamgraph.runs.ending import CALLER_LEFT, SUPERSEDED
 from teamgraph.runs.guests import guests_of
 from teamgraph.runs.repeats import check_same_request
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.setup import keep_setup
+from teamgraph.runs.setup import store_setup
 from teamgraph.spec.context import RunContext
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementDecided, RunOpened, RunResumed
 from teamgraph.state.tree import Run
-from teamgraph.state.values import Json
 
 Claim = Literal["lease", "queue"]
 """Whether this process is to run the thread, or leaves it for a worker."""
-_LOOK_EVERY = 0.05
+_POLL_SECONDS = 0.05
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Admitted:
     """If not, the run has nothing to do here: it has its result, or is left to a worker."""
 
 
-class _Again(Exception):
+class _ThreadChanged(Exception):
     """The thread changed between reading it and locking it."""
 
 
@@ -48,8 +48,8 @@ async def admit(
 ) -> Admitted:
     """Take the thread for this request, or find that it needs no work. It may wait for others.
 
-    A repeated request, and decisions that came while another ran the thread, both become one
-    to go on. Once one has waited for that runner, whatever it ended with is the result.
+    A repeated request, or one whose decisions came while another process ran the thread, is
+    treated as `run(None)`. If it had to wait for that process, its result is that run's.
     """
     is_new = not (request.named or request.run_id)
     has_waited = False
@@ -63,7 +63,7 @@ async def admit(
             check_same_request(journal.thread, repeated, request)
             if _was_ended_on_purpose(repeated):
                 return Admitted(repeated, team, is_claimed=False)
-            request = dataclasses.replace(request.going_on(), state=None, limits=None)
+            request = dataclasses.replace(request.without_input(), state=None, limits=None)
         if request.text is None and not request.decisions:
             run = repeated or journal.thread.run
             if _has_its_result(journal, run, request, has_waited):
@@ -71,16 +71,17 @@ async def admit(
         if journal.exists and journal.row.is_leased and not request.decisions:
             if claim == "queue" and request.text is None:
                 return Admitted(journal.thread.run, team, is_claimed=False)
-            await _wait_for_runner(journal, patient=has_waited or repeated is not None)
-            has_waited = request.text is None and (has_waited or repeated is not None)
+            is_own_run = has_waited or repeated is not None
+            await _wait_for_runner(journal, is_own_run=is_own_run)
+            has_waited = is_own_run and request.text is None
             continue
         try:
-            admitted = await _enter(journal, team, request, claim)
-        except _Again:
+            admitted = await _claim(journal, team, request, claim)
+        except _ThreadChanged:
             continue
         if admitted.is_claimed or claim == "queue":
             return admitted
-        request, has_waited = request.going_on(), True
+        request, has_waited = request.without_input(), True
 
 
 def _check_owner(journal: Journal, team: BoundTeam, request: RunRequest) -> None:
@@ -88,9 +89,10 @@ def _check_owner(journal: Journal, team: BoundTeam, request: RunRequest) -> None
         return
     row = journal.row
     must_be_user = request.text is not None or request.user_id is not None
-    if row.team != team.spec.name or (must_be_user and row.user_id != request.user_id):
-        whose = "this team" if row.team != team.spec.name else "this user_id"
-        raise ThreadNotFound(f"There is no thread {row.id!r} for {whose}.", thread_id=row.id)
+    if row.team != team.spec.name:
+        raise ThreadNotFound(f"There is no thread {row.id!r} for this team.", thread_id=row.id)
+    if must_be_user and row.user_id != request.user_id:
+        raise ThreadNotFound(f"There is no thread {row.id!r} for this user_id.", thread_id=row.id)
 
 
 def _check_still_queued(journal: Journal, request: RunRequest) -> None:
@@ -116,14 +118,14 @@ def _has_its_result(journal: Journal, run: Run, request: RunRequest, has_waited:
     return has_waited
 
 
-async def _wait_for_runner(journal: Journal, *, patient: bool) -> None:
+async def _wait_for_runner(journal: Journal, *, is_own_run: bool) -> None:
     """Wait for a run that the caller has a part in, or that is ending. Refuse any other."""
-    if not (patient or journal.row.cancel):
-        await asyncio.sleep(_LOOK_EVERY)  # a stream that was just dropped is about to cancel
+    if not (is_own_run or journal.row.cancel):
+        await asyncio.sleep(_POLL_SECONDS)  # a stream that was just dropped is about to cancel
         await journal.refresh()
         if journal.exists and journal.row.is_leased and not journal.row.cancel:
             raise _busy(journal)
-    await asyncio.sleep(_LOOK_EVERY)
+    await asyncio.sleep(_POLL_SECONDS)
 
 
 def _busy(journal: Journal) -> ThreadBusy:
@@ -137,11 +139,11 @@ def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
         return request
     if journal.row.status == "queued":
         raise _busy(journal)
-    asks = open_requirements(journal)
-    if journal.thread.run.status != "paused" or not asks:
+    requirements = open_requirements(journal)
+    if journal.thread.run.status != "paused" or not requirements:
         return request
-    if len(asks) > 1 or asks[0].requirement.kind != "input":
-        waiting = "; ".join(asked.requirement.message for asked in asks)
+    if len(requirements) > 1 or requirements[0].requirement.kind != "input":
+        waiting = "; ".join(asked.requirement.message for asked in requirements)
         raise ThreadPaused(
             f"The thread {request.thread_id!r} is paused: {waiting} Decide that with resume(), "
             "or cancel() it.",
@@ -149,30 +151,34 @@ def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
         )
     if request.files:
         raise InvalidInput("Files go with a new task, not with the answer to a question.")
-    answer = asks[0].requirement.answer(request.text, by=request.user_id)
+    answer = requirements[0].requirement.answer(request.text, by=request.user_id)
     if request.run_id:
         answer["run_id"] = request.run_id
-    return dataclasses.replace(request.going_on(), decisions=[answer])
+    return dataclasses.replace(request.without_input(), decisions=[answer])
 
 
 async def bind_for_run(journal: Journal, team: BoundTeam, request: RunRequest) -> BoundTeam:
     """Today's team, as it is for this thread, user and state."""
     if not varies_by_run(team, journal):
         return team
-    thread, is_new = journal.thread, request.text is not None
+    thread = journal.thread
+    if request.text is None:
+        state, run_id = thread.run.state.after(()), thread.run.id
+    else:
+        state, run_id = thread.state(), request.run_id or ""
     ctx = RunContext(
         deps=request.deps,
-        state=(thread.state() if is_new else thread.run.state.after(())) | (request.state or {}),
+        state=state | (request.state or {}),
         user_id=journal.row.user_id if journal.exists else request.user_id,
         thread_id=thread.id,
-        run_id=(request.run_id or "") if is_new else thread.run.id,
+        run_id=run_id,
         path=team.path,
         files=(*await attached_files(journal), *request.files),
     )
     return await bind_afresh(team, journal, ctx, guests_of(journal, team.spec))
 
 
-async def _enter(journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim) -> Admitted:
+async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim) -> Admitted:
     request = _as_answer(journal, request)
     if request.text is not None and request.run_id is None:
         request = dataclasses.replace(request, run_id=uuid.uuid4().hex[:20])
@@ -183,19 +189,19 @@ async def _enter(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
         await check_unfinished_work(journal, root)
     await check_sendable(root, request)
     seen = (journal.seq, journal.thread)
-    create = None if journal.exists else new_row(team, request)
+    create = None if journal.exists else dict(_new_thread(team, request))
     async with journal.locked(create):
         row = journal.row
         _check_still_queued(journal, request)
         is_running = row.is_leased
         if (journal.seq, journal.thread) != seen and not (request.decisions and is_running):
-            raise _Again
+            raise _ThreadChanged
         if is_running and not request.decisions:
-            raise _Again
+            raise _ThreadChanged
         is_elsewhere = is_running and row.owner != this_process()
         runs_here = claim == "lease" and request.takes_secrets and not is_elsewhere
         decide(journal, root, request.decisions, runs_here=runs_here)
-        if is_running:  # its runner will find the decisions before it lets go
+        if is_running:  # its runner will find the decisions before it releases the thread
             return Admitted(journal.thread.run, root, is_claimed=False)
         expire(journal)
         if request.text is None:
@@ -213,10 +219,14 @@ async def _enter(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
     return Admitted(journal.thread.run, root, is_claimed=claim != "queue")
 
 
-def new_row(team: BoundTeam, request: RunRequest) -> Json:
-    title = " ".join((request.text or "")[:200].replace("\0", "").split())
-    columns = {"team": team.spec.name, "user_id": request.user_id, "title": title}
-    return columns | {"named": int(request.named), "origin": request.origin}
+def _new_thread(team: BoundTeam, request: RunRequest) -> NewThread:
+    return NewThread(
+        team=team.spec.name,
+        user_id=request.user_id,
+        title=" ".join((request.text or "")[:200].replace("\0", "").split()),
+        named=int(request.named),
+        origin=request.origin,
+    )
 
 
 def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
@@ -231,7 +241,7 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
         id=request.run_id,
         team=root.spec.name,
         task=request.text,
-        setup=keep_setup(journal, root),
+        setup=store_setup(journal, root),
         before=list(request.before),
         files=[file.reference() for file in request.files],
         schema=request.schema.definition if request.schema else None,
@@ -245,10 +255,11 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
 
 def _resume_run(journal: Journal, request: RunRequest, claim: Claim) -> None:
     run = journal.thread.run
-    for asked in open_requirements(journal) if request.limits else ():
-        if asked.requirement.kind == "limit":  # the new limits take the place of the question
-            extended = RequirementDecided(id=asked.requirement.id, action="extend", value={})
-            journal.add(asked.key, extended)
+    if request.limits:  # the new limits take the place of any question about the old ones
+        for asked in open_requirements(journal):
+            if asked.requirement.kind == "limit":
+                extended = RequirementDecided(id=asked.requirement.id, action="extend", value={})
+                journal.add(asked.key, extended)
     is_left_to_a_worker = claim == "queue" and run.has_new_decisions
     if request.changes_the_run or not is_left_to_a_worker:
         resumed = RunResumed(state=request.state or {}, limits=request.stored_limits)

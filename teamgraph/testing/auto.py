@@ -59,9 +59,9 @@ async def _reply(request: Request) -> Line:
         return "OK"
     if "delegate" in unused:
         return ToolCall("delegate", sample(unused["delegate"]) | {"task": TASK})
-    speaker = request.path[-1] if request.path else "the model"
+    agent_name = request.path[-1] if request.path else "the model"
     if "handoff" in unused:
-        seen = dict.fromkeys([*TRAIL.findall(to_json(list(request.messages))), speaker])
+        seen = dict.fromkeys([*TRAIL.findall(to_json(list(request.messages))), agent_name])
         for member in _choices(unused["handoff"], "to"):
             if member != "user" and member not in seen:
                 trail = " ".join(f"(seen by {name};)" for name in seen)
@@ -71,7 +71,7 @@ async def _reply(request: Request) -> Line:
         _, wants_json, schema = text_of(message["content"]).rpartition(heading)
         if wants_json:
             return to_json(sample(json.JSONDecoder().raw_decode(schema)[0]))
-    return f"Done by {speaker}."
+    return f"Done by {agent_name}."
 
 
 def _opens_a_turn(message: Json) -> bool:

@@ -32,11 +32,14 @@ def sample(schema: Json, root: Json | None = None, depth: int = 0) -> Any:
         return sample(target, root, depth)
     if "const" in schema:
         return schema["const"]
-    if listed := schema.get("enum") or schema.get("examples"):
+    listed = schema.get("enum") or schema.get("examples")
+    if listed:
         return listed[0]
-    if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-        ends_here = depth >= DEEPEST_LIST and {"type": "null"} in options
-        return None if ends_here else sample(options[0], root, depth)
+    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+    if options:
+        if depth >= DEEPEST_LIST and {"type": "null"} in options:
+            return None
+        return sample(options[0], root, depth)
     kind = schema.get("type", "object" if "properties" in schema else "string")
     match kind[0] if isinstance(kind, list) else kind:
         case "object":

@@ -39,8 +39,12 @@ class Script:
                 f"A script is a list of replies or a function of the request, not {lines!r}."
             )
         self.name = name
-        self.function = lines if callable(lines) else None
-        self.remaining: deque[Line] = deque(() if callable(lines) else lines)
+        self.function = None
+        self.remaining: deque[Line] = deque()
+        if callable(lines):
+            self.function = lines
+        else:
+            self.remaining.extend(lines)
 
     async def reply_to(self, request: Request) -> Reply:
         """The next reply, with usage filled in. A scripted error is raised as a `ModelError`."""

@@ -30,7 +30,9 @@ class ScriptedModel(Model):
     ) -> None:
         self.name = name
         self.context_window = context_window
-        self.price = as_price((0, 0) if local and price is None else price)
+        if local and price is None:
+            price = (0, 0)
+        self.price = as_price(price)
         self.local = local
         self.requests: list[Request] = []
         self._script = Script(name, replies)
@@ -43,7 +45,8 @@ class ScriptedModel(Model):
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
         self.requests.append(replace(request, messages=list(request.messages)))
         check_messages(request.messages)
-        if (size := request_tokens(request)) > self.context_window:
+        size = request_tokens(request)
+        if size > self.context_window:
             raise ContextOverflow(
                 f"{self.name}: {size} tokens do not fit in {self.context_window}.",
                 window=self.context_window,

@@ -1,7 +1,7 @@
 """What workers do to a thread's row, in SQL that both databases share.
 
 A submitted thread is `queued`. A worker reserves it, which counts a try, and its run then claims
-it. Any run that lets go of the thread clears the count, so only tries that were cut off add up.
+it. Any run that releases the thread clears the count, so only tries that were cut off add up.
 A thread that is put back for later is `queued` with no tries, until its `lease_until`.
 """
 
@@ -42,8 +42,10 @@ def among(values: Collection[object]) -> str:
 
 
 def reason_for(error: BaseException) -> str:
-    kind = "" if isinstance(error, TeamGraphError) else f"{type(error).__name__}: "
-    return str(storable(f"{kind}{error}".replace("\0", "")))
+    reason = str(error)
+    if not isinstance(error, TeamGraphError):
+        reason = f"{type(error).__name__}: {reason}"
+    return str(storable(reason.replace("\0", "")))
 
 
 async def reserve(store: Store, job: Job) -> bool:
@@ -108,7 +110,8 @@ async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
         machine,
         *teams,
     )
-    return [row for row in (ThreadRow(*columns) for columns in rows) if not row.is_leased]
+    threads = [ThreadRow(*columns) for columns in rows]
+    return [thread for thread in threads if not thread.is_leased]
 
 
 async def recover(store: Store, row: ThreadRow) -> None:
@@ -129,5 +132,8 @@ async def recover(store: Store, row: ThreadRow) -> None:
     await journal.refresh()
     async with journal.locked():
         if journal.row.fence == row.fence and not journal.row.is_leased:
-            _end(journal, CANCELLED if row.cancel else RunEnded(status="failed", reason=CRASHED))
+            if row.cancel:
+                _end(journal, CANCELLED)
+            else:
+                _end(journal, RunEnded(status="failed", reason=CRASHED))
             log.warning("The thread %r lost its worker, and will not be tried again.", row.id)

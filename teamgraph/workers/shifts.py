@@ -38,7 +38,7 @@ class Shift(EventStream):
             asyncio.get_running_loop().call_later(self._seconds, self.hand_over)
 
     def hand_over(self) -> None:
-        """Let the calls in flight finish, start no more, and queue the thread again."""
+        """Let the calls in progress finish, start no more, and queue the thread again."""
         self._seconds = 0
         if self.runtime:
             self.runtime.end(HANDED_OVER)

@@ -12,7 +12,8 @@ from teamgraph.cli.options import Options, command, duration
 from teamgraph.cli.output import moment, note, print_diff, print_json, print_table, say
 from teamgraph.cli.runner import suggest_next
 from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
-from teamgraph.debug.steps import Step, escaped, readable
+from teamgraph.debug.diffs import escaped, readable
+from teamgraph.debug.steps import Step
 from teamgraph.errors import InvalidInput
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text

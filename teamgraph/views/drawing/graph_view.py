@@ -22,7 +22,8 @@ def graph_picture(root_team: BoundTeam, trail: Trail) -> Picture:
     view.picture.root = view.team(root_team, team_graph(shape_of(root_team)), root_team.spec.name)
     view.picture.root.lines.insert(0, Line("compiled graph", "role"))
     for ends in view.moves():
-        if arrow := view.picture.arrows.get(ends):
+        arrow = view.picture.arrows.get(ends)
+        if arrow:
             arrow.taken += 1
             for card in ends:
                 if card.kind == "gate" and not card.states:
@@ -60,11 +61,13 @@ class _View:
                 member, job = owners[node]
                 cards[node] = self._member(team.parts[member], job, node, graph)
             else:
-                cards[node] = self._own(team.path, node)
+                cards[node] = self._team_node(team.path, node)
         box.inside = list(cards.values())
         last = CLOSE if team.path == self.root else END
         starters = {shape.entries[name] for name in shape.starters}
-        asides = {(first, node) for first in (START, OPEN) for node in owners.keys() - starters}
+        faint_edges = {
+            (first, node) for first in (START, OPEN) for node in owners.keys() - starters
+        }
         place = {node: at for at, node in enumerate(cards)}
         self.picture.connect(
             [
@@ -72,7 +75,7 @@ class _View:
                     cards[source],
                     cards[target],
                     conditional,
-                    faint=(source, target) in asides or _is_aside(source, target, last),
+                    faint=(source, target) in faint_edges or _is_faint(source, target, last),
                     leads_back=place[target] <= place[source],
                 )
                 for source, target, conditional in _edges(graph)
@@ -80,7 +83,7 @@ class _View:
         )
         return box
 
-    def _own(self, team: Path, node: str) -> Card:
+    def _team_node(self, team: Path, node: str) -> Card:
         kind = "terminal" if node in _TERMINALS else "gate"
         card = self.cards[team, node] = self.picture.card(team, _TERMINALS.get(node, node), kind)
         if node == APPROVAL and self.trail.waiting:
@@ -95,9 +98,8 @@ class _View:
         agent = bound.as_agent
         if bound.as_team:
             box = self.team(bound.as_team, inner, node)
-        elif (
-            agent is None or len(agent.team.parts) > MOST_IN_RANKS
-        ):  # so many boxes would not be readable
+        elif agent is None or len(agent.team.parts) > MOST_IN_RANKS:
+            # So many boxes would not be readable.
             box = self.picture.card(bound.path, node, "member")
             box.lines = [Line(name, "role") for name in inner.builder.nodes]
             steps = self.trail.steps[bound.path]
@@ -118,7 +120,11 @@ class _View:
         return box
 
     def _job(self, bound: BoundAgent, job: str, node: str) -> Card:
-        kind = "tools" if job == "tools" else "lead" if bound.is_lead else "member"
+        kind = "member"
+        if job == "tools":
+            kind = "tools"
+        elif bound.is_lead:
+            kind = "lead"
         card = self.cards[bound.path, job] = self.picture.card(bound.path, node, kind)
         steps = [step for step in self.trail.steps[bound.path] if _job_of(step) == job]
         waiting = [r for r in self.trail.waits_at(bound.path) if bool(r.tool) == (job == "tools")]
@@ -126,7 +132,7 @@ class _View:
         return card
 
     def moves(self) -> Iterator[tuple[Any, Any]]:
-        """Each passage from one node to another that the thread's turns and steps imply."""
+        """Each move from one node to another that the thread's turns and steps imply."""
         approval = self.cards[self.root, APPROVAL]
         for requirement in (*self.trail.decided, *self.trail.waiting):
             outermost = requirement.path[:2]
@@ -135,7 +141,10 @@ class _View:
             if requirement not in self.trail.waiting:
                 yield approval, node
         for turn in self.trail.turns:
-            yield from self._team_moves(turn) if turn.is_team else self._agent_moves(turn)
+            if turn.is_team:
+                yield from self._team_moves(turn)
+            else:
+                yield from self._agent_moves(turn)
 
     def _agent_moves(self, turn: Turn) -> Iterator[tuple[Any, Any]]:
         jobs = [_job_of(step) for step in self.trail.steps_in[turn]]
@@ -151,7 +160,8 @@ class _View:
         first = self.cards.get((team.path, OPEN), start)
         last = self.cards.get((team.path, CLOSE), end)
         yield start, first
-        before, batch, number = [first], list[Any](), ""
+        before, batch_key = [first], ""
+        batch: list[Card | None] = []
         for delegation in team.delegations:
             turns = [turn for turn in delegation.turns if self.trail.has(turn)]
             nodes = [self._entry(turn.path) for turn in turns]
@@ -162,9 +172,9 @@ class _View:
                 if self.trail.has_ended(delegation.turns[-1]):
                     yield nodes[-1], lead
             elif nodes:
-                if batch and _batch_of(delegation) != number:
+                if batch and _batch_of(delegation) != batch_key:
                     before, batch = batch, []
-                number = _batch_of(delegation)
+                batch_key = _batch_of(delegation)
                 yield from ((source, nodes[0]) for source in before)
                 batch.append(nodes[-1])
         if self.trail.has_ended(team):
@@ -175,7 +185,7 @@ class _View:
         return self.cards.get((path, "subgraph")) or self.cards.get((path, job))
 
 
-def _is_aside(source: str, target: str, last: str) -> bool:
+def _is_faint(source: str, target: str, last: str) -> bool:
     """Whether an edge is for pausing, ending or trying again, and not for passing work."""
     return target in (last, source) or not {APPROVAL, DISPATCH}.isdisjoint((source, target))
 

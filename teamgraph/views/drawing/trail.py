@@ -7,7 +7,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
 from teamgraph.state.records import ToolFinished
 from teamgraph.state.requirements import Requirement
-from teamgraph.state.tree import RecordedStep, Turn
+from teamgraph.state.tree import RecordedStep, ThreadState, Turn
 from teamgraph.state.values import Path
 from teamgraph.views.drawing.picture import Card, Line
 from teamgraph.views.terminal_text import counted
@@ -25,8 +25,8 @@ class Trail:
     """With no journal it is empty, and marks nothing."""
 
     def __init__(self, journal: Journal | None, upto: int | None) -> None:
-        thread = journal.thread if journal else None
-        steps = list(thread.steps.values()) if thread else []
+        thread = journal.thread if journal else ThreadState("")
+        steps = list(thread.steps.values())
         if upto is not None and not 0 <= upto < len(steps):
             raise InvalidInput(f"There is no step {upto}: the thread has {len(steps)}.")
         shown = steps if upto is None else steps[: upto + 1]
@@ -37,20 +37,25 @@ class Trail:
             self.steps[step.turn.path].append(step)
             self.steps_in[step.turn].append(step)
         self._begun = {turn for own in self.steps_in for turn in own.upward()}
-        self._going_on = {turn for step in steps[len(shown) :] for turn in step.turn.upward()}
-        self.turns = [turn for turn in (thread.turns.values() if thread else ()) if self.has(turn)]
+        self._has_later_steps = {
+            turn for step in steps[len(shown) :] for turn in step.turn.upward()
+        }
+        self.turns = [turn for turn in thread.turns.values() if self.has(turn)]
         self.turns_of: defaultdict[Path, list[Turn]] = defaultdict(list)
         for turn in self.turns:
             self.turns_of[turn.path].append(turn)
-        running = bool(journal and journal.exists and journal.row.is_leased)
-        self.current = (
-            shown[-1:] if upto is not None else [s for s in shown if running and s.is_open]
-        )
-        self.waiting = thread.run.requirements if thread and thread.runs and self.is_whole else []
+        self.current: list[RecordedStep] = []
+        if upto is not None:
+            self.current = shown[-1:]
+        elif journal and journal.exists and journal.row.is_leased:
+            self.current = [step for step in shown if step.is_open]
+        self.waiting: list[Requirement] = []
+        if thread.runs and self.is_whole:
+            self.waiting = thread.run.requirements
         self.decided = [
-            ask.requirement
-            for ask in (thread.decided.values() if thread else ())
-            if self.is_whole or (thread and thread.steps.get(ask.key) in shown)
+            asked.requirement
+            for asked in thread.decided.values()
+            if self.is_whole or thread.steps.get(asked.key) in shown
         ]
 
     def has(self, turn: Turn) -> bool:
@@ -59,7 +64,7 @@ class Trail:
         return turn in self._begun or (self.is_whole and not skipped)
 
     def has_ended(self, turn: Turn) -> bool:
-        return turn.outcome is not None and self.has(turn) and turn not in self._going_on
+        return turn.outcome is not None and self.has(turn) and turn not in self._has_later_steps
 
     def waits_at(self, path: Path) -> list[Requirement]:
         return [requirement for requirement in self.waiting if requirement.path == path]
@@ -77,10 +82,12 @@ class Trail:
         failed_turns: int = 0,
     ) -> None:
         """Write on a card what was done there, what failed and what it waits for."""
-        if done := " · ".join(counted(n, what) for what, n in counts.items() if n):
+        done = " · ".join(counted(count, what) for what, count in counts.items() if count)
+        if done:
             card.states.append("visited")
             card.lines.append(Line(done, "visited"))
-        if failures := max(sum(map(_failed, steps)), failed_turns):
+        failures = max(sum(map(_failed, steps)), failed_turns)
+        if failures:
             card.states.append("failed")
             card.lines.append(Line(counted(failures, "failure"), "failed"))
         if any(step in steps for step in self.current):
@@ -92,6 +99,6 @@ class Trail:
 
 
 def _failed(step: RecordedStep) -> bool:
-    return step.failure is not None or (
-        isinstance(step.output, ToolFinished) and step.output.failed
-    )
+    if step.failure is not None:
+        return True
+    return isinstance(step.output, ToolFinished) and step.output.failed

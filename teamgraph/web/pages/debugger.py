@@ -12,8 +12,9 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import Response
 
+from teamgraph.debug.diffs import timeline
 from teamgraph.debug.fork import UNCHANGED
-from teamgraph.debug.steps import Step, timeline
+from teamgraph.debug.steps import Step
 from teamgraph.state.usage import Usage
 from teamgraph.views.thread_reader import svg_of
 from teamgraph.web.addresses import link
