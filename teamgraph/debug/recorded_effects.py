@@ -116,6 +116,8 @@ class RecordedEffects(LiveEffects):
         turn = task.turn
         if self._recording.is_live(turn.path):
             return await super().ask_model(task)
+        if self._recording.comes_after(task.key, self._segment):
+            raise Suspended
         if self._runtime.agent(turn).screens_context:
             await self._screen_as_recorded(turn)
         return await ModelStep(self._runtime, task).ask_as(self._recorded_ref(task))

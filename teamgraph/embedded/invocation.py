@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.serde.types import ERROR
 from langgraph.runtime import get_runtime
 
 from teamgraph.checkpoints.journal import Journal
@@ -72,6 +73,8 @@ class GraphInvocation(Invocation):
         """Of the run, while this invocation holds its thread."""
         self._cause: BaseException | None = None
         self._stream: MessageStream | None = None
+        self._has_raised = False
+        """Whether a node raised at this checkpoint before, so that the caller is trying again."""
         self._renewed: dict[str, str] = {}
         self._identity: Update = {}
         self._lease: tuple[int, int]
@@ -140,7 +143,8 @@ class GraphInvocation(Invocation):
     async def close(self, config: RunnableConfig) -> Update | None:
         if self._journal is None:
             await self._load(config, opens_a_run=False)
-            if self.journal.thread.run.status not in ("completed", "stopped", "cancelled"):
+            status = self.journal.thread.run.status
+            if status in ("running", "paused") or (status == "failed" and self._has_raised):
                 await self._go_on(config)
                 return None
         thread = self.journal.thread
@@ -205,6 +209,8 @@ class GraphInvocation(Invocation):
             latest = await saver.aget_tuple(address(own, saver, None))
             is_latest = latest is not None and latest.checkpoint["id"] == checkpoint_id
             is_rewound = not (latest and is_latest and latest.metadata["source"] == "loop")
+            writes = latest.pending_writes if latest and is_latest else None
+            self._has_raised = any(channel == ERROR for _, channel, _ in writes or ())
         if saver and is_latest:
             graph = team_graph(shape_of(self._compiled.team))
             saved = saved.followed_by(await unfinished_records(graph, own, saver))

@@ -283,3 +283,13 @@ def test_a_compiled_team_runs_inside_a_langchain_tool_of_another():
 
     team = solo([call("ask_inner"), "Outer."], ask_inner)
     assert team.thread(team.run("Go").thread_id).steps()[1].output == "Inner."
+
+
+def test_a_failure_is_raised_after_a_breakpoint_too(stage):
+    worker = stage.agent("a", ModelError("Down"), "Up.")
+    graph = stage.around("route", worker).compile(InMemorySaver(), interrupt_before=["close"])
+    graph.invoke(GO, CONFIG)
+    with pytest.raises(RunFailed, match="Down"):
+        graph.invoke(None, CONFIG)
+    graph.invoke(None, CONFIG)
+    assert answer(graph.invoke(None, CONFIG)) == "Up."

@@ -13,7 +13,7 @@ from teamgraph import Limits, RunContext, RunFailed, tool
 
 SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "25"))
 CONFIG = {"configurable": {"thread_id": "t"}}
-MOST_PAUSES = 40
+MOST_PAUSES, MOST_SUPERSTEPS = 40, 400
 
 
 class SteadyWorld(World):
@@ -74,7 +74,7 @@ async def through_run(world, task):
 async def through_compile(world, saver, task, shares_a_store):
     """One superstep at a time, each in a new graph."""
     given, ran = {"messages": [("user", task)]}, {"__start__"}
-    while True:
+    for _ in range(MOST_SUPERSTEPS):
         team = world.team.replace(store=world.team.storage if shares_a_store else None)
         graph = team.compile(saver, interrupt_after="*")
         await graph.ainvoke(given, CONFIG)
@@ -90,6 +90,7 @@ async def through_compile(world, saver, task, shares_a_store):
         given = (
             Command(resume=decisions_for(state.interrupts[0].value)) if state.interrupts else None
         )
+    raise AssertionError(f"It never ended, and stands at {state.next}.")
 
 
 def check_edges(graph, sources, targets):
