@@ -10,19 +10,32 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler
 from langgraph._internal._config import ensure_config
+from langgraph._internal._config import recast_checkpoint_ns as without_task_ids
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_READ,
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
+    CONFIG_KEY_STREAM,
     CONFIG_KEY_TASK_ID,
     NS_SEP,
 )
+from langgraph.channels.binop import _get_overwrite as read_overwrite
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
 from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.pregel.protocol import StreamProtocol
 
-__all__ = ["CONFIG_KEY_CHECKPOINTER", "NS_SEP", "ensure_config", "merge_messages"]
+__all__ = [
+    "CONFIG_KEY_CHECKPOINTER",
+    "NS_SEP",
+    "ensure_config",
+    "merge_messages",
+    "read_overwrite",
+    "without_task_ids",
+]
+
+_NO_STREAM = StreamProtocol(lambda chunk: None, set())
 
 
 def is_streaming_handler(handler: object) -> bool:
@@ -40,14 +53,35 @@ def is_a_tasks(config: RunnableConfig | None) -> bool:
     return CONFIG_KEY_TASK_ID in (config or {}).get("configurable", {})
 
 
+def is_resuming(config: RunnableConfig) -> bool:
+    """Whether this node is in the first superstep after the checkpoint that its graph began at."""
+    return bool(config.get("configurable", {}).get(CONFIG_KEY_RESUMING))
+
+
+def write_channel(config: RunnableConfig, name: str, value: Any) -> None:
+    """As if the node had returned it, except that no callback handler is shown it."""
+    config["configurable"][CONFIG_KEY_SEND]([(name, value)])
+
+
 def read_channels(config: RunnableConfig, names: list[str]) -> dict[str, Any]:
     """The graph's state, for a node that was reached by a `Send` and so was not given it."""
     return dict(config["configurable"][CONFIG_KEY_READ](names, False))
 
 
+def parents_values(config: RunnableConfig, names: Sequence[str]) -> dict[str, Any]:
+    """Those of these keys that the state of this node's graph has."""
+    values: dict[str, Any] = {}
+    for name in names:
+        with contextlib.suppress(KeyError):
+            values |= read_channels(config, [name])
+    return values
+
+
 def starting_afresh(config: RunnableConfig) -> RunnableConfig:
     """Make a subgraph take its input, and not go on from its last checkpoint."""
     settings: dict[str, Any] = config["configurable"] | {CONFIG_KEY_RESUMING: False}
+    # With any stream, it keeps its parent's writer. So `custom` data comes from every member.
+    settings.setdefault(CONFIG_KEY_STREAM, _NO_STREAM)
     return {**config, "configurable": settings}
 
 

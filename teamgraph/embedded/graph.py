@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from langchain_core.runnables import RunnableConfig
@@ -12,24 +12,24 @@ from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer, Command, StateUpdate
 
 from teamgraph.background import iterate, wait
+from teamgraph.embedded import inputs
+from teamgraph.embedded.addresses import check_address
 from teamgraph.embedded.checkpoint import KEYS, Saver, address, snapshot_of
+from teamgraph.embedded.interrupts import resume_value
 from teamgraph.embedded.invocation import Caller, CompiledTeam, GraphInvocation
 from teamgraph.embedded.state_updates import checked_update
 from teamgraph.embedded.threaded_saver import ThreadedSaver
-from teamgraph.errors import DefinitionError, InvalidInput, StaleDecision, refuse_unknown
-from teamgraph.graphs.compile import INSIDE_A_MEMBER, attributes_of, team_graph
+from teamgraph.errors import DefinitionError, InvalidInput, refuse_unknown, suggest
+from teamgraph.graphs.compile import attributes_of, team_graph
 from teamgraph.graphs.invocation import INVOCATION
 from teamgraph.graphs.nodes import SUPERSTEPS
 from teamgraph.graphs.shape import shape_of
 from teamgraph.graphs.state import OUTPUT_KEYS
 from teamgraph.langgraph_internals import (
     CONFIG_KEY_CHECKPOINTER,
-    NS_SEP,
     ensure_config,
     is_a_tasks,
-    read_channels,
 )
-from teamgraph.runs.request import read_state
 
 
 class GraphOptions(TypedDict, total=False):
@@ -53,6 +53,7 @@ def compile_team(
                 f"The members of {part.name!r} are chosen at run time, so it has no one graph."
             )
     shared = team_graph(shape_of(compiled.team))
+    _check_static_interrupts(options, shared.nodes)
     own = {
         "checkpointer": checkpointer,
         "store": options.get("store"),
@@ -78,9 +79,15 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
-        if is_a_tasks(config) and options.get("output_keys") is None:  # it is a node
-            options["output_keys"] = list(dict.fromkeys(["messages", *self.compiled.shares]))
-        return await super().ainvoke(input, config, **options)
+        if not _is_called_as_a_node(config, options):
+            return await super().ainvoke(input, config, **options)
+        # A parent that streams its subgraphs is shown these keys.
+        state = await super().ainvoke(input, config, output_keys=self.stream_channels)
+        return self._shared(state)
+
+    def _shared(self, state: Any) -> dict[str, Any]:
+        """What it writes to a parent graph."""
+        return {key: state[key] for key in ("messages", *self.compiled.shares) if key in state}
 
     def stream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
@@ -92,13 +99,14 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
-        _check_address(merged)
+        is_a_node = _is_called_as_a_node(config, options)  # as under a parent's `astream_events`
         saver, is_nested, resume = self._saver(merged), is_a_tasks(merged), None
+        self._check_call(merged, options)
         if isinstance(input, Command):
             config, resume = await self._take_command(input, config or merged, saver)
             input = None
         elif input is not None:
-            input = self._own_input(input, merged)
+            input = await self._own_input(input, merged, saver)
         names_a_checkpoint = bool(merged["configurable"].get("checkpoint_id"))
         caller = Caller(saver, resume, is_nested, names_a_checkpoint)
         invocation = GraphInvocation(self.compiled, caller)
@@ -108,37 +116,43 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         try:
             async with contextlib.aclosing(chunks):
                 async for chunk in chunks:
-                    yield chunk
+                    yield self._shared(chunk) if is_a_node else chunk
         finally:
             await asyncio.shield(invocation.release())
 
-    def _own_input(self, given: Any, config: RunnableConfig) -> Any:
-        if not isinstance(given, dict):
-            raise InvalidInput(f'The graph takes {{"messages": [...]}}, not {given!r:.80}.')
-        if "state" not in given:
-            return given
-        parents = read_channels(config, ["state"]) if is_a_tasks(config) else {}
-        is_the_parents = "state" in parents and parents["state"] is given["state"]
-        if is_the_parents and "state" not in self.compiled.shares:
-            return {"messages": given.get("messages", [])}
-        return given | {"state": read_state(given["state"]) or {}}
+    def _check_call(self, config: RunnableConfig, options: Mapping[str, Any]) -> None:
+        self._check_address(config)
+        if self._saver(config) and "thread_id" not in config["configurable"]:
+            raise InvalidInput('A checkpointer needs {"configurable": {"thread_id": ...}}.')
+        _check_static_interrupts(options, self.nodes)
+
+    def _check_address(self, config: RunnableConfig) -> None:
+        check_address(config, has_own_history=self.checkpointer is True)
+
+    async def _own_input(self, given: Any, config: RunnableConfig, saver: Saver | None) -> Any:
+        if is_a_tasks(config):
+            return inputs.parents_input(given, config, self.compiled.shares)
+        writes = inputs.callers_input(given)
+        removed = inputs.removed_ids(writes)
+        if removed:
+            current = (await self._snapshot(config, saver)).values if saver else {}
+            inputs.check_removals(removed, current)
+        return writes
 
     async def _take_command(
         self, command: Command[Any], config: RunnableConfig, saver: Saver | None
     ) -> tuple[RunnableConfig, Any]:
         """Its resume value goes straight to the run, so LangGraph can never deliver it again."""
         if command.goto:
-            raise InvalidInput("A team's records decide its next node, so it takes no `goto`.")
+            raise InvalidInput(
+                "A team's records decide its next node, so it takes no `goto`. To change what a "
+                "model or a tool gave, use `thread.fork`."
+            )
         if saver is None:
             raise InvalidInput("A Command needs a checkpointer: use team.compile(checkpointer).")
         resume = command.resume
         if resume is not None:
-            snapshot = await self.aget_state(config)
-            if not snapshot.next and not snapshot.interrupts:
-                raise StaleDecision("Nothing waits for a decision at this checkpoint.")
-            for pause in snapshot.interrupts:
-                if isinstance(resume, dict) and resume.keys() == {pause.id}:
-                    resume = resume[pause.id]
+            resume = resume_value(resume, await self.aget_state(config))
         if command.update:
             updated = await self.aupdate_state(config, command.update)
             if config["configurable"].get("checkpoint_id"):
@@ -153,7 +167,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def abulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
-        _check_address(config)
+        self._check_address(config)
         saver = self._saver(config)
         if saver is None:
             raise ValueError("No checkpointer set")
@@ -179,7 +193,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def _for_sync_caller(self, config: RunnableConfig | None) -> RunnableConfig:
         merged = ensure_config(self.config, config)
-        _check_address(merged)
+        self._check_address(merged)
         saver = self._saver(merged)
         if saver is None or isinstance(saver, ThreadedSaver):
             return config or {}
@@ -191,18 +205,19 @@ def _with(config: RunnableConfig | None, name: str, value: Any) -> RunnableConfi
     return {**config, "configurable": {**config.get("configurable", {}), name: value}}
 
 
-def _check_address(config: RunnableConfig) -> None:
-    """LangGraph would restart the member, and its siblings, and drop any edit."""
-    settings = config.get("configurable", {})
-    namespace = settings.get("checkpoint_ns") or ""
-    is_from_a_parent = CONFIG_KEY_CHECKPOINTER in settings and (is_a_tasks(config) or namespace)
-    inner = (other for other in settings.get("checkpoint_map") or () if other != namespace)
-    if is_from_a_parent:
-        is_inside = any(other.startswith(namespace + NS_SEP) for other in inner)
-    else:
-        is_inside = bool(namespace)
-    if is_inside:
-        raise InvalidInput(INSIDE_A_MEMBER)
+def _is_called_as_a_node(config: RunnableConfig | None, options: Mapping[str, Any]) -> bool:
+    return is_a_tasks(config) and not options
+
+
+def _check_static_interrupts(options: Mapping[str, Any], nodes: Collection[str]) -> None:
+    for option in ("interrupt_before", "interrupt_after"):
+        for name in options.get(option) or ():
+            if name != "*" and name not in nodes:
+                raise InvalidInput(
+                    f"`{option}` names {name!r}, which is no node of this graph. "
+                    f"{suggest(name, nodes)} LangGraph cannot stop inside a member's subgraph: "
+                    "use `interrupt()` in a hook, or `thread.fork`."
+                )
 
 
 async def _one_a_batch(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[list[Any], None]:

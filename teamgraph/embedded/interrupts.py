@@ -2,21 +2,30 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
+from langgraph.constants import START
 from langgraph.errors import GraphInterrupt
-from langgraph.types import interrupt
+from langgraph.types import StateSnapshot, interrupt
 
-from teamgraph.errors import InvalidInput
+from teamgraph.errors import InvalidInput, StaleDecision
+from teamgraph.graphs.shape import CLOSE, OPEN
 from teamgraph.langgraph_internals import resuming_with
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json, to_json
 
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_REQUIREMENT_ID = re.compile("[0-9a-f]{16}")
+
 
 def interrupt_for(requirements: Sequence[Requirement]) -> NoReturn:
+    schema = None
+    if _is_one_question(requirements) and requirements[0].tool is None:
+        schema = _for_checkpoint(requirements[0].arguments.get("response_schema"))
     with resuming_with([]):  # whatever resume values LangGraph has stored
-        interrupt(_for_checkpoint([*map(_described, requirements)]))
+        interrupt(_for_checkpoint([*map(_described, requirements)]), response_schema=schema)
     raise AssertionError("`interrupt` had no value to return.")
 
 
@@ -49,16 +58,50 @@ def latest_resume_value() -> Any:
     return value
 
 
+def resume_value(given: Any, snapshot: StateSnapshot) -> Any:
+    """From a `Command`, which may have it under the id of the interrupt."""
+    if not snapshot.interrupts and set(snapshot.next) <= {START, OPEN, CLOSE}:
+        raise StaleDecision("Nothing waits for a decision at this checkpoint.")
+    if not _is_keyed_by(_INTERRUPT_ID, given):
+        return given
+    pending = [pause.id for pause in snapshot.interrupts]
+    for interrupt_id in given:
+        if interrupt_id not in pending:
+            raise StaleDecision(f"The interrupt {interrupt_id!r} is not open at this checkpoint.")
+    return given[pending[0]]
+
+
 def decisions_in(value: Any, waiting: Sequence[Requirement]) -> list[Decision]:
-    """Any value but decisions answers an `input` requirement, if nothing else waits."""
+    """Decisions; answers by their requirements' ids; or the answer to the one question."""
+    if _is_keyed_by(_REQUIREMENT_ID, value):
+        answers = ({"id": name, "action": "answer", "value": one} for name, one in value.items())
+        return [*map(Decision.read, answers)]
     items = value if isinstance(value, list | tuple) else [value]
-    asks_one_thing = len(waiting) == 1 and waiting[0].kind == "input"
-    are_decisions = all(isinstance(item, Mapping) and "action" in item for item in items)
-    if asks_one_thing and not (items and are_decisions and all("id" in item for item in items)):
+    are_decisions = bool(items) and all(map(_is_decision, items))
+    if _is_one_question(waiting) and not are_decisions:
         return [waiting[0].answer(value)]
-    if not all(isinstance(item, Mapping) for item in items):
-        raise InvalidInput("Resume with a decision, or a list of them.")
-    return [Decision.read(item) for item in items]
+    if all(isinstance(item, Mapping) for item in items):
+        return [Decision.read(item) for item in items]
+    if not waiting:
+        raise StaleDecision("Nothing waits for an answer. Go on with `invoke(None, config)`.")
+    ids = ", ".join(requirement.id for requirement in waiting)
+    raise InvalidInput(
+        f"Resume with a decision, or a list of them, or a dict of answers by id. Open now: {ids}."
+    )
+
+
+def _is_one_question(waiting: Sequence[Requirement]) -> bool:
+    return len(waiting) == 1 and waiting[0].kind == "input"
+
+
+def _is_decision(item: Any) -> bool:
+    return isinstance(item, Mapping) and "id" in item and "action" in item
+
+
+def _is_keyed_by(ids: re.Pattern[str], value: Any) -> bool:
+    if not isinstance(value, Mapping) or not value:
+        return False
+    return all(ids.fullmatch(str(key)) for key in value)
 
 
 def with_new_ids(decisions: Sequence[Decision], renewed: Mapping[str, str]) -> list[Decision]:

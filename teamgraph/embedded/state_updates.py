@@ -8,13 +8,10 @@ from langgraph.types import StateSnapshot, StateUpdate
 
 from teamgraph.embedded.checkpoint import CheckpointValues
 from teamgraph.embedded.edits import edits_in
+from teamgraph.embedded.inputs import WRITABLE, check_removals, removed_ids, writes_in
 from teamgraph.errors import InvalidInput
 from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN
-from teamgraph.graphs.state import Next
 from teamgraph.langgraph_internals import merge_messages
-from teamgraph.runs.request import read_state
-
-_EDITABLE = ("messages", "state")
 
 
 def checked_update(snapshot: StateSnapshot, update: StateUpdate) -> StateUpdate:
@@ -29,12 +26,12 @@ def checked_update(snapshot: StateSnapshot, update: StateUpdate) -> StateUpdate:
     is_between_runs = snapshot.next in ((), (OPEN,))
     _check_edits(snapshot.values, values, opens_a_run=is_between_runs)
     if not is_between_runs:
-        upcoming: Next = snapshot.values["next"]
-        _check_node(update.as_node, [*upcoming["after"], APPROVAL])
+        upcoming = snapshot.values["next"]
+        last_nodes = upcoming.get("before_update", upcoming["after"])
+        _check_node(update.as_node, [*last_nodes, APPROVAL])
         moves = [move | {"source": None} for move in upcoming["moves"]]
-        return StateUpdate(
-            values | {"next": upcoming | {"moves": moves, "after": [APPROVAL]}}, APPROVAL
-        )
+        changes = {"moves": moves, "after": [APPROVAL], "before_update": last_nodes}
+        return StateUpdate(values | {"next": upcoming | changes}, APPROVAL)
     _check_node(update.as_node, [START, CLOSE])
     is_finished = not snapshot.next and "thread" in snapshot.values
     return StateUpdate(values, update.as_node or (CLOSE if is_finished else START))
@@ -45,21 +42,19 @@ def _editable(values: Any, current: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(values, Mapping | None):
         raise InvalidInput(f"An update is a dict with `messages` or `state`, not {values!r:.80}.")
     for name, value in (values or {}).items():
-        if name not in _EDITABLE and (name not in current or value != current[name]):
+        if name not in WRITABLE and (name not in current or value != current[name]):
             raise InvalidInput(
                 f"Only `messages` and `state` can be updated, and not {name!r}. To change what a "
                 "model or a tool gave, use `thread.fork`."
             )
-    editable = {name: value for name, value in (values or {}).items() if name in _EDITABLE}
-    if "state" in editable:
-        editable["state"] = read_state(editable["state"]) or {}
-    return editable
+    return writes_in(values or {})
 
 
 def _check_edits(
     current: Mapping[str, Any], values: Mapping[str, Any], *, opens_a_run: bool
 ) -> None:
     if "messages" in values:
+        check_removals(removed_ids(values), current)
         messages = merge_messages(list(current.get("messages", ())), [values["messages"]])
         checkpoint = CheckpointValues({**current, "messages": messages})
         if "thread" in current and not checkpoint.saved.records:

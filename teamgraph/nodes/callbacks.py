@@ -30,9 +30,9 @@ async def complete(
     manager = _manager()
     if manager is None:
         return await model.complete(request, listener)
-    from teamgraph.nodes.langchain_runs import ModelRun
+    from teamgraph.nodes.langchain_runs import ObservedModel
 
-    return await ModelRun(manager, model, started, stream).complete(request, listener)
+    return await ObservedModel(manager, model, started, stream).complete(request, listener)
 
 
 async def run_tool(

@@ -2,21 +2,35 @@
 
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, cast
 
 from teamgraph.nodes.runtime import Output, Runtime
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementOpened, StepStarted
 from teamgraph.state.tree import Turn
-from teamgraph.state.values import storable, to_text
+from teamgraph.state.values import Json, storable, to_text
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+@dataclass(frozen=True)
+class Question:
+    """What `interrupt` was given. Its requirement has these fields as its `arguments`."""
+
+    value: Any = None
+    response_schema: Json | None = None
+    problem: str | None = None
+    """Why the last answer did not fit the schema, if the question is asked again."""
 
 
 class Interrupted(BaseException):
     """A function called `interrupt`. It is no `Exception`, so is never taken for its failure."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, question: Question) -> None:
         super().__init__("It waits for an answer, and then runs again from its top.")
-        self.value = value
+        self.question = question
 
 
 class InterruptRejected(Exception):
@@ -26,7 +40,12 @@ class InterruptRejected(Exception):
 def as_interrupted(error: BaseException) -> Interrupted | None:
     errors = sys.modules["langgraph.errors"]
     if isinstance(error, errors.GraphInterrupt) and error.args and error.args[0]:
-        return Interrupted(error.args[0][0].value)
+        pause = error.args[0][0]
+        return Interrupted(Question(pause.value, pause.response_schema))
+    if errors.is_invalid_resume(error):
+        details = cast("ValidationError", error).errors()
+        problems = (" ".join([*map(str, one["loc"]), one["msg"]]) for one in details)
+        return Interrupted(Question(problem="; ".join(problems)))
     return None
 
 
@@ -42,26 +61,54 @@ async def run_interruptible(
     """Make a step of the user's code, in which `interrupt` returns each answer given so far."""
     from teamgraph.langgraph_internals import resuming_with
 
-    answers: list[Any] = []
-    while runtime.run.asked and (key.interrupt(len(answers)), "input") in runtime.run.asked:
-        answers.append(_answer(runtime, turn, key.interrupt(len(answers)), None))
+    answers = _Answers(runtime, turn, key)
+    if runtime.run.asked:
+        answers.take_recorded()
     while True:
         try:
-            with resuming_with(answers):
+            with resuming_with(answers.values):
                 return await runtime.effects.run(turn, key, started, work, sync=sync)
         except Interrupted as interrupted:
-            value = interrupted.value
-        answers.append(_answer(runtime, turn, key.interrupt(len(answers)), value))
+            question = interrupted.question
+        answers.ask(question)
 
 
-def _answer(runtime: Runtime, turn: Turn, key: Key, value: Any) -> Any:
-    asked = RequirementOpened(
-        requirement_kind="input",
-        path=turn.path,
-        message=to_text(value),
-        arguments={"value": storable(value)},
+class _Answers:
+    """What a person has told one step. Its methods raise `Suspended` while an answer is due."""
+
+    def __init__(self, runtime: Runtime, turn: Turn, key: Key) -> None:
+        self._runtime, self._turn, self._key = runtime, turn, key
+        self._questions: list[Question] = []
+        self.values: list[Any] = []
+
+    @property
+    def _next_key(self) -> Key:
+        return self._key.interrupt(len(self._questions))
+
+    def take_recorded(self) -> None:
+        recorded = self._runtime.run.asked
+        while (self._next_key, "input") in recorded:
+            self.ask(Question(**recorded[self._next_key, "input"].requirement.arguments))
+
+    def ask(self, question: Question) -> None:
+        if question.problem and self.values:
+            question = replace(self._questions[-1], problem=question.problem)
+            self.values.pop()
+        asked = _requirement(self._turn, question)
+        decision = self._runtime.gates.decision(self._turn, self._next_key, asked)
+        if decision.action == "reject":
+            raise InterruptRejected(to_text(decision.value or ""))
+        self._questions.append(question)
+        self.values.append(storable(decision.value))
+
+
+def _requirement(turn: Turn, question: Question) -> RequirementOpened:
+    message, arguments = to_text(question.value), {"value": question.value}
+    if question.response_schema:
+        arguments["response_schema"] = question.response_schema
+    if question.problem:
+        arguments["problem"] = question.problem
+        message += f"\nThe last answer did not fit: {question.problem}"
+    return RequirementOpened(
+        requirement_kind="input", path=turn.path, message=message, arguments=storable(arguments)
     )
-    decision = runtime.gates.decision(turn, key, asked)
-    if decision.action == "reject":
-        raise InterruptRejected(to_text(decision.value or ""))
-    return storable(decision.value)

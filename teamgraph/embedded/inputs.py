@@ -1,0 +1,84 @@
+"""What a caller or a parent graph gives a team's graph, as writes to `messages` and `state`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.types import Overwrite
+
+from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.graphs.state import OUTPUT_KEYS
+from teamgraph.langgraph_internals import parents_values, read_overwrite
+from teamgraph.runs.request import read_state
+
+WRITABLE = ("messages", "state")
+_GIVEN_BACK = (*OUTPUT_KEYS, "steps", "__interrupt__")
+
+
+def callers_input(given: Any) -> dict[str, Any]:
+    """An earlier output may be given back, with a message added."""
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f'The graph takes {{"messages": [...]}}, not {given!r:.80}.')
+    others = [name for name in given if name not in _GIVEN_BACK]
+    refuse_unknown(others, WRITABLE, InvalidInput, "The graph's input has no key")
+    return writes_in(given)
+
+
+def parents_input(given: Any, config: RunnableConfig, shares: Collection[str]) -> dict[str, Any]:
+    """A parent's state has keys of its own, and may be a dataclass or a pydantic model."""
+    if hasattr(given, "messages"):
+        given = {name: getattr(given, name, None) for name in ("messages", *shares)}
+    if not isinstance(given, Mapping):
+        return callers_input(given)
+    parents = parents_values(config, WRITABLE)
+    own = dict(given)
+    if "state" in parents and "state" not in shares and parents["state"] == own.get("state"):
+        del own["state"]
+    if _is_whole_conversation(own.get("messages"), parents.get("messages")):
+        own["messages"] = Overwrite(own["messages"])  # or what the parent removed would come back
+    return writes_in(own)
+
+
+def _is_whole_conversation(given: Any, parents: Any) -> bool:
+    """A parent that keeps a conversation has given each message an id."""
+    if not isinstance(given, list) or given != parents:
+        return False
+    return all(isinstance(message, BaseMessage) and message.id for message in given)
+
+
+def writes_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    writes = {name: values[name] for name in WRITABLE if name in values}
+    replaces, messages = read_overwrite(writes.get("messages"))
+    if replaces:
+        writes["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *_listed(messages or [])]
+    replaces, state = read_overwrite(writes.get("state"))
+    if replaces:
+        writes["state"] = Overwrite(read_state(state) or {})
+    elif "state" in writes:
+        writes["state"] = read_state(writes["state"]) or {}
+    return writes
+
+
+def removed_ids(writes: Mapping[str, Any]) -> list[str]:
+    """Of the messages that these writes remove one by one, and do not themselves add."""
+    try:
+        messages = convert_to_messages(_listed(writes.get("messages", [])))
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InvalidInput(f"`messages` holds something that is no message. {error}") from error
+    known = {message.id for message in messages if message.type != "remove"}
+    known.add(REMOVE_ALL_MESSAGES)
+    return [str(message.id) for message in messages if message.id not in known]
+
+
+def check_removals(ids: Sequence[str], current: Mapping[str, Any]) -> None:
+    """The channel's reducer would pass over an id that it does not have."""
+    present = {message.id for message in current.get("messages", ())}
+    for message_id in ids:
+        if message_id not in present:
+            raise InvalidInput(f"There is no message {message_id!r} to remove.")
+
+
+def _listed(messages: Any) -> list[Any]:
+    return messages if isinstance(messages, list) else [messages]
