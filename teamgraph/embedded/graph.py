@@ -121,13 +121,10 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
             await asyncio.shield(invocation.release())
 
     def _check_call(self, config: RunnableConfig, options: Mapping[str, Any]) -> None:
-        self._check_address(config)
+        check_address(config, self)
         if self._saver(config) and "thread_id" not in config["configurable"]:
             raise InvalidInput('A checkpointer needs {"configurable": {"thread_id": ...}}.')
         _check_static_interrupts(options, self.nodes)
-
-    def _check_address(self, config: RunnableConfig) -> None:
-        check_address(config, has_own_history=self.checkpointer is True)
 
     async def _own_input(self, given: Any, config: RunnableConfig, saver: Saver | None) -> Any:
         if is_a_tasks(config):
@@ -167,7 +164,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def abulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
-        self._check_address(config)
+        check_address(config, self)
         saver = self._saver(config)
         if saver is None:
             raise ValueError("No checkpointer set")
@@ -193,7 +190,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def _for_sync_caller(self, config: RunnableConfig | None) -> RunnableConfig:
         merged = ensure_config(self.config, config)
-        self._check_address(merged)
+        check_address(merged, self)
         saver = self._saver(merged)
         if saver is None or isinstance(saver, ThreadedSaver):
             return config or {}
