@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from teamgraph.background import loop_named
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.rows import AT_ONCE
+from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.errors import StoreError
 
 LEASE_SECONDS = 15.0
@@ -73,7 +74,8 @@ class LeaseKeeper:
                 if not leases:
                     self._running_in = None
                     return
-            with contextlib.suppress(StoreError):  # the runs meet the same error, and report it
+            # The runs meet the same error, and report it.
+            with contextlib.suppress(StoreError), off_the_loop():
                 await self._poll(leases)
                 await self._renew(leases)
 

@@ -24,6 +24,7 @@ from teamgraph.checkpoints import saver_sql as sql
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.driver import Driver, Row, Statement
 from teamgraph.checkpoints.saver_deletion import delete_runs, team_thread_of
+from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.errors import InvalidInput, suggest
 
 Writes = Sequence[tuple[str, Any]]
@@ -73,7 +74,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         conditions = _conditions(_Address.of(config).config)
         query, values = sql.find_checkpoints(conditions, limit=1)
-        rows = await self._db.rows(query, *values)
+        rows = await self._rows(query, *values)
         return await self._with_writes(self._decode(rows[0])) if rows else None
 
     async def alist(
@@ -91,7 +92,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         after: list[Statement] = []
         while True:
             query, values = sql.find_checkpoints(conditions + after, _PAGE)
-            rows = await self._db.rows(query, *values)
+            rows = await self._rows(query, *values)
             for saved in map(self._decode, rows):
                 if limit is not None and found >= limit:
                     return
@@ -109,7 +110,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        await self._db.batch([self._encode(config, checkpoint, metadata)])
+        await self._commit([self._encode(config, checkpoint, metadata)])
         return _Address.of(config, checkpoint["id"]).config
 
     async def aput_writes(
@@ -121,8 +122,9 @@ class Checkpointer(BaseCheckpointSaver[int]):
         await self.aprune([thread_id], strategy="delete")
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await delete_runs(self._db, map(str, run_ids))
-        await self._db.purge()
+        with off_the_loop():
+            await delete_runs(self._db, map(str, run_ids))
+        await self._purge()
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         await self._commit(sql.copy_thread(str(source_thread_id), str(target_thread_id)))
@@ -136,10 +138,10 @@ class Checkpointer(BaseCheckpointSaver[int]):
             if strategy == "delete":
                 await self._commit(sql.forget_statements(thread_id))
                 continue
-            for (namespace,) in await self._db.rows(sql.GET_NAMESPACES, thread_id):
+            for (namespace,) in await self._rows(sql.GET_NAMESPACES, thread_id):
                 oldest = await self._oldest_needed(_Address(thread_id, namespace, ""))
                 await self._commit(sql.forget_before(*oldest))
-        await self._db.purge()
+        await self._purge()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return wait(self.aget_tuple(config))
@@ -177,9 +179,19 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         wait(self.aprune(thread_ids, strategy=strategy))
 
+    async def _rows(self, query: str, *values: Any) -> Sequence[Row]:
+        with off_the_loop():
+            return await self._db.rows(query, *values)
+
     async def _commit(self, statements: Iterable[Statement]) -> None:
-        if statements := [*statements]:
-            await self._db.batch(statements)
+        statements = [*statements]
+        if statements:
+            with off_the_loop():
+                await self._db.batch(statements)
+
+    async def _purge(self) -> None:
+        with off_the_loop():
+            await self._db.purge()
 
     async def _oldest_needed(self, latest: _Address) -> _Address:
         """A `DeltaChannel` is rebuilt from the writes since its last snapshot, so those stay."""
@@ -223,8 +235,8 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return CheckpointTuple(config, checkpoint, metadata, parent)
 
     async def _with_writes(self, saved: CheckpointTuple) -> CheckpointTuple:
-        rows = await self._db.rows(sql.GET_WRITES, *_Address.of(saved.config))
-        rows.sort(key=lambda row: writes_sort_key(*row[:3]))
+        rows = await self._rows(sql.GET_WRITES, *_Address.of(saved.config))
+        rows = sorted(rows, key=lambda row: writes_sort_key(*row[:3]))
         writes = [
             (task_id, channel, self.serde.loads_typed((kind, data)))
             for _, task_id, _, channel, kind, data in rows

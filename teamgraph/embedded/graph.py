@@ -12,6 +12,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer, Command, StateUpdate
 
 from teamgraph.background import iterate, wait
+from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.embedded import inputs
 from teamgraph.embedded.addresses import check_address
 from teamgraph.embedded.checkpoint import KEYS, Saver, address, snapshot_of
@@ -114,11 +115,12 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
             options["durability"] = options.get("durability") or "sync"
         chunks: Any = super().astream(input, _with(config, INVOCATION, invocation), **options)
         try:
-            async with contextlib.aclosing(chunks):
+            async with contextlib.aclosing(_with_store_off_the_loop(chunks)) as chunks:
                 async for chunk in chunks:
                     yield self._shared(chunk) if is_a_node else chunk
         finally:
-            await asyncio.shield(invocation.release())
+            with off_the_loop():
+                await asyncio.shield(invocation.release())
 
     def _check_call(self, config: RunnableConfig, options: Mapping[str, Any]) -> None:
         check_address(config, self)
@@ -215,6 +217,18 @@ def _check_static_interrupts(options: Mapping[str, Any], nodes: Collection[str])
                     f"{suggest(name, nodes)} LangGraph cannot stop inside a member's subgraph: "
                     "use `interrupt()` in a hook, or `thread.fork`."
                 )
+
+
+async def _with_store_off_the_loop(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """The graph's tasks inherit the setting. Whoever reads the chunks does not."""
+    async with contextlib.aclosing(chunks):
+        while True:
+            try:
+                with off_the_loop():
+                    chunk = await anext(chunks)
+            except StopAsyncIteration:
+                return
+            yield chunk
 
 
 async def _one_a_batch(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[list[Any], None]:

@@ -1,22 +1,32 @@
 """The `Driver` contract, on each database."""
 
 import asyncio
+import multiprocessing
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from contextvars import ContextVar
 
 import pytest
 
+from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
+from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.errors import StoreError
 
 PUT = "insert into blobs (hash, data) values (?, ?)"
 
 
-@pytest.fixture
-def db(any_store):
-    driver = driver_for(any_store)
+@pytest.fixture(params=["sqlite", "sqlite off the loop", "postgres"])
+def db(request, tmp_path, monkeypatch):
+    if request.param == "postgres":
+        driver = driver_for(request.getfixturevalue("postgres_url"))
+    else:
+        driver = driver_for(tmp_path / "store.db")
+    if request.param == "sqlite off the loop":  # in every thread and task that the test starts
+        monkeypatch.setattr(sqlite, "must_leave_loop", ContextVar("always", default=True))
     yield driver
     driver.close()
 
@@ -81,10 +91,58 @@ async def test_a_cancel_lets_a_begun_transaction_finish(db):
     assert await db.rows("select count(*) from blobs") == [(2,)]
 
 
+@pytest.mark.parametrize("name", [None, "store.db"])
+async def test_calls_on_and_off_the_loop_never_join_each_others_transactions(name, tmp_path):
+    db = driver_for(name and tmp_path / name)
+
+    async def append(number):
+        with off_the_loop() if number % 2 else nullcontext(), suppress(KeyError):
+            await db.batch([(PUT, (f"own {number}", b""))])
+            async with db.transaction() as queries:
+                [(data,)] = await queries.rows("select data from blobs where hash = 'a'")
+                await queries.rows("update blobs set data = ? where hash = 'a'", data + b"x")
+                if number % 3 == 0:
+                    raise KeyError
+
+    async def soon(number):
+        await asyncio.sleep(number / 2000)
+        await append(number)
+
+    await db.rows(PUT, "a", b"")
+    await asyncio.gather(*map(soon, range(60)))
+    assert await db.rows("select count(*), max(length(data)) from blobs") == [(61, 40)]
+
+
+async def test_a_fork_waits_for_a_transaction_that_is_off_the_loop(tmp_path):
+    db = driver_for(tmp_path / "store.db")
+    child = multiprocessing.get_context("fork").Process(target=int)
+    with off_the_loop():
+        async with db.transaction() as queries:
+            await queries.rows(PUT, "a", b"")
+            forking = asyncio.create_task(asyncio.to_thread(child.start))
+            await asyncio.sleep(0.05)
+            await queries.rows(PUT, "b", b"")
+    await forking
+    child.join()
+    assert await db.rows("select count(*) from blobs") == [(2,)]
+
+
+async def test_a_transaction_whose_store_is_closed_under_it_writes_nothing(tmp_path):
+    db = driver_for(tmp_path / "store.db")
+    with off_the_loop(), pytest.raises(StoreError, match="closed"):
+        async with db.transaction() as queries:
+            await queries.rows(PUT, "a", b"")
+            db.close()
+            await queries.rows(PUT, "b", b"")
+    assert await db.rows("select count(*) from blobs") == [(0,)]
+
+
 def test_processes_create_the_schema_at_once_and_exit_without_closing(any_store):
     program = f"""
 import asyncio, sys
+from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
+from teamgraph.checkpoints.worker_threads import off_the_loop
 db = driver_for(sys.argv[1])
 print(flush=True), sys.stdin.read()
 asyncio.run(db.rows({PUT!r}, sys.argv[2], b""))

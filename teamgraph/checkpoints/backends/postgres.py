@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 import threading
@@ -15,9 +14,9 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from teamgraph.background import in_thread, is_cancelling
 from teamgraph.checkpoints.backends.postgres_pool import Address, Connection, Pool, local_settings
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+from teamgraph.checkpoints.worker_threads import raise_pending_cancel, run_to_end
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
@@ -50,12 +49,12 @@ class PostgresDriver(Driver):
             retries = self.address.pool_size  # a shutdown may have yet to reach each connection
         else:
             retries = 0  # a write that loses its connection may have been committed
-            await _raise_pending_cancel()
+            await raise_pending_cancel()
         return await self._run_in_thread(self._commit, statements, retries)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:
-        await _raise_pending_cancel()
+        await raise_pending_cancel()
         pool = self._current_pool()
         connection = await self._run_in_thread(pool.take)
         queries = _Transaction(self._run_in_thread, connection)
@@ -103,7 +102,7 @@ class PostgresDriver(Driver):
 
     async def _run_in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         try:
-            return await _despite_cancels(asyncio.wrap_future(in_thread(work, *arguments)))
+            return await run_to_end(work, *arguments)
         except psycopg.Error as error:
             cause = error.diag.message_primary or str(error).partition("\n")[0]
         except UnicodeError as error:
@@ -153,29 +152,3 @@ def _execute(connection: Connection, statements: Sequence[Statement], wanted: in
 def _format(sql: str) -> str:
     """From `?` placeholders to psycopg's."""
     return _QUOTED_OR_PLACEHOLDER.sub(lambda match: match[1] or "%s", sql.replace("%", "%%"))
-
-
-async def _despite_cancels(work: asyncio.Future[T]) -> T:
-    """Wait for work to end. A cancel that comes meanwhile is put off until the next `await`."""
-    cancel = None
-    while not work.done():
-        try:
-            await asyncio.wait([work])
-        except asyncio.CancelledError as error:
-            cancel = error
-    task = asyncio.current_task()
-    if cancel and task:
-        task.get_loop().call_soon(_cancel_again, task, *cancel.args[:1])
-    return work.result()
-
-
-def _cancel_again(task: asyncio.Task[Any], message: object = None) -> None:
-    # An `asyncio.timeout` that has been left in the meantime has taken its cancel back.
-    if task.cancelling() and task.cancel(message):
-        task.uncancel()  # it is the same request, so it counts once
-
-
-async def _raise_pending_cancel() -> None:
-    """Raise a cancel that was put off, before a new write begins."""
-    if is_cancelling():
-        await asyncio.sleep(0)

@@ -1,4 +1,7 @@
-"""SQLite, on the caller's event loop. It never blocks that loop to wait for another process."""
+"""SQLite, on the caller's event loop. It never blocks that loop to wait for another process.
+
+Under `off_the_loop`, the same calls are made on worker threads.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,13 @@ import threading
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    suppress,
+)
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,12 +28,15 @@ from teamgraph.checkpoints.backends import sqlite_schema as schema
 from teamgraph.checkpoints.backends.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.checkpoints.migrations import FORMAT_VERSION
+from teamgraph.checkpoints.worker_threads import must_leave_loop, raise_pending_cancel, run_to_end
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
 
 LOCK_TIMEOUT = 10.0
 PURGE_TIMEOUT = 2.0
+FORK_TIMEOUT = 1.0
 REWRITTEN_UP_TO = 64 * 2**20
 """Bytes. To rewrite a larger store after each delete would hold up the runs for too long."""
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
@@ -59,6 +71,12 @@ class SqliteDriver(Driver):
         self._inode = 0
         self._checked = True
         self._lock = threading.RLock()  # never held across a real suspension
+        self._transaction_task: asyncio.Task[Any] | None = None
+        """The task whose transaction is open on worker threads. It alone may use the connection."""
+        self._transaction_lock = threading.Lock()
+        """Held for as long, so that a fork can wait."""
+        self._queues: weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
+        self._queues = weakref.WeakValueDictionary()
         _drivers.add(self)
 
     async def rows(self, sql: str, *values: Any) -> list[Row]:
@@ -85,22 +103,57 @@ class SqliteDriver(Driver):
             await self.flush()
         return rows
 
+    def transaction(self) -> AbstractAsyncContextManager[Queries]:
+        if must_leave_loop.get():
+            return self._transaction_on_threads()
+        return self._transaction_on_loop()
+
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Queries]:
+    async def _transaction_on_loop(self) -> AsyncIterator[Queries]:
         def begin(db: sqlite3.Connection) -> sqlite3.Connection:
             db.execute("begin immediate")
             self._lock.acquire()
             return db
 
         db = await self._when_free(begin)
+        is_complete = False
         try:
-            with db:
-                yield self
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+            yield self
+            is_complete = True
         finally:
-            self._file_locks.end()
-            self._lock.release()
+            try:
+                self._end_transaction(db, is_complete)
+            finally:
+                self._lock.release()
+
+    @asynccontextmanager
+    async def _transaction_on_threads(self) -> AsyncIterator[Queries]:
+        task = asyncio.current_task()
+
+        def begin(db: sqlite3.Connection) -> sqlite3.Connection:
+            db.execute("begin immediate")
+            if not self._transaction_lock.acquire(blocking=False):
+                db.rollback()
+                raise Busy
+            self._transaction_task = task
+            return db
+
+        def end(db: sqlite3.Connection, is_complete: bool) -> None:
+            with self._lock:
+                self._transaction_task = None
+                self._transaction_lock.release()
+                self._end_transaction(db, is_complete)
+
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        await raise_pending_cancel()
+        async with self._queue():
+            db = await self._retry(begin, True, deadline)
+            is_complete = False
+            try:
+                yield self
+                is_complete = True
+            finally:
+                await run_to_end(end, db, is_complete)
 
     async def flush(self) -> None:
         if self.path:
@@ -136,27 +189,53 @@ class SqliteDriver(Driver):
             raise Busy
         self._has_deleted_text = False
 
+    def _end_transaction(self, db: sqlite3.Connection, is_complete: bool) -> None:
+        try:
+            with db:  # it commits, and rolls back if it cannot
+                if not is_complete:
+                    db.rollback()
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        finally:
+            self._file_locks.end()
+
+    def _queue(self) -> asyncio.Lock:
+        """Where this loop's tasks wait for their turn on a worker thread, so that none starves."""
+        return self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+
     async def _when_free(
-        self,
-        work: Callable[[sqlite3.Connection], T],
-        *,
-        writes: bool = True,
-        timeout: float | None = None,
+        self, work: Work[T], *, writes: bool = True, timeout: float | None = None
     ) -> T:
         if timeout is None:
             timeout = LOCK_TIMEOUT
-        deadline = None
+        deadline = time.monotonic() + timeout
+        if not must_leave_loop.get() or self._transaction_task is asyncio.current_task():
+            return await self._retry(work, writes, deadline)
+        await raise_pending_cancel()
+        async with self._queue():
+            return await self._retry(work, writes, deadline)
+
+    async def _retry(self, work: Work[T], writes: bool, deadline: float) -> T:
         while True:
             try:
-                with self._lock:
-                    return self._under_file_locks(work, writes)
+                if must_leave_loop.get():
+                    return await run_to_end(self._attempt, work, writes, asyncio.current_task())
+                return self._attempt(work, writes, None)
             except (sqlite3.Error, OSError) as error:
-                deadline = deadline or time.monotonic() + timeout
                 if _code(error) not in _BUSY or time.monotonic() >= deadline:
                     raise self._failure(error) from error
             await asyncio.sleep(random.uniform(0.001, 0.01))
 
-    def _under_file_locks(self, work: Callable[[sqlite3.Connection], T], writes: bool) -> T:
+    def _attempt(self, work: Work[T], writes: bool, task: asyncio.Task[Any] | None) -> T:
+        with self._lock:
+            if self._transaction_task:
+                if self._transaction_task is not task:
+                    raise Busy
+                if self._connection is None:
+                    raise sqlite3.OperationalError("it was closed during a transaction")
+            return self._under_file_locks(work, writes)
+
+    def _under_file_locks(self, work: Work[T], writes: bool) -> T:
         db = self._connected()
         if db.in_transaction:
             return work(db)
@@ -256,6 +335,10 @@ def _code(error: Exception) -> int:
 
 def _close_files_for_fork() -> None:
     """A child would inherit SQLite's record of its locks but not the locks, and lose commits."""
+    for driver in list(_drivers):
+        # The thread that forks may be the very one whose loop has a transaction to finish.
+        if driver._transaction_lock.acquire(timeout=FORK_TIMEOUT):
+            _forking.callback(driver._transaction_lock.release)
     for driver in list(_drivers):
         _forking.enter_context(driver._lock)
         if driver.path:
