@@ -14,7 +14,7 @@ from langgraph.types import All, Checkpointer, Command, StateUpdate
 from teamgraph.background import iterate, wait
 from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.embedded import inputs
-from teamgraph.embedded.addresses import check_address
+from teamgraph.embedded.addresses import at_parents_pause, check_address
 from teamgraph.embedded.checkpoint import KEYS, Saver, address, snapshot_of
 from teamgraph.embedded.interrupts import resume_value
 from teamgraph.embedded.invocation import Caller, CompiledTeam, GraphInvocation
@@ -82,6 +82,8 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> Any:
         if not _is_called_as_a_node(config, options):
             return await super().ainvoke(input, config, **options)
+        assert config
+        config = await at_parents_pause(config, self, self._saver(config))
         # A parent that streams its subgraphs is shown these keys.
         state = await super().ainvoke(input, config, output_keys=self.stream_channels)
         return self._shared(state)
@@ -103,6 +105,8 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         is_a_node = _is_called_as_a_node(config, options)  # as under a parent's `astream_events`
         saver, is_nested, resume = self._saver(merged), is_a_tasks(merged), None
         self._check_call(merged, options)
+        if config and is_a_node:
+            config = await at_parents_pause(config, self, saver)
         if isinstance(input, Command):
             config, resume = await self._take_command(input, config or merged, saver)
             input = None
