@@ -31,6 +31,7 @@ from teamgraph.langgraph_internals import (
     ensure_config,
     is_a_tasks,
 )
+from teamgraph.spec.output import OutputSchema
 
 
 class GraphOptions(TypedDict, total=False):
@@ -53,6 +54,8 @@ def compile_team(
             raise DefinitionError(
                 f"The members of {part.name!r} are chosen at run time, so it has no one graph."
             )
+    if compiled.output_schema is not None:
+        OutputSchema.of(compiled.output_schema)  # so that another process's answers get this type
     shared = team_graph(shape_of(compiled.team))
     _check_static_interrupts(options, shared.nodes)
     own = {
@@ -63,6 +66,7 @@ def compile_team(
         "name": options.get("name") or shared.name,
         "debug": options.get("debug", False),
         "config": {"recursion_limit": SUPERSTEPS},
+        "output_channels": shared.stream_channels,  # LangGraph's server streams only these
     }
     return TeamGraph(compiled=compiled, **attributes_of(shared) | own).validate()
 
@@ -81,6 +85,8 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
         if not _is_called_as_a_node(config, options):
+            if options.get("output_keys") is None:
+                options["output_keys"] = list(OUTPUT_KEYS)
             return await super().ainvoke(input, config, **options)
         assert config
         config = await at_parents_pause(config, self, self._saver(config))
