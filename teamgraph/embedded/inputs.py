@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
 
+from teamgraph.embedded.long_integers import for_reducer
 from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.graphs.state import OUTPUT_KEYS
 from teamgraph.langgraph_internals import parents_values, read_overwrite
@@ -57,7 +58,7 @@ def writes_in(values: Mapping[str, Any]) -> dict[str, Any]:
     if replaces:
         writes["state"] = Overwrite(read_state(state) or {})
     elif "state" in writes:
-        writes["state"] = read_state(writes["state"]) or {}
+        writes["state"] = for_reducer(read_state(writes["state"]) or {})
     return writes
 
 

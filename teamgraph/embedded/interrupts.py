@@ -1,7 +1,6 @@
 """A pause as a LangGraph interrupt, and a resume value as decisions."""
 
 import contextlib
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -10,11 +9,12 @@ from langgraph.constants import START
 from langgraph.errors import GraphInterrupt
 from langgraph.types import StateSnapshot, interrupt
 
+from teamgraph.embedded.long_integers import for_display
 from teamgraph.errors import InvalidInput, StaleDecision
 from teamgraph.graphs.shape import CLOSE, OPEN
 from teamgraph.langgraph_internals import resuming_with
 from teamgraph.state.requirements import Decision, Requirement
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.values import Json
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 _REQUIREMENT_ID = re.compile("[0-9a-f]{16}")
@@ -23,9 +23,9 @@ _REQUIREMENT_ID = re.compile("[0-9a-f]{16}")
 def interrupt_for(requirements: Sequence[Requirement]) -> NoReturn:
     schema = None
     if _is_one_question(requirements) and requirements[0].tool is None:
-        schema = _for_checkpoint(requirements[0].arguments.get("response_schema"))
+        schema = for_display(requirements[0].arguments.get("response_schema"))
     with resuming_with([]):  # whatever resume values LangGraph has stored
-        interrupt(_for_checkpoint([*map(_described, requirements)]), response_schema=schema)
+        interrupt(for_display([*map(_described, requirements)]), response_schema=schema)
     raise AssertionError("`interrupt` had no value to return.")
 
 
@@ -38,15 +38,6 @@ def _described(requirement: Requirement) -> Json:
             "secret is refused. Let the tool take it from `deps`."
         )
     return described
-
-
-def _for_checkpoint(value: Any) -> Any:
-    """LangGraph's checkpoints stop at 64 bits, so a longer integer is shown as text."""
-
-    def integer(text: str) -> int | str:
-        return int(text) if -(2**63) <= int(text) < 2**64 else text
-
-    return json.loads(to_json(value), parse_int=integer)
 
 
 def latest_resume_value() -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from langchain_core.messages import AIMessage
 
+from teamgraph.embedded.long_integers import for_display, for_reducer
 from teamgraph.graphs.state import Update
 from teamgraph.spec.output import parse_output
 from teamgraph.state import records
@@ -11,7 +12,7 @@ from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import response_of, responses_inside
 from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
 from teamgraph.state.user_state import changes_between
-from teamgraph.state.values import Json, storable
+from teamgraph.state.values import Json
 
 
 def steps_of(thread: ThreadState, turn: Turn, added: Iterable[records.Record]) -> Iterator[Json]:
@@ -29,7 +30,7 @@ def steps_of(thread: ThreadState, turn: Turn, added: Iterable[records.Record]) -
             call = thread.calls[record.key]
             arguments = call.started.arguments if call.started else call.arguments
             if not call.is_control:
-                made = {"kind": "tool", "name": call.name, "arguments": storable(arguments)}
+                made = {"kind": "tool", "name": call.name, "arguments": for_display(arguments)}
                 yield about | made | {"result": body.result, "failed": body.failed}
 
 
@@ -37,7 +38,7 @@ def _reply(step: RecordedStep, reply: records.TextFinished) -> Json:
     assert isinstance(step.started, records.ModelStarted)
     if step.started.audience == "nobody":
         return {"kind": "model", "text": "", "calls": [{"name": call.name} for call in reply.calls]}
-    calls = [{"name": call.name, "arguments": storable(call.arguments)} for call in reply.calls]
+    calls = [{"name": call.name, "arguments": for_display(call.arguments)} for call in reply.calls]
     return {"kind": "model", "text": reply.text or "", "calls": calls}
 
 
@@ -51,11 +52,12 @@ class Progress:
         update: Update = {"usage": run.usage.to_dict()}
         state = run.state.current()
         if changes := [list(change) for change in changes_between(self.state, state)]:
-            update["state"] = changes
+            update["state"] = for_reducer(changes)
         responses = [response.to_dict() for response in responses_inside(run.root, parse_output)]
         if responses != self._responses:
             start = _common_start(self._responses, responses)
-            update["member_responses"] = {"start": start, "responses": responses[start:]}
+            changed = {"start": start, "responses": responses[start:]}
+            update["member_responses"] = for_reducer(changed)
         self.state, self._responses = state, responses
         return update
 

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from teamgraph.langgraph_internals import merge_messages
 from teamgraph.spec.output import parse_output
 from teamgraph.state.user_state import Change
-from teamgraph.state.values import Json, storable
+from teamgraph.state.values import Json, from_json, storable
 
 _NEVER = 10**9
 """A snapshot of a whole channel every so many steps would make the disk grow with their square."""
@@ -59,10 +59,15 @@ def _appended(items: list[Any], writes: Sequence[Sequence[Any]]) -> list[Any]:
     return [*items, *(item for write in writes for item in write)]
 
 
+def _read(write: Any) -> Any:
+    """A write is JSON text if it has an integer that is too long for a checkpoint."""
+    return from_json(write) if isinstance(write, str) else write
+
+
 def _changed_state(state: Json, writes: Sequence[Any]) -> Json:
     """A user writes keys to merge. A node writes only the changes that its steps made."""
     changed: Json = storable(state)
-    for write in writes:
+    for write in map(_read, writes):
         if isinstance(write, dict):
             changed |= write
         else:
@@ -73,7 +78,7 @@ def _changed_state(state: Json, writes: Sequence[Any]) -> Json:
 
 def _changed_responses(responses: list[Any], writes: Sequence[Any]) -> list[Any]:
     """A write replaces the responses from its `start` on."""
-    for write in writes:
+    for write in map(_read, writes):
         responses = [*responses[: write["start"]], *map(_response, write["responses"])]
     return responses
 
