@@ -69,12 +69,11 @@ def _nested_team_graph(shape: Shape) -> Graph:
 @functools.lru_cache(maxsize=1024)
 def _agent_graph(name: str, jobs: tuple[Job, ...]) -> Graph:
     builder = StateGraph(MemberState, input_schema=NodeInput, output_schema=NodeInput)
-    model, own_nodes = node_name(name, "model"), [node_name(name, job) for job in jobs]
-    builder.add_edge(START, model)
-    _add(builder, nodes.AgentNode(name, "model"), Router(route_agent), [*own_nodes, END])
-    if "tools" in jobs:
-        tools = nodes.AgentNode(name, "tools")
-        builder.add_node(tools.name, tools, input_schema=NodeInput).add_edge(tools.name, model)
+    first, *others = (nodes.AgentNode(name, job, is_first=job == jobs[0]) for job in jobs)
+    builder.add_edge(START, first.name)
+    _add(builder, first, Router(route_agent), [*(node_name(name, job) for job in jobs), END])
+    for node in others:
+        builder.add_node(node.name, node, input_schema=NodeInput).add_edge(node.name, first.name)
     return _as_member_graph(builder.compile(name=name))
 
 
@@ -112,10 +111,10 @@ def _first_targets(shape: Shape) -> list[str]:
 
 def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
     """Where work goes from a node: to the agent's own nodes, along the map, or to the lead."""
-    if job == "tools":
+    if job != member.jobs[0]:
         return [shape.entries[member.name]]
     targets: list[str] = []
-    if job == "model" or shape.repeats:
+    if job != "subgraph" or shape.repeats:
         targets += (shape.nodes[member.name, own] for own in member.jobs)
     targets += (shape.entries[name] for name in member.targets)
     if shape.collector and shape.collector != member.name:

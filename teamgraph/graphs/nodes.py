@@ -1,7 +1,7 @@
 """The nodes from which every mode's graph is made. Each returns an update to the state."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -28,6 +28,11 @@ from teamgraph.state.values import Json
 
 SUPERSTEPS = 10**9
 """Our own limits end a run, never LangGraph's."""
+JOBS: dict[Job, Callable[[Runtime, Turn], Awaitable[None]]] = {
+    "model": run_model,
+    "tools": run_tools,
+}
+"""What a member's node does, unless it holds a subgraph."""
 _TEAM = Key("")
 """Stands for a delegation, where one of the team's own nodes has just run."""
 
@@ -127,9 +132,9 @@ def _team_update(invocation: Invocation, upcoming: Next | None) -> Update:
 class AgentNode(Node):
     """An agent's model or tools, inside the agent's own subgraph."""
 
-    def __init__(self, member: str, job: Job) -> None:
+    def __init__(self, member: str, job: Job, *, is_first: bool) -> None:
         self.name, self._job = node_name(member, job), job
-        self._member = member
+        self._member, self._is_first = member, is_first
 
     async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
         runtime = await invocation.resume(config)
@@ -138,7 +143,7 @@ class AgentNode(Node):
         await _do_job(runtime, turn, self._job)
         await _commit(runtime, turn)
         update = invocation.update(turn, since, is_outermost=False)
-        if self._job == "model":  # the edge from the tools is plain
+        if self._is_first:  # the others go back to it by a plain edge
             job = own_job(runtime, turn)
             update["next"] = node_name(self._member, job) if job else None
         return update
@@ -253,8 +258,7 @@ class Subgraph:
 
 async def _do_job(runtime: Runtime, turn: Turn, job: Job) -> None:
     if own_job(runtime, turn) == job:  # a checkpoint may send work that has since been done
-        work = run_model if job == "model" else run_tools
-        await perform(runtime, turn, work(runtime, turn))
+        await perform(runtime, turn, JOBS[job](runtime, turn))
 
 
 def _set_inherited_config(config: RunnableConfig) -> None:
@@ -269,5 +273,5 @@ def _set_inherited_config(config: RunnableConfig) -> None:
 
 async def _commit(runtime: Runtime, turn: Turn) -> None:
     """A reply that calls tools is committed with their start, and anything else at once."""
-    if turn.is_team or own_job(runtime, turn) != "tools":
+    if own_job(runtime, turn) != "tools":
         await perform(runtime, turn, runtime.journal.commit())

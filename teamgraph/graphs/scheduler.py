@@ -85,7 +85,6 @@ def _ready_turns(runtime: Runtime, team: Turn) -> dict[Key, tuple[Turn, Job]]:
     """The turns of a team that can go on now, by delegation, with dependencies first."""
     if runtime.ending or team.outcome or any(outer.stop_reason for outer in team.upward()):
         return {}
-    members = runtime.team(team).parts
     ready: dict[Key, tuple[Turn, Job]] = {}
     for delegation in team.open.values():
         turn = delegation.turns[-1]
@@ -93,17 +92,17 @@ def _ready_turns(runtime: Runtime, team: Turn) -> dict[Key, tuple[Turn, Job]]:
             continue
         if not all(need.outcome or need.key in ready for need in delegation.needs):
             continue
-        member = runtime.agent(turn) if turn.opened.review else members[turn.member]
-        if job := member.next_job(turn):
+        job = runtime.member(turn).next_job(turn)
+        if job:
             ready[delegation.key] = turn, job
     return ready
 
 
 def own_job(runtime: Runtime, turn: Turn) -> Job | None:
-    """Which of an agent's own nodes has something to do."""
+    """Which of a member's own nodes has something to do."""
     if turn.outcome or turn.key in runtime.suspended:
         return None
-    return runtime.agent(turn).next_own_job(turn)
+    return runtime.member(turn).next_own_job(turn)
 
 
 async def needs_are_met(runtime: Runtime, turn: Turn, superstep: Superstep) -> bool:

@@ -20,7 +20,7 @@ class MemberShape:
     jobs: tuple[Job, ...]
     """One for each of its nodes in its team's graph."""
     own_jobs: tuple[Job, ...]
-    """Of an agent: one for each of its own nodes, which may be inside a subgraph."""
+    """One for each of its own nodes, which may be inside a subgraph."""
     targets: tuple[str, ...]
     """The members that it may pass work to."""
     team: Shape | None
@@ -107,7 +107,7 @@ def _member_shape(team: BoundTeam, name: str) -> MemberShape:
     return MemberShape(
         name=name,
         jobs=member.jobs,
-        own_jobs=member.as_agent.own_jobs if member.as_agent else (),
+        own_jobs=member.own_jobs,
         targets=tuple(to for to in team.spec.handoffs[name] if to in team.parts),
         team=shape_of(member.as_team) if member.as_team else None,
     )

@@ -16,9 +16,10 @@ from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.limits import Limits
+from teamgraph.spec.member import Member
 from teamgraph.spec.names import first_clash
 from teamgraph.spec.options import instructions_text
-from teamgraph.spec.team import TeamSpec
+from teamgraph.spec.team import AnyMember, TeamSpec
 from teamgraph.spec.tool import Tool
 from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import USER, Json, Path
@@ -34,7 +35,7 @@ Recall = tuple[Driver, str | None]
 class BoundMember(ABC):
     """A member of a team: it is given a turn, and its nodes bring that turn to an outcome."""
 
-    spec: Agent | TeamSpec
+    spec: Member
     path: Path
     """Names from the outermost team down to it."""
     as_team: BoundTeam | None = None
@@ -42,22 +43,31 @@ class BoundMember(ABC):
     as_agent: BoundAgent | None = None
     """Itself, if it has a model."""
 
+    own_jobs: tuple[Job, ...]
+    """One for each of its nodes. A turn begins with the first."""
+    runs_beside_others = False
+    """Then its nodes are in a subgraph, so that no member holds up another."""
+
+    @abstractmethod
+    def next_own_job(self, turn: Turn) -> Job | None:
+        """Which of its nodes goes on with an unfinished turn. `None` while it waits on others."""
+
     @property
-    @abstractmethod
     def jobs(self) -> tuple[Job, ...]:
-        """One for each of its nodes in its team's graph. A turn begins with the first."""
+        """One for each of its nodes in its team's graph."""
+        return ("subgraph",) if self.runs_beside_others else self.own_jobs
 
-    @abstractmethod
     def next_job(self, turn: Turn) -> Job | None:
-        """Which of those nodes goes on with an unfinished turn. `None` while it waits on others."""
+        return "subgraph" if self.runs_beside_others else self.next_own_job(turn)
 
-    @abstractmethod
     def agents(self) -> Iterator[BoundAgent]:
         """Each agent that it is, or holds."""
+        return iter(())
 
 
 class BoundTeam(BoundMember):
     spec: TeamSpec
+    own_jobs = ("subgraph",)
 
     def __init__(
         self, spec: TeamSpec, outer: BoundTeam | None = None, recall: Recall | None = None
@@ -78,16 +88,14 @@ class BoundTeam(BoundMember):
         self.parts = {part.name: self._bind(part) for part in spec.parts}
         """Its lead and its members, by name."""
 
-    def _bind(self, part: Agent | TeamSpec) -> BoundMember:
-        if isinstance(part, TeamSpec):
-            return BoundTeam(part, self, self.recall)
-        return BoundAgent(part, self)
+    def _bind(self, part: AnyMember) -> BoundMember:
+        match part:
+            case TeamSpec():
+                return BoundTeam(part, self, self.recall)
+            case Agent():
+                return BoundAgent(part, self)
 
-    @property
-    def jobs(self) -> tuple[Job, ...]:
-        return ("subgraph",)
-
-    def next_job(self, turn: Turn) -> Job | None:
+    def next_own_job(self, turn: Turn) -> Job | None:
         return "subgraph"
 
     def agents(self) -> Iterator[BoundAgent]:
@@ -153,22 +161,10 @@ class BoundAgent(BoundMember):
         self._model = team.model if agent.model is None else resolve_model(agent.model)
         has_own_planner = agent.reasoning not in (None, False, True)
         self._planner = resolve_model(agent.reasoning) if has_own_planner else None
+        self.own_jobs = ("model", "tools") if self.has_tools else ("model",)
+        self.runs_beside_others = team.spec.mode.parallel and not self.is_lead
         self._check_tool_names()
         self._check_knowledge()
-
-    @cached_property
-    def jobs(self) -> tuple[Job, ...]:
-        """An agent that works beside others is a subgraph, so that none holds up another."""
-        if self.team.spec.mode.parallel and not self.is_lead:
-            return ("subgraph",)
-        return self.own_jobs
-
-    @property
-    def own_jobs(self) -> tuple[Job, ...]:
-        return ("model", "tools") if self.has_tools else ("model",)
-
-    def next_job(self, turn: Turn) -> Job | None:
-        return "subgraph" if self.jobs[0] == "subgraph" else self.next_own_job(turn)
 
     def next_own_job(self, turn: Turn) -> Job | None:
         if self.has_tools and self.waiting_calls(turn):

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked
 from teamgraph.models.base import Listener, Model
-from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.shared_state import SharedState, StateSession
@@ -178,10 +178,17 @@ class Runtime:
         """Make OpenTelemetry spans, if the application has a provider."""
         self.tracer = tracer_for(self.journal)
 
+    def member(self, turn: Turn) -> BoundMember:
+        member = self.root.find(turn.path)
+        assert member
+        if turn.opened.review and member.as_agent:
+            return member.as_agent.team.reviewer
+        return member
+
     def agent(self, turn: Turn) -> BoundAgent:
-        agent = self.root.find_agent(turn.path)
+        agent = self.member(turn).as_agent
         assert agent
-        return agent.team.reviewer if turn.opened.review else agent
+        return agent
 
     def team(self, turn: Turn) -> BoundTeam:
         team = self.root.find_team(turn.path)

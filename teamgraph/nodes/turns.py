@@ -25,9 +25,7 @@ def open_turn(runtime: Runtime, team: Turn, key: Key, opened: TurnOpened) -> Non
 
 
 def hooks_of(runtime: Runtime, turn: Turn) -> Hooks:
-    member = runtime.root.find(turn.path)
-    assert member
-    return member.spec.hooks
+    return runtime.member(turn).spec.hooks
 
 
 async def run_pre_hooks(runtime: Runtime, turn: Turn) -> None:
