@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Protocol
 
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.owners import this_process
@@ -219,7 +220,7 @@ class Journal:
             await self.refresh()
 
     @contextlib.asynccontextmanager
-    async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:
+    async def locked(self, create: NewThread | None = None) -> AsyncIterator[Queries]:
         """Lock the row and catch up. What is added or `set` inside is committed at the end.
 
         `create` gives the columns of the thread, in case it does not exist yet.
@@ -262,7 +263,7 @@ class Journal:
         self.set(status=status, fence=self.row.fence + 1, owner=None, lease_until=0, cancel=0)
         self.set(tries=0 if status == "queued" else None, expires_at=expires_at)
 
-    def _creation(self, columns: Json) -> Statement:
+    def _creation(self, columns: NewThread) -> Statement:
         now = self.store.db.now
         return (
             f"insert into threads ({', '.join(columns)}, id, status, created_at, updated_at)"

@@ -13,3 +13,7 @@ class NewThread(TypedDict, total=False):
     """Where its team can be loaded from."""
     named: int
     """1 if the caller chose its id."""
+
+
+def title_of(task: str) -> str:
+    return " ".join(task[:200].replace("\0", "").split())

@@ -148,7 +148,7 @@ async def import_export(
     if team not in (None, columns["team"]):
         raise InvalidInput(f"The export is of the team {columns['team']!r}, not {team!r}.")
     journal = Journal(store, str(identifier("thread_id", thread_id or own_id)))
-    async with journal.locked(dict(columns)):
+    async with journal.locked(columns):
         if journal.seq:
             raise InvalidInput(
                 f"There is already a thread {journal.thread.id!r}. Delete it, or import this "

@@ -70,7 +70,7 @@ async def fork(
         parent=row.id,
         named=int(thread_id is not None),
     )
-    async with child.locked(dict(columns)):
+    async with child.locked(columns):
         if child.seq:
             raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
         first_try = cast(StepStarted, records[cut].body)

@@ -80,7 +80,7 @@ async def _replay_segment(
     body = opening.body
     if isinstance(body, RunOpened):
         body = dataclasses.replace(body, team=name)
-    async with journal.locked(dict(NewThread(team=name))):
+    async with journal.locked(NewThread(team=name)):
         journal.add(opening.key, body, at=opening.at)
         journal.claim(lease=False)
     ctx = RunContext(

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from teamgraph.checkpoints.new_thread import NewThread, title_of
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
 from teamgraph.embedded.checkpoint_records import SavedRecords
@@ -103,9 +104,9 @@ async def _copy(
     if not records:
         return
     first = origin.saved.records[0].body
-    title = " ".join(first.task[:200].split()) if isinstance(first, RunOpened) else ""
-    columns = {"team": team, "user_id": origin.user_id, "title": title.replace("\0", "")}
-    columns["parent"] = forked.parent if forked else None
+    title = title_of(first.task if isinstance(first, RunOpened) else "")
+    parent = forked.parent if forked else None
+    columns = NewThread(team=team, user_id=origin.user_id, title=title, parent=parent)
     seen = journal.seq
     async with journal.locked(None if journal.exists else columns):
         if journal.seq != seen or journal.row.is_leased:

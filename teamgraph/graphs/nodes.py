@@ -16,7 +16,7 @@ from teamgraph.graphs.scheduler import next_moves, no_moves, own_job, perform
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, Shape, node_name
 from teamgraph.graphs.state import Next, Update
 from teamgraph.graphs.superstep import Superstep
-from teamgraph.langgraph_internals import starting_afresh
+from teamgraph.langgraph_internals import starting_afresh, write_channel
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
 from teamgraph.nodes.model import run_model
@@ -60,7 +60,11 @@ class Node(Runnable[Any, Any]):
     async def ainvoke(self, input: Json, config: RunnableConfig | None = None, **_: Any) -> Any:
         assert config
         _set_inherited_config(config)
-        return await self.run(config["configurable"][INVOCATION], input, config)
+        result = await self.run(config["configurable"][INVOCATION], input, config)
+        update = result.update if isinstance(result, Command) else result
+        if update and "records" in update:  # they hold words that no hook has passed
+            write_channel(config, "records", update.pop("records"))
+        return result
 
     @abstractmethod
     async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Any: ...
@@ -249,11 +253,22 @@ class Subgraph:
             upcoming = await next_moves(invocation, runtime, self._team, turn, {_TEAM: START})
             upcoming["resumed"] |= is_resumed
             given["next"] = upcoming
-        await self.graph.ainvoke(given, starting_afresh(config) | {"recursion_limit": SUPERSTEPS})
+        own = starting_afresh(config) | {"recursion_limit": SUPERSTEPS}
+        token = var_child_runnable_config.set(None)  # or its nodes would inherit `TAG_NOSTREAM`
+        try:
+            await run_quietly(self.graph, given, own)
+        finally:
+            var_child_runnable_config.reset(token)
         if self._team and turn.outcome is None and runtime.gates.stop_reason(turn):
             await perform(runtime, turn, coordinate(runtime, turn))
         if turn.outcome is None:
             runtime.suspended.add(turn.key)
+
+
+async def run_quietly(graph: Runnable[Any, Any], given: Update, config: RunnableConfig) -> None:
+    """`ainvoke` would gather each node's update, which nobody here reads."""
+    async for _ in graph.astream(given, config, stream_mode=[]):
+        pass
 
 
 async def _do_job(runtime: Runtime, turn: Turn, job: Job) -> None:

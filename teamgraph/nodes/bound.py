@@ -103,10 +103,15 @@ class BoundTeam(BoundMember):
             yield from part.agents()
 
     def find(self, path: Path) -> BoundMember | None:
-        found: BoundMember | None = self
-        for name in path[len(self.path) :]:
-            team = found.as_team if found else None
-            found = team.parts.get(name) if team else None
+        """The first name is not compared, since a thread may be replayed on a renamed team."""
+        return self._inside.get(path[len(self.path) :])
+
+    @cached_property
+    def _inside(self) -> dict[Path, BoundMember]:
+        found: dict[Path, BoundMember] = {(): self}
+        for name, part in self.parts.items():
+            inner = part.as_team._inside if part.as_team else {(): part}
+            found |= {(name, *path): member for path, member in inner.items()}
         return found
 
     def find_team(self, path: Path) -> BoundTeam | None:

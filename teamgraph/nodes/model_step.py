@@ -249,7 +249,7 @@ def step_usage(usage: Usage, *, local: bool) -> StepUsage:
         requests=usage.requests,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        cached_tokens=usage.cached_tokens,
+        cached_tokens=usage.cached_tokens or 0,
         cost=usage.cost,
         estimated=usage.estimated,
         local=local,

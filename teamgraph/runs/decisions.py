@@ -108,7 +108,8 @@ def _as_record(
 
 
 def _check_answer(root: BoundTeam, question: Requirement, decided: RequirementDecided) -> None:
-    if decided.value is None or not to_text(decided.value).strip():
+    is_an_interrupt = "value" in question.arguments  # its function takes any value but None
+    if decided.value is None or not (is_an_interrupt or to_text(decided.value).strip()):
         raise InvalidInput("The answer is empty.")
     team = root.find_team(question.path[:-1])
     if decided.to is not None and team and not find_name(decided.to, team.parts):

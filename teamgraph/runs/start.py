@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.checkpoints.new_thread import NewThread
+from teamgraph.checkpoints.new_thread import NewThread, title_of
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
 from teamgraph.nodes.bound import BoundTeam
@@ -189,7 +189,7 @@ async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
         await check_unfinished_work(journal, root)
     await check_sendable(root, request)
     seen = (journal.seq, journal.thread)
-    create = None if journal.exists else dict(_new_thread(team, request))
+    create = None if journal.exists else _new_thread(team, request)
     async with journal.locked(create):
         row = journal.row
         _check_still_queued(journal, request)
@@ -223,7 +223,7 @@ def _new_thread(team: BoundTeam, request: RunRequest) -> NewThread:
     return NewThread(
         team=team.spec.name,
         user_id=request.user_id,
-        title=" ".join((request.text or "")[:200].replace("\0", "").split()),
+        title=title_of(request.text or ""),
         named=int(request.named),
         origin=request.origin,
     )

@@ -77,11 +77,7 @@ def _validated(body_class: type[Body], plain: Json) -> Body:
         return _adapter(body_class).validate_python(plain)
     except ValidationError:
         _convert_users_values(plain)
-    echo = plain.pop("echo", None)
-    body = _adapter(body_class).validate_python(plain)
-    if isinstance(body, records.TextFinished):
-        body.echo = echo  # the model gets it back as it gave it, whatever its type
-    return body
+    return _adapter(body_class).validate_python(plain)
 
 
 def _convert_users_values(plain: Json) -> None:

@@ -336,7 +336,7 @@ class TextFinished(_StepFinished):
     reasoning: str = ""
     model: str = ""
     """The model that answered, if that was one of several."""
-    echo: Json | None = None
+    echo: Any = None
     """What the provider wants back with this reply."""
     truncated: bool = False
     usage: StepUsage | None = None

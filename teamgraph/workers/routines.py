@@ -13,6 +13,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.background import wait
 from teamgraph.checkpoints.driver import Queries, Row
 from teamgraph.checkpoints.journal import Journal
@@ -245,7 +246,7 @@ class _RoutineJournal(Journal):
         self._routine, self._fired_at = routine, now
 
     @asynccontextmanager
-    async def locked(self, create: Json | None = None) -> AsyncIterator[Queries]:
+    async def locked(self, create: NewThread | None = None) -> AsyncIterator[Queries]:
         async with super().locked(create) as tx:
             if not await _advance(tx, self._routine, self._fired_at, self.thread.id):
                 raise _AlreadyFired

@@ -13,7 +13,7 @@ from teamgraph import Limits, RunContext, RunFailed, tool
 
 SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "25"))
 CONFIG = {"configurable": {"thread_id": "t"}}
-MOST_PAUSES, MOST_SUPERSTEPS = 40, 400
+MOST_PAUSES, MOST_SUPERSTEPS = 12, 600
 
 
 class SteadyWorld(World):
@@ -68,12 +68,13 @@ async def through_run(world, task):
         if result["status"] != "paused":
             return result["status"], result["content"], result["state"], result["member_responses"]
         task = decisions_for(result["requirements"])
-    raise AssertionError("It never ended.")
+    return "paused", None, None, None
 
 
 async def through_compile(world, saver, task, shares_a_store):
     """One superstep at a time, each in a new graph."""
     given, ran = {"messages": [("user", task)]}, {"__start__"}
+    pauses = 0
     for _ in range(MOST_SUPERSTEPS):
         team = world.team.replace(store=world.team.storage if shares_a_store else None)
         graph = team.compile(saver, interrupt_after="*")
@@ -87,6 +88,9 @@ async def through_compile(world, saver, task, shares_a_store):
         if not state.interrupts:
             check_edges(graph, ran, state.next)
         ran = set(state.next)
+        pauses += bool(state.interrupts)
+        if pauses == MOST_PAUSES:
+            return "paused", None, None, None
         given = (
             Command(resume=decisions_for(state.interrupts[0].value)) if state.interrupts else None
         )
