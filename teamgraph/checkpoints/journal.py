@@ -8,9 +8,9 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Protocol
 
-from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store

@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from teamgraph.checkpoints.new_thread import NewThread, title_of
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread, title_of
 from teamgraph.checkpoints.store import Store
 from teamgraph.embedded.checkpoint_records import SavedRecords
 from teamgraph.errors import ThreadBusy, ThreadNotFound

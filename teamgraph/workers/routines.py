@@ -13,10 +13,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.background import wait
 from teamgraph.checkpoints.driver import Queries, Row
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, StoreError
 from teamgraph.runs.request import RunRequest, identifier
