@@ -49,7 +49,7 @@ def test_a_tool_pauses_and_gets_the_resume_value(stage, placed, function, mode):
 
 @pytest.mark.parametrize(
     "value",
-    [True, False, 0, [], {}, [1, "b"], {"action": "approve", "subject": "New"}],
+    [True, False, 0, "", [], {}, [1, "b"], {"action": "approve", "subject": "New"}],
     ids=repr,
 )
 def test_any_json_is_a_resume_value(stage, value):

@@ -2,6 +2,7 @@
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessageChunk
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 from langgraph.types import Command, interrupt
@@ -80,6 +81,16 @@ def test_updates_is_the_default_and_names_each_node(stage, alone):
     assert texts(updates[-1]["close"]) == [ANSWER]
 
 
+@pytest.mark.parametrize("mode", ["route", "coordinate"])
+def test_each_update_says_what_its_node_did(stage, placed, parts, mode):
+    streamed = parts(placed(stage.around(mode, looker(stage))), "updates", subgraphs=True)
+    steps = steps_by_node(streamed)
+    asked, replied = [step for node, step in steps if (node, step["kind"]) == ("a.model", "model")]
+    (result,) = [step for node, step in steps if node == "a.tools"]
+    assert asked["calls"] == [{"name": "look", "arguments": {"item": "17"}}]
+    assert (result["result"], replied["text"]) == ("look 17 done", ANSWER)
+
+
 def test_a_members_subgraph_is_one_update_without_subgraphs(stage, alone, parts):
     steps = steps_by_node(parts(alone(stage.around("coordinate", looker(stage))), "updates"))
     kinds = [step["kind"] for node, step in steps if node == "a"]
@@ -109,11 +120,28 @@ def test_messages_gives_the_answer_once_in_every_mode(stage, mode):
     assert "".join(piece.text for piece in pieces).count(ANSWER) == 1
 
 
+def test_the_answer_comes_in_pieces_from_its_node_and_members_only_on_request(stage, alone, parts):
+    lead = first(call("delegate", member="a", task="Look"), then="All is well.")
+    graph = alone(stage.team("team", [looker(stage)], lead))
+    streamed = parts(graph, "messages")
+    assert text_by_node(streamed) == {"lead.model": "All is well."}
+    assert len([one for one, _ in data(streamed) if isinstance(one, AIMessageChunk)]) > 1
+    everything = text_by_node(parts(graph, "messages", subgraphs=True))
+    assert everything == {"a.model": ANSWER, "lead.model": "All is well."}
+
+
 def test_a_pipelines_drafts_come_only_with_subgraphs(stage, alone, parts):
     graph = alone(stage.around("pipeline", looker(stage)))
     assert text_by_node(parts(graph, "messages")) == {"a.model": ANSWER}
     everything = text_by_node(parts(graph, "messages", subgraphs=True))
     assert everything == {"team_opener.model": "A draft.", "a.model": ANSWER}
+
+
+def test_a_nested_teams_answer_comes_in_pieces(stage, alone, parts):
+    inner = stage.around("route", looker(stage), name="inner")
+    assert text_by_node(parts(alone(stage.around("route", inner)), "messages")) == {
+        "a.model": ANSWER
+    }
 
 
 @pytest.mark.parametrize(("subgraphs", "node"), [(False, "team"), (True, "a.model")])
@@ -260,6 +288,18 @@ async def test_astream_events_has_each_model_call_token_and_tool(stage, is_node)
     assert kinds.count("on_tool_start") == kinds.count("on_tool_end") == 1
     assert "".join(tokens(events)) == ANSWER and len(tokens(events)) > 1
     assert answer(events[-1]["data"]["output"]) == ANSWER
+
+
+@pytest.mark.parametrize("is_node", [False, True])
+@pytest.mark.parametrize("kind", ["ours", "langchain"])
+async def test_astream_events_shows_nothing_that_a_post_hook_has_not_passed(stage, is_node, kind):
+    stage.compares_usage = False
+    said = "Card 4111 it is."
+    model = fake(said) if kind == "langchain" else stage.model("a", said)
+    events = await events_of(solo(model, hooks=Hooks(post=[mask])), is_node)
+    assert tokens(events) == []
+    assert [(e["event"], e["name"]) for e in events if "Card 4111" in str(e)] == []
+    assert answer(events[-1]["data"]["output"]) == "Card **** it is."
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
