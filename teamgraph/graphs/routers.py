@@ -3,12 +3,12 @@
 from collections.abc import Collection, Hashable
 from typing import Any
 
-from langgraph.constants import END
+from langgraph.constants import END, START
 from langgraph.graph.state import StateGraph
 from langgraph.types import Send
 
 from teamgraph.errors import DefinitionError
-from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH
+from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN
 from teamgraph.graphs.state import Move, Next, NodeInput
 from teamgraph.state.values import USER
 
@@ -65,7 +65,10 @@ class TeamRouter:
     def _check_deferred(self, move: Move, upcoming: Next) -> None:
         """Work that was passed some turns ago comes by `dispatch`, if its sender has the edge."""
         source, sender = move["source"] or upcoming["after"][-1], move["sender"]
-        may_pass = sender == USER or (sender is not None and self._has_edge(sender, move["to"]))
+        if sender is None:  # a member goes on with its own work, or the lead collects results
+            may_pass = source not in (START, OPEN)
+        else:
+            may_pass = sender == USER or self._has_edge(sender, move["to"])
         if not (may_pass and self._has_edge(source, DISPATCH)):
             raise DefinitionError(
                 f"The graph of {self._team!r} has no edge from {source!r} to {move['to']!r}. "

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from teamgraph.graphs.modes import MODES
 from teamgraph.nodes.bound import BoundTeam, Job
+from teamgraph.spec.mode import Mode
 
 OPEN, APPROVAL, DISPATCH, CLOSE = "open", "approval", "dispatch", "close"
 _RESERVED = (OPEN, APPROVAL, DISPATCH, CLOSE, "__start__", "__end__", "__interrupt__", "__error__")
@@ -36,7 +37,7 @@ class Shape:
     starters: tuple[str, ...]
     """Who the mode may begin with."""
     addressable: tuple[str, ...]
-    """Who else the user's message may go straight to."""
+    """Who else may have the first turn, as by a mention."""
     defers: bool
     """Whether a member's turn may come some turns after the work was passed to it."""
     repeats: bool
@@ -89,14 +90,16 @@ def _new_shape(team: BoundTeam) -> Shape:
     members = tuple(_member_shape(team, name) for name in team.parts)
     is_users_own = not any(type(mode) is type(built_in) for built_in in MODES.values())
     has_every_edge = all(len(member.targets) == len(members) - 1 for member in members)
-    lead_lets_go = mode.lead_tools == "route" or mode.models_choose
+    lead_lets_go = (mode.lead_tools == "route" or mode.models_choose) and not is_users_own
     takes_mentions = mode.mentions and team is team.outermost
+    names_no_starters = is_users_own and type(mode).starters is Mode.starters
+    begins_anywhere = takes_mentions or mode.models_choose or names_no_starters
     return Shape(
         name=team.spec.name,
         members=members,
         collector=team.lead if mode.review or not lead_lets_go else None,
         starters=tuple(mode.starters(team.members, team.lead)),
-        addressable=team.members if takes_mentions or mode.models_choose else (),
+        addressable=tuple(team.parts) if begins_anywhere else (),
         defers=(is_users_own or mode.reads_mentions) and not has_every_edge,
         repeats=is_users_own or mode.lead_tools == "plan",
     )

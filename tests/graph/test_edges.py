@@ -70,3 +70,20 @@ def test_every_move_is_an_edge_of_the_drawn_graph(stage, setting, task):
     graph = setting.around(stage.agent("a", lambda _: "Done.")).compile()
     visited = ["__start__", *nodes_visited(graph, task), "__end__"]
     assert set(pairwise(visited)) <= edges_of(graph)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_mode_that_names_no_starters_may_begin_with_anyone(stage, nested):
+    @dataclass(frozen=True, kw_only=True)
+    class LeadLast(Mode):
+        has_lead = True
+
+        def next(self, work):
+            order = [*work.members, work.lead]
+            if len(work.outcomes) == len(order):
+                return Answer(work.last)
+            return Assign(order[len(work.outcomes)], sender=work.lead)
+
+    members = [stage.agent(name, "Mine.") for name in "ab"]
+    team = stage.team("inner", members, "Merged.", mode=LeadLast(mentions=False))
+    assert (stage.around("route", team) if nested else team).run("Go").content == "Merged."
