@@ -46,6 +46,10 @@ bench: $(DEV)/installed ## Measure teamgraph beside other frameworks
 
 constraints: $(DEV)/bin/uv ## Pin the versions that pyproject.toml needs; ARGS=--upgrade moves them
 	$(IN_DEV) uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
+	@# LangGraph's server has an environment of its own. Only the pins that differ are kept.
+	mkdir -p .cache && cp constraints.txt .cache/server.txt
+	echo 'langgraph-cli[inmem]' | $(IN_DEV) uv pip compile pyproject.toml - --extra anthropic --extra postgres --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file .cache/server.txt
+	grep -vxFf constraints.txt .cache/server.txt > tests/support/langgraph_server.txt
 
 clean: ## Remove the environments and caches
 	rm -rf $(DEMO) $(WEB) $(DEV) .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
