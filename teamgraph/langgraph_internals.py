@@ -48,7 +48,7 @@ def is_message_streamer(handler: object) -> bool:
     return isinstance(handler, StreamMessagesHandler)
 
 
-def is_a_tasks(config: RunnableConfig | None) -> bool:
+def is_task_config(config: RunnableConfig | None) -> bool:
     """Whether this is the config of a node in some graph."""
     return CONFIG_KEY_TASK_ID in (config or {}).get("configurable", {})
 

@@ -67,19 +67,19 @@ class RecordedGates(LiveGates):
                 raise Suspended  # it was rejected, or the run ended before anyone got the answer
         return decision
 
-    async def clear(self, turn: Turn, call: Call) -> ClearedCall | None:
+    async def authorize(self, turn: Turn, call: Call) -> ClearedCall | None:
         recording = self._recording
         recorded = recording.thread.calls.get(call.key)
         if recording.comes_after(call.key, self._segment):
             raise Suspended
         if recorded is None or (recorded.name, recorded.arguments) != (call.name, call.arguments):
             if call.name in recording.live:
-                return await super().clear(turn, call)
+                return await super().authorize(turn, call)
             raise Suspended  # only a live agent makes a new call, and its reply is the divergence
         step = recorded.step
         if step and step.output is not None:
             if call.name in recording.live:
-                return await super().clear(turn, call)
+                return await super().authorize(turn, call)
             self._check_tool(turn, recorded)
         if step and step.key not in self._runtime.thread.steps:
             copy_step(self._runtime, step, step.started)

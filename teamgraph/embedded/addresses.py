@@ -12,8 +12,8 @@ from teamgraph.graphs.compile import INSIDE_A_MEMBER
 from teamgraph.langgraph_internals import (
     CONFIG_KEY_CHECKPOINTER,
     NS_SEP,
-    is_a_tasks,
     is_resuming,
+    is_task_config,
     without_task_ids,
 )
 
@@ -30,7 +30,7 @@ def check_address(config: RunnableConfig, graph: Pregel[Any, Any, Any, Any]) -> 
     nodes, own = [*map(without_task_ids, named)], without_task_ids(namespace)
     if any(node.startswith(own + NS_SEP) for node in nodes):
         raise InvalidInput(INSIDE_A_MEMBER)
-    is_restarted = is_a_tasks(config) and is_resuming(config) and namespace not in named
+    is_restarted = is_task_config(config) and is_resuming(config) and namespace not in named
     if is_restarted and own in nodes and graph.checkpointer is not True:
         raise InvalidInput(
             "LangGraph cannot go back to a checkpoint inside a node that has no history of its "
@@ -40,7 +40,7 @@ def check_address(config: RunnableConfig, graph: Pregel[Any, Any, Any, Any]) -> 
 
 def _is_from_a_parent(config: RunnableConfig, graph: Pregel[Any, Any, Any, Any]) -> bool:
     """A parent lends its saver. But the snapshot of a member has one in its config too."""
-    if is_a_tasks(config):
+    if is_task_config(config):
         return True
     settings = config["configurable"]
     if CONFIG_KEY_CHECKPOINTER not in settings:

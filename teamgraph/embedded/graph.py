@@ -29,7 +29,7 @@ from teamgraph.graphs.state import OUTPUT_KEYS
 from teamgraph.langgraph_internals import (
     CONFIG_KEY_CHECKPOINTER,
     ensure_config,
-    is_a_tasks,
+    is_task_config,
 )
 from teamgraph.spec.output import OutputSchema
 
@@ -109,7 +109,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
         is_a_node = _is_called_as_a_node(config, options)  # as under a parent's `astream_events`
-        saver, is_nested, resume = self._saver(merged), is_a_tasks(merged), None
+        saver, is_nested, resume = self._saver(merged), is_task_config(merged), None
         self._check_call(merged, options)
         if config and is_a_node:
             config = await at_parents_pause(config, self, saver)
@@ -139,7 +139,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         _check_static_interrupts(options, self.nodes)
 
     async def _own_input(self, given: Any, config: RunnableConfig, saver: Saver | None) -> Any:
-        if is_a_tasks(config):
+        if is_task_config(config):
             return inputs.parents_input(given, config, self.compiled.shares)
         writes = inputs.callers_input(given)
         removed = inputs.removed_ids(writes)
@@ -215,7 +215,7 @@ def _with(config: RunnableConfig | None, name: str, value: Any) -> RunnableConfi
 
 
 def _is_called_as_a_node(config: RunnableConfig | None, options: Mapping[str, Any]) -> bool:
-    return is_a_tasks(config) and not options
+    return is_task_config(config) and not options
 
 
 def _check_static_interrupts(options: Mapping[str, Any], nodes: Collection[str]) -> None:

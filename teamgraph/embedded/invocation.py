@@ -266,7 +266,7 @@ class GraphInvocation(Invocation):
             raise DefinitionError("This thread has guests, who are not in the compiled graph.")
         depth = config["configurable"]["checkpoint_ns"].count(NS_SEP)
         runtime.message_stream = self._stream = MessageStream(depth, runtime.run.id)
-        runtime.before_spending = self._approvals.add
+        runtime.on_approval_used = self._approvals.add
         runtime.trace()
         self._progress.state = self._checkpoint.state
         await perform(runtime, runtime.run.root, record_edits(runtime, edits))

@@ -54,13 +54,13 @@ async def thread_for(store: Store, team: str, origin: Origin) -> StoredThread:
                 thread_id=origin.thread_id,
             )
         return stored
-    ahead = _missing_from(origin.saved.records, stored.records)
-    behind = _missing_from(stored.records, origin.saved.records)
-    if not ahead:
-        await _copy(stored, team, origin, behind)
+    only_in_store = _missing_from(origin.saved.records, stored.records)
+    only_in_checkpoint = _missing_from(stored.records, origin.saved.records)
+    if not only_in_store:
+        await _copy(stored, team, origin, only_in_checkpoint)
         return stored
-    has_other_runs = any(isinstance(record.body, RunOpened) for record in ahead)
-    if not (behind or has_other_runs or origin.is_rewound):
+    has_other_runs = any(isinstance(record.body, RunOpened) for record in only_in_store)
+    if not (only_in_checkpoint or has_other_runs or origin.is_rewound):
         return stored  # it went on after the checkpoint: before a crash, or through `team.resume`
     return await _branch(stored, team, origin)
 

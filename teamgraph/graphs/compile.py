@@ -47,12 +47,12 @@ def team_graph(shape: Shape) -> Graph:
     builder.add_edge(START, OPEN)
     _add(builder, nodes.OpenNode(shape), Router(router), _first_targets(shape) + exits)
     _add_members(builder, shape, router, exits)
-    if shape.defers:
+    if shape.needs_dispatch:
         _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
     _add(builder, nodes.ApprovalNode(shape), Router(router), [*shape.nodes.values(), *exits])
     _add(builder, nodes.CloseNode(), Router(route_after_close), [END, APPROVAL])
     graph = _compiled(builder, shape)
-    graph.stream_channels = [*OUTPUT_KEYS, "steps"]  # records hold words that no hook has passed
+    graph.stream_channels = [*OUTPUT_KEYS, "steps"]  # not the records: hooks have not seen them
     return graph
 
 
@@ -106,7 +106,7 @@ def _add_members(builder: Builder, shape: Shape, router: TeamRouter, exits: list
 
 def _first_targets(shape: Shape) -> list[str]:
     targets = [shape.entries[member] for member in (*shape.starters, *shape.addressable)]
-    return [*targets, DISPATCH] if shape.defers else targets
+    return [*targets, DISPATCH] if shape.needs_dispatch else targets
 
 
 def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
@@ -114,12 +114,12 @@ def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
     if job != member.jobs[0]:
         return [shape.entries[member.name]]
     targets: list[str] = []
-    if job != "subgraph" or shape.repeats:
+    if job != "subgraph" or shape.needs_self_edges:
         targets += (shape.nodes[member.name, own] for own in member.jobs)
     targets += (shape.entries[name] for name in member.targets)
     if shape.collector and shape.collector != member.name:
         targets.append(shape.entries[shape.collector])
-    if shape.defers:
+    if shape.needs_dispatch:
         targets.append(DISPATCH)
     return targets
 

@@ -62,7 +62,7 @@ class Node(Runnable[Any, Any]):
         _set_inherited_config(config)
         result = await self.run(config["configurable"][INVOCATION], input, config)
         update = result.update if isinstance(result, Command) else result
-        if update and "records" in update:  # they hold words that no hook has passed
+        if update and "records" in update:  # hooks have not seen their text, so no stream may
             write_channel(config, "records", update.pop("records"))
         return result
 

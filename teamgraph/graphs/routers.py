@@ -9,7 +9,7 @@ from langgraph.types import Send
 
 from teamgraph.errors import DefinitionError
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN
-from teamgraph.graphs.state import Move, Next, NodeInput
+from teamgraph.graphs.state import Next, NodeInput, NodeMove
 from teamgraph.state.values import USER
 
 Builder = StateGraph[Any, Any, Any, Any]
@@ -58,11 +58,11 @@ class TeamRouter:
         moves = upcoming["moves"]
         return [Send(move["to"], {"turn": move["turn"], "superstep": superstep}) for move in moves]
 
-    def _is_direct(self, move: Move, upcoming: Next) -> bool:
+    def _is_direct(self, move: NodeMove, upcoming: Next) -> bool:
         sources = [move["source"]] if move["source"] else upcoming["after"]
         return any(self._has_edge(source, move["to"]) for source in sources)
 
-    def _check_deferred(self, move: Move, upcoming: Next) -> None:
+    def _check_deferred(self, move: NodeMove, upcoming: Next) -> None:
         """Work that was passed some turns ago comes by `dispatch`, if its sender has the edge."""
         source, sender = move["source"] or upcoming["after"][-1], move["sender"]
         if sender is None:  # a member goes on with its own work, or the lead collects results

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Mapping
 from teamgraph.errors import Blocked, ModelError, StoreError
 from teamgraph.graphs.invocation import Invocation
 from teamgraph.graphs.shape import Shape
-from teamgraph.graphs.state import Move, Next, Status
+from teamgraph.graphs.state import Next, NodeMove, Status
 from teamgraph.graphs.superstep import Superstep
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
@@ -65,7 +65,7 @@ async def next_moves(
     invocation.supersteps[superstep.id], invocation.is_fresh = superstep, False
     moves = []
     for delegation, (turn, job) in ready.items():
-        move = Move(
+        move = NodeMove(
             turn=str(turn.key),
             to=shape.nodes[turn.member, job],
             source=ran.get(delegation),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-from teamgraph.graphs.modes import MODES
 from teamgraph.nodes.bound import BoundTeam, Job
 from teamgraph.spec.mode import Mode
 
@@ -38,9 +37,9 @@ class Shape:
     """Who the mode may begin with."""
     addressable: tuple[str, ...]
     """Who else may have the first turn, as by a mention."""
-    defers: bool
+    needs_dispatch: bool
     """Whether a member's turn may come some turns after the work was passed to it."""
-    repeats: bool
+    needs_self_edges: bool
     """Whether a member that is a subgraph may run twice running."""
 
     def __hash__(self) -> int:
@@ -88,11 +87,12 @@ def shape_of(team: BoundTeam) -> Shape:
 def _new_shape(team: BoundTeam) -> Shape:
     mode = team.spec.mode
     members = tuple(_member_shape(team, name) for name in team.parts)
-    is_users_own = not any(type(mode) is type(built_in) for built_in in MODES.values())
+    # A subclass may move in any way, whatever its base declared.
+    moves_freely = not vars(type(mode)).get("moves_directly")
     has_every_edge = all(len(member.targets) == len(members) - 1 for member in members)
-    lead_lets_go = (mode.lead_tools == "route" or mode.models_choose) and not is_users_own
+    lead_lets_go = (mode.lead_tools == "route" or mode.models_choose) and not moves_freely
     takes_mentions = mode.mentions and team is team.outermost
-    names_no_starters = is_users_own and type(mode).starters is Mode.starters
+    names_no_starters = moves_freely and type(mode).starters is Mode.starters
     begins_anywhere = takes_mentions or mode.models_choose or names_no_starters
     return Shape(
         name=team.spec.name,
@@ -100,8 +100,8 @@ def _new_shape(team: BoundTeam) -> Shape:
         collector=team.lead if mode.review or not lead_lets_go else None,
         starters=tuple(mode.starters(team.members, team.lead)),
         addressable=tuple(team.parts) if begins_anywhere else (),
-        defers=(is_users_own or mode.reads_mentions) and not has_every_edge,
-        repeats=is_users_own or mode.lead_tools == "plan",
+        needs_dispatch=(moves_freely or mode.reads_mentions) and not has_every_edge,
+        needs_self_edges=moves_freely or mode.lead_tools == "plan",
     )
 
 

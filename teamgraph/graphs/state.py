@@ -19,7 +19,7 @@ _NEVER = 10**9
 Status = Literal["working", "resuming", "waiting", "done"]
 
 
-class Move(TypedDict):
+class NodeMove(TypedDict):
     """A turn that can go on, and the node that takes it."""
 
     turn: str
@@ -34,7 +34,7 @@ class Next(TypedDict):
     """What a team does in its next superstep. Routers read nothing else."""
 
     status: Status
-    moves: list[Move]
+    moves: list[NodeMove]
     after: list[str]
     """The nodes that have just run."""
     superstep: int

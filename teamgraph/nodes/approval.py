@@ -29,7 +29,7 @@ class Refused(Exception):
     """The call does not run, and the model is told this."""
 
 
-async def clear(runtime: Runtime, turn: Turn, call: Call) -> ClearedCall:
+async def authorize(runtime: Runtime, turn: Turn, call: Call) -> ClearedCall:
     """Raises `Refused` if the call must not run, and `Suspended` while it waits for a person."""
     agent = runtime.agent(turn)
     check = _CallCheck(runtime, turn, agent, call, _usable_tool(agent, call))

@@ -181,7 +181,7 @@ class BoundAgent(BoundMember):
     def waiting_calls(self, turn: Turn) -> list[Call]:
         """The calls to its own tools that have no result yet."""
         calls = turn.replies[-1].calls if turn.replies else ()
-        return [call for call in calls if not call.is_taken_up and call.name not in self.controls]
+        return [call for call in calls if not call.is_dealt_with and call.name not in self.controls]
 
     def agents(self) -> Iterator[BoundAgent]:
         yield self

@@ -6,7 +6,7 @@ from teamgraph.errors import InvalidInput
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.runtime import Runtime, Suspended, TurnError
-from teamgraph.nodes.turns import abandon, open_turn, outcome_of, run_pre_hooks, run_schema
+from teamgraph.nodes.turns import abandon, open_turn, run_pre_hooks, run_schema, with_post_hooks
 from teamgraph.prompts import templates
 from teamgraph.spec.mentions import mentions
 from teamgraph.spec.mode import Answer, Assign, Move, Work
@@ -90,7 +90,9 @@ def _next_move(runtime: Runtime, team: Turn, supposed: Outcome | None = None) ->
         if outcome and outcome.status != "finished" and not delegation.opened.lead_reads:
             return Answer(outcome)  # no lead of this team reads it, so it is the team's own
     if assigned and _passed_review(assigned[-1]):
-        return Answer(outcomes[-2])
+        reviewed = assigned[-1].needs[0].outcome
+        assert reviewed
+        return Answer(reviewed)
     if supposed:
         outcomes.append(supposed)
     if addressed := _addressed_member(team, bound):
@@ -189,7 +191,7 @@ async def _review_or_answer(runtime: Runtime, team: Turn, result: Outcome | str)
 
 
 async def _answer(runtime: Runtime, team: Turn, content: str, ended: TurnEnded) -> None:
-    if ended.status != "finished" and not team.is_read:
+    if ended.status != "finished" and not team.goes_to_a_lead:
         raise TurnError(f"The answer is {ended.status}: {ended.error or content}")
     schema = None if team.team else run_schema(team.run)
     if schema:
@@ -198,4 +200,4 @@ async def _answer(runtime: Runtime, team: Turn, content: str, ended: TurnEnded) 
         except InvalidInput as error:
             raise TurnError(f"The answer does not fit the output schema: {error}") from error
         ended.schema = schema.definition
-    runtime.gates.end_turn(team, await outcome_of(runtime, team, content, ended))
+    runtime.gates.end_turn(team, await with_post_hooks(runtime, team, content, ended))

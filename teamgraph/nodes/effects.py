@@ -35,10 +35,10 @@ class LiveEffects:
         if known and known.output:
             return cast(Output, known.output)
         runtime.gates.admit_step(turn, started, is_retry=known is not None)
-        if runtime.before_spending:
+        if runtime.on_approval_used:
             for kind in ("approval", "uncertain"):
                 if asked := self._run.asked.get((key, kind)):
-                    await runtime.before_spending(asked.requirement.id)
+                    await runtime.on_approval_used(asked.requirement.id)
         await self._commit_start(turn, key, started, sync)
         span = runtime.tracer.inside(key) if runtime.tracer else contextlib.nullcontext()
         try:

@@ -140,9 +140,9 @@ class LiveGates:
             return known.decision
         raise Suspended
 
-    async def clear(self, turn: Turn, call: Call) -> ClearedCall | None:
+    async def authorize(self, turn: Turn, call: Call) -> ClearedCall | None:
         try:
-            return await approval.clear(self._runtime, turn, call)
+            return await approval.authorize(self._runtime, turn, call)
         except approval.Refused as refusal:
             self._journal.add(call.key, CallAnswered(result=str(refusal), failed=True))
             return None
@@ -169,7 +169,7 @@ class LiveGates:
         """A failure is an outcome if a lead will read it. Otherwise the run fails."""
         member = "/".join(turn.path)
         is_a_workers = self._journal.row.tries is not None
-        if not turn.is_read or (is_a_workers and isinstance(error, RateLimited)):
+        if not turn.goes_to_a_lead or (is_a_workers and isinstance(error, RateLimited)):
             cause = error.__cause__ if isinstance(error, TurnError) else error
             self._runtime.end(RunEnded(status="failed", reason=f"{member} failed: {error}"), cause)
             raise Suspended

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from teamgraph.nodes.approval import Refused
 from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.runtime import Runtime
-from teamgraph.nodes.turns import open_turn, outcome_of
+from teamgraph.nodes.turns import open_turn, with_post_hooks
 from teamgraph.prompts import templates
 from teamgraph.spec.names import find_name
 from teamgraph.state.records import CallAnswered, MemberStatus, TurnEnded, TurnOpened
@@ -54,7 +54,7 @@ async def hand_over(runtime: Runtime, turn: Turn, calls: list[Call]) -> None:
         except Refused as refusal:
             runtime.journal.add(call.key, refused(str(refusal)))
             continue
-        ended = await outcome_of(runtime, turn, content, ended)
+        ended = await with_post_hooks(runtime, turn, content, ended)
         _end_with(runtime, turn, ended, call, calls[place + 1 :])
         return
 

@@ -9,7 +9,7 @@ from teamgraph.nodes.instructions import written_instructions
 from teamgraph.nodes.runtime import ModelTask, Runtime
 from teamgraph.nodes.task_board import change_board
 from teamgraph.nodes.tools import run_tools
-from teamgraph.nodes.turns import outcome_of, run_pre_hooks, run_schema
+from teamgraph.nodes.turns import run_pre_hooks, run_schema, with_post_hooks
 from teamgraph.prompts import templates
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.records import ReplyRefused, TurnEnded
@@ -25,7 +25,7 @@ async def run_model(runtime: Runtime, turn: Turn) -> None:
         await _take_reply(runtime, turn, agent, turn.replies[-1])  # it came before a pause
     elif runtime.gates.is_looping(turn):
         stopped = TurnEnded(status="partial", error=templates.WENT_IN_CIRCLES)
-        runtime.gates.end_turn(turn, await outcome_of(runtime, turn, "", stopped))
+        runtime.gates.end_turn(turn, await with_post_hooks(runtime, turn, "", stopped))
     else:
         reply = await _next_reply(runtime, turn, agent)
         await _take_reply(runtime, turn, agent, reply)
@@ -68,7 +68,7 @@ async def _take_calls(runtime: Runtime, turn: Turn, agent: BoundAgent, reply: Mo
     """Act on the calls to the team's own tools. The agent's go to its `tools` node."""
     if not agent.has_tools and agent.waiting_calls(turn):  # it has no such node to refuse them
         await run_tools(runtime, turn)
-    asked = [call for call in reply.calls if call.name in agent.controls and not call.is_taken_up]
+    asked = [call for call in reply.calls if call.name in agent.controls and not call.is_dealt_with]
     ending = [call for call in asked if handoffs.ends_turn(agent, call)]
     passing = [call for call in asked if call not in ending]
     if passing and agent.control == "plan":
@@ -92,9 +92,9 @@ async def _take_result(runtime: Runtime, turn: Turn, agent: BoundAgent, reply: M
     ended = TurnEnded(status="finished", schema=schema.definition if schema else None)
     if reply.truncated:
         ended.error = "The reply was cut at the model's cap on length."
-        is_expected = getattr(agent.model, "max_tokens", None) and not turn.is_read
+        is_expected = getattr(agent.model, "max_tokens", None) and not turn.goes_to_a_lead
         ended.status = "finished" if is_expected else "partial"
-    runtime.gates.end_turn(turn, await outcome_of(runtime, turn, reply.text, ended))
+    runtime.gates.end_turn(turn, await with_post_hooks(runtime, turn, reply.text, ended))
 
 
 def _misfit(schema: OutputSchema, text: str) -> str | None:

@@ -87,7 +87,7 @@ class Gates(Protocol):
     def decision(self, turn: Turn, key: Key, asked: RequirementOpened) -> RequirementDecided:
         """What a person decided. If nobody has been asked yet, ask."""
 
-    async def clear(self, turn: Turn, call: Call) -> ClearedCall | None:
+    async def authorize(self, turn: Turn, call: Call) -> ClearedCall | None:
         """A call that may run, or `None` if it has been given its result without running."""
 
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
@@ -168,7 +168,7 @@ class Runtime:
         self.cut_summaries: set[Key] = set()
         """Summaries that were given up, because the model cut them off."""
         self._shared_state: SharedState | None = None
-        self.before_spending: Callable[[str], Awaitable[None]] | None = None
+        self.on_approval_used: Callable[[str], Awaitable[None]] | None = None
         """Told the id of each approval, before the call that it covers begins."""
 
         self.gates = gates(self)

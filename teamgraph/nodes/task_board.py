@@ -7,7 +7,7 @@ from typing import Any
 from teamgraph.nodes.approval import Refused
 from teamgraph.nodes.handoffs import accepted, member_argument, refused, text_argument
 from teamgraph.nodes.runtime import Runtime
-from teamgraph.nodes.turns import open_turn, outcome_of
+from teamgraph.nodes.turns import open_turn, with_post_hooks
 from teamgraph.prompts import templates
 from teamgraph.state.keys import Key
 from teamgraph.state.records import BoardChanged, BoardTask, TurnEnded, TurnOpened
@@ -72,7 +72,7 @@ async def _out_of_rounds(runtime: Runtime, lead: Turn, calls: list[Call], most: 
         return
     error = f"The plan needs more than max_iterations ({most}) rounds."
     ended = TurnEnded(status="partial", error=error)
-    ended = await outcome_of(runtime, lead, lead.replies[-1].text, ended)
+    ended = await with_post_hooks(runtime, lead, lead.replies[-1].text, ended)
     runtime.gates.end_turn(lead, ended, answers)
 
 

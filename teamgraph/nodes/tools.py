@@ -35,7 +35,7 @@ async def run_tools(runtime: Runtime, turn: Turn) -> None:
     cleared = []
     for call in agent.waiting_calls(turn):
         with contextlib.suppress(Suspended):
-            cleared.append(await runtime.gates.clear(turn, call))
+            cleared.append(await runtime.gates.authorize(turn, call))
     calls = [ToolStep(runtime, turn, one) for one in cleared if one]
     if calls:
         async with runtime.gates.parallel_place(turn):

@@ -40,12 +40,14 @@ async def run_pre_hooks(runtime: Runtime, turn: Turn) -> None:
     await through_hooks(runtime, turn, "pre", hooks, turn.task)
 
 
-async def outcome_of(runtime: Runtime, turn: Turn, content: str, ended: TurnEnded) -> TurnEnded:
+async def with_post_hooks(
+    runtime: Runtime, turn: Turn, content: str, ended: TurnEnded
+) -> TurnEnded:
     """Pass a result through its post-hooks, and complete the record of the turn's end."""
     teams = runtime.team(turn.team).chain if turn.team else ()
     if ended.to:
         ended.then = "user" if ended.to == USER else "handoff"
-    elif ended.status != "finished" and not turn.is_read:
+    elif ended.status != "finished" and not turn.goes_to_a_lead:
         ended.then = "user" if ended.status == "needs_user" else "stop"
     elif turn.may_answer:
         ended.hidden = any(team.hooks.post for team in teams)

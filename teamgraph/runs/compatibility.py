@@ -61,7 +61,7 @@ def _edge_gone(root: BoundTeam, turn: Turn) -> str | None:
 def _tool_changed(turn: Turn, agent: BoundAgent, prompt: Prompt) -> str | None:
     offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in prompt.tools}
     for call in turn.replies[-1].calls:
-        if call.is_taken_up or call.name not in offered or call.name in agent.controls:
+        if call.is_dealt_with or call.name not in offered or call.name in agent.controls:
             continue
         tool = agent.tools.get(call.name)
         if tool is None:

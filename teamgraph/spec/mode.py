@@ -96,6 +96,9 @@ class Mode(ABC):
     """Whether members run at once. Each is then a subgraph, so that none delays another."""
     models_choose: ClassVar[bool] = False
     """Whether the default edges are offered as `handoff`. Edges that a user adds always are."""
+    moves_directly: ClassVar[bool] = False
+    """Whether each assignment follows from the turn just before it, or from a mention, which
+    makes for a smaller graph. It is not inherited."""
     reads_mentions: ClassVar[bool] = False
     """Whether the mode itself acts on mentions."""
 

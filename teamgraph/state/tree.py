@@ -171,12 +171,13 @@ class Call:
         return started if isinstance(started, ToolStarted) else None
 
     @property
-    def is_taken_up(self) -> bool:
+    def is_dealt_with(self) -> bool:
+        """Whether it has a result, or has been passed on as work."""
         return self.result is not None or bool(self.delegations)
 
     @property
     def is_complete(self) -> bool:
-        return self.is_taken_up and all(work.outcome for work in self.delegations)
+        return self.is_dealt_with and all(work.outcome for work in self.delegations)
 
 
 @dataclass(slots=True, eq=False)
@@ -318,7 +319,7 @@ class Turn:
         return ""
 
     @property
-    def is_read(self) -> bool:
+    def goes_to_a_lead(self) -> bool:
         """Whether some lead will read how this turn ends."""
         return any(turn.delegation and turn.delegation.opened.lead_reads for turn in self.upward())
 

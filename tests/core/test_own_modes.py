@@ -70,3 +70,15 @@ def test_a_mode_that_raises_fails_the_run(stage):
     with pytest.raises(RunFailed) as failure:
         team.run("Go", thread_id="t")
     assert isinstance(failure.value.__cause__, IndexError) and team.thread("t").status == "failed"
+
+
+def test_the_result_that_passed_its_review_is_the_answer(stage):
+    @dataclass(frozen=True, kw_only=True)
+    class FirstIsBest(Mode):
+        def next(self, work):
+            done = len(work.outcomes)
+            return Answer(work.outcomes[0]) if done == 2 else Assign(work.members[done])
+
+    members = [stage.agent("a", "First."), stage.agent("b", "Second.")]
+    team = stage.team("team", members, "OK", mode=FirstIsBest(review=True))
+    assert team.run("Go").content == "First." and "First." in stage.told("team")

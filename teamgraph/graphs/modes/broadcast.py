@@ -9,6 +9,7 @@ from teamgraph.spec.mode import Assign, Mode, Move, Work
 class Broadcast(Mode):
     """Every member gets the task at once, and the lead merges the results."""
 
+    moves_directly = True
     has_lead = True
     parallel = True
 

@@ -7,6 +7,7 @@ from teamgraph.spec.mode import Answer, Assign, Mode, Move, Work
 class Coordinate(Mode):
     """The lead answers, uses its own tools or delegates, then writes one answer."""
 
+    moves_directly = True
     has_lead = True
     lead_tools = "delegate"
     parallel = True

@@ -19,6 +19,7 @@ from teamgraph.state.values import USER
 class OpenTable(Mode):
     """Whoever is @mentioned speaks next, and the lead if the user mentions nobody."""
 
+    moves_directly = True
     has_lead = True
     models_choose = True
     reads_mentions = True

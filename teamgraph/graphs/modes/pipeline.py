@@ -9,6 +9,8 @@ from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work
 class Pipeline(Mode):
     """Members work in order, each with the request and the previous result."""
 
+    moves_directly = True
+
     def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
         return {member: [following] for member, following in pairwise(members)}
 

@@ -7,6 +7,7 @@ from teamgraph.spec.mode import Answer, Assign, Mode, Move, Work
 class Route(Mode):
     """The lead picks one member, whose answer is returned unchanged. If none fits, it answers."""
 
+    moves_directly = True
     has_lead = True
     lead_tools = "route"
 

@@ -10,6 +10,7 @@ from teamgraph.state.values import USER
 class Swarm(Mode):
     """No lead. A handoff moves the conversation, and plain text ends the run."""
 
+    moves_directly = True
     models_choose = True
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ class Tasks(Mode):
 
     max_iterations: int = 6
 
+    moves_directly = True
     has_lead = True
     lead_tools = "plan"
     parallel = True

@@ -30,7 +30,8 @@ class Dot:
     """Ranks from left to right; a ring for a large flat team; a grid for a crowded nested one."""
 
     def __init__(self, picture: Picture) -> None:
-        self.root, self.arrows = picture.root, picture.drawn_arrows("faint", "plain")
+        self.root = picture.root
+        self.arrows = [*filter(_can_be_drawn, picture.drawn_arrows("faint", "plain"))]
         cards = self.root.inside
         is_flat = not any(card.inside for card in cards)
         is_large = picture.is_crowded or len(cards) > MOST_IN_RANKS
@@ -124,6 +125,11 @@ class Dot:
             source = _corner(source, 0 if arrow.leads_back else -1)
             target = _corner(target, 0)
         return f"{source.id} -> {target.id} [{_listed(look)}]"
+
+
+def _can_be_drawn(arrow: Arrow) -> bool:
+    """Graphviz has no arrow from a box to itself."""
+    return arrow.source is not arrow.target or not arrow.source.inside
 
 
 def _corner(card: Card, place: int) -> Card:
