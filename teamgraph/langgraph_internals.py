@@ -20,8 +20,11 @@ from langgraph._internal._constants import (
     CONFIG_KEY_STREAM,
     CONFIG_KEY_TASK_ID,
     NS_SEP,
+    NULL_TASK_ID,
+    RESUME,
 )
 from langgraph.channels.binop import _get_overwrite as read_overwrite
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
@@ -115,3 +118,20 @@ def resuming_with(answers: Sequence[Any]) -> Iterator[None]:
 
 def _write_nothing(writes: object) -> None:
     """The journal has the answers, so the graph's checkpoint need not."""
+
+
+def take_resume_value(config: RunnableConfig) -> Any:
+    """The latest that a parent graph has for this node. Unlike `interrupt`, it stores nothing."""
+    scratchpad = config["configurable"][CONFIG_KEY_SCRATCHPAD]
+    value = scratchpad.get_null_resume(True)
+    if value is None and scratchpad.resume:
+        return scratchpad.resume[-1]
+    return value
+
+
+async def forget_resume_value(config: RunnableConfig, saver: BaseCheckpointSaver[Any]) -> None:
+    """The outermost graph keeps it with its checkpoint, and would give it to the next pause too."""
+    settings = config["configurable"]
+    outermost = {"checkpoint_ns": "", "checkpoint_id": settings["checkpoint_map"][""]}
+    at: RunnableConfig = {"configurable": {"thread_id": settings["thread_id"], **outermost}}
+    await saver.aput_writes(at, [(RESUME, None)], NULL_TASK_ID)

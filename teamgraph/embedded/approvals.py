@@ -7,6 +7,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.embedded.checkpoint import Saver
+from teamgraph.errors import ThreadBusy
 from teamgraph.state.records import RequirementOpened
 from teamgraph.state.tree import RecordedRequirement
 
@@ -22,6 +23,11 @@ class SpentApprovals:
         return {"configurable": {"thread_id": self._thread_id, "checkpoint_ns": NAMESPACE, **more}}
 
     async def add(self, requirement_id: str) -> None:
+        if await self._has(requirement_id):
+            raise ThreadBusy(
+                f"The approval {requirement_id!r} has just been spent by another run.",
+                thread_id=self._thread_id,
+            )
         if self._saver:
             checkpoint = empty_checkpoint()
             checkpoint["id"] = requirement_id

@@ -42,6 +42,13 @@ class CheckpointValues:
     def answered(self) -> set[str]:
         return set(self.values.get("answered", ()))
 
+    def goes_on(self, metadata: Mapping[str, Any] | None) -> bool:
+        """Whether it was made by running, or by an update of the latest, and not by going back."""
+        source = (metadata or {}).get("source")
+        if source == "update":
+            return bool((self.values.get("next") or {}).get("updates_latest"))
+        return source == "loop"
+
     @cached_property
     def saved(self) -> SavedRecords:
         return SavedRecords().followed_by(self.values.get("records", ()))

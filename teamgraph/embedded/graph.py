@@ -18,7 +18,7 @@ from teamgraph.embedded.addresses import at_parents_pause, check_address
 from teamgraph.embedded.checkpoint import KEYS, Saver, address, snapshot_of
 from teamgraph.embedded.interrupts import resume_value
 from teamgraph.embedded.invocation import Caller, CompiledTeam, GraphInvocation
-from teamgraph.embedded.state_updates import checked_update
+from teamgraph.embedded.state_updates import checked_update, edits_after
 from teamgraph.embedded.threaded_saver import ThreadedSaver
 from teamgraph.errors import DefinitionError, InvalidInput, refuse_unknown, suggest
 from teamgraph.graphs.compile import attributes_of, team_graph
@@ -109,22 +109,26 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
     ) -> AsyncGenerator[Any, None]:
         merged = ensure_config(self.config, config)
         is_a_node = _is_called_as_a_node(config, options)  # as under a parent's `astream_events`
-        saver, is_nested, resume = self._saver(merged), is_task_config(merged), None
+        saver, is_nested = self._saver(merged), is_task_config(merged)
         self._check_call(merged, options)
         if config and is_a_node:
             config = await at_parents_pause(config, self, saver)
-        if isinstance(input, Command):
-            config, resume = await self._take_command(input, config or merged, saver)
-            input = None
-        elif input is not None:
-            input = await self._own_input(input, merged, saver)
         names_a_checkpoint = bool(merged["configurable"].get("checkpoint_id"))
-        caller = Caller(saver, resume, is_nested, names_a_checkpoint)
-        invocation = GraphInvocation(self.compiled, caller)
+        invocation = GraphInvocation(self.compiled, Caller(saver, is_nested, names_a_checkpoint))
         if saver and not is_nested:  # the default can lose a finished superstep in a crash
             options["durability"] = options.get("durability") or "sync"
-        chunks: Any = super().astream(input, _with(config, INVOCATION, invocation), **options)
         try:
+            await invocation.begin(merged)
+            if saver and not is_nested:
+                await _check_owner(merged, saver, has_input=not isinstance(input, Command | None))
+            if isinstance(input, Command):
+                config, invocation.resume_value = await self._take_command(
+                    input, config or merged, saver
+                )
+                input = None
+            elif input is not None:
+                input = await self._own_input(input, merged, saver)
+            chunks: Any = super().astream(input, _with(config, INVOCATION, invocation), **options)
             async with contextlib.aclosing(_with_store_off_the_loop(chunks)) as chunks:
                 async for chunk in chunks:
                     yield self._shared(chunk) if is_a_node else chunk
@@ -143,9 +147,12 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
             return inputs.parents_input(given, config, self.compiled.shares)
         writes = inputs.callers_input(given)
         removed = inputs.removed_ids(writes)
-        if removed:
+        added = inputs.added_messages(writes)
+        if removed or not added or any(message.id for message in added):  # it may be an edit
             current = (await self._snapshot(config, saver)).values if saver else {}
-            inputs.check_removals(removed, current)
+            added = edits_after(current, writes, opens_a_run=True).new_messages
+        with off_the_loop():
+            await inputs.check_task(self.compiled.team, added)
         return writes
 
     async def _take_command(
@@ -182,7 +189,10 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
             raise ValueError("No checkpointer set")
         for update in (update for superstep in supersteps for update in superstep):
             snapshot = await self._snapshot(config, saver)
-            checked = checked_update(snapshot, StateUpdate(*update))
+            latest = await saver.aget_tuple(address(config, saver, None))
+            at = snapshot.config["configurable"].get("checkpoint_id")
+            is_latest = latest is not None and latest.checkpoint["id"] == at
+            checked = checked_update(snapshot, StateUpdate(*update), is_latest=is_latest)
             own = _with(config, CONFIG_KEY_CHECKPOINTER, saver)
             config = await super().abulk_update_state(own, [[checked]])
         return config
@@ -212,6 +222,12 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
 def _with(config: RunnableConfig | None, name: str, value: Any) -> RunnableConfig:
     config = config or {}
     return {**config, "configurable": {**config.get("configurable", {}), name: value}}
+
+
+async def _check_owner(config: RunnableConfig, saver: Saver, *, has_input: bool) -> None:
+    latest = await saver.aget_tuple(address(config, saver, None))
+    if latest:
+        inputs.check_owner(latest.checkpoint["channel_values"], config, has_input=has_input)
 
 
 def _is_called_as_a_node(config: RunnableConfig | None, options: Mapping[str, Any]) -> bool:

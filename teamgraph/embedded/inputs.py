@@ -9,12 +9,15 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Overwrite
 
 from teamgraph.embedded.long_integers import for_reducer
-from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.errors import InvalidInput, ThreadNotFound, refuse_unknown
 from teamgraph.graphs.state import OUTPUT_KEYS
 from teamgraph.langgraph_internals import parents_values, read_overwrite
-from teamgraph.runs.request import read_state
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.runs.attachments import check_sendable
+from teamgraph.runs.request import RunRequest, identifier, read_state
 
 WRITABLE = ("messages", "state")
+NO_NEW_MESSAGE = 'The graph takes {"messages": [...]} with at least one new message.'
 _GIVEN_BACK = (*OUTPUT_KEYS, "steps", "__interrupt__")
 
 
@@ -60,6 +63,34 @@ def writes_in(values: Mapping[str, Any]) -> dict[str, Any]:
     elif "state" in writes:
         writes["state"] = for_reducer(read_state(writes["state"]) or {})
     return writes
+
+
+def user_of(config: RunnableConfig) -> str | None:
+    """LangGraph's server gives an empty one where there is no sign-in."""
+    given = config["configurable"].get("user_id")
+    return None if given == "" else identifier("user_id", given)
+
+
+def check_owner(saved: Mapping[str, Any], config: RunnableConfig, *, has_input: bool) -> None:
+    """As under `run`, a decision needs no `user_id`, but may not have another's."""
+    user = user_of(config)
+    if "user_id" in saved and saved["user_id"] != user and (has_input or user is not None):
+        thread_id = str(config["configurable"]["thread_id"])
+        raise ThreadNotFound(
+            f"There is no thread {thread_id!r} for this user_id.", thread_id=thread_id
+        )
+
+
+def added_messages(writes: Mapping[str, Any]) -> list[BaseMessage]:
+    messages = convert_to_messages(_listed(writes.get("messages", [])))
+    return [message for message in messages if message.type != "remove"]
+
+
+async def check_task(team: BoundTeam, messages: Sequence[BaseMessage]) -> None:
+    """Refuse what `open` would refuse. Once saved, input drops a pause and stays in the thread."""
+    if not messages:
+        raise InvalidInput(NO_NEW_MESSAGE)
+    await check_sendable(team, RunRequest.read(team.spec.name, list(messages)))
 
 
 def removed_ids(writes: Mapping[str, Any]) -> list[str]:

@@ -1,12 +1,10 @@
 """A pause as a LangGraph interrupt, and a resume value as decisions."""
 
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from langgraph.constants import START
-from langgraph.errors import GraphInterrupt
 from langgraph.types import StateSnapshot, interrupt
 
 from teamgraph.embedded.long_integers import for_display
@@ -38,15 +36,6 @@ def _described(requirement: Requirement) -> Json:
             "secret is refused. Let the tool take it from `deps`."
         )
     return described
-
-
-def latest_resume_value() -> Any:
-    """From a parent graph. LangGraph hands back every earlier one too, and those are void."""
-    value = None
-    with contextlib.suppress(GraphInterrupt):
-        while True:
-            value = interrupt(None)
-    return value
 
 
 def resume_value(given: Any, snapshot: StateSnapshot) -> Any:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import uuid
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +14,12 @@ from langgraph.runtime import get_runtime
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
-from teamgraph.embedded import interrupts, updates
+from teamgraph.embedded import busy_threads, interrupts, updates
 from teamgraph.embedded.approvals import SpentApprovals
 from teamgraph.embedded.checkpoint import KEYS, CheckpointValues, Saver, address, unfinished_records
 from teamgraph.embedded.checkpoint_records import RecordLog
 from teamgraph.embedded.edits import Edits, edits_in, record_edits
+from teamgraph.embedded.inputs import NO_NEW_MESSAGE, user_of
 from teamgraph.embedded.threads import Origin, StoredThread, thread_for
 from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
 from teamgraph.graphs.compile import team_graph
@@ -25,13 +27,18 @@ from teamgraph.graphs.invocation import Invocation
 from teamgraph.graphs.scheduler import perform
 from teamgraph.graphs.shape import shape_of
 from teamgraph.graphs.state import Status, Update
-from teamgraph.langgraph_internals import NS_SEP, read_channels
+from teamgraph.langgraph_internals import (
+    NS_SEP,
+    forget_resume_value,
+    read_channels,
+    take_resume_value,
+)
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.decisions import expire, open_requirements
 from teamgraph.runs.ending import CANCELLED, SUPERSEDED, end_run, result_or_raise
-from teamgraph.runs.request import RunRequest, identifier
+from teamgraph.runs.request import RunRequest
 from teamgraph.runs.runner import live_runtime
 from teamgraph.runs.start import admit
 from teamgraph.state.records import RunEnded, blobs_used
@@ -56,7 +63,6 @@ class Caller:
     """What the caller of `invoke` or `stream` gave."""
 
     saver: Saver | None
-    resume: Any
     is_nested: bool
     names_a_checkpoint: bool
 
@@ -65,7 +71,7 @@ class GraphInvocation(Invocation):
     def __init__(self, compiled: CompiledTeam, caller: Caller) -> None:
         super().__init__()
         self._compiled, self._caller = compiled, caller
-        self._resume = caller.resume
+        self.resume_value: Any = None
         self._starting = asyncio.Lock()
         self._failure: Exception | None = None
         self._journal: Journal | None = None
@@ -75,6 +81,9 @@ class GraphInvocation(Invocation):
         self._stream: MessageStream | None = None
         self._has_raised = False
         """Whether a node raised at this checkpoint before, so that the caller is trying again."""
+        self._resumed_at: RunnableConfig | None = None
+        """Of the node that took a parent graph's resume value."""
+        self._busy_key: Hashable = None
         self._renewed: dict[str, str] = {}
         self._identity: Update = {}
         self._lease: tuple[int, int]
@@ -84,18 +93,26 @@ class GraphInvocation(Invocation):
         self._approvals: SpentApprovals
         self._checkpoint: CheckpointValues
 
+    async def begin(self, config: RunnableConfig) -> None:
+        """Keep other invocations off its LangGraph thread, before any input is saved."""
+        saver = self._caller.saver
+        if saver and not self._caller.is_nested:
+            thread_id = str(config["configurable"]["thread_id"])
+            self._busy_key = id(getattr(saver, "saver", saver)), thread_id
+            await busy_threads.take(self._busy_key, self, thread_id)
+
     # The nodes' calls.
 
     async def open(self, config: RunnableConfig) -> Runtime:
         await self._load(config, opens_a_run=True)
         messages, journal = self._edits.new_messages, self.journal
         if not messages:
-            raise InvalidInput('The graph takes {"messages": [...]} with at least one new message.')
+            raise InvalidInput(NO_NEW_MESSAGE)
         request = RunRequest.read(
             self._compiled.team.spec.name,
             messages,
             thread_id=journal.thread.id,
-            user_id=_user_id(config),
+            user_id=user_of(config),
             output_schema=self._compiled.output_schema,
         )
         if journal.exists and journal.row.status == "paused":  # new input drops an interrupt
@@ -125,10 +142,13 @@ class GraphInvocation(Invocation):
         if self._journal is None:
             await self._load(config, opens_a_run=False)
             if self._caller.is_nested and open_requirements(self.journal):
-                self._resume = interrupts.latest_resume_value()
+                self.resume_value = take_resume_value(config)
+                if self.resume_value is not None:
+                    self._resumed_at = config
             await self._go_on(config)
         run = self.journal.thread.run
         if self._runtime is None and run.status == "paused" and not self._log.has_unsaved:
+            busy_threads.let_go(self._busy_key, self)  # its reader may resume before it reads on
             interrupts.interrupt_for(run.requirements)
         return self._runtime
 
@@ -196,7 +216,7 @@ class GraphInvocation(Invocation):
         self._approvals = SpentApprovals(saver, str(config["configurable"].get("thread_id")))
         if not opens_a_run:
             self._renewed = await self._approvals.ask_again(journal, stored.approved_elsewhere)
-        user_id = journal.row.user_id if journal.exists else _user_id(config)
+        user_id = journal.row.user_id if journal.exists else user_of(config)
         self._identity = {"thread": journal.thread.id, "user_id": user_id}
 
     async def _origin(self, config: RunnableConfig, thread_id: str, *, opens_a_run: bool) -> Origin:
@@ -208,7 +228,7 @@ class GraphInvocation(Invocation):
         if saver and not opens_a_run:
             latest = await saver.aget_tuple(address(own, saver, None))
             is_latest = latest is not None and latest.checkpoint["id"] == checkpoint_id
-            is_rewound = not (latest and is_latest and latest.metadata["source"] == "loop")
+            is_rewound = not (latest and is_latest and self._checkpoint.goes_on(latest.metadata))
             writes = latest.pending_writes if latest and is_latest else None
             self._has_raised = any(channel == ERROR for _, channel, _ in writes or ())
         if saver and is_latest:
@@ -227,7 +247,9 @@ class GraphInvocation(Invocation):
     async def _go_on(self, config: RunnableConfig) -> None:
         journal = self.journal
         try:
-            request = RunRequest(journal.thread.id, decisions=self._take_decisions())
+            request = RunRequest(
+                journal.thread.id, decisions=self._take_decisions(), user_id=user_of(config)
+            )
             await self._claim(request, config)
         except TeamGraphError:
             if journal.row.status == "paused":
@@ -236,7 +258,7 @@ class GraphInvocation(Invocation):
             raise
 
     def _take_decisions(self) -> list[Decision]:
-        value, self._resume = self._resume, None
+        value, self.resume_value = self.resume_value, None
         if value is None:
             return []
         waiting = [asked.requirement for asked in open_requirements(self.journal)]
@@ -277,7 +299,10 @@ class GraphInvocation(Invocation):
 
     async def release(self) -> None:
         """The graph has stopped between supersteps, or raised. The run reads `interrupted`."""
-        runtime = self._runtime
+        runtime, saver = self._runtime, self._caller.saver
+        busy_threads.let_go(self._busy_key, self)
+        if self._resumed_at and saver:
+            await forget_resume_value(self._resumed_at, saver)
         if runtime is None:
             return
         try:
@@ -293,8 +318,3 @@ class GraphInvocation(Invocation):
         if runtime.tracer:
             runtime.tracer.close()
         await resources.release(runtime.scope, paused=runtime.run.status in ("paused", "running"))
-
-
-def _user_id(config: RunnableConfig) -> str | None:
-    """LangGraph's server gives an empty one where there is no sign-in."""
-    return identifier("user_id", config["configurable"].get("user_id") or None)

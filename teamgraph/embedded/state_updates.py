@@ -7,14 +7,14 @@ from langgraph.constants import END, START
 from langgraph.types import StateSnapshot, StateUpdate
 
 from teamgraph.embedded.checkpoint import CheckpointValues
-from teamgraph.embedded.edits import edits_in
+from teamgraph.embedded.edits import Edits, edits_in
 from teamgraph.embedded.inputs import WRITABLE, check_removals, removed_ids, writes_in
 from teamgraph.errors import InvalidInput
 from teamgraph.graphs.shape import APPROVAL, CLOSE, OPEN
 from teamgraph.langgraph_internals import merge_messages
 
 
-def checked_update(snapshot: StateSnapshot, update: StateUpdate) -> StateUpdate:
+def checked_update(snapshot: StateSnapshot, update: StateUpdate, *, is_latest: bool) -> StateUpdate:
     """Raises `InvalidInput` for a change that the team could not honour."""
     if update.as_node == "__copy__" and not update.values:
         return update
@@ -31,6 +31,8 @@ def checked_update(snapshot: StateSnapshot, update: StateUpdate) -> StateUpdate:
         _check_node(update.as_node, [*last_nodes, APPROVAL])
         moves = [move | {"source": None} for move in upcoming["moves"]]
         changes = {"moves": moves, "after": [APPROVAL], "before_update": last_nodes}
+        goes_on = CheckpointValues(snapshot.values).goes_on(snapshot.metadata)
+        changes["updates_latest"] = is_latest and goes_on
         return StateUpdate(values | {"next": upcoming | changes}, APPROVAL)
     _check_node(update.as_node, [START, CLOSE])
     is_finished = not snapshot.next and "thread" in snapshot.values
@@ -50,16 +52,30 @@ def _editable(values: Any, current: Mapping[str, Any]) -> dict[str, Any]:
     return writes_in(values or {})
 
 
+def edits_after(
+    current: Mapping[str, Any], writes: Mapping[str, Any], *, opens_a_run: bool
+) -> Edits:
+    """What would differ from the records, once these messages were written."""
+    check_removals(removed_ids(writes), current)
+    messages = merge_messages(list(current.get("messages", ())), [writes.get("messages", [])])
+    checkpoint = CheckpointValues({**current, "messages": messages})
+    return edits_in(checkpoint, checkpoint.thread, opens_a_run=opens_a_run)
+
+
 def _check_edits(
     current: Mapping[str, Any], values: Mapping[str, Any], *, opens_a_run: bool
 ) -> None:
-    if "messages" in values:
-        check_removals(removed_ids(values), current)
-        messages = merge_messages(list(current.get("messages", ())), [values["messages"]])
-        checkpoint = CheckpointValues({**current, "messages": messages})
-        if "thread" in current and not checkpoint.saved.records:
-            raise InvalidInput("This checkpoint is of format 1, whose messages cannot be edited.")
-        edits_in(checkpoint, checkpoint.thread, opens_a_run=opens_a_run)
+    if "messages" not in values:
+        return
+    checkpoint = CheckpointValues(current)
+    if "thread" in current and not checkpoint.saved.records:
+        raise InvalidInput("This checkpoint is of format 1, whose messages cannot be edited.")
+    edits = edits_after(current, values, opens_a_run=opens_a_run)
+    if edits.runs and not opens_a_run and checkpoint.thread.run.status == "completed":
+        raise InvalidInput(
+            "The team has its answer at this checkpoint, so no model would see the edit. "
+            "Update an earlier one, or the one after `close`."
+        )
 
 
 def _check_node(given: str | None, allowed: list[str]) -> None:

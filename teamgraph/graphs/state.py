@@ -40,6 +40,10 @@ class Next(TypedDict):
     superstep: int
     resumed: bool
     """Whether some of the moves were due before a pause or a crash."""
+    before_update: NotRequired[list[str]]
+    """Set by `update_state`: what `after` was."""
+    updates_latest: NotRequired[bool]
+    """Set by `update_state`: whether it changed the thread's latest checkpoint."""
 
 
 RecordItem = tuple[float | None, float, str, str, str, dict[str, str]]

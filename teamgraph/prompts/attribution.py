@@ -136,7 +136,7 @@ class Attributor:
         for question, answer in (*edit.before, (edit.task, edit.answer)):
             if question is not None:
                 yield True, self.hooks(question, team)
-            if answer is not None:
+            if answer:
                 yield False, self.hooks(answer, team)
 
     def result(self, turn: Turn) -> str:
