@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-from teamgraph.errors import ModelError
+from teamgraph.errors import ModelError, RequestRefused
 from teamgraph.models.base import Request
 from teamgraph.nodes.runtime import ModelTask, Runtime
 from teamgraph.prompts import templates
@@ -87,7 +87,7 @@ class Summariser:
                 return
 
     async def _write(self, part: SummaryPart, covers: int) -> bool:
-        """Make one summary. One that is cut off is asked for again, shorter, and then given up."""
+        """Make one summary. If it is given up, the request is fitted without it."""
         is_shared = part == "slice" and not self._ref.screened
         owner = self._turn.run.root if is_shared else self._turn
         edits = self._ref.edits
@@ -100,13 +100,23 @@ class Summariser:
         for most in (words, words // 3):
             try:
                 await self._request(owner, key, part, covers, max(most, 10))
-            except CutSummary:
+            except CutSummary as error:
+                reason = str(error)
                 continue
+            except RequestRefused as error:
+                if self._can_omit_failed_runs():
+                    raise  # the step leaves them out, and asks for the summary again
+                reason = str(error)
+                break
             setattr(self._ref, part, key)
             return True
-        _log.warning("%s cut off its summary, which is not used.", self._model.name)
+        _log.warning("%s goes on without a new summary. %s", self._turn.member, reason)
         self._runtime.cut_summaries.add(key)
         return False
+
+    def _can_omit_failed_runs(self) -> bool:
+        earlier = self._thread.runs[:-1]
+        return any(run.status == "failed" and run.key not in self._ref.omit for run in earlier)
 
     async def _request(
         self, owner: Turn, key: Key, part: SummaryPart, covers: int, words: int

@@ -6,7 +6,7 @@ import pytest
 from support.teams import delegate, first
 
 from teamgraph import Agent, File, InvalidInput, Limits, ModelError, RunFailed, Team
-from teamgraph.errors import ContextOverflow, RequestRefused
+from teamgraph.errors import ContextOverflow, RateLimited, RequestRefused
 from teamgraph.models import Reply
 from teamgraph.models.tokens import request_tokens
 from teamgraph.testing import ScriptedModel, call
@@ -160,3 +160,42 @@ def test_a_summary_that_is_cut_off_is_not_used(cut_summaries):
     last = str(model.requests[-1].messages)
     assert "7Q4" in last and "Half a" not in last
     assert team.replay("t").matches
+
+
+def summarising_with(summary):
+    def reply(request):
+        return summary if request.purpose == "summary" else "Noted."
+
+    return solo(reply, context_window=1500)
+
+
+@pytest.mark.parametrize("summary", [RequestRefused("It was flagged.")])
+def test_a_summary_that_cannot_be_had_fails_no_message(summary):
+    team, model = summarising_with(summary)
+    for _ in range(9):
+        assert team.run("word " * 200, thread_id="t").content == "Noted."
+    assert any(request.purpose == "summary" for request in model.requests)
+    assert request_tokens(model.requests[-1]) <= 1500
+    assert team.replay("t").matches
+
+
+@pytest.mark.parametrize("error", [RateLimited("Slow down."), ModelError("It is down.")])
+def test_a_summary_that_may_come_later_fails_the_step(error):
+    team, _ = summarising_with(error)
+    with pytest.raises(RunFailed, match=str(error)):
+        for _ in range(9):
+            team.run("word " * 200, thread_id="t")
+
+
+def test_a_refused_summary_is_asked_for_again_without_a_failed_message():
+    def reply(request):
+        if request.purpose != "summary":
+            return ModelError("Down.") if "FLAG" in str(request.messages[-1]) else "Noted."
+        return RequestRefused("Flagged.") if "FLAG" in str(request.messages) else "Code 7Q4."
+
+    team, model = solo(reply, context_window=1500)
+    with pytest.raises(RunFailed):
+        team.run("FLAG", thread_id="t")
+    for _ in range(9):
+        assert team.run("word " * 200, thread_id="t").content == "Noted."
+    assert "7Q4" in str(model.requests[-1].messages)
