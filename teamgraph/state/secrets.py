@@ -14,9 +14,32 @@ from teamgraph.state.values import Json, to_text
 MASK = "**********"
 """Stands for a secret wherever one would be stored or shown."""
 
-_SECRET_NAME = re.compile(
-    r"pass_?(word|wd|phrase|code)|(api|private)_?key|^pass$"
-    r"|(^|_)(secret|pwd|pw|otp|totp|cvv|cvc)(_|\d|$)|(^|_)(pin|token)\d*$"
+_SECRET_WORD = re.compile(
+    r"pass_?(word|wd|phrase|code)|(api|private)_?key"
+    r"|(^|_)(secrets?|pwd|pw|otp|totp|cvv|cvc)(_|\d|$)"
+)
+_KEY_KINDS = (
+    "access|account|activation|admin|aes|app|auth|client|consumer|crypto|decryption|deploy"
+    "|encryption|gpg|hmac|jwt|licen[cs]e|master|pgp|priv|recovery|rsa|secret|security|service"
+    "|session|shared|signing|ssh|ssl|subscription|tls|wallet|webhook|wifi"
+    "|anthropic|aws|azure|gemini|github|google|openai|stripe"
+)
+_CODE_KINDS = (
+    "2fa|access|auth|authentication|authenticator|authori[sz]ation|backup|login|mfa|one_?time"
+    "|recovery|reset|security|sms|two_?factor|unlock|verification|verify"
+)
+_SECRET_ENDING = re.compile(
+    r"(^|_)(pin|token|jwt|bearer|mfa|2fa|credentials?|creds|dsn|mnemonic"
+    rf"|({_KEY_KINDS})_?keys?|({_CODE_KINDS})_?codes?|(admin|db|ftp|root|smtp|ssh|user)?pass"
+    r"|(access|api|auth|refresh)token|(recovery|seed)_?phrase|(auth|session)_?cookie"
+    r"|auth(orization)?_?header|connection_?string|security_?answer)"
+    r"(_(again|b64|base64|confirm|confirmation|hex|json|pem|value))?_?\d*$"
+)
+"""Only the last words say what a field holds: `ssh_key` is a secret, and `ssh_key_path` is not."""
+_ORDINARY_ENDING = re.compile(
+    r"(^|_)(annual|backstage|boarding|bus|day|event|festival|first|gym|has|is|lift|monthly"
+    r"|must|parking|press|rail|render|season|second|single|ski|transit|travel|visitor|weekly)"
+    r"_pass_?\d*(_confirmation)?$|^(enable|has|is|require|requires|use)_(mfa|2fa)$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[\s.-]")
 _ALTERNATIVES = ("anyOf", "oneOf", "allOf")
@@ -62,9 +85,16 @@ def secret_parts(name: str, value: Any, schema: Json) -> set[str]:
 
 
 def _is_secret(name: str, forms: list[Json]) -> bool:
-    if _SECRET_NAME.search(_WORD_BREAK.sub("_", name).lower()):
+    if _is_secret_name(name):
         return True
     return any(form.get("format") == "password" or form.get("writeOnly") for form in forms)
+
+
+def _is_secret_name(name: str) -> bool:
+    words = _WORD_BREAK.sub("_", name).lower()
+    if _SECRET_WORD.search(words):
+        return True
+    return bool(_SECRET_ENDING.search(words)) and not _ORDINARY_ENDING.search(words)
 
 
 def _forms_of(schema: Any, definitions: Json) -> list[Json]:

@@ -80,6 +80,7 @@ def store(tmp_path):
         ("value", list[Login], {}, [Login(user="ann", key=WORD)], lambda v: key_of(v[0])),
         ("dbPassword", str, {}, WORD, str),
         ("api_key", str, {}, WORD, str),
+        ("db_pass", str, {}, WORD, str),
     ],
 )
 def test_each_kind_of_secret_arrives_and_is_kept_nowhere(
@@ -131,6 +132,24 @@ def test_an_ordinary_name_is_no_secret(store, name):
     team = team_of(store, tool(book, user_input=name))
     (asked,) = team.run("Go", thread_id="t").requirements
     assert not asked.secret_fields and team.resume("t", asked.answer("12")).content == "12"
+
+
+def test_a_name_is_judged_by_its_words():
+    secret = """db_pass DBPass smtpPass redis_pass pass2 credentials aws_creds credentials_json
+        access_key accessKey SSHKey ssh_key_pem signing_key license_key openai_key mfa_code
+        code_2fa verification_code recovery_codes one_time_code seed_phrase connection_string"""
+    ordinary = """passenger passport compass bypass boarding_pass seasonPass pass_rate sort_key key
+        primary_key public_key monkey keyword ssh_key_path access_key_id credentials_file code
+        postal_code country_code status_code discount_code barcode use_mfa author access_level"""
+    fields = f"{secret} {ordinary}".split()
+
+    def fill(**given) -> str:
+        return "Done."
+
+    parameters = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=str) for name in fields]
+    fill.__signature__ = Signature([Parameter("site", Parameter.KEYWORD_ONLY), *parameters])
+    (asked,) = team_of(None, tool(fill, user_input=fields)).run("Go").requirements
+    assert set(asked.secret_fields) == set(secret.split())
 
 
 def test_new_text_may_be_the_secret_and_its_request_may_be_repeated(store, tmp_path):
