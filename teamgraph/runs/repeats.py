@@ -6,7 +6,7 @@ from teamgraph.errors import InvalidInput
 from teamgraph.runs.request import RunRequest
 from teamgraph.state.records import FileRef
 from teamgraph.state.tree import Run, ThreadState
-from teamgraph.state.values import storable
+from teamgraph.state.values import Json, storable, to_bytes
 
 
 def check_same_request(thread: ThreadState, run: Run, request: RunRequest) -> None:
@@ -14,7 +14,7 @@ def check_same_request(thread: ThreadState, run: Run, request: RunRequest) -> No
     if run.id == request.run_id:
         difference = _difference_from_task(run, request)
     else:
-        difference = _difference_from_answer(thread, request)
+        difference = _difference_from_answer(thread, run, request)
     if difference:
         raise InvalidInput(
             f"The run_id {request.run_id!r} was already used with {difference}. "
@@ -33,14 +33,21 @@ def _difference_from_task(run: Run, request: RunRequest) -> str | None:
         return "other files"
     if storable(request.schema and request.schema.definition) != storable(opened.schema):
         return "another output_schema"
+    if request.state and _as_json(request.state) != _as_json(opened.state):
+        return "another state"
     return None
+
+
+def _as_json(state: Json) -> bytes:
+    """To Python, `True` equals 1."""
+    return to_bytes(state, sort_keys=True)
 
 
 def _identities(files: Iterable[FileRef]) -> list[object]:
     return [storable([file["name"], file.get("hash"), file.get("url")]) for file in files]
 
 
-def _difference_from_answer(thread: ThreadState, request: RunRequest) -> str | None:
+def _difference_from_answer(thread: ThreadState, run: Run, request: RunRequest) -> str | None:
     decisions = (asked.decision for asked in thread.decided.values() if asked.decision)
     answer = next(decision for decision in decisions if decision.run_id == request.run_id)
     if request.files:
@@ -48,4 +55,7 @@ def _difference_from_answer(thread: ThreadState, request: RunRequest) -> str | N
     is_known = not answer.withheld  # a secret leaves nothing to compare
     if is_known and request.text != answer.value:
         return "another answer"
+    given = run.state.given  # an answer's state is merged into the run's
+    if request.state and _as_json(given | request.state) != _as_json(given):
+        return "another state"
     return None

@@ -56,12 +56,25 @@ def test_a_run_id_that_answered_a_question_is_refused_for_another_text(stage):
 
     team = stage.team("team", [stage.agent("a", ask_once)], mode="swarm", handoffs={"a": ["user"]})
     assert team.run("Buy one.", thread_id="t", run_id="r1").status == "paused"
-    done = team.run("Blue.", thread_id="t", run_id="r2")
+    done = team.run("Blue.", thread_id="t", run_id="r2", state={"n": 1})
+    assert team.run("Blue.", thread_id="t", run_id="r2", state={"n": 1}) == done
+    with pytest.raises(InvalidInput, match="another state"):
+        team.run("Blue.", thread_id="t", run_id="r2", state={"n": 2})
     with pytest.raises(InvalidInput, match="another answer"):
         team.run("Red.", thread_id="t", run_id="r2")
     with pytest.raises(InvalidInput, match="another task"):
         team.run("Blue.", thread_id="t", run_id="r1")
     assert team.run("Blue.", thread_id="t", run_id="r2") == done
+
+
+@pytest.mark.parametrize("other", [{"n": 2, "to": "a"}, {"n": True, "to": "a"}, {"n": 1}])
+def test_a_run_id_is_refused_for_another_state(stage, other):
+    team = stage.team("team", [stage.agent("a", "Paid.")], mode="swarm")
+    done = team.run("Pay.", run_id="r", state={"n": 1, "to": "a"})
+    with pytest.raises(InvalidInput, match="already used with another state"):
+        restarted(team).run("Pay.", run_id="r", state=other)
+    assert restarted(team).run("Pay.", run_id="r", state={"to": "a", "n": 1}) == done
+    assert restarted(team).run("Pay.", run_id="r") == done
 
 
 def put(ctx: RunContext, value: str):
