@@ -1,7 +1,9 @@
 """Replies that cannot be taken as they are: a hedged review, a call written as text, a loop."""
 
+import itertools
+import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from teamgraph.prompts.messages import repeats
 from teamgraph.state.tree import Turn
@@ -12,27 +14,39 @@ _LOOK_BACK = 12
 
 _PASSES = {"ok", "okay", "pass", "passed", "approve", "approved", "lgtm", "good"}
 _FILLER = {"all", "i", "is", "it", "looks", "me", "result", "that", "the", "this", "to", "yes"}
-_WORD = re.compile(r"[^\W_]+|\?")
+_WORD = re.compile(r"""[^\W_]+|[^\s.,:;!*_`#"'“”。\u2014✅✓✔👍\ufe0f-]""")
+"""A word, or a sign that is neither plain punctuation nor a mark of approval."""
+_QUESTION = re.compile(r"(^|[.,:;!])[\W_]{0,20}is\b|\bis\s+(it|that|the|this)\b")
 
 _NAME = r"(?P<name>[\w-]+)"
 _NAME_KEY = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']"""
+_ARGUMENTS_KEY = r"""["'](?:arguments|parameters|args|input|action_input)["']"""
+_TAG = r"<\|?(?:tool_call|tool_use|function_call|python_tag)[^<>]{0,20}>|\[TOOL_CALLS\]"
 _TAGGED_CALL = re.compile(
-    r"(?:<\|?(?:tool_call|tool_use|function_call|python_tag)[^<>]{0,20}>|\[TOOL_CALLS\]"
+    rf"(?:{_TAG}"
     rf"""|<function=|<invoke\s+name=["'])\s{{0,80}}(?:[^<]{{0,80}}?{_NAME_KEY}|<name>)?{_NAME}"""
 )
 _JSON_CALL = re.compile(
     rf"""^[ \t]{{0,8}}\[?\s{{0,20}}\{{[^\]]{{0,100}}?{_NAME_KEY}{_NAME}["']\s*,"""
-    r"""\s*["'](?:arguments|parameters|args|input|action_input)["']""",
+    rf"\s*{_ARGUMENTS_KEY}",
     re.MULTILINE,
 )
+_BEFORE_ARGUMENTS = re.compile(
+    rf"(?:^[ \t]{{0,8}}|{_TAG})\s{{0,20}}\[?\s{{0,20}}\{{[^\]]{{0,100}}?{_ARGUMENTS_KEY}\s*:\s*",
+    re.MULTILINE,
+)
+_AFTER_ARGUMENTS = re.compile(rf"""\s*,[^{{}}]{{0,100}}?{_NAME_KEY}{_NAME}["']""")
+_MOST_CANDIDATES = 20
 _PLAIN_CALL = re.compile(rf"\[?(?:functions\.)?{_NAME}(?:\(.*\)|\s?\{{.*\}})\]?", re.DOTALL)
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
 
 
 def is_plain_pass(text: str) -> bool:
     """Whether a review says that the result passes, and nothing else."""
-    words = set(_WORD.findall(text.lower()))
-    return bool(words & _PASSES) and words <= _PASSES | _FILLER
+    text = text.lower()
+    words = set(_WORD.findall(text))
+    only_passes = bool(words & _PASSES) and words <= _PASSES | _FILLER
+    return only_passes and not _QUESTION.search(text)
 
 
 def written_call(text: str, tools: Collection[str]) -> str | None:
@@ -44,10 +58,27 @@ def written_call(text: str, tools: Collection[str]) -> str | None:
         prose = parts[1].partition("\n")[2].strip()
     else:
         prose = _INLINE_CODE.sub("", "".join(parts[::2]))
-    found = [*_TAGGED_CALL.finditer(prose), *_JSON_CALL.finditer(prose)]
+    found = [
+        *_TAGGED_CALL.finditer(prose),
+        *_JSON_CALL.finditer(prose),
+        *_names_after_arguments(prose),
+    ]
     whole = _PLAIN_CALL.fullmatch(prose)
     names = (match["name"] for match in (*found, whole) if match)
     return next((name for name in names if name in tools), None)
+
+
+def _names_after_arguments(prose: str) -> Iterator[re.Match[str]]:
+    """The arguments are read as JSON to find their end, since they may hold a name of their own."""
+    decoder = json.JSONDecoder(strict=False)
+    for start in itertools.islice(_BEFORE_ARGUMENTS.finditer(prose), _MOST_CANDIDATES):
+        try:
+            _, end = decoder.raw_decode(prose, start.end())
+        except (ValueError, RecursionError):
+            continue
+        name = _AFTER_ARGUMENTS.match(prose, end)
+        if name:
+            yield name
 
 
 def is_looping(turn: Turn) -> bool:

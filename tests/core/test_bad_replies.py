@@ -15,7 +15,10 @@ def reviewed(verdict):
     return Team("t", [writer], mode=Pipeline(review=True), model=lead).run("Go").content
 
 
-@pytest.mark.parametrize("verdict", ["OK", "ok.", "**OK**", "Looks good to me!", "OK. Approved."])
+@pytest.mark.parametrize(
+    "verdict",
+    ["OK", "ok.", "**OK**", "Looks good to me!", "OK. Approved.", "OK ✅", "It is all good 👍"],
+)
 def test_a_plain_pass_passes(verdict):
     assert reviewed(verdict) == "Wrong."
 
@@ -25,6 +28,13 @@ def test_a_plain_pass_passes(verdict):
     ["Good start, but the sum is wrong.", "OK, but add a title", "Not OK", "OK?", "Pass: no", "好"],
 )
 def test_any_other_review_does_not(verdict):
+    assert reviewed(verdict) == "Right."
+
+
+@pytest.mark.parametrize(
+    "verdict", ["OK ❌", "👎 good", "~~OK~~", "OK :(", "OK\uff1f", "Is this OK", "**Is all good**"]
+)
+def test_a_sign_or_a_question_is_no_pass(verdict):
     assert reviewed(verdict) == "Right."
 
 
@@ -42,6 +52,10 @@ def test_any_other_review_does_not(verdict):
         '<invoke name="look"><parameter name="item">x</parameter></invoke>',
         '[TOOL_CALLS]look[ARGS]{"item": "x"}',
         'look(item="x")',
+        '{"arguments": {"item": "x"}, "name": "look"}',
+        '{"args": {"ids": [1], "name": "Ann"}, "id": "c1", "tool": "look"}',
+        '[{"function": {"arguments": "{}", "name": "look"}, "type": "function"}]',
+        'So: <tool_call>{"arguments": {"item": "' + "long " * 40 + '"}, "name": "look"}',
     ],
 )
 def test_a_call_that_is_written_as_text_is_asked_for_again(stage, text):
@@ -58,6 +72,7 @@ def test_a_call_that_is_written_as_text_is_asked_for_again(stage, text):
         'Models write `<tool_call>{"name": "look"}</tool_call>` for that.',
         '{"name": "look", "price": 3}',
         '{"name": "other", "arguments": {}}',
+        '{"arguments": {"a": 1, "name": "look"}, "name": "other"}',
         "look (it is on the left)",
         "I had a look(ish) at the report.",
     ],
