@@ -221,7 +221,7 @@ class Runtime:
         shared = self._shared_state
         if shared is None or not shared.is_in_use:
             shared = self._shared_state = SharedState(self.effects.state_for(turn, key))
-        return self._context(turn, key, shared.live, files), StateSession(shared)
+        return self._context(turn, key, shared.live, files), shared.join()
 
     def _context(self, turn: Turn, key: Key, state: Json, files: tuple[File, ...]) -> RunContext:
         identity = f"{self.thread.id} {self.run.id} {self.run.root.started_at} {key}"

@@ -1,22 +1,25 @@
-"""`ctx.state` while tools and hooks run: one dict that all of them share."""
+"""`ctx.state` while tools and hooks run: one dict that all of them share.
+
+Each call sees the others' changes at once, and records only its own.
+"""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
-from teamgraph.errors import InvalidInput, TeamGraphError
-from teamgraph.state.user_state import Change, changes_between, checked_copy
+from teamgraph.errors import InvalidInput
+from teamgraph.nodes.state_edits import Edit
+from teamgraph.nodes.watched_values import StaleState, Watched, WatchedDict, WatchedList
+from teamgraph.state.user_state import MAX_DEPTH, Change, changes_between, checked_copy
 from teamgraph.state.values import Json, storable
 
-_ABSENT = object()
 _WAIT_FOR_A_WRITE = 0.05
+_WATCHED_TYPES: dict[type, type[Watched]] = {dict: WatchedDict, list: WatchedList}
 _session: ContextVar[StateSession | None] = ContextVar("session", default=None)
-
-
-class StaleState(TeamGraphError):
-    """A call tried to replace a value that another call had changed since it was read."""
 
 
 class SharedState:
@@ -25,183 +28,233 @@ class SharedState:
     def __init__(self, state: Json) -> None:
         self.saved = state
         """As the records so far have it."""
-        self.live: Json = self._watched(state)
         self.sessions: list[StateSession] = []
         """Of the calls whose changes are not recorded yet."""
         self.changed = threading.Condition()
-        self.writes = 0
+        self.time = 1
+        """Goes up with each write."""
         self.reader: tuple[StateSession, int] | None = None
         """The call, and its thread, that read last and has not written since."""
-
-    def _watched(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return _WatchedDict(self, {key: self._watched(item) for key, item in value.items()})
-        if isinstance(value, list):
-            return [self._watched(item) for item in value]
-        return value
+        self.unknown = StateSession(self)
+        """For a thread that belongs to no call. The next call to finish records its changes."""
+        self.live: WatchedDict = self.unknown.watched(state)
+        self.unknown.originals.clear()
 
     @property
     def is_in_use(self) -> bool:
         return any(not session.is_abandoned for session in self.sessions)
 
+    def join(self) -> StateSession:
+        """Begin a session for this task, and for the threads that inherit its context."""
+        session = StateSession(self)
+        self.sessions.append(session)
+        _session.set(session)
+        return session
+
+    def session(self) -> StateSession:
+        session = _session.get()
+        if session is None or session.shared is not self:
+            return self.unknown
+        return session
+
     def wait_for_reader(self) -> None:
         """Python may switch threads in the middle of `state[key] += 1`. Let that statement end."""
         while self.reader and self.reader[1] != threading.get_ident():
             reader = self.reader[0]
-            writes = self.writes
+            time = self.time
             self.changed.wait(_WAIT_FOR_A_WRITE)
-            if self.writes == writes:  # it only read, so nobody need wait for it
+            if self.time == time:  # it only read, so nobody need wait for it
                 reader.only_reads = True
                 self.reader = None
 
-    def let_others_in(self) -> None:
+    def begin_read(self) -> StateSession:
+        self.wait_for_reader()
+        session = self.session()
+        if not session.only_reads:
+            self.reader = session, threading.get_ident()
+        return session
+
+    def begin_write(self) -> StateSession:
+        self.wait_for_reader()
+        session = self.session()
+        session.only_reads = False
+        return session
+
+    def end_write(self) -> int:
+        """Let the others in. Returns the time of the write."""
         self.reader = None
-        self.writes += 1
+        self.time += 1
         self.changed.notify_all()
+        return self.time
+
+
+@dataclass(slots=True)
+class _Original:
+    """A plain dict or list that a call put in `state`, and may go on changing by its own name."""
+
+    value: Any
+    as_last_seen: Any
+    watched: Watched
+    put_in_at: int
+
+    def pass_on_changes(self) -> None:
+        before, after = self.as_last_seen, self.value.copy()
+        self.as_last_seen = after
+        if _identities(before) != _identities(after):
+            self.watched.take_changes(before, after)
+
+
+def _identities(items: Any) -> list[Any]:
+    if isinstance(items, dict):
+        return [(key, id(value)) for key, value in items.items()]
+    return list(map(id, items))
 
 
 class StateSession:
-    """One call's use of the shared state. The call's task, and threads that it starts, join it."""
+    """One call's use of the shared state."""
 
     def __init__(self, shared: SharedState) -> None:
         self.shared = shared
         self.is_abandoned = False
         self.only_reads = False
-        self.seen: dict[tuple[int, Any], Any] = {}
-        """The value that it last read or wrote, by dict and key."""
-        self.names: set[Any] = set()
-        """The keys at the top of `state` that it has used."""
-        shared.sessions.append(self)
-        _session.set(self)
+        self.began_at = 0
+        """Reads up to this time were made by a try that has been undone."""
+        self.edits: dict[Edit, Watched] = {}
+        self.originals: dict[int, _Original] = {}
+        """By the `id` of the original, and by that of its watched copy."""
+
+    def is_other_call(self, other: StateSession) -> bool:
+        return other is not self and self.shared.unknown not in (self, other)
+
+    def watched(self, value: Any) -> Any:
+        """What `state` holds in place of this value."""
+        if isinstance(value, Watched) and not value.is_part_of(self.shared):
+            value = value.copy()  # type: ignore[attr-defined]
+        if type(value) not in _WATCHED_TYPES:
+            return value
+        if id(value) not in self.originals:
+            watched = _WATCHED_TYPES[type(value)](self.shared)
+            original = _Original(value, value.copy(), watched, self.shared.time)
+            self.originals[id(value)] = self.originals[id(original.watched)] = original
+            original.watched.fill(value, self)
+        return self.originals[id(value)].watched
+
+    def follow_original(self, value: Any) -> None:
+        original = self.originals.get(id(value))
+        if original and original.value != original.as_last_seen:
+            original.pass_on_changes()
+
+    def update_original(self, value: Watched) -> None:
+        original = self.originals.get(id(value))
+        if original:
+            value.copy_to(original.value)
+            original.as_last_seen = original.value.copy()
 
     def abandon(self) -> None:
         """The call was cut off. Later calls start again from what is recorded."""
         self.is_abandoned = True
 
+    def undo_since(self, time: int) -> None:
+        """Take back a try that is to be made again."""
+        with self.shared.changed:
+            self.shared.wait_for_reader()
+            self._undo(lambda edit: edit.time > time)
+            self.originals = {
+                key: original
+                for key, original in self.originals.items()
+                if original.put_in_at < time
+            }
+            self.began_at = self.shared.time
+            self.shared.end_write()
+
+    def _undo(self, is_chosen: Callable[[Edit], bool]) -> None:
+        changed = {}
+        for edit in list(filter(is_chosen, self.edits)):
+            edit.owners.discard(self)
+            value = self.edits.pop(edit)
+            changed[id(value)] = value
+        for value in changed.values():
+            value.rebuild()
+
     def finish(self) -> tuple[list[Change], list[str]]:
         """The changes to record, and why any other was undone."""
         shared = self.shared
-        with shared.changed:
-            shared.sessions.remove(self)
-            if shared.reader and shared.reader[0] is self:
-                shared.let_others_in()
-            others = {name for session in shared.sessions for name in session.names} - self.names
-            after, problems = self._snapshot(leaving=others)
-            changes = list(changes_between(shared.saved, after))
-            shared.saved = after
+        token = _session.set(self)  # a late call is finished by another task
+        try:
+            with shared.changed:
+                problems = self._follow_originals()
+                shared.sessions.remove(self)
+                if shared.reader and shared.reader[0] is self:
+                    shared.end_write()
+                snapshot = _Snapshot(self)
+                after = self._checked(snapshot.of(shared.live, shared.saved), problems)
+                changes = list(changes_between(shared.saved, after, counters=snapshot.counters))
+                shared.saved = after
+        finally:
+            _session.reset(token)
         return changes, problems
 
-    def _snapshot(self, leaving: set[Any]) -> tuple[Json, list[str]]:
-        """The live state. What only unfinished calls have used is left for them to record."""
-        saved, live = self.shared.saved, self.shared.live
-        after = {name: saved[name] for name in leaving if name in saved}
+    def _follow_originals(self) -> list[str]:
         problems = []
-        for name, value in dict(live).items():
-            if name in leaving:
-                continue
+        for original in [*self.originals.values(), *self.shared.unknown.originals.values()]:
+            try:
+                original.pass_on_changes()
+            except StaleState as problem:
+                problems.append(str(problem))
+        return problems
+
+    def _checked(self, state: Json, problems: list[str]) -> Json:
+        """A key that cannot be stored keeps its saved value."""
+        saved, checked, refused = self.shared.saved, {}, []
+        for name, value in state.items():
             try:
                 copy = checked_copy(name, value)
-                after[storable(name)] = copy
+                checked[storable(name)] = copy
             except InvalidInput as problem:
                 problems.append(str(problem))
-                dict.pop(live, name)
+                refused.append(name)
                 if name in saved:
-                    after[name] = saved[name]
-                    dict.__setitem__(live, name, checked_copy(name, saved[name]))
-        return after, problems
+                    checked[name] = saved[name]
+        for session in self, self.shared.unknown:
+            session._undo(lambda edit: edit.name in refused)
+        return checked
 
 
-class _WatchedDict(dict[Any, Any]):
-    """A dict that refuses a write which would undo another call's change."""
+class _Snapshot:
+    """`state` with the edits of the calls that have finished, of which `session` is the last."""
 
-    def __init__(self, shared: SharedState, items: Json) -> None:
-        super().__init__(items)
-        self._shared = shared
+    def __init__(self, session: StateSession) -> None:
+        self._session = session
+        self._unfinished = set(session.shared.sessions)
+        self._around: set[int] = set()
+        self.counters: set[tuple[str, ...]] = set()
+        """The paths of the numbers that this call has only added to."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)  # a copy is no longer shared
-
-    def _use(self, key: Any) -> StateSession | None:
-        session = _session.get()
-        if session is None or session.shared is not self._shared:
-            return None
-        if self is self._shared.live:
-            session.names.add(key)
-        return session
-
-    def _read(self, key: Any) -> Any:
-        shared = self._shared
-        with shared.changed:
-            shared.wait_for_reader()
-            value = super().get(key, _ABSENT)
-            if session := self._use(key):
-                session.seen[id(self), key] = value
-                if not session.only_reads:
-                    shared.reader = session, threading.get_ident()
+    def of(self, value: Any, saved: Any = None, path: tuple[Any, ...] = ()) -> Any:
+        if not isinstance(value, Watched):
             return value
+        if len(path) > MAX_DEPTH or id(value) in self._around:
+            return _endless_list()
+        self._around.add(id(value))
+        items = value.items_after(lambda edit: not edit.owners <= self._unfinished)
+        if isinstance(value, WatchedDict):
+            plain: Any = self._of_dict(value, items, saved, path)
+        else:
+            plain = [self.of(item, None, (*path, None)) for item in items]
+        self._around.remove(id(value))
+        return plain
 
-    def __getitem__(self, key: Any) -> Any:
-        value = self._read(key)
-        if value is _ABSENT:
-            raise KeyError(key)
-        return value
+    def _of_dict(self, value: WatchedDict, items: Json, saved: Any, path: tuple[Any, ...]) -> Json:
+        if not isinstance(saved, dict):
+            saved = {}
+        if value.has_several_writers:  # a new order would be recorded as a whole new dict
+            items = {key: None for key in saved if key in items} | items
+        self.counters.update((*path, key) for key in value.counters(self._session))
+        return {key: self.of(item, saved.get(key), (*path, key)) for key, item in items.items()}
 
-    def get(self, key: Any, default: Any = None) -> Any:
-        value = self._read(key)
-        return default if value is _ABSENT else value
 
-    def __contains__(self, key: Any) -> bool:
-        return self._read(key) is not _ABSENT
-
-    def setdefault(self, key: Any, default: Any = None) -> Any:
-        with self._shared.changed:
-            if key not in self:
-                self[key] = default
-            return self[key]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        shared = self._shared
-        with shared.changed:
-            shared.wait_for_reader()
-            if session := self._use(key):
-                self._refuse_if_stale(session, key)
-                session.only_reads = False
-                if (id(self), key) in session.seen:
-                    session.seen[id(self), key] = value
-            super().__setitem__(key, value)
-            shared.let_others_in()
-
-    def _refuse_if_stale(self, session: StateSession, key: Any) -> None:
-        current = super().get(key, _ABSENT)
-        seen = session.seen.get((id(self), key), current)
-        if seen is not current and seen != current:
-            raise StaleState(
-                f"Another call changed {key!r} in `state` after this one read it, so this one "
-                "stopped at its own write. Make such calls one at a time."
-            )
-
-    def update(self, *given: Any, **named: Any) -> None:
-        for key, value in dict(*given, **named).items():
-            self[key] = value
-
-    def pop(self, key: Any, *default: Any) -> Any:
-        with self._shared.changed:
-            if session := self._use(key):
-                session.seen.pop((id(self), key), None)
-            return super().pop(key, *default)
-
-    def __delitem__(self, key: Any) -> None:
-        self.pop(key)
-
-    def popitem(self) -> tuple[Any, Any]:
-        key, value = super().popitem()
-        self.pop(key, None)
-        return key, value
-
-    def clear(self) -> None:
-        for key in list(self):
-            self.pop(key, None)
-
-    def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
-        self.update(other)
-        return self
+def _endless_list() -> list[Any]:
+    """Stands for a value that nests too deep, and is refused as that."""
+    endless: list[Any] = []
+    endless.append(endless)
+    return endless

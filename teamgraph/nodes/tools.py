@@ -18,6 +18,7 @@ from teamgraph.nodes.runtime import Runtime, Suspended
 from teamgraph.nodes.shared_state import StateSession
 from teamgraph.nodes.tool_function import FunctionCall, TimedOut
 from teamgraph.nodes.user_input import forget_secrets, texts_of
+from teamgraph.nodes.watched_values import StaleState
 from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.state.records import CallAnswered, RunEnded, ToolFinished
@@ -87,7 +88,7 @@ class ToolStep:
         ctx = session = None
         if self._hooks or cleared.tool.signature.context:
             ctx, session = await self._runtime.writable_context(self._turn, self._key)
-        function = FunctionCall(cleared, ctx)
+        function = FunctionCall(cleared, ctx, session)
         try:
             output = await self._output(function, ctx)
         except asyncio.CancelledError:
@@ -101,6 +102,8 @@ class ToolStep:
                 self._keep_late(function, session, can_record=False)
             output.timed_out = True
             return output
+        if function.stale and not cleared.tool.idempotent:  # whatever a hook made of that
+            output.stale = True
         if function.taken_over:
             output.late = True
             self._add_changes(output, function.taken_over.session)
@@ -180,6 +183,10 @@ class ToolStep:
 
     def _failed(self, error: BaseException) -> ToolFinished:
         kind = "" if isinstance(error, TimedOut) else f"{type(error).__name__}: "
-        output = self._succeeded(f"Error: {kind}{error}")
-        output.failed = True
+        text = f"Error: {kind}{error}"
+        stale = isinstance(error, StaleState) and not self._cleared.tool.idempotent
+        if stale:
+            text = templates.STALE_STATE.format(why=error)
+        output = self._succeeded(text)
+        output.failed, output.stale = True, stale
         return output

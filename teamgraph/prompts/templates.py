@@ -80,6 +80,10 @@ REJECTED = "A person rejected this call."
 EXPIRED = "Skipped: its approval expired before anyone gave it."
 FORBIDDEN = "The rules never allow {tool}. It did not run."
 STATE_NOT_SAVED = "{result}\n\nThe call ran, so do not repeat it, but {why}"
+STALE_STATE = (
+    "The call ran and may have taken effect, so do not repeat it. It stopped at a write to "
+    "`state`. {why}"
+)
 EDITED = "A person edited the arguments to {arguments}. Result: "
 INVALID_ANSWER = "That does not match the schema: {problem}. Reply with only the mended JSON."
 SCHEMA = "Give your final answer as JSON only, in this schema: {schema}"

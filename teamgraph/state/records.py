@@ -349,6 +349,8 @@ class ToolFinished(_StepFinished):
     result: str
     failed: bool = False
     timed_out: bool = False
+    stale: bool = False
+    """It ran, and then stopped at a write to `state` that another call had overtaken."""
     late: bool = False
     """The result came after the call had been cut off."""
 

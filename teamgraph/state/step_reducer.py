@@ -94,7 +94,7 @@ def _add_result(
 ) -> None:
     call = thread.calls[step.key]
     call.result, call.failed = output.result, output.failed
-    if output.timed_out:
+    if output.timed_out or output.stale:
         thread.in_doubt.add(signature(started))
     elif output.late:
         thread.in_doubt.discard(signature(started))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from teamgraph.state.keys import Key, Position
 from teamgraph.state.values import Json, from_json, storable, to_bytes
 
 MAX_DEPTH = 100
+KeyPath = tuple[str, ...]
 
 
 def checked_copy(name: object, value: Any) -> Any:
@@ -54,10 +56,47 @@ def _check_key(key: object) -> str:
     return str(storable(key))
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+class Splice(NamedTuple):
+    """An edit of a list: at `start`, some items give way to others."""
+
+    start: int
+    removed: list[Any]
+    added: list[Any]
+
+    @classmethod
+    def between(cls, old: list[Any], new: list[Any], is_same: Callable[[Any, Any], bool]) -> Splice:
+        start = _count_same(old, new, is_same)
+        old, new = old[start:], new[start:]
+        tail = _count_same(old[::-1], new[::-1], is_same)
+        return cls(start, old[: len(old) - tail], new[: len(new) - tail])
+
+    def apply(self, items: list[Any]) -> None:
+        """Without another call's edits, the items may stand elsewhere, or be missing."""
+        end = self.start + len(self.removed)
+        if items[self.start : end] == self.removed:
+            items[self.start : end] = self.added
+            return
+        added = list(self.added)
+        for item in self.removed:
+            if item in items:
+                items.remove(item)
+            elif item in added:  # it was only moved
+                added.remove(item)
+        items[self.start : self.start] = added
+
+
+def _count_same(old: list[Any], new: list[Any], is_same: Callable[[Any, Any], bool]) -> int:
+    return len(list(itertools.takewhile(bool, map(is_same, old, new))))
+
+
 class Change(NamedTuple):
     """One edit. `path` is the keys from the top of `state` down."""
 
-    action: Literal["set", "extend", "delete"]
+    action: Literal["set", "add", "extend", "splice", "delete"]
     path: list[str]
     value: Any = None
 
@@ -70,14 +109,25 @@ class Change(NamedTuple):
             state = state[key]
         if self.action == "delete":
             state.pop(name, None)
+        elif self.action == "add" and is_number(state.get(name)):
+            state[name] += self.value
+        elif self.action == "splice":
+            if not isinstance(state.get(name), list):
+                state[name] = []
+            Splice(*_clone(self.value)).apply(state[name])
         elif self.action == "extend" and isinstance(state.get(name), list):
             state[name] += _clone(self.value)
         else:
             state[name] = _clone(self.value)
 
 
-def changes_between(old: Json, new: Json, path: tuple[str, ...] = ()) -> Iterator[Change]:
-    """The edits that turn `old` into `new`. A list that only grew is not stored again."""
+def changes_between(
+    old: Json, new: Json, path: KeyPath = (), counters: Collection[KeyPath] = ()
+) -> Iterator[Change]:
+    """The edits that turn `old` into `new`. What stays in a list is not stored again.
+
+    For the numbers at `counters`, the difference is stored.
+    """
     for name in old:
         if name not in new:
             yield Change("delete", [*path, name])
@@ -85,16 +135,36 @@ def changes_between(old: Json, new: Json, path: tuple[str, ...] = ()) -> Iterato
         if name not in old:
             yield Change("set", [*path, name], value)
         elif not _is_same(old[name], value):
-            yield from _edits(old[name], value, (*path, name))
+            yield from _edits(old[name], value, (*path, name), counters)
 
 
-def _edits(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Change]:
+def _edits(old: Any, new: Any, path: KeyPath, counters: Collection[KeyPath]) -> Iterator[Change]:
     if isinstance(old, dict) and isinstance(new, dict) and _keeps_its_order(old, new):
-        yield from changes_between(old, new, path)
-    elif isinstance(old, list) and isinstance(new, list) and _is_same(old, new[: len(old)]):
-        yield Change("extend", list(path), new[len(old) :])
+        yield from changes_between(old, new, path, counters)
+    elif isinstance(old, list) and isinstance(new, list):
+        yield _list_edit(old, new, path)
+    elif path in counters and _has_exact_difference(old, new):
+        yield Change("add", list(path), new - old)
     else:
         yield Change("set", list(path), new)
+
+
+def _list_edit(old: list[Any], new: list[Any], path: KeyPath) -> Change:
+    if _is_same(old, new[: len(old)]):
+        return Change("extend", list(path), new[len(old) :])
+    splice = Splice.between(old, new, _is_same)
+    if new and len(splice.added) == len(new):
+        return Change("set", list(path), new)
+    return Change("splice", list(path), list(splice))
+
+
+def _has_exact_difference(old: Any, new: Any) -> bool:
+    if not (is_number(old) and is_number(new)):
+        return False
+    try:
+        return math.isfinite(new - old) and _is_same(old + (new - old), new)
+    except OverflowError:
+        return False
 
 
 def _keeps_its_order(old: Json, new: Json) -> bool:

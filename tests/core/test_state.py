@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+import random
 import threading
 from datetime import date
 from decimal import Decimal
@@ -121,6 +122,240 @@ def test_a_write_that_rests_on_a_stale_read_is_never_lost_in_silence(
     result = at_once(stage, "calls", count_up).run("Go", state={"count": 0})
     assert result.state == {"count": count}
     assert result.content.count("Another call changed 'count'") == errors
+
+
+def overlapping(state, read, write, other, **options):
+    """`other` runs whole, between one call's `read` and its `write`."""
+    has_read, other_is_done = asyncio.Event(), asyncio.Event()
+
+    @tool(**options)
+    async def slow(ctx: RunContext) -> str:
+        seen = read(ctx.state)
+        has_read.set()
+        await other_is_done.wait()
+        write(ctx.state, seen)
+        return "Done."
+
+    async def quick(ctx: RunContext) -> str:
+        await has_read.wait()
+        other(ctx.state)
+        other_is_done.set()
+        return "Done."
+
+    team = solo([[call("slow"), call("quick")], "Done."], slow, quick)
+    result = team.run("Go", thread_id="t", state=state)
+    [step] = [step for step in team.thread("t").steps() if step.name == "slow"]
+    return result.state, step.output
+
+
+def without_tea(state):
+    return [item for item in state["cart"] if item != "tea"]
+
+
+def add_rye(state):
+    state["cart"].append("rye")
+
+
+def count_one(state):
+    state["n"] += 1
+
+
+def count_from(state, seen):
+    state["n"] = seen["n"] + 1
+
+
+def add_five(state):
+    state["order"]["total"] += 5
+
+
+def new_order(state):
+    order = state["order"] = {"total": 0}
+    return order
+
+
+CART = {"cart": ["tea", "jam"]}
+WITH_RYE = {"cart": ["tea", "jam", "rye"]}
+OVERTAKEN = {
+    "a list is replaced": (
+        CART,
+        without_tea,
+        lambda s, kept: s.update(cart=kept),
+        add_rye,
+        WITH_RYE,
+    ),
+    "a list is refilled": (
+        CART,
+        without_tea,
+        lambda s, kept: s["cart"].__setitem__(slice(None), kept),
+        add_rye,
+        WITH_RYE,
+    ),
+    "a list is cleared": (CART, without_tea, lambda s, _: s["cart"].clear(), add_rye, WITH_RYE),
+    "a key is deleted": (CART, without_tea, lambda s, _: s.pop("cart"), add_rye, WITH_RYE),
+    "a replaced list grows": (
+        CART,
+        lambda s: s["cart"],
+        lambda s, cart: cart.append("rye"),
+        lambda s: s.update(cart=without_tea(s)),
+        {"cart": ["jam"]},
+    ),
+    "a removed item changes": (
+        {"rows": [{"n": 0}]},
+        lambda s: s["rows"][0],
+        lambda s, row: row.update(n=1),
+        lambda s: s["rows"].pop(),
+        {"rows": []},
+    ),
+    "a new dict": (
+        {},
+        lambda s: s.setdefault("order", {"total": 0})["total"],
+        lambda s, total: s["order"].update(total=total + 1),
+        add_five,
+        {"order": {"total": 5}},
+    ),
+    "a new dict, by its own name": (
+        {},
+        new_order,
+        lambda s, order: order.update(total=order["total"] + 1),
+        add_five,
+        {"order": {"total": 5}},
+    ),
+}
+BULK_READS = {
+    "dict": dict,
+    "copy": lambda s: s.copy(),
+    "deepcopy": copy.deepcopy,
+    "unpacked": lambda s: {**s},
+    "json": lambda s: json.loads(json.dumps(s)),
+}
+for how, bulk_read in BULK_READS.items():
+    OVERTAKEN[how] = ({"n": 0}, bulk_read, count_from, count_one, {"n": 1})
+
+
+@pytest.mark.parametrize("case", OVERTAKEN)
+def test_a_change_that_is_not_kept_fails_its_call(case):
+    *given, expected = OVERTAKEN[case]
+    state, output = overlapping(*given)
+    assert state == expected
+    assert "Another call changed" in output and "do not repeat it" in output
+
+
+def test_an_idempotent_call_runs_again_without_the_changes_of_its_first_try():
+    def read(state):
+        state["cart"] = [*state["cart"], {"n": 0}]
+        state.setdefault("log", []).append("tried")
+        return dict(state)
+
+    given = {"n": 0, "cart": []}
+    state, output = overlapping(given, read, count_from, count_one, idempotent=True)
+    assert (state, output) == ({"n": 2, "cart": [{"n": 0}], "log": ["tried"]}, "Done.")
+
+
+def test_a_repeat_of_a_call_whose_change_was_not_saved_asks_a_person():
+    charges, together = [], asyncio.Barrier(2)
+
+    async def charge(order):
+        charges.append(order)
+        await together.wait()
+        return 5
+
+    async def buy(ctx: RunContext, order: str) -> str:
+        ctx.state["spent"] += await charge(order)
+        return "Paid."
+
+    def reply(request):
+        results = results_in(request)
+        if not results:
+            return [call("buy", order=order) for order in "ab"]
+        return call("buy", order="b" if results[0] == "Paid." else "a")
+
+    result = solo(reply, buy).run("Go", state={"spent": 0})
+    assert [requirement.kind for requirement in result.requirements] == ["uncertain"]
+    assert (sorted(charges), result.state) == (["a", "b"], {"spent": 5})
+
+
+def test_a_cancelled_calls_changes_are_not_recorded_by_its_sibling():
+    is_first_try, quick_is_done = [True], asyncio.Event()
+
+    @tool(idempotent=True)
+    async def look(ctx: RunContext, name: str) -> str:
+        ctx.state["n"] += 1
+        ctx.state.setdefault("seen", []).append(name)
+        if name == "quick":
+            quick_is_done.set()
+        elif is_first_try:
+            is_first_try.pop()
+            await quick_is_done.wait()
+            await team.acancel("t")
+            await asyncio.sleep(PATIENCE)
+        return "Seen."
+
+    team = solo([[call("look", name="slow"), call("look", name="quick")], "Done."], look)
+    assert team.run("Go", thread_id="t", state={"n": 0}).state == {"n": 1, "seen": ["quick"]}
+    assert team.run(None, thread_id="t").state == {"n": 2, "seen": ["quick", "slow"]}
+
+
+@pytest.mark.parametrize("finishing", ["abc", "cba", "bca"])
+def test_a_fork_drops_just_the_changes_of_the_call_that_it_replaces(finishing):
+    together = asyncio.Barrier(3)
+
+    async def take(ctx: RunContext, name: str) -> str:
+        ctx.state["cart"].append(name)
+        ctx.state["shelf"] = [item for item in ctx.state["shelf"] if item != name]
+        ctx.state["prices"][name] = 1
+        ctx.state["n"] += 1
+        await together.wait()
+        for _ in range(finishing.index(name)):
+            await asyncio.sleep(0)
+        return name
+
+    team = solo(once([call("take", name=name) for name in "abc"]), take)
+    given = {"cart": [], "shelf": list("abc"), "prices": {}, "n": 0}
+    assert team.run("Go", thread_id="t", state=given).state["cart"] == list("abc")
+    for place, step in enumerate(team.thread("t").steps()):
+        if step.kind == "tool":
+            fork = team.thread("t").fork(place, output="Out of stock.")
+            state = team.run(None, thread_id=fork.id).state
+            others = sorted(set("abc") - {step.output})
+            assert sorted(state["cart"]) == sorted(state["prices"]) == others
+            assert (state["shelf"], state["n"]) == ([step.output], 2)
+
+
+def edit_at_random(state, seed):
+    pick = random.Random(seed).choice
+    items, named = [3], {"n": 0}
+    state.update(items=items, named=named)
+    edits = [
+        lambda: items.append(pick([1, 2])),
+        lambda: items.reverse(),
+        lambda: state["items"].append(len(items)),
+        lambda: state["items"].insert(0, 7),
+        lambda: state["items"].sort(reverse=True),
+        lambda: state["items"] and state["items"].pop(0),
+        lambda: state.update(items=[item for item in state["items"] if item != 1]),
+        lambda: named.update(n=named["n"] + 1),
+        lambda: state["named"].update(n=state["named"]["n"] + 0.1),
+        lambda: state["named"].setdefault(pick("xy"), []).append({"n": 1}),
+        lambda: state["named"].pop(pick("xy"), None),
+        lambda: state["rows"].append(dict(state["rows"][-1])),
+        lambda: count_one(pick(state["rows"])),
+        lambda: state.update(rows=state["rows"][::-1]),
+        lambda: count_one(state),
+    ]
+    for _ in range(25):
+        pick(edits)()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_for_one_call_state_behaves_as_a_plain_dict(seed):
+    def edit(ctx: RunContext) -> str:
+        edit_at_random(ctx.state, seed)
+        return "Edited."
+
+    given = {"rows": [{"n": 0}, {"n": 5}], "n": 0}
+    state = solo([call("edit"), "Done."], edit).run("Go", state=given).state
+    edit_at_random(given, seed)
+    assert state == given
 
 
 def test_a_list_that_grows_is_not_stored_again(stage, tmp_path):
