@@ -236,6 +236,8 @@ class _Snapshot:
         if len(path) > MAX_DEPTH or id(value) in self._around:
             return _endless_list()
         self._around.add(id(value))
+        if isinstance(value, WatchedList):
+            value.note_direct_changes()
         items = value.items_after(lambda edit: not edit.owners <= self._unfinished)
         if isinstance(value, WatchedDict):
             plain: Any = self._of_dict(value, items, saved, path)

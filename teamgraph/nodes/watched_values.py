@@ -343,6 +343,13 @@ class WatchedList(Watched, list[Any]):
         session.edits[edit] = self
         self._first, self._edits = old._first, [*old._edits, edit]
 
+    def note_direct_changes(self) -> None:
+        """`heapq` changes a list without calling its methods, so no call is known to own that."""
+        expected = self.items_after(lambda edit: bool(edit.owners))
+        splice = Splice.between(expected, list.copy(self), operator.is_)
+        if splice.removed or splice.added:
+            self._edits.append(ListEdit(splice, owners={self._shared.unknown}))
+
     def _splice(self, session: StateSession, splice: Splice) -> None:
         edit = ListEdit(splice._replace(added=list(map(session.watched, splice.added))))
         end = splice.start + len(splice.removed)

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import heapq
 import json
 import random
 import threading
@@ -341,6 +342,8 @@ def edit_at_random(state, seed):
         lambda: count_one(pick(state["rows"])),
         lambda: state.update(rows=state["rows"][::-1]),
         lambda: count_one(state),
+        lambda: heapq.heappush(state["heap"], pick(range(9))),
+        lambda: state["heap"].append(9),
     ]
     for _ in range(25):
         pick(edits)()
@@ -352,7 +355,7 @@ def test_for_one_call_state_behaves_as_a_plain_dict(seed):
         edit_at_random(ctx.state, seed)
         return "Edited."
 
-    given = {"rows": [{"n": 0}, {"n": 5}], "n": 0}
+    given = {"rows": [{"n": 0}, {"n": 5}], "n": 0, "heap": [4]}
     state = solo([call("edit"), "Done."], edit).run("Go", state=given).state
     edit_at_random(given, seed)
     assert state == given
