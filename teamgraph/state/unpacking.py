@@ -127,7 +127,8 @@ def _object_contents(value: Any) -> Any:
         return value.to_dict()
     if has_own_text:  # its author chose what to show
         return value
-    if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # a database row yields its values
+    has_keys = callable(getattr(kind, "keys", None))  # a pandas GroupBy's `keys` is data
+    if has_keys and hasattr(kind, "__getitem__"):  # a database row yields its values
         return dict(value)
     if isinstance(value, Iterable):
         return iter(value)

@@ -80,6 +80,11 @@ CASES = {
         {"columns": ["at"], "rows": [["2030-01-02T00:00:00"], [None]]},
     ),
     "Series": (pd.Series(MANY, name="n"), TABLE),
+    "GroupBy": (pd.DataFrame({"n": MANY}).groupby(lambda _: "all"), [["all", TABLE]]),
+    "GroupBy of a column": (
+        pd.DataFrame({"k": ["a"], "n": [1]}).groupby("k")["n"],
+        [["a", {"columns": ["n"], "rows": [[1]]}]],
+    ),
     "Index": (pd.Index(MANY), MANY),
     "numpy": (np.arange(2000).reshape(2, 1000), [MANY[:1000], MANY[1000:]]),
     "numpy scalars": ([np.int64(1), np.float64(0.5), np.True_], [1, 0.5, True]),
