@@ -13,7 +13,7 @@ from teamgraph.nodes.context_window import Fitter, media_size, text_size, too_lo
 from teamgraph.nodes.facts import some_were_deleted
 from teamgraph.nodes.instructions import prompt_for
 from teamgraph.nodes.runtime import ModelTask, Runtime
-from teamgraph.nodes.summaries import CutSummary
+from teamgraph.nodes.summaries import UnusableSummary
 from teamgraph.nodes.visibility import next_ref
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage
@@ -135,7 +135,9 @@ class ModelStep:
         if kind != "model":
             reply.calls = []
         if kind == "summary" and reply.truncated:
-            raise CutSummary(f"{name} cut off its summary.", usage=reply.usage)
+            raise UnusableSummary(f"{name} cut off its summary.", usage=reply.usage)
+        if kind == "summary" and not reply.text.strip():
+            raise UnusableSummary(f"{name} gave an empty summary.", usage=reply.usage)
         if not (reply.calls or reply.text.strip()):
             why = "only reached its cap on length" if reply.truncated else "gave an empty reply"
             raise _EmptyReply(f"{name} {why}.", usage=reply.usage)

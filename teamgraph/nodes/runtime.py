@@ -165,8 +165,8 @@ class Runtime:
         self.guessed_windows: dict[Model, int] = {}
         """Context windows that had to be guessed from refusals."""
         self.summarising = asyncio.Lock()
-        self.cut_summaries: set[Key] = set()
-        """Summaries that were given up, because the model cut them off."""
+        self.failed_summaries: set[Key] = set()
+        """Summaries that were given up, because they were cut off, empty or refused."""
         self._shared_state: SharedState | None = None
         self.on_approval_used: Callable[[str], Awaitable[None]] | None = None
         """Told the id of each approval, before the call that it covers begins."""

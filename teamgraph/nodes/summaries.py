@@ -24,8 +24,8 @@ _MOST_WORDS = 1500
 _log = logging.getLogger("teamgraph")
 
 
-class CutSummary(ModelError):
-    """A summary ended at the model's cap on length, so it lacks what came last."""
+class UnusableSummary(ModelError):
+    """A summary is empty, or ended at the model's cap on length and so lacks what came last."""
 
 
 class Summariser:
@@ -92,7 +92,7 @@ class Summariser:
         owner = self._turn.run.root if is_shared else self._turn
         edits = self._ref.edits
         key = owner.key.summary(f"{part}{edits}" if edits else part, covers)
-        if key in self._runtime.cut_summaries:
+        if key in self._runtime.failed_summaries:
             return False
         words = min(self._ref.window // 20, _MOST_WORDS)
         if cap := getattr(self._model, "max_tokens", None):
@@ -100,7 +100,7 @@ class Summariser:
         for most in (words, words // 3):
             try:
                 await self._request(owner, key, part, covers, max(most, 10))
-            except CutSummary as error:
+            except UnusableSummary as error:
                 reason = str(error)
                 continue
             except RequestRefused as error:
@@ -111,7 +111,7 @@ class Summariser:
             setattr(self._ref, part, key)
             return True
         _log.warning("%s goes on without a new summary. %s", self._turn.member, reason)
-        self._runtime.cut_summaries.add(key)
+        self._runtime.failed_summaries.add(key)
         return False
 
     def _can_omit_failed_runs(self) -> bool:

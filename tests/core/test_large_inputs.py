@@ -169,7 +169,7 @@ def summarising_with(summary):
     return solo(reply, context_window=1500)
 
 
-@pytest.mark.parametrize("summary", [RequestRefused("It was flagged.")])
+@pytest.mark.parametrize("summary", [RequestRefused("It was flagged."), "", " \n"])
 def test_a_summary_that_cannot_be_had_fails_no_message(summary):
     team, model = summarising_with(summary)
     for _ in range(9):
