@@ -94,9 +94,12 @@ def test_help_and_reading_load_nothing_heavy(cli):
     script = f"""
 import sys
 from teamgraph.cli import app
-for words in ["--help"], ["threads"], ["show", "{thread}"], ["diff", "{thread}", "{thread}"]:
+for words in ["--help"], ["threads"]:
     app(words, standalone_mode=False)
-sys.exit(str({{"langgraph", "langchain_core", "openai", "pydantic", "rich"}} & sys.modules.keys()))
+assert "pydantic" not in sys.modules  # it validates records, and these read none
+for words in ["show", "{thread}"], ["diff", "{thread}", "{thread}"]:
+    app(words, standalone_mode=False)
+sys.exit(str({{"langgraph", "langchain_core", "openai", "rich"}} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stderr.splitlines()[-1] == "set()"
