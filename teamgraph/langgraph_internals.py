@@ -26,6 +26,7 @@ from langgraph._internal._constants import (
 from langgraph.channels.binop import _get_overwrite as read_overwrite
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
 
@@ -135,3 +136,15 @@ async def forget_resume_value(config: RunnableConfig, saver: BaseCheckpointSaver
     outermost = {"checkpoint_ns": "", "checkpoint_id": settings["checkpoint_map"][""]}
     at: RunnableConfig = {"configurable": {"thread_id": settings["thread_id"], **outermost}}
     await saver.aput_writes(at, [(RESUME, None)], NULL_TASK_ID)
+
+
+def give_routers_the_update(graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
+    """A router is given what its node returned, which has all the state that it reads.
+
+    To give it the whole state, LangGraph copies every channel, and there is one for each node. A
+    wide team would then cost its size squared.
+    """
+    for source, branches in graph.builder.branches.items():
+        del graph.nodes[source].writers[-len(branches) :]
+        for name, branch in branches.items():
+            graph.attach_branch(source, name, branch, with_reader=False)

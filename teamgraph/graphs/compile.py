@@ -12,6 +12,7 @@ from teamgraph.graphs.nodes import Node, Router, Subgraph
 from teamgraph.graphs.routers import Builder, TeamRouter, route_after_close, route_agent
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, MemberShape, Shape, node_name
 from teamgraph.graphs.state import OUTPUT_KEYS, Input, MemberState, NodeInput, Output, TeamState
+from teamgraph.langgraph_internals import give_routers_the_update
 from teamgraph.nodes.bound import Job
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -51,7 +52,7 @@ def team_graph(shape: Shape) -> Graph:
         _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
     _add(builder, nodes.ApprovalNode(shape), Router(router), [*shape.nodes.values(), *exits])
     _add(builder, nodes.CloseNode(), Router(route_after_close), [END, APPROVAL])
-    graph = _compiled(builder, shape)
+    graph = _with_subgraphs(builder, shape)
     graph.stream_channels = [*OUTPUT_KEYS, "steps"]  # not the records: hooks have not seen them
     return graph
 
@@ -63,7 +64,7 @@ def _nested_team_graph(shape: Shape) -> Graph:
     builder.add_conditional_edges(START, Router(router), [*_first_targets(shape), DISPATCH, END])
     _add_members(builder, shape, router, [DISPATCH, END])
     _add(builder, nodes.DispatchNode(), Router(router), [*shape.nodes.values()])
-    return _as_member_graph(_compiled(builder, shape))
+    return _as_member_graph(_with_subgraphs(builder, shape))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -74,7 +75,7 @@ def _agent_graph(name: str, jobs: tuple[Job, ...]) -> Graph:
     _add(builder, first, Router(route_agent), [*(node_name(name, job) for job in jobs), END])
     for node in others:
         builder.add_node(node.name, node, input_schema=NodeInput).add_edge(node.name, first.name)
-    return _as_member_graph(builder.compile(name=name))
+    return _as_member_graph(_compile(builder, name))
 
 
 def _subgraph_of(member: MemberShape) -> Graph:
@@ -93,15 +94,7 @@ def _add_members(builder: Builder, shape: Shape, router: TeamRouter, exits: list
         for job in member.jobs:
             subgraph = Subgraph(_subgraph_of(member), member.team) if job == "subgraph" else None
             node = nodes.MemberNode(shape, member.name, job, subgraph)
-            targets = _targets(shape, member, job) + exits
-            if subgraph and shape.collector and not member.targets:
-                # It has no edge in the map to decide on. LangGraph copies a channel for every
-                # node at each conditional edge, so a wide team would cost its size squared.
-                node.router = router
-                ends = tuple(dict.fromkeys(targets))
-                builder.add_node(node.name, node, input_schema=NodeInput, destinations=ends)
-            else:
-                _add(builder, node, Router(router), targets)
+            _add(builder, node, Router(router), _targets(shape, member, job) + exits)
 
 
 def _first_targets(shape: Shape) -> list[str]:
@@ -124,9 +117,15 @@ def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
     return targets
 
 
-def _compiled(builder: Builder, shape: Shape) -> Graph:
-    graph = builder.compile(name=shape.name)
+def _with_subgraphs(builder: Builder, shape: Shape) -> Graph:
+    graph = _compile(builder, shape.name)
     for member in shape.members:
         if member.jobs == ("subgraph",):  # LangGraph cannot find it inside our node
             graph.nodes[shape.entries[member.name]].subgraphs = [_subgraph_of(member)]
+    return graph
+
+
+def _compile(builder: Builder, name: str) -> Graph:
+    graph = builder.compile(name=name)
+    give_routers_the_update(graph)
     return graph

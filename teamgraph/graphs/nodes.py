@@ -7,11 +7,9 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import START, TAG_NOSTREAM
-from langgraph.types import Command
 
 from teamgraph.graphs import scheduler
 from teamgraph.graphs.invocation import INVOCATION, Invocation
-from teamgraph.graphs.routers import TeamRouter
 from teamgraph.graphs.scheduler import next_moves, no_moves, own_job, perform
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, Shape, node_name
 from teamgraph.graphs.state import Next, Update
@@ -60,14 +58,13 @@ class Node(Runnable[Any, Any]):
     async def ainvoke(self, input: Json, config: RunnableConfig | None = None, **_: Any) -> Any:
         assert config
         _set_inherited_config(config)
-        result = await self.run(config["configurable"][INVOCATION], input, config)
-        update = result.update if isinstance(result, Command) else result
-        if update and "records" in update:  # hooks have not seen their text, so no stream may
+        update = await self.run(config["configurable"][INVOCATION], input, config)
+        if "records" in update:  # hooks have not seen their text, so no stream may
             write_channel(config, "records", update.pop("records"))
-        return result
+        return update
 
     @abstractmethod
-    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Any: ...
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update: ...
 
 
 class OpenNode(Node):
@@ -159,19 +156,10 @@ class MemberNode(Node):
     def __init__(self, shape: Shape, member: str, job: Job, subgraph: "Subgraph | None") -> None:
         self.name = shape.nodes[member, job]
         self._shape, self._job, self._subgraph = shape, job, subgraph
-        self.router: TeamRouter | None = None
-        """If set, the node takes its own way on, with a `Command`."""
 
-    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Any:
-        update = await self._work(invocation, Key(state["turn"]), state.get("superstep", 0), config)
-        if self.router is None or not update.get("next"):
-            return update
-        return Command(update=update, goto=self.router({"turn": "", "next": update["next"]}))
-
-    async def _work(
-        self, invocation: Invocation, key: Key, superstep_id: int, config: RunnableConfig
-    ) -> Update:
-        superstep = _join(invocation, key.parent, superstep_id)
+    async def run(self, invocation: Invocation, state: Json, config: RunnableConfig) -> Update:
+        key = Key(state["turn"])
+        superstep = _join(invocation, key.parent, state.get("superstep", 0))
         if superstep is None:
             return {}
         runtime = await invocation.resume(config)

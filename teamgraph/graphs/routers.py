@@ -18,9 +18,7 @@ ROUTER = "next"
 
 def targets_of(builder: Builder, source: str) -> Collection[Hashable]:
     """Where a node's conditional edges lead."""
-    if source in builder.branches:
-        return builder.branches[source][ROUTER].ends or ()
-    return builder.nodes[source].ends or () if source in builder.nodes else ()
+    return builder.branches[source][ROUTER].ends or ()
 
 
 def route_agent(state: NodeInput) -> str:

@@ -44,7 +44,9 @@ def _adapter(body_class: type[Body]) -> TypeAdapter[Body]:
 
 def to_plain(body: Body) -> Json:
     """A body as JSON. A field that has its default is left out."""
-    plain: Json = _adapter(type(body)).dump_python(body, exclude_defaults=True, warnings=False)
+    plain: Json = _adapter(type(body)).serializer.to_python(
+        body, exclude_defaults=True, warnings=False
+    )
     if inner := _INNER_KINDS.get(body.kind):
         plain["kind"] = plain.pop(inner)
     return plain

@@ -101,8 +101,7 @@ def check_edges(graph, sources, targets):
     builder = graph.builder
     reached = set()
     for source in sources:
-        branch = builder.branches.get(source)
-        reached |= set(branch["next"].ends if branch else builder.nodes[source].ends)
+        reached |= set(builder.branches[source]["next"].ends)
     assert set(targets) <= reached
 
 

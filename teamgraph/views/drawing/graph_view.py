@@ -35,8 +35,6 @@ def _edges(graph: Graph) -> Iterator[tuple[str, str, bool]]:
     """Each edge, and whether it is conditional. `get_graph` would run the graph to find them."""
     for source, target in sorted(graph.builder.edges):
         yield source, target, False
-    for source, node in graph.builder.nodes.items():  # one that picks its own way, by a Command
-        yield from ((source, target, True) for target in node.ends or ())
     for source, branches in graph.builder.branches.items():
         for branch in branches.values():
             yield from ((source, target, True) for target in (branch.ends or {}).values())
