@@ -96,7 +96,10 @@ def resuming_with(answers: Sequence[Any]) -> Iterator[None]:
     if config is None or CONFIG_KEY_SCRATCHPAD not in config["configurable"]:
         yield
         return
-    waiting = list(answers)
+    waiting, given = list(answers), config["configurable"][CONFIG_KEY_SCRATCHPAD]
+    if not (waiting or given.resume) and given.get_null_resume(False) is None:
+        yield
+        return
 
     def next_answer(consume: bool = False) -> Any:
         if not waiting:
@@ -104,7 +107,7 @@ def resuming_with(answers: Sequence[Any]) -> Iterator[None]:
         return waiting.pop(0) if consume else waiting[0]
 
     scratchpad = dataclasses.replace(
-        config["configurable"][CONFIG_KEY_SCRATCHPAD],
+        given,
         resume=[],
         interrupt_counter=itertools.count().__next__,
         get_null_resume=next_answer,

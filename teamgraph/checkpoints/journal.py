@@ -89,6 +89,10 @@ class Journal:
         return self._row
 
     @property
+    def has_uncommitted(self) -> bool:
+        return bool(self._records)
+
+    @property
     def is_writer(self) -> bool:
         """Whether it has claimed the thread and not let go, even if it has since been replaced."""
         return self._fence is not None

@@ -172,7 +172,7 @@ class MemberNode(Node):
         if not superstep.unfinished:
             del invocation.supersteps[superstep.id]
             upcoming = await self._next(invocation, runtime, turn, superstep)
-        if runtime and turn:
+        if runtime and turn and not _model_follows(runtime, upcoming):
             await _commit(runtime, turn)
         is_outermost = turn is None or len(turn.path) == 2
         update = invocation.update(turn, since, is_outermost=is_outermost)
@@ -275,6 +275,15 @@ def _set_inherited_config(config: RunnableConfig) -> None:
 
 
 async def _commit(runtime: Runtime, turn: Turn) -> None:
-    """A reply that calls tools is committed with their start, and anything else at once."""
-    if own_job(runtime, turn) != "tools":
+    """A reply that calls tools is committed with their start."""
+    if runtime.journal.has_uncommitted and own_job(runtime, turn) != "tools":
         await perform(runtime, turn, runtime.journal.commit())
+
+
+def _model_follows(runtime: Runtime, upcoming: Next | None) -> bool:
+    """Then its start is committed next, before any code of the user's, and takes these records."""
+    if upcoming is None or len(upcoming["moves"]) != 1:
+        return False
+    turn = runtime.thread.turns[Key(upcoming["moves"][0]["turn"])]
+    agent = runtime.member(turn).as_agent
+    return agent is not None and agent.fixed_prompt is not None and agent.next_job(turn) == "model"

@@ -95,14 +95,13 @@ class LiveGates:
         for team in turn.upward():
             if self._runtime.ending or team.stop_reason:
                 raise Suspended
-            if team.progress:
+            if team.progress and self._runtime.team(team).spec.stop:
                 await self._check_stop_of(team)
 
     async def _check_stop_of(self, team: Turn) -> None:
         runtime, journal = self._runtime, self._journal
         stop = runtime.team(team).spec.stop
-        if stop is None:
-            return
+        assert stop
         await journal.commit()
         progress = team.progress
         assert progress

@@ -1,6 +1,7 @@
 """Records to and from the JSON in which they are stored. They are validated only when read."""
 
 import dataclasses
+import functools
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -42,23 +43,44 @@ def _adapter(body_class: type[Body]) -> TypeAdapter[Body]:
     return _adapters[body_class]
 
 
-def to_plain(body: Body) -> Json:
-    """A body as JSON. A field that has its default is left out."""
-    plain: Json = _adapter(type(body)).serializer.to_python(
-        body, exclude_defaults=True, warnings=False
-    )
-    if inner := _INNER_KINDS.get(body.kind):
+def _given_fields(value: Any) -> Any:
+    """A dataclass without the fields that have their defaults, or a `Change` as a list."""
+    if isinstance(value, tuple):
+        return list(value)
+    defaults = _defaults(value.__class__)
+    return {name: field for name, default in defaults if (field := getattr(value, name)) != default}
+
+
+@functools.cache
+def _defaults(body_class: Any) -> list[tuple[str, Any]]:
+    defaults = []
+    for field in dataclasses.fields(body_class):
+        factory: Any = field.default_factory
+        defaults.append((field.name, factory() if callable(factory) else field.default))
+    return defaults
+
+
+def _with_stored_kind(body: Body, plain: Json) -> Json:
+    inner = _INNER_KINDS.get(body.kind)
+    if inner:
         plain["kind"] = plain.pop(inner)
     return plain
 
 
+def to_plain(body: Body) -> Json:
+    """A body as JSON. A field that has its default is left out."""
+    plain = _adapter(type(body)).dump_python(body, exclude_defaults=True, warnings=False)
+    return _with_stored_kind(body, plain)
+
+
 def new_record(at: float, key: Key, body: Body) -> Record:
     """A record whose body is just what a later read of it will give."""
-    plain = to_plain(body)
-    try:
-        return Record(0, at, key, body, orjson.dumps(plain).decode())
-    except TypeError:  # a lone surrogate, or a long number
-        return read_record(0, at, key, body.kind, to_json(storable(plain)))
+    try:  # on the hot path, where pydantic would take a fiftieth of a run's time
+        plain = _with_stored_kind(body, _given_fields(body))
+        text = orjson.dumps(plain, _given_fields, orjson.OPT_PASSTHROUGH_DATACLASS).decode()
+    except TypeError:  # a lone surrogate, a long number, or an object of the user's
+        return read_record(0, at, key, body.kind, to_json(storable(to_plain(body))))
+    return Record(0, at, key, body, text)
 
 
 def read_record(seq: int, at: float, key: str, kind: str, text: str) -> Record:
