@@ -172,9 +172,10 @@ class MemberNode(Node):
         if not superstep.unfinished:
             del invocation.supersteps[superstep.id]
             upcoming = await self._next(invocation, runtime, turn, superstep)
-        if runtime and turn and not _model_follows(runtime, upcoming):
-            await _commit(runtime, turn)
         is_outermost = turn is None or len(turn.path) == 2
+        run_ends = is_outermost and upcoming and not upcoming["moves"]  # its end is committed
+        if runtime and turn and not (run_ends or _model_follows(runtime, upcoming)):
+            await _commit(runtime, turn)
         update = invocation.update(turn, since, is_outermost=is_outermost)
         if upcoming and is_outermost:
             update |= invocation.progress()
