@@ -1,19 +1,23 @@
 """Records to and from the JSON in which they are stored. They are validated only when read."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
 
 from teamgraph.state import records
 from teamgraph.state.keys import Key
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import Body, Record
 from teamgraph.state.values import Json, from_json, storable, to_json
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 _CLASSES: dict[str, type[Body]] = {body.kind: body for body in typing.get_args(Body)}
 _STEP_CLASSES: dict[str, type[Body]] = {
@@ -39,6 +43,8 @@ _adapters: dict[type[Body], TypeAdapter[Body]] = {}
 
 def _adapter(body_class: type[Body]) -> TypeAdapter[Body]:
     if body_class not in _adapters:
+        from pydantic import TypeAdapter  # slow to import, and listing threads reads no record
+
         _adapters[body_class] = TypeAdapter(body_class)
     return _adapters[body_class]
 
@@ -99,7 +105,7 @@ def read_record(seq: int, at: float, key: str, kind: str, text: str) -> Record:
 def _validated(body_class: type[Body], plain: Json) -> Body:
     try:
         return _adapter(body_class).validate_python(plain)
-    except ValidationError:
+    except ValueError:
         _convert_users_values(plain)
     return _adapter(body_class).validate_python(plain)
 
