@@ -65,13 +65,22 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}"
 
 
+def dollars(cost: float) -> str:
+    """A cost that is not nothing never reads as nothing."""
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    if 0 < cost < 0.1:
+        return f"${cost:.4f}"
+    return f"${cost:,.2f}"
+
+
 def usage_text(usage: Usage) -> str:
     tokens = counted(usage.total_tokens, "token")
     if usage.estimated:
         tokens = f"about {tokens}"
     text = f"{counted(usage.requests, 'model call')}, {tokens}"
     if usage.cost:
-        text += f", ${usage.cost:.4f}"
+        text += f", {dollars(usage.cost)}"
     return text
 
 

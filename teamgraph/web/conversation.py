@@ -17,7 +17,7 @@ from teamgraph.team import Team
 from teamgraph.thread import Thread
 from teamgraph.views.team_outline import check_models
 from teamgraph.views.thread_reader import ThreadReader
-from teamgraph.web.runner import Job
+from teamgraph.workers.runner import Job
 
 if TYPE_CHECKING:
     from teamgraph.web.site import Site

@@ -18,8 +18,8 @@ from teamgraph.views.run_requests import identifier
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem
-from teamgraph.web.runner import Job, Runner, log
 from teamgraph.web.team_registry import TeamRegistry
+from teamgraph.workers.runner import Job, Runner, log
 from teamgraph.workers.worker import Worker
 
 _UNFINISHED = ("running", "queued", "paused", "interrupted", "failed")

@@ -15,9 +15,9 @@ from teamgraph.web.api.agui_events import Translator
 from teamgraph.web.api.bodies import as_field_error, read_body
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.problems import Problem
-from teamgraph.web.runner import Job
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.web.streams import event_stream, frame
+from teamgraph.workers.runner import Job
 
 
 async def run_agent(request: Request) -> Response:

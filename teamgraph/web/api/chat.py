@@ -21,9 +21,9 @@ from teamgraph.web.api import background_tasks
 from teamgraph.web.api.bodies import ChatMessage, as_field_error, read_body
 from teamgraph.web.api.runs import as_task
 from teamgraph.web.problems import described
-from teamgraph.web.runner import Job
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.web.streams import event_stream, frame
+from teamgraph.workers.runner import Job
 
 
 class NamedSchema(BaseModel):

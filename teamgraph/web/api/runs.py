@@ -15,9 +15,9 @@ from teamgraph.state.values import Json, to_json
 from teamgraph.web.api import bodies, responses
 from teamgraph.web.api.bodies import as_field_error, read_body, read_query
 from teamgraph.web.problems import described
-from teamgraph.web.runner import Job
 from teamgraph.web.site import Visitor, team_at, thread_at
 from teamgraph.web.streams import event_stream, frame, last_event_id
+from teamgraph.workers.runner import Job
 
 
 async def list_teams(request: Request) -> Response:
