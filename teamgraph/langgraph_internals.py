@@ -1,5 +1,6 @@
 """All that teamgraph takes from LangGraph's private names. pyproject.toml pins their version."""
 
+import asyncio
 import contextlib
 import dataclasses
 import itertools
@@ -23,6 +24,7 @@ from langgraph._internal._constants import (
     NULL_TASK_ID,
     RESUME,
 )
+from langgraph._internal._runnable import RunnableSeq
 from langgraph.channels.binop import _get_overwrite as read_overwrite
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
@@ -151,3 +153,24 @@ def give_routers_the_update(graph: CompiledStateGraph[Any, Any, Any, Any]) -> No
         del graph.nodes[source].writers[-len(branches) :]
         for name, branch in branches.items():
             graph.attach_branch(source, name, branch, with_reader=False)
+
+
+def trace_only_for_handlers(graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
+    """LangGraph opens a span for each node, writer and router, even if no handler is listening."""
+    for node in graph.nodes.values():
+        if isinstance(node.node, RunnableSeq):
+            vars(node)["node"] = _NodeSteps(*node.node.steps, trace_policy=node.trace_policy)
+
+
+class _NodeSteps(RunnableSeq):
+    """A node, and then its writers and its router."""
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        if config is None or getattr(config.get("callbacks"), "handlers", True):
+            return await super().ainvoke(input, config, **kwargs)
+        node, *writers = self.steps
+        # A task of its own, so that a context variable set in one node does not reach the next.
+        output = await asyncio.create_task(node.ainvoke(input, config, **kwargs))
+        for writer in writers:
+            output = await writer.ainvoke(output, config)
+        return output

@@ -12,7 +12,7 @@ from teamgraph.graphs.nodes import Node, Router, Subgraph
 from teamgraph.graphs.routers import Builder, TeamRouter, route_after_close, route_agent
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, MemberShape, Shape, node_name
 from teamgraph.graphs.state import OUTPUT_KEYS, Input, MemberState, NodeInput, Output, TeamState
-from teamgraph.langgraph_internals import give_routers_the_update
+from teamgraph.langgraph_internals import give_routers_the_update, trace_only_for_handlers
 from teamgraph.nodes.bound import Job
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -128,4 +128,5 @@ def _with_subgraphs(builder: Builder, shape: Shape) -> Graph:
 def _compile(builder: Builder, name: str) -> Graph:
     graph = builder.compile(name=name)
     give_routers_the_update(graph)
+    trace_only_for_handlers(graph)
     return graph
