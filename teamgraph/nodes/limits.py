@@ -29,7 +29,8 @@ class Overrun:
     def reason(self) -> str:
         if self.measure == "cost":
             return f"{self.path[-1]} reached its limit of ${self.limit:g} in cost."
-        return f"{self.path[-1]} reached its limit of {self.limit:.0f} {self.measure}."
+        unit = self.measure.removesuffix("s") if self.limit == 1 else self.measure
+        return f"{self.path[-1]} reached its limit of {self.limit:.0f} {unit}."
 
     @property
     def figures(self) -> Json:

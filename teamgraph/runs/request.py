@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack, cast
 
@@ -65,6 +65,8 @@ class RunRequest:
     """Where the team can be loaded from, for a thread that this request starts."""
     takes_secrets: bool = True
     """False if its decisions may have been stored on their way here."""
+    answerable: Collection[str] | None = None
+    """The ids of the questions that its text may answer. With `None`, it may answer any."""
     fence: int | None = None
     """A worker's request is void unless the thread is still queued under this fencing number."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from teamgraph.background import is_cancelling, pace
@@ -13,7 +14,7 @@ from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.effects import LiveEffects
 from teamgraph.nodes.gates import LiveGates
-from teamgraph.nodes.runtime import Runtime
+from teamgraph.nodes.runtime import Effects, Runtime
 from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, end_run, result_or_raise
 from teamgraph.runs.event_stream import EventStream
 from teamgraph.runs.request import RunRequest
@@ -27,7 +28,12 @@ _working: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 
 async def run(
-    store: Store, team: BoundTeam, request: RunRequest, stream: EventStream | None = None
+    store: Store,
+    team: BoundTeam,
+    request: RunRequest,
+    stream: EventStream | None = None,
+    *,
+    effects: Callable[[Runtime], Effects] = LiveEffects,
 ) -> RunResult:
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
@@ -37,7 +43,7 @@ async def run(
     admitted = await admit(journal, team, request)
     cause = None
     if admitted.is_claimed:
-        runtime = live_runtime(journal, admitted.root, request.deps)
+        runtime = live_runtime(journal, admitted.root, request.deps, effects)
         before = runtime.run.usage.copy()
         try:
             if stream:
@@ -62,9 +68,14 @@ async def run(
             journal.set_aside()
 
 
-def live_runtime(journal: Journal, root: BoundTeam, deps: Any) -> Runtime:
+def live_runtime(
+    journal: Journal,
+    root: BoundTeam,
+    deps: Any,
+    effects: Callable[[Runtime], Effects] = LiveEffects,
+) -> Runtime:
     user_id = journal.row.user_id
-    return Runtime(journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=LiveEffects)
+    return Runtime(journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=effects)
 
 
 async def _load_langgraph() -> None:

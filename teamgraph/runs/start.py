@@ -142,7 +142,9 @@ def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
     requirements = open_requirements(journal)
     if journal.thread.run.status != "paused" or not requirements:
         return request
-    if len(requirements) > 1 or requirements[0].requirement.kind != "input":
+    first = requirements[0].requirement
+    may_answer = request.answerable is None or first.id in request.answerable
+    if len(requirements) > 1 or first.kind != "input" or not may_answer:
         waiting = "; ".join(asked.requirement.message for asked in requirements)
         raise ThreadPaused(
             f"The thread {request.thread_id!r} is paused: {waiting} Decide that with resume(), "
@@ -151,7 +153,7 @@ def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
         )
     if request.files:
         raise InvalidInput("Files go with a new task, not with the answer to a question.")
-    answer = requirements[0].requirement.answer(request.text, by=request.user_id)
+    answer = first.answer(request.text, by=request.user_id)
     if request.run_id:
         answer["run_id"] = request.run_id
     return dataclasses.replace(request.without_input(), decisions=[answer])
