@@ -5,20 +5,18 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.recall.documents import PLACE_BITS, Document, Documents
 from teamgraph.recall.files import Source, covers, find_sources, reason
-from teamgraph.recall.readers import passages_of, reader_for
 from teamgraph.recall.search import Searcher
-from teamgraph.state.values import digest
-from teamgraph.tools.text import Unreadable
+from teamgraph.tools.documents import Unreadable
 
 Progress = Callable[[int, int, str], object]
 """Called after each file with the number done, the number in all, and the file's name."""
 
+_OTHER_KIND = "all of it, since its kind is not read"
 _MANY_FILES = 200
 _RECHECK = 2.0  # seconds for which a listing of that many files is trusted
 
@@ -35,6 +33,8 @@ class Indexed:
     """Files whose content was new."""
     removed: int
     """Files that are gone."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """By file, what cannot be searched in it: its pictures, say, or all of it."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Index:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.problems: dict[str, str] = {}
         """Why each file that is left out could not be indexed."""
+        self.left_out: dict[str, str] = {}
         self.names: dict[int, str] = {}
         """The name of each document that can be searched, by id."""
         self._paths = paths
@@ -69,11 +70,13 @@ class Index:
     def search(self, store: Documents, query: str, limit: int) -> list[Hit]:
         """Catch up with the files, and return the best passages."""
         with self._lock:
-            known = self.problems
+            known, known_gaps = self.problems, self.left_out
             if not self._is_current(store):
                 self.update(store)
             for name, why in self.problems.items() - known.items():
                 logger.warning("Knowledge leaves out %r: %s.", name, why)
+            if self.left_out and self.left_out != known_gaps:
+                logger.warning("Knowledge: %s", self.gaps(None))
             if self._searcher is None:
                 self._searcher = Searcher(store, self._documents)
             searcher, names = self._searcher, self.names
@@ -84,8 +87,8 @@ class Index:
     def update(self, store: Documents, progress: Progress | None = None) -> Indexed:
         """Index what is new or changed, and drop what is gone."""
         with self._lock:
-            sources, missing = find_sources(self._paths)
-            problems = dict(missing)
+            listing = find_sources(self._paths)
+            sources, problems = listing.sources, dict(listing.problems)
             stored = store.files()
             read = 0
             names: dict[Document, str] = {}
@@ -97,7 +100,7 @@ class Index:
                         read += is_new
                     names.setdefault(document, source.name)
                 except Unreadable as error:
-                    problems[source.name] = str(error)
+                    problems[source.name] = error.reason
                 if progress:
                     progress(done, len(sources), source.name)
             gone = [url for url in stored if self._is_gone(url)]
@@ -105,42 +108,47 @@ class Index:
             if list(names) != self._documents:
                 self._documents, self._searcher = list(names), None
             self.names = {document.id: name for document, name in names.items()}
-            self.problems, self._listing = problems, (sources, missing)
+            self.problems, self._listing = problems, listing
+            self.left_out = {name: each.left_out for each, name in names.items() if each.left_out}
+            self.left_out |= dict.fromkeys(listing.passed_over, _OTHER_KIND)
             passages = sum(document.passages for document in names)
             files = sum(source.name not in problems for source in sources)
-            return Indexed(files, passages, read, len(gone))
+            return Indexed(files, passages, read, len(gone), self.left_out)
+
+    def gaps(self, most: int | None) -> str:
+        """A line that names what cannot be searched, in up to `most` files."""
+        named = [
+            name if what == _OTHER_KIND else f"{what} in {name}"
+            for name, what in self.left_out.items()
+        ]
+        if most and len(named) > most:
+            named[most:] = [f"and {len(named) - most} more"]
+        return f"Not searched: {', '.join(named)}."
 
     def _is_current(self, store: Documents) -> bool:
         if time.monotonic() > self._good_until:
-            sources, missing = find_sources(self._paths)
-            has_fresh_files = not all(source.stamp for source in sources)
-            if has_fresh_files or (sources, missing) != self._listing:
+            listing = find_sources(self._paths)
+            has_fresh_files = not all(source.stamp for source in listing.sources)
+            if has_fresh_files or listing != self._listing:
                 return False
-            if len(sources) > _MANY_FILES:
+            if len(listing.sources) + len(listing.passed_over) > _MANY_FILES:
                 self._good_until = time.monotonic() + _RECHECK
         return store.all_present(self._documents)
 
     def _read(self, store: Documents, source: Source) -> tuple[Document, bool]:
         """A file's document, and whether its content had to be indexed."""
         if source.stamp and source in self._unreadable:
-            raise Unreadable(self._unreadable[source])
+            raise Unreadable(source.name, self._unreadable[source])
+        path = Path(source.path)
         try:
-            reader, data = reader_for(source.path), Path(source.path).read_bytes()
-            content = digest(data) + reader.__name__
-            id, stored = store.register(source, content)
-            if stored:
-                return Document(id, content, stored), False
-            passages = passages_of(reader, data)
-            document = Document(id, content, len(passages))
-            store.add_passages(document, passages)
-            return document, True
-        except StoreError:
-            raise
+            data = path.read_bytes()
         except OSError as error:
-            raise Unreadable(reason(error)) from error
-        except (Unreadable, TeamGraphError) as error:
-            self._unreadable[source] = reason(error)
-            raise Unreadable(reason(error)) from error
+            raise Unreadable(source.name, reason(error)) from error
+        try:
+            return store.add(path.as_uri(), source.stamp, source.name, data)
+        except Unreadable as error:
+            self._unreadable[source] = error.reason
+            raise
 
     def _is_gone(self, url: str) -> bool:
         from urllib.request import url2pathname

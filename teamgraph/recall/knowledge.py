@@ -28,13 +28,14 @@ RESULTS = 5
 """Passages that one search of the files gives a model."""
 _RETRIEVED_SIZE = 8000  # bytes of one document from a retriever
 _NAMED_PROBLEMS = 10
+_NAMED_GAPS = 5
 
 _indexes: WeakKeyDictionary[Driver, dict[tuple[Path, ...], Index]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, init=False)
 class Knowledge:
-    """Text, Markdown, HTML and PDF files to search: give files, folders or glob patterns.
+    """Documents to search: give files, folders or glob patterns.
 
     Nothing is read until the first search, or `index`. The index is kept in the team's store.
     """
@@ -151,6 +152,8 @@ def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
         index = _index_of(db, paths)
         if index.problems and index.names:
             notes.append(_problem_report(index, _NAMED_PROBLEMS))
+        if index.left_out:
+            notes.append(index.gaps(_NAMED_GAPS))
         return "\n\n".join([*(found or ["Nothing matches. Try other words."]), *notes])
 
     return replace(_template(), function=search_knowledge)

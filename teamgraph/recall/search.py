@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from teamgraph.recall.documents import Document, Documents
-from teamgraph.recall.terms import Ranking, query_terms
+from teamgraph.recall.terms import Forms, Ranking, query_terms
+from teamgraph.recall.word_forms import Vocabulary
 
 SAMPLE = 2000
 """Passages that the statistics come from. Up to this many, a search scores every match."""
@@ -39,18 +40,33 @@ class Searcher:
         size = min(SAMPLE, len(passages))
         sample = [passages[n * len(passages) // size] for n in range(size)]
         self._ranking = Ranking(store.terms(sample), len(passages))
+        self._vocabulary = Vocabulary(store.words(self._ids))
 
     def best(self, store: Documents, query: str, limit: int) -> list[int]:
         """The ids of the passages that answer the query best."""
         terms = query_terms(query)
         if not terms:
             return []
+        forms: dict[str, Forms] = {term: self._vocabulary.forms(term) for term in terms}
+        every_form = list({form: None for each in forms.values() for form in each})
         if self._ranking.total <= SAMPLE:
-            found = dict(store.matching(self._any_of(terms), self._ids, SAMPLE))
+            found = dict(store.matching(self._any_of(every_form), self._ids, SAMPLE))
         else:
-            found = self._candidates(store, terms, max(limit, _ENOUGH))
-        score = self._ranking.scorer(terms)
+            enough = max(limit, _ENOUGH)
+            found = self._candidates(store, terms, enough)
+            if len(every_form) > len(terms):
+                found |= self._candidates_by_form(store, forms, enough)
+        score = self._ranking.scorer(terms, forms)
         return heapq.nlargest(limit, found, key=lambda id: (score(found[id]), -id))
+
+    def _candidates_by_form(
+        self, store: Documents, forms: dict[str, Forms], enough: int
+    ) -> dict[int, str]:
+        """For the commonest form of each term, and for all its rare ones."""
+        frequency = self._ranking.frequency
+        commonest = [max(each, key=frequency) for each in forms.values()]
+        rare = [form for each in forms.values() for form in each if not frequency(form)]
+        return self._candidates(store, list(dict.fromkeys([*commonest, *rare])), enough)
 
     def _candidates(self, store: Documents, terms: list[str], enough: int) -> dict[int, str]:
         rare = [term for term in terms if not self._ranking.frequency(term)]

@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from snowballstemmer.english_stemmer import EnglishStemmer
 
@@ -23,18 +23,31 @@ _WORD = re.compile(rf"[\w{_INDIC}]{{1,64}}")
 _FILLERS = re.compile(
     r"\b(?:an?|and|are|do|does|for|how|i|in|is|of|on|or|s|the|to|was|what|which|with)\b", re.I
 )
+# Within a word: a hyphen, also at the end of a line, or Markdown's marks, as in H~2~O.
+_SPLIT_WORD = re.compile(r"\b[^\W\d_]++(?:(?:[-\u2010\u00ad](?:\r?\n *)?|[*~^]{1,3})[^\W_]++)++")
+_NOT_IN_WORD = re.compile(r"[\W_]+")
 MAX_QUERY_TERMS = 200
+
+Forms = Mapping[str, float]
+"""A term and its other forms, each with its worth."""
 
 
 def terms_of(text: str) -> list[str]:
     """Stems, without case or accents. Unspaced scripts give each pair of characters."""
+    text = _SPLIT_WORD.sub(_whole_and_pieces, text)
     bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
+    bare = bare.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")  # both have the capital I
     text = unicodedata.normalize("NFC", bare).replace("_", " ")
     words = _WORD.findall(_RUN.sub(" ", text))
     terms = list(map(_stem, words))
     for run in _RUN.findall(text):
         terms += (run[start : start + 2] for start in range(max(len(run) - 1, 1)))
     return terms + _IDEOGRAPH.findall(text)
+
+
+def _whole_and_pieces(found: re.Match[str]) -> str:
+    pieces = _NOT_IN_WORD.split(found[0])
+    return " ".join(["".join(pieces), *pieces])
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -72,17 +85,30 @@ class Ranking:
         texts_with_term = self.frequency(term) or self._scale / 2
         return math.log(1 + (self.total - texts_with_term + 0.5) / (texts_with_term + 0.5))
 
-    def scorer(self, query: Sequence[str]) -> Callable[[str], float]:
-        """A function that says how well an indexed text answers the query: 0 if not at all."""
-        weights = [(f" {term} ", self.weight(term)) for term in query]
+    def scorer(
+        self, query: Sequence[str], forms: Mapping[str, Forms] | None = None
+    ) -> Callable[[str], float]:
+        """A function that says how well an indexed text answers the query: 0 if not at all.
+
+        Of the `forms` of a term, the one that scores best in a text counts.
+        """
+        groups = [self._weights(term, forms[term] if forms else {term: 1}) for term in query]
 
         def score(terms: str) -> float:
             saturation = 1.2 * (0.25 + 0.75 * len(terms) / self._length)
             total = 0.0
-            for term, weight in weights:
-                count = terms.count(term)
-                if count:
-                    total += weight * count / (count + saturation)
+            for weights in groups:
+                best = 0.0
+                for form, weight in weights:
+                    count = terms.count(form)
+                    if count:
+                        best = max(best, weight * count / (count + saturation))
+                total += best
             return total
 
         return score
+
+    def _weights(self, term: str, forms: Forms) -> list[tuple[str, float]]:
+        """A rare form of a common word weighs no more than that word."""
+        most = self.weight(term)
+        return [(f" {form} ", forms[form] * min(most, self.weight(form))) for form in forms]

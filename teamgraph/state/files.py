@@ -1,29 +1,30 @@
-"""Files attached to a run."""
+"""Files that a run is given, or makes."""
 
 from __future__ import annotations
 
-import mimetypes
 import os
 import pathlib
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from teamgraph.errors import InvalidInput
+from teamgraph.state.media_types import media_type_of, type_by_name
 from teamgraph.state.records import FileRef
 from teamgraph.state.store_files import REFUSAL, is_store_file
+from teamgraph.state.unpacking import KeptWhole
 from teamgraph.state.values import digest, storable
 
 MAX_FILE_BYTES = 50 * 2**20
 
 
 @dataclass(frozen=True)
-class File:
+class File(KeptWhole):
     """An image, audio, video or document: its bytes, or a URL that the provider fetches."""
 
     data: bytes | None = field(default=None, repr=False)
     name: str = "file"
     media_type: str = ""
-    """Taken from the first bytes, or else from the name, if left out."""
+    """Taken from the content and the name, if left out."""
     url: str | None = None
 
     def __post_init__(self) -> None:
@@ -31,17 +32,17 @@ class File:
             raise InvalidInput(f"The file {self.name!r} is empty.")
         _check_size(self.name, len(self.data or b""))
         object.__setattr__(self, "name", storable(self.name))
-        object.__setattr__(self, "media_type", self.media_type or self._guess_media_type())
+        object.__setattr__(self, "media_type", self._find_media_type())
 
-    def _guess_media_type(self) -> str:
-        import filetype
-
-        sniffed = self.data and filetype.guess_mime(self.data)
-        if guess := sniffed or mimetypes.guess_type(self.name)[0]:
-            return str(guess)
+    def _find_media_type(self) -> str:
+        if self.data:
+            return media_type_of(self.data, self.name, self.media_type)
+        known = self.media_type or type_by_name(self.name)
+        if known:
+            return known
         raise InvalidInput(
             f"The kind of {self.url or self.name!r} is not known. "
-            "Say it, as in File(data, name=..., media_type='text/plain')."
+            "Say it, as in File(url=..., media_type='image/png')."
         )
 
     @classmethod

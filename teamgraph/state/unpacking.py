@@ -7,12 +7,16 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
-MAX_VALUES = 500_000
-"""More than fit in a tool's result. An endless iterator is read no further."""
+MAX_VALUES = 2_000_000
+"""The most that a tool's result keeps. An endless iterator is read no further."""
 
 _MAX_DEPTH = 150
 _MORE = "[more values were left out]"
 _SECRET_NAME = re.compile(r"passw|secret|credential|authorization|(api|private)_?key|token$", re.I)
+
+
+class KeptWhole:
+    """A base for values that `unpacked` leaves as they are."""
 
 
 def unpacked(value: Any) -> Any:
@@ -28,6 +32,8 @@ class _Unpacker:
     def unpack(self, value: Any) -> Any:
         self._room -= 1
         if value is None or isinstance(value, str | int | float | bytes | bytearray | Enum | type):
+            return value
+        if isinstance(value, KeptWhole):
             return value
         if id(value) in self._parents:
             return "[a reference to what holds it]"

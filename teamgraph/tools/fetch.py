@@ -1,20 +1,20 @@
 """A tool that reads a page of the public web."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from contextlib import aclosing
+from urllib.parse import urlsplit
 
 from teamgraph.background import call
-from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
+from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.tools.html_text import html_text
-from teamgraph.tools.text import Start, is_pdf, part_of, pdf_text, reading
+from teamgraph.state.media_types import bare, is_text_type, media_type_of
+from teamgraph.tools.documents import read_document
+from teamgraph.tools.text import Start, document_part
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason
 
 MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 8
-_TEXT_TYPES = re.compile(r"text/.*|.*[/+](json|xml|yaml|javascript)|")
 
 
 class FetchPage(Toolkit):
@@ -39,7 +39,7 @@ class FetchPage(Toolkit):
 
     @tool(category="new_site", idempotent=True)
     async def fetch_page(self, url: str, start: Start = 0) -> str:
-        """Read a web page as text."""
+        """Read a web page or an online document as text."""
         import httpx2
 
         url = url.strip()
@@ -48,12 +48,12 @@ class FetchPage(Toolkit):
         try:
             async with asyncio.timeout(self.timeout):
                 final_url, content_type, body = await self._download(url)
-                text = await call(_page_text, final_url, content_type, body)
+                text = await call(_page_part, final_url, content_type, body, start)
         except TimeoutError:
             raise TeamGraphError(f"{url} took more than {self.timeout:g} seconds.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError, OverflowError) as error:
             raise TeamGraphError(f"Cannot fetch {url}: {reason(error)}") from error
-        return f"{final_url}\n\n{part_of(text, start) or '[The page has no text.]'}"
+        return f"{final_url}\n\n{text or '[The page has no text.]'}"
 
     async def _download(self, url: str) -> tuple[str, str, bytes]:
         import httpx2
@@ -80,19 +80,18 @@ class FetchPage(Toolkit):
         raise TeamGraphError(f"{url} redirects more than {MAX_REDIRECTS} times.")
 
 
-def _page_text(url: str, content_type: str, body: bytes) -> str:
+def _page_part(url: str, content_type: str, body: bytes, start: int) -> str:
     from w3lib.encoding import html_to_unicode
 
-    media_type = content_type.partition(";")[0].strip().lower()
-    if is_pdf(body):
-        with reading(url):
-            return pdf_text(body)
-    if not _TEXT_TYPES.fullmatch(media_type):
-        raise InvalidInput(f"{url} is {media_type}, not text.")
-    _, text = html_to_unicode(content_type, body)
-    if "html" in media_type or not media_type:
-        return html_text(text, url)
-    return text
+    name = urlsplit(url).path.rpartition("/")[2]
+    media_type = media_type_of(body, name, content_type)
+    if not content_type and media_type == "text/plain":
+        media_type = "text/html"
+    if is_text_type(media_type) and not body.startswith(b"%PDF-"):
+        # As in a browser, a few stray bytes do not cost the page.
+        body = html_to_unicode(content_type, body)[1].encode()
+        media_type = f"{bare(media_type)}; charset=utf-8"
+    return document_part(read_document(body, url, media_type, url=url), start)
 
 
 fetch_page: Tool = FetchPage().fetch_page

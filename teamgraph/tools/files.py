@@ -14,7 +14,8 @@ from pathlib import Path
 from teamgraph.errors import InvalidInput
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.store_files import REFUSAL, is_store_file
-from teamgraph.tools.text import Start, is_pdf, part_of, pdf_text, plain_text, reading
+from teamgraph.tools.documents.reading import plain_text
+from teamgraph.tools.text import Start, file_part
 from teamgraph.tools.toolkit import Toolkit
 
 DEFAULT_FOLDER = "teamgraph-files"
@@ -61,12 +62,9 @@ class Files(Toolkit):
 
     @tool(idempotent=True)
     def read_file(self, path: str, start: Start = 0) -> str:
-        """Read a text file or a PDF."""
+        """Read a text, PDF, Word, Excel or PowerPoint file."""
         with self._resolved(path) as file:
-            data = _read(file, path)
-            if is_pdf(data):
-                return part_of(pdf_text(data), start)
-            return part_of(plain_text(data), start)
+            return file_part(_read(file, path), path, start)
 
     @tool
     def write_file(self, path: str, text: str, append: bool = False) -> str:
@@ -74,7 +72,7 @@ class Files(Toolkit):
         with _write_lock, self._resolved(path, to_write=True) as file:
             old = _read(file, path) if file.exists() else None
             if append and old:
-                data = (plain_text(old) + text).encode(json.detect_encoding(old))
+                data = (plain_text(old, path) + text).encode(json.detect_encoding(old))
             else:
                 data = text.encode()
             _check_size(len(data), path)
@@ -108,8 +106,7 @@ class Files(Toolkit):
         if is_store_file(self._root / path):
             raise InvalidInput(f"{path!r} is out of reach: {REFUSAL}.")
         try:
-            with reading(path):
-                yield Path(os.path.realpath(self._root / path))
+            yield Path(os.path.realpath(self._root / path))
         except OSError as error:
             raise InvalidInput(f"Cannot use {path!r}: {error.strerror}.") from error
 

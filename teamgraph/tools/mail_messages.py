@@ -9,8 +9,8 @@ from email.message import EmailMessage, MIMEPart
 from email.utils import formatdate, make_msgid
 from typing import Any
 
-from teamgraph.errors import InvalidInput
-from teamgraph.tools.html_text import html_text
+from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.tools.documents import Document, read_document
 
 # Seven-bit, since not every server takes eight.
 _POLICY = email.policy.SMTP.clone(cte_type="7bit")
@@ -37,10 +37,31 @@ def header(message: MIMEPart, name: str) -> str:
 def as_text(message: EmailMessage) -> str:
     """The main headers, the names of attachments, and the text."""
     fields = {name: header(message, name) for name in _SHOWN_HEADERS}
-    names = [part.get_filename() for part in message.walk()]
-    fields["Attachments"] = ", ".join(" ".join(name.split()) for name in names if name)
+    fields["Attachments"] = ", ".join(_attachments(message))
     lines = [f"{name}: {value}" for name, value in fields.items() if value]
     return "\n".join([*lines, "", *_body_text(message).splitlines()])
+
+
+def attachment_named(message: EmailMessage, name: str) -> Document:
+    attachments = _attachments(message)
+    refuse_unknown([name], attachments, InvalidInput, "The mail has no attachment")
+    part = attachments[name]
+    if part.get_content_type() == "message/rfc822":
+        return Document.of(as_text(part.get_content()))
+    data: Any = part.get_payload(decode=True)
+    return read_document(data or b"", name, header(part, "Content-Type"))
+
+
+def _attachments(message: EmailMessage) -> dict[str, MIMEPart]:
+    """By name. Where two share one, the later has its number too."""
+    found: dict[str, MIMEPart] = {}
+    for part in message.walk():
+        name = " ".join((part.get_filename() or "").split())
+        if name in found:
+            name = f"({len(found) + 1}) {name}"
+        if name:
+            found[name] = part
+    return found
 
 
 def _body_text(message: EmailMessage) -> str:
@@ -52,7 +73,7 @@ def _body_text(message: EmailMessage) -> str:
     payload: Any = body.get_payload(decode=True)
     _, text = html_to_unicode(header(body, "Content-Type"), payload)
     if body.get_content_subtype() == "html":
-        return html_text(text)
+        return read_document(text.encode(), "the mail", "text/html; charset=utf-8").text
     return text
 
 

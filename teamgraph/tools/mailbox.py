@@ -11,9 +11,9 @@ from pydantic import Field
 
 from teamgraph.errors import InvalidInput, TeamGraphError, suggest
 from teamgraph.spec.tool import tool
-from teamgraph.tools.mail_messages import as_text, compose, header, parse
+from teamgraph.tools.mail_messages import as_text, attachment_named, compose, header, parse
 from teamgraph.tools.mail_servers import Login, imap_connection, smtp_connection
-from teamgraph.tools.text import Start, part_of
+from teamgraph.tools.text import Start, document_part, part_of
 from teamgraph.tools.toolkit import Toolkit, setting
 
 MAX_MAIL_BYTES = 50 * 2**20
@@ -75,13 +75,15 @@ class Mailbox(Toolkit):
         return "\n".join([summary, *lines])
 
     @tool(idempotent=True)
-    def read_mail(self, id: str, start: Start = 0) -> str:
-        """Read a mail. It stays unread."""
+    def read_mail(self, id: str, start: Start = 0, attachment: str = "") -> str:
+        """Read a mail, or its attachment of that name. It stays unread."""
         with self._imap() as imap:
             uid, _ = _find(imap, id)
             if imap.fetch([uid], ["RFC822.SIZE"])[uid][b"RFC822.SIZE"] > MAX_MAIL_BYTES:
                 raise InvalidInput(f"The mail is over the limit of {MAX_MAIL_BYTES >> 20} MB.")
             data = imap.fetch([uid], ["BODY.PEEK[]"])[uid][b"BODY[]"]
+        if attachment:
+            return document_part(attachment_named(parse(data), attachment), start)
         return part_of(as_text(parse(data)), start)
 
     @tool

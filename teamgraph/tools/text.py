@@ -1,72 +1,44 @@
-"""From text files and PDFs to text that a model can read, a part at a time."""
+"""Giving a model a long text a part at a time."""
 
-import io
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 from pydantic import Field
 
-from teamgraph.errors import InvalidInput, import_extra
-from teamgraph.state.values import storable
+from teamgraph.errors import InvalidInput
+from teamgraph.state.media_types import HTML_TYPES, type_by_name
+from teamgraph.tools.documents import Document, read_document
+from teamgraph.tools.documents.tables import Tables
 
 PART_CHARACTERS = 12_000
 Start = Annotated[int, Field(ge=0)]
 
 
-class Unreadable(Exception):
-    """A document cannot be read. The message says why, in words that follow its name."""
+def part_of(text: str, start: int, *, is_csv: bool = False) -> str:
+    """As much as fits one tool result, and how to ask for the rest.
 
-
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Name the document in the error, if it turns out to be unreadable."""
-    try:
-        yield
-    except Unreadable as error:
-        raise InvalidInput(f"Cannot read {name!r}: {error}.") from error
-
-
-def part_of(text: str, start: int) -> str:
-    """As much as fits one tool result, and how to ask for the rest."""
+    A table is cut between rows, and each of its parts has the header.
+    """
     if start and start >= len(text):
         raise InvalidInput(f"There are only {len(text)} characters.")
-    end = start + PART_CHARACTERS
+    if not start and len(text) <= PART_CHARACTERS:
+        return text
+    tables = Tables(text, is_csv=is_csv)
+    header = tables.header_at(start)
+    end = start + PART_CHARACTERS - len(header)
     if end >= len(text):
-        return text[start:]
-    return f"{text[start:end]}\n[{len(text) - end} more characters: call again with start={end}]"
+        return header + text[start:]
+    row_start = tables.row_start(end) or 0
+    if row_start > start:
+        end = row_start
+    rest = f"[{len(text) - end} more characters: call again with start={end}]"
+    return f"{header}{text[start:end]}\n{rest}"
 
 
-def plain_text(data: bytes) -> str:
-    """A text file. Older encodings are refused, since nothing in the bytes tells them apart."""
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        raise Unreadable("it is not text in UTF-8 or UTF-16. Save it as UTF-8") from error
+def file_part(data: bytes, name: str, start: int) -> str:
+    """A part of a file's text. HTML is given as it is written, so that a model can edit it."""
+    is_html = type_by_name(name) in HTML_TYPES
+    return document_part(read_document(data, name, "text/plain" if is_html else ""), start)
 
 
-def is_pdf(data: bytes) -> bool:
-    return data.startswith(b"%PDF-")
-
-
-def pdf_pages(data: bytes) -> Iterator[str]:
-    """The text of each page of a PDF."""
-    pypdf = import_extra("pypdf", "pdf")
-    has_text = False
-    try:
-        for page in pypdf.PdfReader(io.BytesIO(data)).pages:
-            text = storable(page.extract_text())
-            yield text
-            has_text |= bool(text.strip())
-    except pypdf.errors.FileNotDecryptedError as error:
-        raise Unreadable("it needs a password") from error
-    except Exception as error:  # pypdf raises many built-in errors on damaged files
-        raise Unreadable(f"it is not a readable PDF ({error})") from error
-    if not has_text:
-        raise Unreadable("it has no text (a scan needs OCR)")
-
-
-def pdf_text(data: bytes) -> str:
-    """The text of a whole PDF."""
-    return "\n\n".join(pdf_pages(data)).strip()
+def document_part(document: Document, start: int) -> str:
+    return part_of(document.text, start, is_csv=document.is_csv)

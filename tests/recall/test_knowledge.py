@@ -41,8 +41,10 @@ async def test_results_name_their_source(db, write, pdf):
     find = knowledge_tool(db, [Knowledge("docs")])
     assert await find("How is it refunded?") == (
         "[Source: docs/refunds.md]\n# Refunds\n\nA refund takes five days."
-        "\n\n[Source: docs/web/shipping.HTML]\n# Shipping\nIt is free."
+        "\n\n[Source: docs/web/shipping.HTML]\n# Shipping\n\nIt is free."
+        "\n\nNot searched: docs/logo.png."
     )
+    os.remove("docs/logo.png")
     assert (
         await find("warranties")
         == "[Source: docs/terms.pdf, page 2]\nThe warranty lasts two years."

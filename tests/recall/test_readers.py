@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from teamgraph.recall.readers import PASSAGE_SIZE, passages_of, reader_for, split
-from teamgraph.tools.text import Unreadable
+from teamgraph.recall.passages import PASSAGE_SIZE, passages_of, split
+from teamgraph.tools.documents import Unreadable, read_document
 
 ENGLISH = "# Café policy\n\nRefunds take 5 days and cost €3. It\u2019s a naïve rule."
 JAPANESE = "返金には五日かかります。東京の本社までご連絡ください。"
 
 
 def read(name, data):
-    return [passage.text for passage in passages_of(reader_for(name), data)]
+    return [passage.text for passage in passages_of(read_document(data, name))]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -38,7 +38,8 @@ def test_html_reads_as_it_shows():
     page = """<title>Help</title><style>p {}</style><!-- draft --><h2>Ship<i>ping</i></h2>
         <ul><li>Fish &amp;
             chips<li>One<br>two</ul><table><tr><th>Zone<th>Days<tr><td>EU<td>3</table>"""
-    shown = "Help\n## Shipping\n- Fish & chips\n- One\ntwo\nZone | Days\nEU | 3"
+    table = "| Zone | Days |\n| --- | --- |\n| EU | 3 |"
+    shown = f"Help\n\n## Shipping\n\n- Fish & chips\n- One\n  two\n\n{table}"
     assert read("a.htm", page.encode()) == [shown]
 
 

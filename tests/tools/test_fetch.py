@@ -2,15 +2,11 @@ import gzip
 import socket
 import time
 from contextlib import suppress
-from html import escape
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from teamgraph.errors import TeamGraphError
 from teamgraph.tools import FetchPage, fetch_page
-from teamgraph.tools.html_text import html_text
 from teamgraph.tools.network import is_public
 
 
@@ -42,9 +38,9 @@ async def test_a_page_becomes_readable_text(site, fetch):
         <table><tr><th>Tea<th>Price<tr><td>Sencha<td>€4</table><pre>a\n  b</pre>"""
     url = site.page("/shop/teas", page)
     assert await fetch(url) == (
-        f"{url}\n\nTeas\n# Green & black\n"
-        f"Steep two minutes. See [the FAQ]({site.url}/faq?a=1&b=2).\n"
-        "- Sencha\n- Assam\nTea | Price\nSencha | €4\na\n  b"
+        f"{url}\n\nTeas\n\n# Green & black\n\n"
+        f"Steep two minutes. See [the FAQ]({site.url}/faq?a=1&b=2).\n\n"
+        "- Sencha\n\n- Assam\n\n| Tea | Price |\n| --- | --- |\n| Sencha | €4 |\n\n```\na\n  b\n```"
     )
 
 
@@ -137,21 +133,3 @@ async def test_a_page_that_trickles_for_ever_is_given_up(site):
     site.pages["/"] = trickle
     with pytest.raises(TeamGraphError, match=r"more than 0\.1 seconds"):
         await FetchPage(allow=site.host, timeout=0.1).fetch_page(site.url)
-
-
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
-@given(
-    st.lists(
-        st.sampled_from(["<p>", "</p>", "<b>", "</div>", "<td>", "<li>", "<br>", "<![x[]]>"])
-        | st.sampled_from(["<pre>", "</pre>", "</body>", "</html>", "<a href='http://[x'>"])
-        | st.text("aé東<&", min_size=1).map(escape)
-    )
-)
-def test_no_visible_text_is_lost_in_tag_soup(pieces):
-    wanted = "".join(p for p in pieces if not p.startswith("<"))
-    shown = "".join(c for c in html_text("".join(pieces), "http://a/") if c not in " \n|-")
-    assert escape(shown) == wanted
-
-
-def test_a_character_may_straddle_the_pieces_that_are_parsed():
-    assert html_text("<p>" + "東" * 20_000) == "東" * 20_000

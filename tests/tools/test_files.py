@@ -136,7 +136,7 @@ def test_what_cannot_be_read_is_named(files, folder):
     with (folder / "huge").open("wb") as huge:
         huge.truncate(21 * 2**20)
     problems = {
-        "photo.png": "not text in UTF-8",
+        "photo.png": "image/png, not text",
         "torn.pdf": "not a readable PDF",
         "pipe": "not a file",
     }

@@ -1,0 +1,171 @@
+"""The text of an Excel workbook: a table for each sheet.
+
+openpyxl knows number formats, comments and formulas, but is slow, and reads only `.xlsx`.
+calamine reads the values of the rest.
+"""
+
+import bisect
+import datetime
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from teamgraph.tools.documents.document import Document, Refusal
+from teamgraph.tools.documents.tables import header_index, table_text
+
+MAX_CELLS = 5_000_000
+_DETAILED_CELLS = 200_000
+_SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
+_CELL = re.compile(rb"<(?:\w+:)?c[ >]")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_CURRENCY = re.compile(r"[€£¥₹₽₩]|(?<!\[)\$|(?<=\[\$)[^\]-]+")
+
+Place = tuple[int, int]
+
+
+@dataclass
+class _Sheet:
+    name: str
+    is_hidden: bool
+    cells: dict[Place, str] = field(default_factory=dict)
+    merged: list[tuple[Place, int]] = field(default_factory=list)
+    """The first cell of each merged range, and its last row."""
+    comments: list[str] = field(default_factory=list)
+
+
+def read_workbook(data: bytes, archive: zipfile.ZipFile | None) -> Document:
+    """`archive` is the same file, if it is a zip."""
+    names = archive.namelist() if archive else []
+    xml = b"".join(archive.read(name) for name in names if archive and _SHEET_PART.fullmatch(name))
+    cells = _count_cells(xml)
+    uncalculated = _UNCALCULATED.search(xml) is not None
+    left_out = list(_drawings(archive)) if archive else []
+    if xml and cells <= _DETAILED_CELLS:
+        sheets = _sheets_in_detail(data, uncalculated)
+    else:
+        sheets = _sheets_of_values(data)
+        if uncalculated:
+            left_out.append("formulas that were never calculated")
+        if any(name.startswith("xl/comments") for name in names):
+            left_out.append("comments")
+    texts = [_sheet_text(sheet) for sheet in sheets if sheet.cells or sheet.comments]
+    return Document(Document.of("\n\n".join(texts)).parts, tuple(left_out))
+
+
+def _count_cells(xml: bytes) -> int:
+    """With those that merged ranges cover, since openpyxl makes an object of each."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    cells = sum(1 for _ in _CELL.finditer(xml))
+    _check_size(cells)
+    sizes = (CellRange(ref.decode()).size for ref in _MERGED.findall(xml))
+    return cells + sum(size["rows"] * size["columns"] for size in sizes)
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise Refusal(f"it has more than the limit of {MAX_CELLS:,} cells")
+
+
+def _drawings(archive: zipfile.ZipFile) -> Iterator[str]:
+    names = archive.namelist()
+    if any(name.startswith("xl/charts/") for name in names):
+        yield "charts"
+    if any(b"<a:t>" in archive.read(name) for name in names if name.startswith("xl/drawings/")):
+        yield "text boxes"
+
+
+def _sheets_in_detail(data: bytes, has_uncalculated: bool) -> Iterator[_Sheet]:
+    import openpyxl
+
+    values: Any = openpyxl.load_workbook(io.BytesIO(data), data_only=True, keep_links=False)
+    formulas = values
+    if has_uncalculated:  # a program wrote it, and no spreadsheet has opened it since
+        formulas = openpyxl.load_workbook(io.BytesIO(data), keep_links=False)
+    for source in values.worksheets:
+        sheet = _Sheet(source.title, source.sheet_state != "visible")
+        written = formulas[source.title]
+        for place, cell in source._cells.items():  # `iter_rows` fills the gaps of a sparse sheet
+            value = cell.value
+            if value is None and cell.data_type != "str":  # "str": a formula that gave no text
+                value = written.cell(*place).value
+            text = _cell_text(getattr(value, "text", value), cell.number_format)
+            if text:
+                sheet.cells[place] = text
+            if cell.comment:
+                sheet.comments.append(f"Comment on {cell.coordinate}: {cell.comment.text.strip()}")
+        for merged in source.merged_cells.ranges:
+            sheet.merged.append(((merged.min_row, merged.min_col), merged.max_row))
+        yield sheet
+
+
+def _sheets_of_values(data: bytes) -> Iterator[_Sheet]:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    for about in workbook.sheets_metadata:
+        if about.typ != SheetTypeEnum.WorkSheet:
+            continue
+        source = workbook.get_sheet_by_name(about.name)
+        sheet = _Sheet(about.name, about.visible != SheetVisibleEnum.Visible)
+        top, left = source.start or (0, 0)
+        rows: Any = source.to_python(preserve_errors=True)
+        for row, values in enumerate(rows, start=top):
+            for column, value in enumerate(values, start=left):
+                text = _cell_text(getattr(value, "value", value), "")
+                if text:
+                    sheet.cells[row, column] = text
+        sheet.merged = [(first, last[0]) for first, last in source.merged_cell_ranges or ()]
+        yield sheet
+
+
+def _cell_text(value: object, number_format: str) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).upper()
+        case int() | float():
+            return _number_text(value, number_format)
+        case datetime.datetime():
+            return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+        case datetime.timedelta():
+            minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value).strip()
+
+
+def _number_text(number: float, number_format: str) -> str:
+    """Never rounded. Of its format, it keeps what changes the meaning: %, currency and zeros."""
+    exact = Decimal(number) if isinstance(number, int) else Decimal(f"{number:.15g}")
+    if "%" in re.sub(r'"[^"]*"|\\.', "", number_format):
+        return f"{(exact * 100).normalize():f}%"
+    text = f"{exact:f}"
+    if set(number_format) == {"0"}:
+        return text.zfill(len(number_format))
+    currency = _CURRENCY.search(number_format)
+    return f"{text} {currency[0]}" if currency else text
+
+
+def _sheet_text(sheet: _Sheet) -> str:
+    """Without its empty rows and columns."""
+    cells = sheet.cells
+    rows = sorted({row for row, _ in cells})
+    columns = sorted({column for _, column in cells})
+    _check_size(len(rows) * len(columns))
+    for (first, column), last in sheet.merged:
+        label = cells.get((first, column), "")
+        if re.search(r"[^\W\d]", label):  # a number that was repeated would be counted twice
+            covered = rows[bisect.bisect(rows, first) : bisect.bisect(rows, last)]
+            cells.update({(row, column): label for row in covered})
+    table = [[cells.get((row, column), "") for column in columns] for row in rows]
+    header = header_index(table)
+    titles = [" ".join(filter(None, row)) for row in table[:header]]
+    heading = f"## {sheet.name} (hidden)" if sheet.is_hidden else f"## {sheet.name}"
+    blocks = [heading, *titles, table_text(table[header:]), *sheet.comments]
+    return "\n\n".join(filter(None, blocks))
