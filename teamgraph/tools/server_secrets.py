@@ -1,0 +1,56 @@
+"""Keys for another's server: read from the environment, and kept out of errors."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from urllib.parse import parse_qsl, urlsplit
+
+from teamgraph.errors import TeamGraphError
+from teamgraph.models.redaction import redact
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+"""One that must be set."""
+_ANY_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^${}]*))?\}")
+
+
+class ServerSecrets:
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def add(self, secrets: Iterable[str]) -> None:
+        self._secrets.update(secrets)
+
+    def add_those_of(self, url: str) -> None:
+        parts = urlsplit(url)
+        self.add([*dict(parse_qsl(parts.query)).values(), parts.password or ""])
+
+    def left_out_of(self, text: str) -> str:
+        return redact(text, self._secrets)
+
+    def expanded(self, text: str) -> str:
+        """Text with each `${NAME}` and `${NAME:-default}` replaced from the environment."""
+
+        def value(found: re.Match[str]) -> str:
+            name, default = found["name"], found["default"]
+            if default is not None and not os.environ.get(name):
+                return default
+            if name not in os.environ:
+                raise TeamGraphError(f"it needs the environment variable {name}")
+            secret = os.environ[name].strip()
+            self._secrets.add(secret)
+            return secret
+
+        return _ANY_VARIABLE.sub(value, text)
+
+    def expanded_values(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Headers or a command's variables, each word of which counts as secret."""
+        expanded = {name: self.expanded(value) for name, value in values.items()}
+        for value in expanded.values():
+            self.add(value.split())
+        return expanded
+
+
+def public_address(url: str) -> str:
+    """A URL's scheme and host. Many have their key in the path or query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
