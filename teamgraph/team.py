@@ -12,15 +12,17 @@ from teamgraph.background import iterate, wait
 from teamgraph.checkpoints.connect import Location, driver_for
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.store import Store
+from teamgraph.checkpoints.thread_query import Order
 from teamgraph.debug import export
 from teamgraph.debug.fork import live_names
 from teamgraph.debug.replay import Replay, replay
-from teamgraph.errors import InvalidInput, ThreadNotFound, suggest
+from teamgraph.errors import InvalidInput, ThreadNotFound
 from teamgraph.graphs.modes import mode_of
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.runs import ending, runner, stream
+from teamgraph.runs import ending, erasure, runner, stream
 from teamgraph.runs.request import RunOptions, RunRequest, Task, identifier
 from teamgraph.runs.start import admit
+from teamgraph.runs.start_time import starting_at
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hooks
@@ -31,9 +33,12 @@ from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.team import TeamOptions, TeamSpec
 from teamgraph.state.events import Event, Level
+from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
 from teamgraph.thread import Thread
+from teamgraph.views import finding
+from teamgraph.views.finding import STATUSES as STATUSES
 
 if TYPE_CHECKING:
     from langgraph.graph.state import CompiledStateGraph
@@ -44,16 +49,6 @@ if TYPE_CHECKING:
 
 Members = Sequence["Agent | Team"]
 FilePath = str | os.PathLike[str]
-STATUSES = (
-    "completed",
-    "paused",
-    "stopped",
-    "cancelled",
-    "failed",
-    "running",
-    "queued",
-    "interrupted",
-)
 
 
 class Team(TeamSpec):
@@ -163,6 +158,7 @@ class Team(TeamSpec):
             output_schema: A type that the answer must be. `result.output` is the validated object.
             limits: Replaces the team's limits for this run.
             usage: A running total to add this call's usage into.
+            metadata: JSON labels, by which `threads` finds the thread. No model sees them.
         """
         return wait(self.arun(task, **options))
 
@@ -220,13 +216,20 @@ class Team(TeamSpec):
 
         return await show(self.astream(task, events="all", **options), show_members=show_members)
 
-    def submit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
-        """Leave a task, or decisions, for a worker. `thread.wait()` gives the result."""
-        return wait(self.asubmit(task, **options))
+    def submit(
+        self, task: Task, *, at: datetime | timedelta | None = None, **options: Unpack[RunOptions]
+    ) -> Thread:
+        """Leave a task, or decisions, for a worker. `thread.wait()` gives the result.
 
-    async def asubmit(self, task: Task, **options: Unpack[RunOptions]) -> Thread:
+        With `at`, it starts at that time, or after that long. A naive time is this machine's.
+        """
+        return wait(self.asubmit(task, at=at, **options))
+
+    async def asubmit(
+        self, task: Task, *, at: datetime | timedelta | None = None, **options: Unpack[RunOptions]
+    ) -> Thread:
         """`submit`, for async code."""
-        request = RunRequest.read(self.name, task, **options)
+        request = starting_at(RunRequest.read(self.name, task, **options), at)
         if request.deps is not None or request.usage is not None:
             raise InvalidInput("`deps` and `usage` are live objects, which cannot reach a worker.")
         journal = Journal(self.storage, request.thread_id)
@@ -242,7 +245,8 @@ class Team(TeamSpec):
 
     async def acancel(self, thread_id: str, *, graceful: bool = False) -> bool:
         """`cancel`, for async code."""
-        return await ending.cancel(self.storage, self.name, _id(thread_id), graceful=graceful)
+        store, thread_id = self.storage, _id(thread_id)
+        return await ending.cancel_and_notify(store, self._bound, thread_id, graceful=graceful)
 
     def thread(self, thread_id: str) -> Thread:
         """One of this team's threads."""
@@ -257,21 +261,54 @@ class Team(TeamSpec):
         user_id: str | None = None,
         status: str | None = None,
         since: datetime | timedelta | None = None,
+        metadata: Json | None = None,
+        search: str | None = None,
+        order: Order = "created",
+        after: Thread | str | None = None,
         limit: int | None = None,
     ) -> list[Thread]:
-        """This team's threads, the newest first. `since` is matched against their last change."""
-        if status not in (None, *STATUSES):
-            raise InvalidInput(f"There is no status {status!r}. {suggest(str(status), STATUSES)}")
-        if isinstance(since, timedelta):
-            since = datetime.now() - since
-        rows = self.storage.rows(
-            team=self.name,
-            user_id=identifier("user_id", user_id),
+        """This team's threads, the newest first.
+
+        Args:
+            since: Is matched against their last change.
+            metadata: Labels, each of which one of the thread's runs must have.
+            search: Words, all of which must be in the thread's `messages`.
+            order: `"changed"` puts the one that changed last first.
+            after: The last thread of the page before, or its `cursor`, or its id.
+        """
+        rows = finding.find_threads(
+            {self.storage: [self.name]},
+            user_id=user_id,
             status=status,
-            since=since.timestamp() if since else None,
+            since=since,
+            metadata=metadata,
+            search=search,
+            order=order,
+            after=after.cursor if isinstance(after, Thread) else after,
             limit=limit,
         )
         return [Thread(self.storage, row, self._bound) for row in wait(rows)]
+
+    def requirements(
+        self, *, user_id: str | None = None, kind: str | None = None
+    ) -> list[Requirement]:
+        """What waits for a decision in all this team's threads, the oldest first."""
+        return wait(self.arequirements(user_id=user_id, kind=kind))
+
+    async def arequirements(
+        self, *, user_id: str | None = None, kind: str | None = None
+    ) -> list[Requirement]:
+        """`requirements`, for async code."""
+        found = await finding.find_waiting({self.storage: [self.name]}, user_id=user_id, kind=kind)
+        return [waiting.requirement for waiting in found]
+
+    def erase(self, user_id: str) -> erasure.Erased:
+        """Remove all that the store holds of a user, for any team, and take it off the disk."""
+        return wait(self.aerase(user_id))
+
+    async def aerase(self, user_id: str) -> erasure.Erased:
+        """`erase`, for async code."""
+        return await erasure.erase(self.storage, self, user_id)
 
     def prune(self, older_than: timedelta) -> int:
         """Delete completed threads that have not changed for this long. Returns how many."""

@@ -6,6 +6,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from teamgraph.debug.diffs import difference, timeline
 from teamgraph.debug.steps import Step, load_prompts, steps_of
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.runs.decisions import open_requirements
+from teamgraph.runs.decisions import decidable
 from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guest_record, with_guests
@@ -49,6 +50,8 @@ class Thread:
 
     def __init__(self, store: Store, row: ThreadRow, team: BoundTeam | None = None) -> None:
         self.store, self.row = store, row
+        self.cursor = row.cursor
+        """Where it stood when it was listed, for `team.threads(after=)`."""
         self._team = team
         self._journal = Journal(store, row.id)
         self._reading = threading.Lock()
@@ -118,7 +121,7 @@ class Thread:
     @property
     def requirements(self) -> list[Requirement]:
         """What waits for a decision, also while other members are still at work."""
-        return [asked.requirement for asked in open_requirements(self.read())]
+        return decidable(self.read())
 
     @property
     def decisions(self) -> list[Json]:
@@ -143,6 +146,17 @@ class Thread:
     @property
     def state(self) -> Json:
         return self.read().thread.state()
+
+    @property
+    def metadata(self) -> Json:
+        """The labels of all its runs. Of two with one name, the later counts."""
+        return self.read().thread.metadata
+
+    @property
+    def starts_at(self) -> datetime | None:
+        """When a run that was submitted for later is to start."""
+        seconds = wait(self._fresh_row()).starts_at
+        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
     @property
     def setup(self) -> Json:

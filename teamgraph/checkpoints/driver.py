@@ -1,13 +1,18 @@
 """The small async interface over which all SQL is written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol
 
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[Any]]
 """SQL with `?` placeholders, and their values."""
+
+
+def among(values: Collection[object]) -> str:
+    """Placeholders for SQL's `in`."""
+    return f"({', '.join('?' * len(values)) or 'null'})"
 
 
 class Queries(Protocol):
@@ -61,6 +66,9 @@ class Driver(ABC):
 
     async def purge(self) -> None:  # noqa: B027
         """Take what has been deleted off the disk, where that is up to us and not to a server."""
+
+    async def rewrite(self) -> None:  # noqa: B027
+        """As `purge`, but as thoroughly as the database allows, however long that takes."""
 
     def recheck(self) -> None:  # noqa: B027
         """Make sure, before the next use, that the database is still the one that was opened."""

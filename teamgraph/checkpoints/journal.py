@@ -8,9 +8,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Protocol
 
+from teamgraph.checkpoints.derived_rows import derived_rows
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.new_thread import NewThread
+from teamgraph.checkpoints.outbox import new_notices
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
 from teamgraph.checkpoints.store import Store
@@ -50,6 +52,8 @@ class Journal:
         self.blobs: dict[str, bytes] = {}
         self.observers: list[Observer] = []
         self.on_cancel: Callable[[int], None] | None = None
+        self.delivers_to = 0
+        """The `Receiver`s whose notices this process delivers as they are committed."""
         self.failure: StoreError | None = None
         """Of a commit. It may have landed, so only `locked`, which looks first, writes again."""
         self._row: ThreadRow | None = None
@@ -110,6 +114,7 @@ class Journal:
             self.thread, self.seq = ThreadState(self.thread.id), 0  # it was deleted
         self._row = row
         if row:
+            self.thread.user_id = row.user_id
             self._skew = row.now - time.time()
             await self.catch_up(row.seq, locking)
 
@@ -284,6 +289,9 @@ class Journal:
             statements.append((_APPEND, values))
         for name in self._new_blobs:
             statements += (_PUT_BLOB, (name, self.blobs[name], *mine)), (_USE_BLOB, (name, *mine))
+        statements += derived_rows(self.row, self.thread, self._records)
+        if self.row.notifies:
+            statements += new_notices(self.row, self._records, self.now(), self.delivers_to)
         return statements
 
     def _committed(self, count: int, blobs: int) -> None:

@@ -29,6 +29,8 @@ class ThreadRow:
     expires_at: float | None
     created_at: float
     updated_at: float
+    notifies: int
+    """The `Receiver`s that are told of its events."""
     now: float
     """The store's clock when the row was read."""
 
@@ -43,9 +45,21 @@ class ThreadRow:
             return "interrupted"
         return self.status
 
+    @property
+    def starts_at(self) -> float | None:
+        """When a thread that is queued for later may be taken by a worker."""
+        is_for_later = self.status == "queued" and not self.tries and self.lease_until > self.now
+        return self.lease_until if is_for_later else None
+
+    @property
+    def cursor(self) -> str:
+        """Its place in a list of threads. That stays valid if the thread changes, or is deleted."""
+        return f"{self.number}~{self.created_at!r}~{self.updated_at!r}"
+
 
 def select_rows(db: Driver) -> str:
-    return f"select {_COLUMNS}, {db.now} from threads"
+    return f"select {_LISTED}, {db.now} from threads"
 
 
-_COLUMNS = ", ".join(field.name for field in fields(ThreadRow)[:-1])
+COLUMNS = [field.name for field in fields(ThreadRow)[:-1]]
+_LISTED = ", ".join(COLUMNS)

@@ -15,6 +15,8 @@ from teamgraph.checkpoints.driver import Driver, Queries
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_deletion import forget_team_statements
+from teamgraph.checkpoints.tables import OF_THREADS
+from teamgraph.spec.hooks import Hook
 from teamgraph.state.tree import ThreadState
 
 UNNAMED_IN_MEMORY = 1000
@@ -38,6 +40,10 @@ class Store:
         self.notifier = notifier_for(db)
         self.guests: dict[tuple[int, str], Any] = {}
         """The live agents that were invited in this process, by thread number and name."""
+        self.notifies = True
+        """False for a scratch store, whose runs nobody is told of."""
+        self.webhook: Hook | None = None
+        """A `notify` hook for every team that this process runs on this store."""
         self._cached_states: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
         self._flushed_at = 0.0
         weakref.finalize(self, db.close)
@@ -119,8 +125,7 @@ class Store:
             row.number,
             row.number,
         )
-        for table in ("thread_blobs", "journal"):
-            await tx.rows(f"delete from {table} where thread = ?", row.number)
+        await tx.write([(f"delete from {t} where thread = ?", [row.number]) for t in OF_THREADS])
         await tx.write(await forget_team_statements(tx, row.id))
         await tx.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
         await tx.rows("delete from threads where number = ?", row.number)
@@ -131,17 +136,23 @@ class Store:
     async def prune(self, seconds: float, team: str | None = None) -> int:
         """Delete the completed threads that have not changed for so long. Returns how many."""
         old = f"status = 'completed' and updated_at <= {self.db.now} - ?"
-        if team is None:
-            return await self._erase_where(old, [seconds])
-        return await self._erase_where(f"{old} and team = ?", [seconds, team])
+        values: list[Any] = [seconds]
+        if team is not None:
+            old += " and team = ?"
+            values.append(team)
+        erased = await self.erase_where(old, values)
+        if erased:
+            await self.db.purge()
+        return erased
 
     async def forget_oldest(self, newest: int) -> None:
         """Bound a store in memory. Called with the number of each new thread."""
         if self.in_memory and newest % 20 == 0 and newest > UNNAMED_IN_MEMORY:
             ended = "named = 0 and status in ('completed', 'stopped', 'cancelled', 'failed')"
-            await self._erase_where(f"{ended} and number <= ?", [newest - UNNAMED_IN_MEMORY])
+            await self.erase_where(f"{ended} and number <= ?", [newest - UNNAMED_IN_MEMORY])
 
-    async def _erase_where(self, condition: str, values: Sequence[Any]) -> int:
+    async def erase_where(self, condition: str, values: Sequence[Any]) -> int:
+        """As `erase`, for all the threads that meet a condition. Returns how many."""
         erased = after = 0
         while True:  # a few at a time, so that runs get their turn at the lock
             async with self.db.transaction() as tx:
@@ -154,9 +165,6 @@ class Store:
                 for row in rows:
                     await self.erase(tx, ThreadRow(*row))
             if not rows:
-                break
+                return erased
             erased += len(rows)
             after = rows[-1][0]
-        if erased:
-            await self.db.purge()
-        return erased

@@ -38,6 +38,7 @@ from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.decisions import expire, open_requirements
 from teamgraph.runs.ending import CANCELLED, SUPERSEDED, end_run, result_or_raise
+from teamgraph.runs.notices import RunNotices
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.runner import live_runtime
 from teamgraph.runs.start import admit
@@ -79,6 +80,7 @@ class GraphInvocation(Invocation):
         """Of the run, while this invocation holds its thread."""
         self._cause: BaseException | None = None
         self._stream: MessageStream | None = None
+        self._notices: RunNotices | None = None
         self._has_raised = False
         """Whether a node raised at this checkpoint before, so that the caller is trying again."""
         self._resumed_at: RunnableConfig | None = None
@@ -205,6 +207,7 @@ class GraphInvocation(Invocation):
         else:
             stored = StoredThread(Journal(store, uuid.uuid4().hex[:20]))
         journal = self._journal = stored.journal
+        self._notices = RunNotices.start(journal, self._compiled.team)
         saved = {record.identity for record in checkpoint.saved.records}
         unsaved = [record for record in stored.records if record.identity not in saved]
         await journal.load(blobs_used(record.body for record in unsaved))
@@ -303,8 +306,12 @@ class GraphInvocation(Invocation):
         busy_threads.let_go(self._busy_key, self)
         if self._resumed_at and saver:
             await forget_resume_value(self._resumed_at, saver)
-        if runtime is None:
-            return
+        if runtime:
+            await self._leave_interrupted(runtime)
+        if self._notices:
+            await self._notices.finish()
+
+    async def _leave_interrupted(self, runtime: Runtime) -> None:
         try:
             with contextlib.suppress(TeamGraphError):  # then the lease lapses
                 async with runtime.journal.locked():

@@ -44,6 +44,10 @@ async def authorize(runtime: Runtime, turn: Turn, call: Call) -> ClearedCall:
     return cleared
 
 
+def doubt_message(name: str) -> str:
+    return f"{name} was cut off, and may have taken effect or still be running. Run it again?"
+
+
 def _usable_tool(agent: BoundAgent, call: Call) -> Tool:
     tool = agent.tools.get(call.name)
     if tool is None:
@@ -76,7 +80,7 @@ class _CallCheck:
         cleared = self.as_it_began(guarded=True)
         if self.tool.external:
             return self._run_by_caller(cleared)
-        if self.tool.idempotent:
+        if self.tool.idempotent and not self._asked("uncertain"):
             cleared.late = self._late_call(cleared)
             return cleared
         return self._despite_doubt(cleared)
@@ -126,6 +130,8 @@ class _CallCheck:
 
     def _ask(self, asked: RequirementOpened) -> RequirementDecided:
         decision = self.runtime.gates.decision(self.turn, self.call.key, asked)
+        if decision.action == "expire" and asked.requirement_kind == "external":
+            raise Refused(templates.TIMED_OUT.format(seconds=self.tool.timeout or 0))
         if decision.action == "expire":
             raise Refused(templates.EXPIRED)
         if decision.action == "reject":
@@ -234,8 +240,9 @@ class _CallCheck:
 
     def _run_by_caller(self, cleared: ClearedCall) -> ClearedCall:
         message = f"{self.agent.spec.name} needs the result of {self.tool.name}."
-        decision = self._ask(self._requirement("external", message, cleared.arguments))
-        cleared.supplied = to_text(decision.value)
+        asked = self._requirement("external", message, cleared.arguments)
+        asked.expires_at = self.tool.deadline(self.runtime.journal.now())
+        cleared.supplied = to_text(self._ask(asked).value)
         return cleared
 
     def _late_call(self, cleared: ClearedCall) -> LateCall | None:
@@ -250,10 +257,7 @@ class _CallCheck:
         if late and not may_hang:  # its result will come here, so nobody need be asked
             cleared.late, cleared.guarded = late, True
             return cleared
-        message = (
-            f"{self.tool.name} was cut off, and may have taken effect or still be running. "
-            "Run it again?"
-        )
+        message = doubt_message(self.tool.name)
         decision = self._ask(self._requirement("uncertain", message, cleared.arguments))
         if decision.action == "answer":
             cleared.supplied = to_text(decision.value)

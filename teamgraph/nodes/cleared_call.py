@@ -48,6 +48,7 @@ class ClearedCall:
             arguments=self.arguments,
             validated=self._validated(),
             carried=self.carried is not None,
+            repeatable=self.tool.idempotent or self.tool.external,
         )
 
     def _validated(self) -> Json | None:

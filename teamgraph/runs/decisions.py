@@ -7,6 +7,7 @@ from teamgraph.errors import InvalidInput, StaleDecision, suggest
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.user_input import Secrets, hold_secrets
 from teamgraph.runs.answers import stored_arguments
+from teamgraph.runs.cut_off_calls import cut_off_calls
 from teamgraph.spec.names import find_name, first_clash
 from teamgraph.state.records import RequirementDecided
 from teamgraph.state.requirements import Decision, Requirement
@@ -31,6 +32,12 @@ def open_requirements(journal: Journal) -> list[RecordedRequirement]:
     ]
 
 
+def decidable(journal: Journal) -> list[Requirement]:
+    """The open requirements, and one for each call that a crash cut off."""
+    asked = [one.requirement for one in open_requirements(journal)]
+    return asked + [call.requirement for call in cut_off_calls(journal)]
+
+
 def expire(journal: Journal) -> None:
     for asked in _undecided(journal):
         if has_expired(asked.requirement, journal.now()):
@@ -44,22 +51,28 @@ def decide(
     twice = first_clash(decision.id for decision in decisions)
     if twice:
         raise InvalidInput(f"The requirement {twice[0]!r} is decided twice.")
-    waiting = {asked.requirement.id: asked for asked in open_requirements(journal)}
+    if not decisions:
+        return
+    waiting = {one.requirement.id: (one.key, one.requirement) for one in open_requirements(journal)}
+    cut_off = cut_off_calls(journal)
+    waiting |= {call.requirement.id: (call.step.key, call.requirement) for call in cut_off}
     records = []
     for decision in decisions:
-        asked = waiting.get(decision.id)
-        if asked is None:
+        if decision.id not in waiting:
             raise StaleDecision(_why_stale(journal, decision.id), thread_id=journal.thread.id)
-        asked.requirement.check(decision)
-        body, secrets = _as_record(root, asked.requirement, decision)
+        key, requirement = waiting[decision.id]
+        requirement.check(decision)
+        body, secrets = _as_record(root, requirement, decision)
         if secrets and not runs_here:
             raise InvalidInput(
                 f"The value of {', '.join(secrets)} is secret, and would have to be stored to "
-                f"reach {asked.requirement.tool}. Give it to the process that runs the thread, "
+                f"reach {requirement.tool}. Give it to the process that runs the thread, "
                 "with resume(), or let the tool take it from `deps`.",
                 thread_id=journal.thread.id,
             )
-        records.append((asked.key, body, secrets))
+        records.append((key, body, secrets))
+    for call in cut_off:  # all of them, so that the others keep their ids
+        journal.add(call.step.key, call.opened)
     for key, body, secrets in records:
         if secrets:
             hold_secrets(journal, body.id, secrets)
@@ -72,11 +85,13 @@ def _why_stale(journal: Journal, requirement_id: str) -> str:
     decision = decided.decision if decided else None
     is_undecided = any(asked.id == requirement_id for asked in thread.run.requirements)
     if is_undecided or (decision and decision.action == "expire"):
-        return f"The approval {requirement_id!r} has expired. run(None) goes on without that call."
+        is_approval = thread.requirements[requirement_id].requirement.kind == "approval"
+        what = "The approval" if is_approval else "The wait for"
+        return f"{what} {requirement_id!r} has expired. run(None) goes on without that call."
     if decision:
         by = f" by {decision.by}" if decision.by else ""
         return f"The requirement {requirement_id!r} was already decided{by}: {decision.action}."
-    ids = ", ".join(asked.requirement.id for asked in open_requirements(journal)) or "none"
+    ids = ", ".join(requirement.id for requirement in decidable(journal)) or "none"
     return f"The thread {thread.id!r} has no open requirement {requirement_id!r}. Open now: {ids}."
 
 

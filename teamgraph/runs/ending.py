@@ -6,7 +6,9 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
+from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
+from teamgraph.runs.notices import delivering
 from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
 from teamgraph.state.records import RunEnded
@@ -90,9 +92,22 @@ def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None
     return result_of(run, thread_id, parse_output)
 
 
+async def cancel_and_notify(
+    store: Store, team: BoundTeam, thread_id: str, *, graceful: bool
+) -> bool:
+    """As `cancel`. If the run ends here, the team's `notify` hooks are told before it returns."""
+    journal = Journal(store, thread_id)
+    async with delivering(journal, team):
+        return await _cancel(journal, team.spec.name, graceful)
+
+
 async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> bool:
     """Tell the thread's runner to stop or, with none, end its run here. False if it had ended."""
-    journal = Journal(store, thread_id)
+    return await _cancel(Journal(store, thread_id), team, graceful)
+
+
+async def _cancel(journal: Journal, team: str, graceful: bool) -> bool:
+    store, thread_id = journal.store, journal.thread.id
     await journal.refresh()
     async with journal.locked():
         row = journal.row

@@ -13,6 +13,7 @@ from teamgraph.runs.messages import TaskText, read_messages
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File, FileSource
+from teamgraph.state.labels import read_metadata
 from teamgraph.state.records import RunLimits
 from teamgraph.state.requirements import Decision
 from teamgraph.state.usage import Usage
@@ -39,6 +40,7 @@ class RunOptions(TypedDict, total=False):
     output_schema: Any
     limits: Limits | None
     usage: Usage | None
+    metadata: Json | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ class RunRequest:
     schema: OutputSchema | None = None
     limits: Limits | None = None
     usage: Usage | None = None
+    metadata: Json | None = None
+    start_at: float | None = None
+    """For a submitted request: no worker takes it before then."""
     origin: str | None = None
     """Where the team can be loaded from, for a thread that this request starts."""
     takes_secrets: bool = True
@@ -95,6 +100,7 @@ class RunRequest:
             schema=None if schema is None else OutputSchema.of(schema),
             limits=options.get("limits"),
             usage=options.get("usage"),
+            metadata=read_metadata(options.get("metadata")),
             text=given.text if given else None,
             before=given.before if given else (),
             decisions=decisions,
@@ -106,7 +112,7 @@ class RunRequest:
 
     @property
     def changes_the_run(self) -> bool:
-        return bool(self.state or self.removed_state or self.limits)
+        return bool(self.state or self.removed_state or self.limits or self.metadata)
 
     @property
     def stored_limits(self) -> RunLimits | None:

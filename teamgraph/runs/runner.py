@@ -17,6 +17,7 @@ from teamgraph.nodes.gates import LiveGates
 from teamgraph.nodes.runtime import Effects, Runtime
 from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, end_run, result_or_raise
 from teamgraph.runs.event_stream import EventStream
+from teamgraph.runs.notices import delivering
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.start import admit
 from teamgraph.state.records import RunEnded
@@ -38,6 +39,17 @@ async def run(
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
     journal = Journal.resumed(store, request.thread_id)
+    async with delivering(journal, team):
+        return await _run(journal, team, request, stream, effects)
+
+
+async def _run(
+    journal: Journal,
+    team: BoundTeam,
+    request: RunRequest,
+    stream: EventStream | None,
+    effects: Callable[[Runtime], Effects],
+) -> RunResult:
     if stream:
         stream.follow(journal)
     admitted = await admit(journal, team, request)

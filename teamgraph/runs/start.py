@@ -18,6 +18,7 @@ from teamgraph.runs.decisions import decide, expire, open_requirements
 from teamgraph.runs.dynamic import bind_afresh, varies_by_run
 from teamgraph.runs.ending import CALLER_LEFT, SUPERSEDED
 from teamgraph.runs.guests import guests_of
+from teamgraph.runs.notices import check_notify_hooks, subscribe
 from teamgraph.runs.repeats import check_same_request
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.setup import store_setup
@@ -63,7 +64,9 @@ async def admit(
             check_same_request(journal.thread, repeated, request)
             if _was_ended_on_purpose(repeated):
                 return Admitted(repeated, team, is_claimed=False)
-            request = dataclasses.replace(request.without_input(), state=None, limits=None)
+            request = dataclasses.replace(
+                request.without_input(), state=None, limits=None, metadata=None
+            )
         if request.text is None and not request.decisions:
             run = repeated or journal.thread.run
             if _has_its_result(journal, run, request, has_waited):
@@ -189,6 +192,7 @@ async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
         root.check_models(request.limits)
     if request.text is None:
         await check_unfinished_work(journal, root)
+    check_notify_hooks(team, root)
     await check_sendable(root, request)
     seen = (journal.seq, journal.thread)
     create = None if journal.exists else _new_thread(team, request)
@@ -205,6 +209,7 @@ async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
         decide(journal, root, request.decisions, runs_here=runs_here)
         if is_running:  # its runner will find the decisions before it releases the thread
             return Admitted(journal.thread.run, root, is_claimed=False)
+        subscribe(journal, team, is_new_run=request.text is not None)
         expire(journal)
         if request.text is None:
             _resume_run(journal, request, claim)
@@ -214,6 +219,8 @@ async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: 
             journal.set(named=1)
         if claim == "queue":
             journal.release("queued")
+            if request.start_at and request.start_at > journal.now():
+                journal.set(lease_until=request.start_at)
         else:
             journal.claim()
     if create:
@@ -251,6 +258,7 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
         removed_state=list(request.removed_state),
         limits=request.stored_limits,
         message_ids=list(request.message_ids),
+        metadata=request.metadata or {},
     )
     journal.add(Key(len(thread.runs) + 1), opened)
 
@@ -266,4 +274,5 @@ def _resume_run(journal: Journal, request: RunRequest, claim: Claim) -> None:
     if request.changes_the_run or not is_left_to_a_worker:
         resumed = RunResumed(state=request.state or {}, limits=request.stored_limits)
         resumed.removed_state = list(request.removed_state)
+        resumed.metadata = request.metadata or {}
         journal.add(run.key, resumed)

@@ -19,11 +19,14 @@ class Hooks:
         post: Each gets `(ctx, content)`, and returns a replacement or `None`.
         tool: Each gets `(ctx, call, proceed)` and returns the call's result. `proceed()` runs the
             call; an async hook awaits it. A team's tool hooks wrap every call inside the team.
+        notify: Each gets the event of each requirement, expiry and end of a run, at least once.
+            Its error is logged and tried again, and never fails the run.
     """
 
     pre: Sequence[Hook] = ()
     post: Sequence[Hook] = ()
     tool: Sequence[Hook] = ()
+    notify: Sequence[Hook] = ()
 
     def __post_init__(self) -> None:
         for when, given in vars(self).items():

@@ -25,6 +25,7 @@ ToolSource = Any
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _VALID_CATEGORY = re.compile(r"[a-z0-9_-]+")  # "Payment" would look guarded, and not be
+_LONGEST_TIMEOUT = timedelta(days=365_000).total_seconds()  # a `datetime` ends in the year 9999
 _FOREIGN_GUARDS = (  # as the agents, tools and toolkits of other frameworks name them
     "needs_approval",
     "requires_approval",
@@ -100,6 +101,12 @@ class Tool:
     def definition(self) -> Json:
         return dict(storable(tool_definition(self.name, self.description, self.parameters)))
 
+    def deadline(self, now: float) -> float | None:
+        """When a wait for its result that begins now is given up, if ever."""
+        if self.timeout is None or self.timeout > _LONGEST_TIMEOUT:
+            return None
+        return now + self.timeout
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
@@ -143,7 +150,8 @@ def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[Too
         external: The caller runs the tool, and answers with its result.
         category: A name for rules to match. `payment`, `password`, `send` and `delete` always ask.
         idempotent: Running it twice is harmless, so a call that was cut off is simply run again.
-        timeout: Seconds after which the model is told that there was no result.
+        timeout: Seconds after which the model is told that there was no result. For an
+            `external` tool, that is when its requirement expires.
 
     Example:
         @tool(approval=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from teamgraph.state import events, records
@@ -84,6 +85,8 @@ class EventBuilder:
         built = list(self._build(record.key, record.body))
         for event in built:
             event.thread_id, event.run_id = self._thread.id, self._thread.run.id
+            if isinstance(event, events.NotableEvent):
+                event.at = datetime.fromtimestamp(record.at, UTC)
         return built
 
     def _build(self, key: Key, body: records.Body) -> Iterator[Event]:
@@ -115,6 +118,9 @@ class EventBuilder:
                 yield events.Required(path=requirement.path, requirement=requirement)
             case records.RequirementDecided():
                 self._decisions.append(storable(to_plain(body)))
+                if body.action == "expire":
+                    requirement = thread.requirements[body.id].requirement
+                    yield events.Expired(path=requirement.path, requirement=requirement)
             case _ if body.kind == "started":
                 yield from self._members_started(thread.steps[key].turn)
                 yield from _step_started(thread.steps[key])

@@ -5,9 +5,9 @@ from typing import Literal
 
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import MemberResponse, RunResult
-from teamgraph.state.serialization import JsonPath, Serializable
+from teamgraph.state.serialization import JsonPath, JsonTime, Serializable
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, digest
 
 Level = Literal["content", "team", "all"]
 LEVELS: tuple[Level, ...] = ("content", "team", "all")
@@ -26,6 +26,21 @@ class BaseEvent(Serializable):
     """Empty unless this is new text."""
     level: Level = field(default="team", repr=False)
     """The lowest level of `events=` that includes it."""
+
+
+@dataclass(kw_only=True)
+class NotableEvent(BaseEvent):
+    """An event of a kind that `notify` hooks are given."""
+
+    at: JsonTime | None = field(default=None, repr=False, compare=False)
+    """When it was recorded."""
+
+    _serialized_properties = ("id",)
+
+    @property
+    def id(self) -> str:
+        """The same each time that the event is read or delivered, in any process."""
+        return digest(f"{self.thread_id} {self.seq} {self.at}".encode())
 
 
 @dataclass(kw_only=True)
@@ -113,8 +128,16 @@ class PlanUpdated(BaseEvent):
 
 
 @dataclass(kw_only=True)
-class Required(BaseEvent):
+class Required(NotableEvent):
     type: Literal["requirement"] = "requirement"
+    requirement: Requirement
+
+
+@dataclass(kw_only=True)
+class Expired(NotableEvent):
+    """Nobody decided a requirement in time."""
+
+    type: Literal["requirement_expired"] = "requirement_expired"
     requirement: Requirement
 
 
@@ -136,7 +159,7 @@ class Activity(BaseEvent):
 
 
 @dataclass(kw_only=True)
-class RunEnded(BaseEvent):
+class RunEnded(NotableEvent):
     """The last event of a stream."""
 
     type: Literal["run_paused", "run_completed", "run_stopped", "run_cancelled"]
@@ -144,7 +167,7 @@ class RunEnded(BaseEvent):
 
 
 @dataclass(kw_only=True)
-class RunFailure(BaseEvent):
+class RunFailure(NotableEvent):
     """The last event of a stream, after which `RunFailed` is raised."""
 
     type: Literal["run_failed"] = "run_failed"
@@ -164,6 +187,7 @@ Event = (
     | ToolCompleted
     | PlanUpdated
     | Required
+    | Expired
     | Reasoning
     | Activity
     | RunEnded

@@ -76,6 +76,7 @@ class RunOpened:
     limits: RunLimits | None = None
     message_ids: list[str] = field(default_factory=list)
     """Of the LangGraph messages that the task was made from."""
+    metadata: Json = field(default_factory=dict)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -86,6 +87,7 @@ class RunResumed:
     state: Json = field(default_factory=dict)
     removed_state: list[str] = field(default_factory=list)
     limits: RunLimits | None = None
+    metadata: Json = field(default_factory=dict)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -272,6 +274,8 @@ class ToolStarted(_StepStarted):
     """The arguments as the function gets them, if that is not as they were given."""
     carried: bool = False
     """In a fork: it takes the result that the original thread got."""
+    repeatable: bool = False
+    """Nobody need be asked if it is cut off. Format 1 does not say."""
 
 
 @dataclass(slots=True, kw_only=True)

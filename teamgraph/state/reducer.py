@@ -84,7 +84,7 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
     _doubt_calls_in_progress(thread)
     state = StateLog(thread.state())
     state.override(opened.state, opened.removed_state)
-    run = Run(key, opened, state, resumed_at=at, limits=opened.limits)
+    run = Run(key, opened, state, resumed_at=at, limits=opened.limits, metadata=opened.metadata)
     conversation = thread.conversations[opened.team,]
     for task, answer in opened.before:
         exchange = _outermost_turn(run, key.earlier_exchange(len(conversation)), task)
@@ -112,6 +112,7 @@ def _resume_run(thread: ThreadState, at: float, resumed: records.RunResumed) -> 
     run = thread.run
     run.ended, run.has_new_decisions, run.resumed_at = None, False, at
     run.limits = resumed.limits or run.limits
+    run.metadata = run.metadata | resumed.metadata
     run.state.override(resumed.state, resumed.removed_state)
 
 
@@ -220,11 +221,11 @@ def _take_stop(turn: Turn, stop: records.StopTaken) -> None:
         turn.stop_reason = stop.reason
 
 
-def _open_requirement(
-    thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened
-) -> None:
+def requirement_of(
+    opened: records.RequirementOpened, thread_id: str, user_id: str | None
+) -> Requirement:
     expiry = opened.expires_at
-    requirement = Requirement(
+    return Requirement(
         id=opened.id,
         kind=opened.requirement_kind,
         path=opened.path,
@@ -233,7 +234,15 @@ def _open_requirement(
         arguments=storable(opened.arguments),  # copies, since users are given them
         fields=storable(opened.fields),
         expires_at=None if expiry is None else datetime.fromtimestamp(expiry, UTC),
+        thread_id=thread_id,
+        user_id=user_id,
     )
+
+
+def _open_requirement(
+    thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened
+) -> None:
+    requirement = requirement_of(opened, thread.id, thread.user_id)
     asked = thread.requirements[opened.id] = RecordedRequirement(key, requirement, at)
     thread.run.asked.pop((key, requirement.kind), None)  # one that is asked again goes last
     thread.run.asked[key, requirement.kind] = asked

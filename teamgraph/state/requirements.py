@@ -79,6 +79,9 @@ class Requirement(Serializable):
     fields: Json = field(default_factory=dict)
     """For a tool's `user_input`: the JSON Schema of each value. A secret has `"secret": true`."""
     expires_at: JsonTime | None = None
+    thread_id: str = ""
+    user_id: str | None = None
+    """The owner of its thread."""
 
     _serialized_properties = ("member",)
 

@@ -48,6 +48,7 @@ class RunResult(Serializable):
     _output: JsonOutput = field(
         default=None, repr=False, metadata={"serialization_alias": "output"}
     )
+    metadata: Json = field(default_factory=dict, repr=False)
 
     @property
     def output(self) -> Any:

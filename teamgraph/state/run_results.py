@@ -6,7 +6,7 @@ from typing import Any, cast
 from teamgraph.state.records import SchemaRef
 from teamgraph.state.results import MemberResponse, RunResult, RunStatus
 from teamgraph.state.tree import Message, Run, Turn
-from teamgraph.state.values import USER
+from teamgraph.state.values import USER, storable
 
 Parse = Callable[[SchemaRef, str], Any]
 """From a stored output schema and a text to the validated object."""
@@ -28,6 +28,7 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
         state=run.state.current(),
         thread_id=thread_id,
         run_id=run.id,
+        metadata=storable(run.metadata),
         _output=_output_of(run.root, parse) if answer else None,
     )
 

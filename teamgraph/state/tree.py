@@ -37,7 +37,7 @@ from teamgraph.state.records import (
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import StateLog
-from teamgraph.state.values import USER, Json, Path
+from teamgraph.state.values import USER, Json, Path, storable
 
 Tally = defaultdict[Path, Counter[str]]
 """Steps, handoffs, tokens and cost, by the path of each team that they count toward."""
@@ -349,6 +349,7 @@ class Run:
     resumed_at: float = 0
     duration: float = 0
     limits: RunLimits | None = None
+    metadata: Json = field(default_factory=dict)
     spent: Tally = field(default_factory=_tally)
     extended: Tally = field(default_factory=_tally)
     asked: dict[tuple[Key, RequirementKind], RecordedRequirement] = field(default_factory=dict)
@@ -397,6 +398,8 @@ class ThreadState:
     """All that a thread's records say."""
 
     id: str
+    user_id: str | None = None
+    """From its row, and not from a record."""
     runs: list[Run] = field(default_factory=list)
     runs_with_files: list[Run] = field(default_factory=list)
     requests: dict[str, Run] = field(default_factory=dict)
@@ -432,6 +435,12 @@ class ThreadState:
     def run(self) -> Run:
         """The latest run: the only one that can be unfinished."""
         return self.runs[-1]
+
+    @property
+    def metadata(self) -> Json:
+        """A copy of the labels of all its runs. Of two with one name, the later counts."""
+        labels = {name: value for run in self.runs for name, value in run.metadata.items()}
+        return dict(storable(labels))
 
     def state(self) -> Json:
         """A copy of the user's `state`."""

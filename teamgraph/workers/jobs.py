@@ -9,6 +9,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from teamgraph.checkpoints.driver import among as among
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.owners import this_process
@@ -34,11 +35,6 @@ class Job:
     thread_id: str
     fence: int
     tries: int
-
-
-def among(values: Collection[object]) -> str:
-    """Placeholders for SQL's `in`."""
-    return f"({', '.join('?' * len(values)) or 'null'})"
 
 
 def reason_for(error: BaseException) -> str:

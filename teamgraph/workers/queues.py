@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Protocol
 
+from teamgraph.checkpoints.driver import among
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import import_extra
-from teamgraph.workers.jobs import Job, among
+from teamgraph.workers.jobs import Job
 
 
 class Queue(Protocol):

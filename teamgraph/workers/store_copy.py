@@ -9,10 +9,9 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.backends.sqlite import SqliteDriver
 from teamgraph.checkpoints.backends.sqlite_schema import database
 from teamgraph.checkpoints.connect import Location, driver_for
-from teamgraph.checkpoints.driver import Driver, Queries, Row
+from teamgraph.checkpoints.driver import Driver, Queries, Row, among
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.errors import InvalidInput, StoreError
-from teamgraph.workers.jobs import among
 
 Progress = Callable[[str, int, int], object]
 """Gets the table being copied, the rows copied so far, and the rows in all tables."""

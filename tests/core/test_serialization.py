@@ -59,6 +59,8 @@ def test_the_last_event_is_plain_json_all_the_way_down():
             "arguments": {},
             "fields": {},
             "expires_at": "2027-01-02T00:00:00+00:00",
+            "thread_id": "",
+            "user_id": None,
         }
     ]
 

@@ -28,7 +28,12 @@ from teamgraph.checkpoints.backends import sqlite_schema as schema
 from teamgraph.checkpoints.backends.sqlite_locks import Busy, Locks, locks_for
 from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.checkpoints.migrations import FORMAT_VERSION
-from teamgraph.checkpoints.worker_threads import must_leave_loop, raise_pending_cancel, run_to_end
+from teamgraph.checkpoints.worker_threads import (
+    must_leave_loop,
+    off_the_loop,
+    raise_pending_cancel,
+    run_to_end,
+)
 from teamgraph.errors import StoreError
 
 T = TypeVar("T")
@@ -169,6 +174,14 @@ class SqliteDriver(Driver):
             await self._when_free(self._checkpoint, timeout=PURGE_TIMEOUT)
         except StoreError as error:
             logger.warning("What was deleted stays on the disk until a later run ends. %s", error)
+
+    async def rewrite(self) -> None:
+        if not self.path:
+            return
+        self._has_deleted_text = True
+        with off_the_loop():
+            await self._when_free(lambda db: db.execute("vacuum"))
+            await self._when_free(self._checkpoint)
 
     def recheck(self) -> None:
         self._checked = False

@@ -17,8 +17,8 @@ from teamgraph.debug.steps import Step
 from teamgraph.errors import InvalidInput
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text
-from teamgraph.team import STATUSES
 from teamgraph.thread import Thread
+from teamgraph.views.finding import STATUSES
 from teamgraph.views.terminal_text import (
     call_text,
     json_text,

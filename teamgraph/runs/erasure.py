@@ -1,0 +1,98 @@
+"""Removing all that a store holds of one user."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from teamgraph.checkpoints.driver import Driver
+from teamgraph.checkpoints.rows import AT_ONCE
+from teamgraph.checkpoints.store import Store
+from teamgraph.checkpoints.tables import OF_USERS
+from teamgraph.checkpoints.thread_query import ThreadQuery
+from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.runs.request import identifier
+from teamgraph.spec.team import TeamSpec
+from teamgraph.state.serialization import Serializable
+from teamgraph.tools import resources
+
+STOP_SECONDS = 5.0
+"""For how long the user's runs get to stop. A slower one can no longer write its thread."""
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Erased(Serializable):
+    """How many of each were removed."""
+
+    threads: int
+    memories: int
+    routines: int
+    teams: int
+
+
+async def erase(store: Store, team: TeamSpec | None, user_id: object) -> Erased:
+    """Whichever team it is of. If it is cut off, calling it again finishes the work."""
+    user = identifier("user_id", user_id)
+    if user is None:
+        raise InvalidInput("Name the user to erase.")
+    db = store.db
+    # Routines go first, so that none starts a thread meanwhile.
+    routines = await db.rows("delete from routines where user_id = ? returning id", user)
+    await _stop_runs(store, user)
+    await _forget_jobs(db, user)
+    thread_ids = [id for (id,) in await db.rows("select id from threads where user_id = ?", user)]
+    threads = await store.erase_where("user_id = ?", [user])
+    for thread_id in thread_ids:
+        await resources.release((store, thread_id), paused=False)
+    teams = await db.rows("select distinct name from web_teams where owner = ?", user)
+    deleted = await _delete_own_rows(db, user)
+    try:
+        await db.rewrite()
+    except StoreError as error:
+        raise StoreError(
+            f"The user's data is deleted, but may still be on the disk. Erase again. {error}"
+        ) from error
+    return Erased(threads, deleted["memories"], len(routines), len(teams))
+
+
+async def _stop_runs(store: Store, user: str) -> None:
+    """A tool that still ran after the erasure could remember a fact, or write a file."""
+    db = store.db
+    await db.rows("update threads set notifies = 0 where user_id = ? and notifies != 0", user)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(STOP_SECONDS):
+            while await _cancel_running(store, user):
+                await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _cancel_running(store: Store, user: str) -> bool:
+    rows = await ThreadQuery(user_id=user, status="running").candidates(store.db, None)
+    running = [row for row in rows if row.is_leased]
+    for row in running:
+        if row.cancel != AT_ONCE:
+            sql = "update threads set cancel = ? where number = ? and fence = ?"
+            await store.db.rows(sql, AT_ONCE, row.number, row.fence)
+            store.leases.signal(row.number, AT_ONCE)
+    return bool(running)
+
+
+async def _forget_jobs(db: Driver, user: str) -> None:
+    """PostgreSQL's queue, which the first worker installs, names threads by their ids."""
+    if db.dialect != "postgres":
+        return
+    [(has_queue,)] = await db.rows("select to_regclass('procrastinate_jobs') is not null")
+    if has_queue:
+        await db.rows(
+            "delete from procrastinate_jobs"
+            " where args ->> 'thread_id' in (select id from threads where user_id = ?)",
+            user,
+        )
+
+
+async def _delete_own_rows(db: Driver, user: str) -> dict[str, int]:
+    deleted = {}
+    async with db.transaction() as tx:
+        for rows in OF_USERS:
+            sql = f"delete from {rows.table} where {rows.condition} returning 1"
+            deleted[rows.table] = len(await tx.rows(sql, rows.key(user)))
+    return deleted

@@ -1,0 +1,1 @@
+from support.processes import log, spawn  # noqa: F401
