@@ -19,6 +19,7 @@ from .graphs.modes import Broadcast, Coordinate, OpenTable, Pipeline, Route, Swa
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge
+from .runs.erasure import Erased
 from .spec.agent import Agent
 from .spec.context import RunContext
 from .spec.hooks import Hooks
@@ -49,6 +50,7 @@ __all__ = [
     "DefinitionChanged",
     "DefinitionError",
     "Divergence",
+    "Erased",
     "Event",
     "File",
     "History",

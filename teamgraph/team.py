@@ -348,7 +348,7 @@ class Team(TeamSpec):
         """What the team and its agents remember of one user: list, add, share and delete."""
         from teamgraph.recall.memory import Memories
 
-        agents = [part.name for _, part in self.walk() if part.as_agent and part.memory]
+        agents = [p.memory_owner for _, p in self.walk() if p.as_agent and p.memory_owner]
         user_id = identifier("user_id", user_id)
         return Memories(self.storage.db, team=self.name, agents=agents, user_id=user_id)
 

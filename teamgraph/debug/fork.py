@@ -2,17 +2,16 @@
 
 import dataclasses
 import uuid
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
+from teamgraph.debug.known_calls import add_known_calls, has_raised, retry_failed_calls
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.model_step import finished_with
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.inherited import signature
 from teamgraph.state.records import (
     Record,
     StepOutput,
@@ -74,13 +73,15 @@ async def fork(
         if child.seq:
             raise InvalidInput(f"There is already a thread {child.thread.id!r}.")
         first_try = cast(StepStarted, records[cut].body)
-        bodies = [*(record.body for record in kept), first_try]
-        for name in blobs_used(bodies):  # a later run's files stay behind
-            child.keep(parent.blobs[name], name)
         for record in kept:
             child.add_record(dataclasses.replace(record, seq=0))
         forked = ThreadForked(parent=row.id, step=index % len(steps), live=sorted(live))
-        _add_known_calls(forked, parent.thread, child.thread, records)
+        add_known_calls(forked, parent.thread, child.thread, records)
+        if replacement is None and has_raised(step.output):
+            retry_failed_calls(forked, step.name)
+        bodies = [*(record.body for record in kept), first_try, forked]
+        for name in blobs_used(bodies):  # a later run's files stay behind
+            child.keep(parent.blobs[name], name)
         child.add(child.thread.run.key, forked)
         if replacement is not None:
             child.add(step.key, _as_edited(first_try))
@@ -111,59 +112,6 @@ def _as_edited(started: StepStarted) -> StepStarted:
     if isinstance(edited, ToolStarted):
         edited.carried = False
     return edited
-
-
-def _add_known_calls(
-    forked: ThreadForked, parent: ThreadState, child: ThreadState, records: list[Record]
-) -> None:
-    """What the forked run must know, so as not to do the same thing again.
-
-    These are the parent's calls, and those that it knew of from its own parent.
-    """
-    before: dict[str, list[ToolFinished]] = {}
-    after: dict[str, list[ToolFinished]] = defaultdict(list)
-    in_doubt = set(parent.in_doubt)
-    called = []
-    for call, step in _tool_steps(parent):
-        output = cast(ToolFinished | None, step.output)
-        is_before_cut = step.key in child.steps and not child.steps[step.key].is_open
-        if not (is_before_cut or step.failure):
-            called.append(call)
-        if step.is_open or (output and output.timed_out):
-            in_doubt.add(call)
-        elif output and step.key in child.steps:
-            before[call] = [output]
-        elif output:
-            after[call].append(output)
-    for run_key, inherited in parent.inherited.items():
-        if run_key.number >= child.run.number:
-            called += inherited.called
-            for call, results in inherited.results.items():
-                after[call] += results
-    names = _names_by_call(parent, records).items()
-    known = before | after
-    forked.names = {call: sorted(by) for call, by in names if by.isdisjoint(forked.live)}
-    forked.carried = {call: known[call] for call in forked.names if call in known}
-    forked.in_doubt = [call for call in forked.names if call in in_doubt and call not in known]
-    forked.called = list(dict.fromkeys(called))
-
-
-def _tool_steps(thread: ThreadState) -> Iterator[tuple[str, RecordedStep]]:
-    """Each with its call's signature."""
-    for step in thread.steps.values():
-        if isinstance(step.started, ToolStarted):
-            yield signature(step.started), step
-
-
-def _names_by_call(thread: ThreadState, records: list[Record]) -> dict[str, set[str]]:
-    names: dict[str, set[str]] = defaultdict(set)
-    for record in records:
-        if isinstance(record.body, ThreadForked):
-            for call, known in record.body.names.items():
-                names[call].update(known)
-    for call, step in _tool_steps(thread):
-        names[call].update([step.name, *step.path])
-    return names
 
 
 def _edited_output(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutput:

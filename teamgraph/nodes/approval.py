@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from teamgraph.background import call as call_function
 from teamgraph.errors import InvalidInput, suggest
-from teamgraph.nodes import late_calls, user_input
+from teamgraph.nodes import late_calls, original_calls, user_input
 from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.late_calls import LateCall
@@ -17,12 +17,9 @@ from teamgraph.state.records import (
     RequirementDecided,
     RequirementKind,
     RequirementOpened,
-    ToolFinished,
 )
 from teamgraph.state.tree import Call, RecordedRequirement, Turn
-from teamgraph.state.values import Json, clip, storable, to_json, to_text
-
-_MOST_QUOTED_BYTES = 2000
+from teamgraph.state.values import Json, storable, to_text
 
 
 class Refused(Exception):
@@ -34,9 +31,9 @@ async def authorize(runtime: Runtime, turn: Turn, call: Call) -> ClearedCall:
     agent = runtime.agent(turn)
     check = _CallCheck(runtime, turn, agent, call, _usable_tool(agent, call))
     if check.was_cut_off:
-        cleared = check.clear_after_cut()
+        cleared = await check.clear_after_cut()
     elif call.step and call.step.failure and call.step.failure.interrupted:
-        cleared = check.as_it_began(guarded=False)
+        cleared = await check.approved_here(check.as_it_began(guarded=False))
     else:
         cleared = await check.clear_new()
     if cleared.lacks_secrets and not cleared.has_result:
@@ -76,14 +73,25 @@ class _CallCheck:
         assert self.call.started
         return self._cleared(self.call.started.arguments, guarded=guarded)
 
-    def clear_after_cut(self) -> ClearedCall:
+    async def approved_here(self, cleared: ClearedCall) -> ClearedCall:
+        """A call that began goes on under its approval, unless only an export says that it did."""
+        assert self.call.started
+        if self.call.started.imported and await self._needs_approval(cleared):
+            return self._approved(cleared)
+        return cleared
+
+    async def clear_after_cut(self) -> ClearedCall:
         cleared = self.as_it_began(guarded=True)
+        may_repeat = self.tool.idempotent and not self._asked("uncertain")
+        if not (self.tool.external or may_repeat):
+            return self._despite_doubt(cleared)
+        cleared = await self.approved_here(cleared)
+        if cleared.has_result:
+            return cleared
         if self.tool.external:
             return self._run_by_caller(cleared)
-        if self.tool.idempotent and not self._asked("uncertain"):
-            cleared.late = self._late_call(cleared)
-            return cleared
-        return self._despite_doubt(cleared)
+        cleared.late = self._late_call(cleared)
+        return cleared
 
     async def clear_new(self) -> ClearedCall:
         cleared = self._cleared(self._with_user_input())
@@ -91,10 +99,12 @@ class _CallCheck:
             return self._despite_doubt(cleared)
         if await self._needs_approval(cleared) or self._may_repeat_original(cleared):
             cleared = self._approved(cleared)
+        if cleared.has_result:
+            return cleared
         if self.tool.external:
             return self._run_by_caller(cleared)
         if not cleared.guarded:
-            cleared.carried = self._original_result(cleared)
+            cleared.carried = original_calls.carried_result(self.runtime.thread, cleared)
         if self.tool.idempotent and not cleared.carried:
             earlier = self._late_call(cleared)
             if earlier and earlier.result.done():  # it may be stale, and a new one costs nothing
@@ -139,7 +149,19 @@ class _CallCheck:
             may_have_run = asks_after_cut or self._asked("uncertain")
             refusal = templates.UNKNOWN_RESULT if may_have_run else templates.REJECTED
             raise Refused(f"{refusal} {to_text(decision.value or '')}".strip())
+        if decision.action == "approve" and not self._covers(decision, asked):
+            self.runtime.journal.add(self.call.key, asked.with_new_id())
+            raise Suspended
         return decision
+
+    def _covers(self, approval: RequirementDecided, asked: RequirementOpened) -> bool:
+        """Whether the person decided on this very call. An imported card may have shown another."""
+        shown = self.runtime.run.asked[self.call.key, asked.requirement_kind].opened
+        is_same_tool = (shown.path, shown.tool) == (asked.path, asked.tool)
+        is_edited = approval.value is not None
+        return is_same_tool and (
+            is_edited or storable(shown.arguments) == storable(asked.arguments)
+        )
 
     def _with_user_input(self) -> Json:
         tool, arguments = self.tool, self.call.arguments or {}
@@ -204,24 +226,8 @@ class _CallCheck:
         except Exception:
             return True  # a guard that breaks must not let the call through
 
-    def _original_result(self, cleared: ClearedCall) -> ToolFinished | None:
-        """In a forked run: what the same call gave in the original thread."""
-        inherited = self.runtime.thread.inherited.get(self.runtime.run.key)
-        results = inherited.results.get(cleared.signature) if inherited else None
-        return results[0] if results else None
-
-    def _original_calls(self) -> list[Json]:
-        """In a forked run: what the original thread called this tool with, after the cut."""
-        inherited = self.runtime.thread.inherited.get(self.runtime.run.key)
-        if inherited is None or not inherited.live.isdisjoint([self.tool.name, *self.turn.path]):
-            return []
-        calls = inherited.arguments_of(self.tool.name)
-        return [user_input.without(arguments, self.tool.user_input) for arguments in calls]
-
     def _may_repeat_original(self, cleared: ClearedCall) -> bool:
-        if self.tool.idempotent or self.tool.external or not self._original_calls():
-            return False
-        if self._original_result(cleared):
+        if not original_calls.may_repeat(self.runtime.thread, self.turn, cleared):
             return False
         if cleared.lacks_secrets:  # with them, it may prove to be the same call
             self.ask_for_secrets(cleared)
@@ -229,20 +235,30 @@ class _CallCheck:
 
     def _approved(self, cleared: ClearedCall) -> ClearedCall:
         message = f"{self.agent.spec.name} wants to run {self.tool.name}."
-        if calls := self._original_calls():
-            quoted = clip(", and with ".join(map(to_json, calls)), _MOST_QUOTED_BYTES)
-            message += f"\nThe original thread already called {self.tool.name}, with {quoted}."
         asked = self._requirement("approval", message, cleared.arguments)
+        original_calls.add_note(asked, self.runtime.thread, cleared)
         wait = approval_wait(part.rules for part in self.agent.chain)
         if wait is not None:
             asked.expires_at = self.runtime.journal.now() + wait.total_seconds()
-        return self._as_decided(self._ask(asked), cleared)
+        decision = self._ask(asked)
+        if decision.action == "answer":
+            return self._answered(decision, cleared)
+        return self._as_decided(decision, cleared)
 
     def _run_by_caller(self, cleared: ClearedCall) -> ClearedCall:
         message = f"{self.agent.spec.name} needs the result of {self.tool.name}."
         asked = self._requirement("external", message, cleared.arguments)
         asked.expires_at = self.tool.deadline(self.runtime.journal.now())
-        cleared.supplied = to_text(self._ask(asked).value)
+        original_calls.add_note(asked, self.runtime.thread, cleared)
+        return self._answered(self._ask(asked), cleared)
+
+    def _answered(self, decision: RequirementDecided, cleared: ClearedCall) -> ClearedCall:
+        """The result is given, or with no value, is the one that the original thread got."""
+        offered = original_calls.offered_result(self.runtime.thread, cleared)
+        if offered and decision.value in (None, offered.result):
+            cleared.carried = offered
+        else:
+            cleared.supplied = to_text(decision.value)
         return cleared
 
     def _late_call(self, cleared: ClearedCall) -> LateCall | None:

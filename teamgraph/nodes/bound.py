@@ -250,7 +250,7 @@ class BoundAgent(BoundMember):
 
     def memory_scope(self) -> Json:
         assert self.team.recall
-        agent = self.spec.name if self.spec.memory else None
+        agent = self.spec.memory_owner
         return {"team": self.path[0], "agent": agent, "user_id": self.team.recall[1]}
 
     @cached_property

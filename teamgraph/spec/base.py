@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 from teamgraph.errors import DefinitionError, refuse_unknown
 from teamgraph.spec.hooks import Hooks
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import Member, TeamOnlyMemory
 from teamgraph.spec.names import check_name
 from teamgraph.spec.options import SharedOptions
 from teamgraph.spec.rules import Rules
@@ -32,7 +32,12 @@ class Definition(Member):
         self.role = storable(self._checked("role", given["role"], str) or "")
         self.rules = self._checked("rules", given["rules"], Rules) or Rules()
         self.hooks = self._checked("hooks", given["hooks"], Hooks) or Hooks()
-        self.memory = self._checked("memory", given["memory"], bool) or False
+        memory: object = given["memory"]
+        if isinstance(memory, TeamOnlyMemory):
+            self.memory_owner = memory
+        elif self._checked("memory", memory, bool):
+            self.memory_owner = self.name
+        self.memory = bool(memory)
         if isinstance(given["knowledge"], tuple):
             self.knowledge = given["knowledge"]
         elif given["knowledge"] is not None:

@@ -63,13 +63,29 @@ def reachable(edges: HandoffMap, starters: Sequence[str]) -> set[str]:
     return reached
 
 
-def check_reachable(
-    team: str, edges: Edges, starters: Sequence[str], members: Sequence[str]
-) -> None:
+def out_of_reach(
+    mode: Mode, edges: HandoffMap, members: Sequence[str], lead: str | None
+) -> list[str]:
+    """The members to whom no work can come, in their order."""
+    if mode.keeps_order:
+        places = {name: place for place, name in enumerate(members)}
+        edges = {
+            name: [to for to in edges[name] if places.get(to, -1) > place]
+            for name, place in places.items()
+        }
+    starters = [lead] if lead and mode.has_lead else mode.starters(members, lead)
     reached = reachable(edges, starters)
-    for name in members:
-        if name not in reached:
-            raise DefinitionError(
-                f"Nothing in {team!r} can reach {name!r}. Add it to a list in `handoffs`, or take "
-                "it out of the team."
-            )
+    return [name for name in members if name not in reached]
+
+
+def check_reachable(
+    team: str, mode: Mode, edges: Edges, members: Sequence[str], lead: str | None
+) -> None:
+    for name in out_of_reach(mode, edges, members, lead):
+        where = "a list"
+        if mode.keeps_order:
+            where = "the list of a member that comes before it"
+        raise DefinitionError(
+            f"Nothing in {team!r} can reach {name!r}. Add it to {where} in `handoffs`, or take "
+            "it out of the team."
+        )

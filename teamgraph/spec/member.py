@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.spec.hooks import Hooks
@@ -13,6 +14,15 @@ if TYPE_CHECKING:
     from teamgraph.spec.agent import Agent
     from teamgraph.spec.team import TeamSpec
     from teamgraph.spec.tool import Tool
+
+
+@dataclass(frozen=True)
+class TeamOnlyMemory:
+    """In place of an agent's `memory=True`: its facts stay in its outermost team, under `key`."""
+
+    name: str
+    key: str
+    """It stays the same when the agent is renamed."""
 
 
 class Member:
@@ -28,6 +38,8 @@ class Member:
     rules: Rules = Rules()
     hooks: Hooks = Hooks()
     memory: bool = False
+    memory_owner: str | TeamOnlyMemory | None = None
+    """Whose facts it remembers as its own."""
     knowledge: tuple[Any, ...] = ()
     is_dynamic: bool = False
     """Whether some member or tool is known only once a run starts."""

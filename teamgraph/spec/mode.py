@@ -99,6 +99,8 @@ class Mode(ABC):
     moves_directly: ClassVar[bool] = False
     """Whether each assignment follows from the turn just before it, or from a mention, which
     makes for a smaller graph. It is not inherited."""
+    keeps_order: ClassVar[bool] = False
+    """Whether members work in their order, so that only an earlier one can reach a later one."""
     reads_mentions: ClassVar[bool] = False
     """Whether the mode itself acts on mentions."""
 

@@ -187,7 +187,7 @@ class TeamSpec(Definition):
         default = default_edges(self.mode, names, lead)
         edges = with_given(self.name, lead, default, given)
         if given:
-            check_reachable(self.name, edges, self.starters(names), names)
+            check_reachable(self.name, self.mode, edges, names, lead)
         choices = dict(edges)
         for name, targets in edges.items():
             has_added_edge = not set(targets) <= set(default[name])

@@ -276,6 +276,8 @@ class ToolStarted(_StepStarted):
     """In a fork: it takes the result that the original thread got."""
     repeatable: bool = False
     """Nobody need be asked if it is cut off. Format 1 does not say."""
+    imported: bool = False
+    """It was unfinished when its thread was imported, so no approval covers it here."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -400,6 +402,7 @@ class RequirementOpened:
     arguments: Json = field(default_factory=dict)
     fields: Json = field(default_factory=dict)
     expires_at: float | None = None
+    earlier_result: str | None = None
 
     def with_new_id(self) -> Self:
         return replace(self, id=uuid.uuid4().hex[:16])
@@ -435,6 +438,12 @@ class ThreadForked:
     live: list[str] = field(default_factory=list)
     names: dict[str, list[str]] = field(default_factory=dict)
     """The tool and the callers of each call, for the `live` of a later fork."""
+    retried: list[str] = field(default_factory=list)
+    """The calls that failed in the parent, and are made again."""
+    edited: dict[str, str] = field(default_factory=dict)
+    """For each call that was approved with other arguments: the call that was made."""
+    waiting: list[str] = field(default_factory=list)
+    """The calls for which the parent was still waiting on a person."""
 
 
 Body = (

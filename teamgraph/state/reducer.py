@@ -234,6 +234,7 @@ def requirement_of(
         arguments=storable(opened.arguments),  # copies, since users are given them
         fields=storable(opened.fields),
         expires_at=None if expiry is None else datetime.fromtimestamp(expiry, UTC),
+        earlier_result=opened.earlier_result,
         thread_id=thread_id,
         user_id=user_id,
     )
@@ -243,7 +244,7 @@ def _open_requirement(
     thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened
 ) -> None:
     requirement = requirement_of(opened, thread.id, thread.user_id)
-    asked = thread.requirements[opened.id] = RecordedRequirement(key, requirement, at)
+    asked = thread.requirements[opened.id] = RecordedRequirement(key, requirement, at, opened)
     thread.run.asked.pop((key, requirement.kind), None)  # one that is asked again goes last
     thread.run.asked[key, requirement.kind] = asked
 

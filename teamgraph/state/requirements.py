@@ -82,12 +82,21 @@ class Requirement(Serializable):
     thread_id: str = ""
     user_id: str | None = None
     """The owner of its thread."""
+    earlier_result: str | None = None
+    """In a fork: what this call gave when the original thread made it. `reuse()` takes that."""
 
     _serialized_properties = ("member",)
 
     @property
     def member(self) -> str:
         return self.path[-1]
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """Those that a decision on it may have."""
+        if self.kind == "approval" and self.earlier_result is not None:
+            return (*ACTIONS[self.kind], "answer")
+        return ACTIONS[self.kind]
 
     @property
     def secret_fields(self) -> list[str]:
@@ -109,6 +118,12 @@ class Requirement(Serializable):
     def answer(self, value: Any, *, to: str | None = None, by: str | None = None) -> Decision:
         """Give the input or the result. `to` picks the member who gets the answer to a question."""
         return self._decide("answer", value, by=by, to=to)
+
+    def reuse(self, *, by: str | None = None) -> Decision:
+        """Take `earlier_result`, so that the call is not made again: an answer with no value."""
+        if self.earlier_result is None:
+            raise InvalidInput("This requirement has no earlier result to reuse.")
+        return self._decide("answer", None, by=by)
 
     def extend(
         self,
@@ -134,10 +149,10 @@ class Requirement(Serializable):
     def check(self, decision: Decision) -> None:
         """Refuse a decision that does not suit this kind of requirement."""
         action, value = decision.action, decision.value
-        if action not in ACTIONS[self.kind]:
+        if action not in self.actions:
             raise InvalidInput(
                 f"A requirement of kind {self.kind!r} takes "
-                f"{' or '.join(map(repr, ACTIONS[self.kind]))}, not {action!r}."
+                f"{' or '.join(map(repr, self.actions))}, not {action!r}."
             )
         if action in ("approve", "extend") and not isinstance(value, dict | None):
             given = type(value).__name__  # the value itself may be a secret

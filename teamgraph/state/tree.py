@@ -22,6 +22,7 @@ from teamgraph.state.records import (
     ModelStarted,
     RequirementDecided,
     RequirementKind,
+    RequirementOpened,
     RunEnded,
     RunLimits,
     RunOpened,
@@ -144,6 +145,8 @@ class RecordedRequirement:
     key: Key
     requirement: Requirement
     asked_at: float
+    opened: RequirementOpened
+    """Unlike `requirement`, no user is given this, so none can change it."""
     decision: RequirementDecided | None = None
     decided_at: float | None = None
 

@@ -241,7 +241,7 @@ def test_a_question_is_printed_once(capsys):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"limits": Limits(steps=1)}, "desk reached its limit of 1 steps."),
+        ({"limits": Limits(steps=1)}, "desk reached its limit of 1 step."),
         ({"limits": Limits(steps=1, on_limit="stop")}, "Stopped: desk reached its limit"),
         ({"stop": Stop.on_text("Shipped")}, "Stopped: "),
     ],

@@ -10,6 +10,7 @@ class Pipeline(Mode):
     """Members work in order, each with the request and the previous result."""
 
     moves_directly = True
+    keeps_order = True
 
     def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
         return {member: [following] for member, following in pairwise(members)}
