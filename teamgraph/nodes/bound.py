@@ -317,7 +317,9 @@ class BoundAgent(BoundMember):
             schema=output.definition["schema"] if output else None,
         )
         tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
-        return Prompt(profile.system_prompt(), tools, profile=profile)
+        # Not in the profile, so that a replay does not need today's skills to be that day's.
+        of_tools = filter(None, (tool.signature.for_prompt for tool in self.tools.values()))
+        return Prompt("\n\n".join([profile.system_prompt(), *of_tools]), tools, profile=profile)
 
     def _job_as_lead(self) -> str | None:
         mode = self.team.spec.mode

@@ -30,6 +30,8 @@ class Signature:
     """From a model's arguments to the function's keywords. Raises `InvalidInput`."""
     context: tuple[str, ...] = ()
     """The parameters that take the `RunContext`."""
+    for_prompt: str = ""
+    """What the system prompt says wherever the tool is offered, such as a list of skills."""
 
     @classmethod
     def from_schema(cls, description: str, schema: Json, context: tuple[str, ...] = ()) -> Self:
