@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from teamgraph.checkpoints.driver import Driver, Row, among
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.errors import InvalidInput
-from teamgraph.recall.terms import MAX_QUERY_TERMS, terms_of
 from teamgraph.state.codec import read_record
 from teamgraph.state.reducer import reduced
 from teamgraph.state.run_results import messages_of
 from teamgraph.state.values import storable
 
 MAX_SEARCH = 10_000
+_MOST_TERMS = 200
 AT_ONCE = 100
 """The most threads that are read in one go."""
 _SYMBOL = re.compile(r"[^\w\s]|_")
@@ -28,8 +28,14 @@ def search_terms(search: object) -> list[str]:
     if not isinstance(search, str) or len(search) > MAX_SEARCH:
         raise InvalidInput(f"`search` must be text of at most {MAX_SEARCH:,} characters.")
     text = storable(search)
-    terms = terms_of(text) or _symbols_of(text)
-    return list(dict.fromkeys(terms))[:MAX_QUERY_TERMS]
+    terms = _words_of(text) or _symbols_of(text)
+    return list(dict.fromkeys(terms))[:_MOST_TERMS]
+
+
+def _words_of(text: str) -> list[str]:
+    from teamgraph.recall.terms import terms_of  # its stemmers are slow to import
+
+    return terms_of(text)
 
 
 def _symbols_of(text: str) -> list[str]:
@@ -94,7 +100,7 @@ def _terms_by_thread(rows: Sequence[ThreadRow], journals: list[Row]) -> dict[tup
     indexed = {}
     for row in rows:
         text = _conversation(row, records.get(row.number, ()))
-        terms = {*terms_of(text), *_symbols_of(text)}
+        terms = {*_words_of(text), *_symbols_of(text)}
         indexed[row.number, row.seq] = f" {' '.join(terms)} "
     return indexed
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from teamgraph.background import call
+from teamgraph.background import call, is_cancelling
 from teamgraph.checkpoints import outbox
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.outbox import Notice, Receiver
@@ -88,7 +88,9 @@ async def _give(event: Event, hooks: Sequence[NotifyHook], notice: Notice, done:
         try:
             async with asyncio.timeout(HOOK_SECONDS):
                 await call(hook.function, event)
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if is_cancelling():
+                raise
             log.error(
                 "The notify hook %s failed on %s of the thread %r, and will be tried again: %r",
                 hook_name(hook.function),
@@ -103,7 +105,7 @@ async def _give(event: Event, hooks: Sequence[NotifyHook], notice: Notice, done:
     keyed = {f"{place} {hook_name(hook.function)}": hook for place, hook in enumerate(hooks)}
     wanted = {key for key, hook in keyed.items() if hook.wants(event)}
     calls = (give(key, hook) for key, hook in keyed.items() if key in wanted - done)
-    await asyncio.gather(*calls, return_exceptions=True)  # a hook may raise `CancelledError`
+    await asyncio.gather(*calls)
     return wanted <= done
 
 
@@ -130,7 +132,7 @@ async def _stored_event(store: Store, notice: Notice) -> Event:
 
 async def deliver_due(store: Store, teams: Mapping[str, TeamHooks]) -> None:
     """Try each of these teams' notices that is due, or whose process has died."""
-    if not any(teams.values()):
+    if not teams:
         return
     await outbox.free_abandoned(store.db)
     for receiver in Receiver:

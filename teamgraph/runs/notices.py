@@ -17,6 +17,7 @@ from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.hooks import hook_name
 from teamgraph.runs import delivery
 from teamgraph.runs.delivery import NotifyHook, TeamHooks
+from teamgraph.spec.team import TeamSpec
 from teamgraph.state.event_builder import numbered
 from teamgraph.state.events import Event
 from teamgraph.state.records import Record
@@ -28,13 +29,13 @@ _QUICK_TRIES = 3
 _OWN_TRIES = 10
 """After these, a notice is left to a worker, a server or the team's next run."""
 
-_hooks: WeakKeyDictionary[BoundTeam, list[NotifyHook]] = WeakKeyDictionary()
+_hooks: WeakKeyDictionary[TeamSpec, list[NotifyHook]] = WeakKeyDictionary()
 _tasks: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
 
 log = logging.getLogger("teamgraph")
 
 
-def hooks_of(store: Store, team: BoundTeam) -> TeamHooks:
+def hooks_of(store: Store, team: TeamSpec) -> TeamHooks:
     """What this process can deliver a team's notices to."""
     hooks = {}
     if store.notifies and _notify_hooks(team):
@@ -44,10 +45,10 @@ def hooks_of(store: Store, team: BoundTeam) -> TeamHooks:
     return hooks
 
 
-def _notify_hooks(team: BoundTeam) -> list[NotifyHook]:
+def _notify_hooks(team: TeamSpec) -> list[NotifyHook]:
     """Each function once, however many members have it."""
     if team not in _hooks:
-        given = [(f, path[1:]) for path, part in team.spec.walk() for f in part.hooks.notify]
+        given = [(f, path[1:]) for path, part in team.walk() for f in part.hooks.notify]
         hooks: list[NotifyHook] = []
         for function, _ in given:
             if all(hook.function != function for hook in hooks):
@@ -61,8 +62,8 @@ def check_notify_hooks(team: BoundTeam, as_run: BoundTeam) -> None:
     """Refuse hooks that another process could not find, to deliver to them after a crash."""
     if as_run is team:
         return
-    known = [hook.function for hook in _notify_hooks(team)]
-    for hook in _notify_hooks(as_run):
+    known = [hook.function for hook in _notify_hooks(team.spec)]
+    for hook in _notify_hooks(as_run.spec):
         if hook.function not in known:
             raise DefinitionError(
                 f"The notify hook {hook_name(hook.function)} is on a member that is known only "
@@ -73,8 +74,12 @@ def check_notify_hooks(team: BoundTeam, as_run: BoundTeam) -> None:
 
 def subscribe(journal: Journal, team: BoundTeam, *, is_new_run: bool = False) -> None:
     """Have all who write to this run leave notices for the team's hooks. Only inside `locked`."""
+    set_receivers(journal, hooks_of(journal.store, team.spec), is_new_run=is_new_run)
+
+
+def set_receivers(journal: Journal, hooks: TeamHooks, *, is_new_run: bool = False) -> None:
     row = journal.row
-    receivers: int = sum(hooks_of(journal.store, team))
+    receivers: int = sum(hooks)
     if not is_new_run:
         receivers |= row.notifies
     if receivers != row.notifies:
@@ -109,7 +114,7 @@ class RunNotices:
     @classmethod
     def start(cls, journal: Journal, team: BoundTeam) -> "RunNotices | None":
         """`None` if there is nobody to tell."""
-        hooks = hooks_of(journal.store, team)
+        hooks = hooks_of(journal.store, team.spec)
         if not hooks:
             return None
         notices = cls(journal, hooks)

@@ -1,7 +1,8 @@
-"""Work in the background: submitted threads, routines, and the move to PostgreSQL."""
+"""Work in the background: submitted threads, routines, webhooks and the move to PostgreSQL."""
 
 from teamgraph.workers.routines import Routine, Routines
 from teamgraph.workers.store_copy import copy_store
+from teamgraph.workers.webhook import Webhook
 from teamgraph.workers.worker import Worker
 
-__all__ = ["Routine", "Routines", "Worker", "copy_store"]
+__all__ = ["Routine", "Routines", "Webhook", "Worker", "copy_store"]

@@ -2,11 +2,11 @@
 
 A submitted thread is `queued`. A worker reserves it, which counts a try, and its run then claims
 it. Any run that releases the thread clears the count, so only tries that were cut off add up.
-A thread that is put back for later is `queued` with no tries, until its `lease_until`.
+A thread that is submitted or put back for later is `queued` with no tries, until its `lease_until`.
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from teamgraph.checkpoints.driver import among as among
@@ -16,7 +16,10 @@ from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
+from teamgraph.runs.decisions import expire
+from teamgraph.runs.delivery import TeamHooks
 from teamgraph.runs.ending import CANCELLED, MOST_TRIES
+from teamgraph.runs.notices import set_receivers
 from teamgraph.state.records import RunEnded
 from teamgraph.state.values import storable
 
@@ -44,12 +47,16 @@ def reason_for(error: BaseException) -> str:
     return str(storable(reason.replace("\0", "")))
 
 
-async def reserve(store: Store, job: Job) -> bool:
-    """Take a job, unless it is void or taken. The team's own code runs only after this."""
+async def reserve(store: Store, job: Job, receivers: int = 0) -> bool:
+    """Take a job, unless it is void or taken. The team's own code runs only after this.
+
+    The `receivers` are then told how its run ends, even if that never begins.
+    """
     return bool(
         await store.db.rows(
             f"update threads set tries = tries + 1, lease_until = {store.db.now} + {LEASE_SECONDS}"
-            f" where {_STILL_QUEUED} and lease_until = 0 returning id",
+            f", notifies = notifies | ? where {_STILL_QUEUED} and lease_until = 0 returning id",
+            receivers,
             job.thread_id,
             job.fence,
         )
@@ -80,6 +87,27 @@ async def fail(store: Store, job: Job, reason: str) -> None:
 def _end(journal: Journal, ending: RunEnded) -> None:
     journal.add(journal.thread.run.key, ending)
     journal.release(ending.status)
+
+
+async def record_expiries(store: Store, teams: Mapping[str, TeamHooks]) -> None:
+    """For these teams' hooks, which hear of it even if no worker can go on with the run."""
+    if not teams:
+        return
+    expired = await store.db.rows(
+        "select distinct t.id, t.team from waiting w cross join threads t where t.number = w.thread"
+        f" and w.expires_at <= (select {store.db.now}) and t.team in {among(teams)}",
+        *teams,
+    )
+    for thread_id, team in expired:
+        journal = Journal(store, thread_id)
+        try:
+            await journal.refresh()
+            async with journal.locked():
+                set_receivers(journal, teams[team])
+                expire(journal)
+        except TeamGraphError as error:  # one thread that is gone or corrupt holds up no other
+            if error.thread_id is None:
+                raise
 
 
 async def queue_expired(store: Store, teams: Collection[str]) -> None:

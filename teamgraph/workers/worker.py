@@ -8,14 +8,17 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any
 
 from teamgraph.background import call, end_tasks, wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
+from teamgraph.recall.conversations import index_quiet_threads
+from teamgraph.runs.delivery import TeamHooks, deliver_due
 from teamgraph.runs.ending import MOST_TRIES
+from teamgraph.runs.notices import hooks_of
 from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 from teamgraph.workers import jobs
@@ -27,6 +30,7 @@ from teamgraph.workers.teams import TeamFor, WorkerTeams
 Teams = Team | Iterable[Team]
 
 _MAINTAIN_EVERY = 1.0
+_INDEX_EVERY = 60.0
 _IDLE_SECONDS = 0.05
 """After finding no job. Each new job wakes every worker, and they must not all ask each time."""
 _LAST_TRY_SECONDS = 5.0
@@ -39,6 +43,8 @@ log = logging.getLogger("teamgraph.workers")
 
 class Worker:
     """Runs submitted threads and those of dead workers, expires approvals and fires routines.
+
+    It also delivers the events that its teams' `notify` hooks have yet to get.
 
     Args:
         teams: A team, several, or a sync or async function that lists them, which is asked every
@@ -117,7 +123,7 @@ class Worker:
             await queue.open(self._changed.set)
             await self._list_teams()
             log.info("Working for %s on %s.", list(self._teams.by_name), self._store.db.name)
-            background_tasks.append(asyncio.create_task(self._maintain(queue)))
+            background_tasks += map(asyncio.create_task, self._chores(queue))
             await self._take_jobs(queue)
             await self._let_runs_finish()
         finally:
@@ -158,10 +164,10 @@ class Worker:
         is_last_try = job.tries >= MOST_TRIES - 1
         if is_last_try:
             await self._hand_over_all()
-        is_ours = await jobs.reserve(self._store, job)
-        await (
-            queue.acknowledge()
-        )  # first, so that a run that kills the process leaves no job behind
+        receivers = sum(hooks_of(self._store, teams[job.team]))
+        is_ours = await jobs.reserve(self._store, job, receivers)
+        # First, so that a run that kills the process leaves no job behind.
+        await queue.acknowledge()
         if is_ours:
             shift = Shift(job, seconds=_LAST_TRY_SECONDS if is_last_try else None)
             work = shift.work(self._store, teams[job.team], self._deps, self._teams)
@@ -195,21 +201,37 @@ class Worker:
                 await self._changed.wait()
         self._changed.clear()
 
-    async def _maintain(self, queue: Queue) -> None:
+    def _chores(self, queue: Queue) -> list[Coroutine[None, None, None]]:
+        """Each goes at its own pace, so that a slow hook holds up no lease and no routine."""
+        upkeep = self._renew_reservations, queue.maintain, self._queue_work, self._list_teams
+        return [
+            self._repeat(upkeep, _MAINTAIN_EVERY),
+            self._repeat([self._deliver_notices], _MAINTAIN_EVERY),
+            self._repeat([self._index_threads], _INDEX_EVERY),
+        ]
+
+    async def _repeat(self, duties: Iterable[Callable[[], Awaitable[None]]], every: float) -> None:
         while True:
-            for duty in (
-                self._renew_reservations,
-                queue.maintain,
-                self._queue_work,
-                self._list_teams,
-            ):
+            for duty in duties:
                 try:
                     await duty()
                 except StoreError as error:
                     self._note_outage(error)
                 except Exception:
                     log.exception("The worker met an error, and goes on.")
-            await asyncio.sleep(_MAINTAIN_EVERY)
+            await asyncio.sleep(every)
+
+    @property
+    def _hooks(self) -> dict[str, TeamHooks]:
+        """Of the teams that have any."""
+        hooks = {name: hooks_of(self._store, team) for name, team in self._teams.by_name.items()}
+        return {name: found for name, found in hooks.items() if found}
+
+    async def _deliver_notices(self) -> None:
+        await deliver_due(self._store, self._hooks)
+
+    async def _index_threads(self) -> None:
+        await index_quiet_threads(self._store.db, _INDEX_EVERY)
 
     async def _renew_reservations(self) -> None:
         if self._concurrency:
@@ -226,6 +248,7 @@ class Worker:
             if not is_ours and not self._had_recent_outage:
                 with contextlib.suppress(ThreadNotFound):
                     await jobs.recover(store, row)
+        await jobs.record_expiries(store, self._hooks)
         await jobs.queue_expired(store, teams)
         await fire_due(store, teams)
 

@@ -21,6 +21,8 @@ from teamgraph.errors import StoreError
 
 T = TypeVar("T")
 
+REWRITTEN_UP_TO = 64 * 2**20
+"""Bytes. A table is locked while it is rewritten, so a larger one would hold up the runs."""
 _QUOTED_OR_PLACEHOLDER = re.compile(r"""('[^']*'|"[^"]*"|--.*)|\?""")
 
 
@@ -68,6 +70,26 @@ class PostgresDriver(Driver):
             with suppress(StoreError):
                 await self._run_in_thread(connection.rollback)
             raise
+        finally:
+            pool.give_back(connection)
+
+    async def rewrite(self) -> None:
+        tables = await self.rows(
+            "select format('%I.%I', current_schema(), relname), pg_total_relation_size(oid)"
+            " from pg_class where relkind = 'r' and relnamespace = current_schema()::regnamespace"
+        )
+        for table, size in tables:
+            if size <= REWRITTEN_UP_TO:
+                await self._run_in_thread(self._vacuum, "full, skip_locked", table)
+            # The planner's statistics hold samples of the rows.
+            await self._run_in_thread(self._vacuum, "analyze", table)
+
+    def _vacuum(self, options: str, table: str) -> None:
+        """It cannot be part of a transaction."""
+        pool = self._current_pool()
+        connection = pool.take()
+        try:
+            connection.execute(f"vacuum ({options}) {table}")
         finally:
             pool.give_back(connection)
 

@@ -1,4 +1,4 @@
-"""`export`, `import`, `delete` and `prune`: move threads in and out of a store."""
+"""`export`, `import`, `delete`, `prune` and `erase`: move threads in and out of a store."""
 
 from datetime import timedelta
 from urllib.parse import quote
@@ -10,8 +10,9 @@ from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command, duration, new_file
 from teamgraph.cli.output import note, print_result
 from teamgraph.cli.questions import confirm
-from teamgraph.cli.stores import existing, find_thread, scope
+from teamgraph.cli.stores import existing, find_thread, open_team, place_of, scope, store_for
 from teamgraph.debug.export import import_export, read_export
+from teamgraph.views.erasure import erase_user
 from teamgraph.views.terminal_text import counted
 
 
@@ -63,3 +64,33 @@ def prune(options: Options, older_than: timedelta) -> None:
     print_result(
         f"Deleted {counted(deleted, 'thread')}.", {"deleted": deleted}, as_json=options.json
     )
+
+
+@command(
+    shared.STORE,
+    shared.TRUST,
+    shared.JSON,
+    examples="""
+        erase ada
+        erase ada --team shop.py:support --yes
+    """,
+)
+@click.argument("user")
+@click.option("--team", metavar="TEAM", help="To find its store, and the user's Files folders.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def erase(options: Options, user: str, team: str | None, yes: bool) -> None:
+    """Remove all that a store holds of a user, from the disk too.
+
+    That is their threads, files, memories, routines and made teams, whichever team they are of.
+    """
+    opened = open_team(options, team)[0] if team else None
+    store = existing(store_for(options, opened))
+    confirm(options, yes, f"Erase all that {place_of(store)} holds of {user!r}?")
+    erased = wait(erase_user(store, opened, user))
+    counts = [
+        counted(erased.threads, "thread"),
+        counted(erased.memories, "fact"),
+        counted(erased.routines, "routine"),
+        counted(erased.teams, "made team"),
+    ]
+    print_result(f"Erased {', '.join(counts)}.", erased.to_dict(), as_json=options.json)

@@ -1,5 +1,6 @@
-"""`threads`, `show` and `diff`: read a store. They need no team, and change nothing."""
+"""`threads`, `waiting`, `show` and `diff`: read a store. They need no team, and change nothing."""
 
+import shlex
 import time
 from datetime import timedelta
 
@@ -7,18 +8,20 @@ import click
 
 from teamgraph.background import wait
 from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.store import Store
 from teamgraph.cli import options as shared
-from teamgraph.cli.options import Options, command, duration
+from teamgraph.cli.options import Options, command, duration, read_json
 from teamgraph.cli.output import moment, note, print_diff, print_json, print_table, say
 from teamgraph.cli.runner import suggest_next
 from teamgraph.cli.stores import existing, exists, find_thread, place_of, scope
 from teamgraph.debug.diffs import escaped, readable
 from teamgraph.debug.steps import Step
 from teamgraph.errors import InvalidInput
+from teamgraph.state.requirements import ACTIONS
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_text
 from teamgraph.thread import Thread
-from teamgraph.views.finding import STATUSES
+from teamgraph.views.finding import STATUSES, Scope, Waiting, find_threads, find_waiting
 from teamgraph.views.terminal_text import (
     call_text,
     json_text,
@@ -26,6 +29,10 @@ from teamgraph.views.terminal_text import (
     requirement_text,
     usage_text,
     who,
+)
+
+_LIMIT = click.option(
+    "--limit", type=click.IntRange(0), default=50, metavar="N", help="50, or 0 for all."
 )
 
 
@@ -38,25 +45,40 @@ from teamgraph.views.terminal_text import (
     examples="""
         threads
         threads --status paused --since 2d --json
+        threads --search "late parcel" --metadata '{"plan": "pro"}'
     """,
 )
 @click.option("--status", type=click.Choice(STATUSES), metavar="STATUS", help=", ".join(STATUSES))
 @click.option("--since", type=duration, metavar="TIME", help="Changed within, as in 12h or 7d.")
-@click.option("--limit", type=click.IntRange(0), default=50, metavar="N", help="50, or 0 for all.")
-def threads(options: Options, status: str | None, since: timedelta | None, limit: int) -> None:
+@click.option("--search", metavar="WORDS", help="All of these are in the conversation.")
+@click.option("--metadata", metavar="JSON", help="Its runs have these labels.")
+@click.option("--by-change", is_flag=True, help="Put the one that changed last first.")
+@click.option("--after", metavar="THREAD", help="The last thread of the page before.")
+@_LIMIT
+def threads(
+    options: Options,
+    status: str | None,
+    since: timedelta | None,
+    search: str | None,
+    metadata: str | None,
+    by_change: bool,
+    after: str | None,
+    limit: int,
+) -> None:
     """List threads, the newest first."""
     store, team = scope(options)
-    rows = []
-    if options.store or exists(store):
-        start = most = None
-        if since is not None:
-            start = time.time() - since.total_seconds()
-        if 0 < limit < 2**62:
-            most = limit + 1  # to learn whether there are more
-        wanted = existing(store).rows(
-            team=team, user_id=options.user, status=status, since=start, limit=most
-        )
-        rows = wait(wanted)
+    wanted = find_threads(
+        _where_to_look(options, store, team),
+        user_id=options.user,
+        status=status,
+        since=since,
+        search=search,
+        metadata=read_json(metadata, "--metadata") if metadata else None,
+        order="changed" if by_change else "created",
+        after=after,
+        limit=_one_more(limit),
+    )
+    rows = wait(wanted)
     shown = rows[: limit or None]
     if options.json:
         print_json([_summary(row) for row in shown])
@@ -69,6 +91,54 @@ def threads(options: Options, status: str | None, since: timedelta | None, limit
         note(f"No threads found in {place_of(store)}. --store names another.")
     if len(rows) > len(shown):
         note(f"These are the newest {limit}. --limit 0 lists all.")
+        note(f"--after {shlex.quote(shown[-1].id)} lists the next.")
+
+
+def _where_to_look(options: Options, store: Store, team: str | None) -> Scope:
+    """The default store reads as empty until it has been made."""
+    if not (options.store or exists(store)):
+        return {}
+    return {existing(store): [team] if team else None}
+
+
+def _one_more(limit: int) -> int | None:
+    """To learn whether there are more."""
+    return limit + 1 if limit else None
+
+
+@command(
+    shared.STORE,
+    shared.OF_TEAM,
+    shared.TRUST,
+    shared.USER,
+    shared.JSON,
+    examples="""
+        waiting
+        waiting --kind approval --team support --json
+    """,
+)
+@click.option("--kind", type=click.Choice(list(ACTIONS)), metavar="KIND", help=", ".join(ACTIONS))
+@_LIMIT
+def waiting(options: Options, kind: str | None, limit: int) -> None:
+    """List what waits for a decision in all threads, the oldest first."""
+    store, team = scope(options)
+    where = _where_to_look(options, store, team)
+    found = wait(find_waiting(where, user_id=options.user, kind=kind, limit=_one_more(limit)))
+    shown = found[: limit or None]
+    if options.json:
+        print_json([one.requirement.to_dict() for one in shown])
+    elif shown:
+        print_table(["THREAD", "ID", "USER", "KIND", "ASKED", "WHAT"], map(_waiting_row, shown))
+    else:
+        note(f"Nothing waits in {place_of(store)}.")
+    if len(found) > len(shown):
+        note(f"These are the oldest {limit}. --limit 0 lists all.")
+
+
+def _waiting_row(one: Waiting) -> list[str]:
+    asked = one.requirement
+    what = one_line(requirement_text(asked), 200)
+    return [asked.thread_id, asked.id, asked.user_id or "", asked.kind, _minute(one.asked_at), what]
 
 
 def _summary(row: ThreadRow) -> Json:
@@ -119,6 +189,8 @@ def _described(thread: Thread, steps: list[Step]) -> Json:
     result = thread.result
     return _summary(thread.row) | {
         "error": thread.error,
+        "metadata": thread.metadata,
+        "starts_at": thread.row.starts_at and moment(thread.row.starts_at).isoformat(),
         "result": result and result.to_dict(),
         "requirements": [requirement.to_dict() for requirement in thread.requirements],
         "decisions": thread.decisions,
@@ -140,7 +212,9 @@ def _print_thread(thread: Thread, steps: list[Step]) -> None:
         "User": row.user_id,
         "Fork of": row.parent,
         "Status": status,
+        "Starts": row.starts_at and _minute(row.starts_at),
         "Changed": _minute(row.updated_at),
+        "Metadata": thread.metadata and json_text(thread.metadata),
     }
     say("\n".join(f"{name:8} {value}" for name, value in facts.items() if value))
     for message in thread.messages:
