@@ -62,9 +62,10 @@ class ThreadQuery:
         if self.after:
             conditions.insert(0, (f"({time}, number) < (?, ?)", self.after.sort_key(self.order)))
         where, values = all_of(conditions)
-        sql = f"{select_rows(db)} where {where} order by {time} desc, number desc"
-        if limit is not None:
-            sql += f" limit {limit:d}"
+        order = f"order by {time} desc, number desc"
+        if limit is not None:  # to sort the numbers alone is three times as fast
+            where = f"number in (select number from threads where {where} {order} limit {limit:d})"
+        sql = f"{select_rows(db)} where {where} {order}"
         return [ThreadRow(*row) for row in await db.rows(sql, *values)]
 
     def _conditions(self, db: Driver) -> list[Statement]:
