@@ -9,11 +9,14 @@ import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from teamgraph.errors import DefinitionError
+from teamgraph.library.pasted_text import is_misread, json_as_yaml, tidied
+from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json, storable
 
 MAX_BYTES = 1_000_000
@@ -31,13 +34,14 @@ _WHOLE = re.compile(r"[-+]?[0-9](_?[0-9]){0,30}")
 _NUMBER = re.compile(
     r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(?P<exponent>[eE][-+]?[0-9]{1,2})?"
 )
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _TOO_DEEP = f"A team file can nest at most {MAX_DEPTH} levels deep."
+SLASHES = "In YAML a comment starts with #, not with // or /*."
+CURLY_QUOTES = 'Use straight quotes ("), not curly ones.'
 _ADVICE = {
     r"^ *\t": "Indent with plain spaces, not tabs.",
-    r"(^ *|:|-)\xa0": "Use plain spaces, not no-break spaces.",
-    r"^```": "Take out the lines of ``` around it.",
-    r"^\s*/[/*]": "A comment starts with #, and JSON has none.",
+    r"^ *(```|~~~)": "Take out the lines of ``` around it.",
+    r"(^|\s)/[/*]": SLASHES,
+    r"[“”]": CURLY_QUOTES,
     r"": "Check the indentation, and put quotes around text that has `: ` or starts with a sign.",
 }
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -67,6 +71,24 @@ class Document:
 
     def value_at(self, key: Key) -> Any:
         return functools.reduce(operator.getitem, key, self.data)
+
+    def rename(self, key: Key, name: str) -> None:
+        """Give a mapping's key another name. It keeps its place, and its lines."""
+        mapping = self.value_at(key[:-1])
+        items = [(name if old == key[-1] else old, value) for old, value in mapping.items()]
+        mapping.clear()
+        mapping.update(items)
+        self._move(key, (*key[:-1], name))
+
+    def _move(self, old: Key, new: Key) -> None:
+        if old in self.lines:
+            self.lines[new] = self.lines[old]
+        if old in self.unquoted:
+            self.unquoted[new] = self.unquoted[old]
+        value = self.value_at(new)
+        if isinstance(value, dict | list):
+            for part in value if isinstance(value, dict) else range(len(value)):
+                self._move((*old, part), (*new, part))
 
     def error(self, key: Key, problem: str) -> TeamFileError:
         return TeamFileError(problem, self.name, self.lines.get(key), key)
@@ -111,6 +133,17 @@ def from_data(data: Json, name: str) -> Document:
     return Document(name, document.data)
 
 
+def file_bytes(file: Path, name: str) -> bytes:
+    """Enough of a file for `parse`, which refuses one that is too large. Errors call it `name`."""
+    if is_store_file(file):
+        raise TeamFileError(f"It cannot be read: {REFUSAL}.", name)
+    try:
+        with file.open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise TeamFileError(f"It cannot be read: {error.strerror}.", name) from error
+
+
 def parse(source: str | bytes, name: str) -> Document:
     if len(source) > MAX_BYTES:
         raise TeamFileError(f"A team file can have at most {MAX_BYTES:,} bytes.", name)
@@ -119,7 +152,29 @@ def parse(source: str | bytes, name: str) -> Document:
     except UnicodeError as error:
         line = error.object[: error.start].count(b"\n") + 1  # type: ignore[attr-defined]
         raise TeamFileError("This is not UTF-8 text. Save it as UTF-8.", name, line) from None
-    text = _json_as_yaml(storable(text).removeprefix("\ufeff"))
+    text = storable(text).removeprefix("\ufeff")
+    try:
+        document = _read(text, name)
+    except TeamFileError:
+        if tidied(text) == text:
+            raise
+        return _read(tidied(text), name)
+    if _has_misread_layout(document):
+        with contextlib.suppress(TeamFileError):
+            return _read(tidied(text), name)
+    return document
+
+
+def _has_misread_layout(document: Document) -> bool:
+    """Text that reads well as it is keeps its no-break spaces and slashes."""
+    if not isinstance(document.data, dict):
+        return True
+    keys = (str(key[-1]) for key in document.lines if key)
+    return any(map(is_misread, [*keys, *document.unquoted.values()]))
+
+
+def _read(text: str, name: str) -> Document:
+    text = json_as_yaml(text)
     try:
         return _Reader(text, name).read()
     except yaml.MarkedYAMLError as error:
@@ -128,19 +183,6 @@ def parse(source: str | bytes, name: str) -> Document:
         line = text[: text.find(chr(error.character))].count("\n") + 1
         problem = f"Take out the control character U+{error.character:04X}."
         raise TeamFileError(problem, name, line) from None
-
-
-def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs and some escapes. Those are respelt, on the same lines."""
-
-    def respelt(string: re.Match[str]) -> str:
-        escaped: str = storable(json.loads(string[0])).encode("unicode_escape").decode()
-        return '"' + escaped.replace('"', '\\"') + '"'
-
-    with contextlib.suppress(ValueError, RecursionError):
-        json.loads(text)
-        return _JSON_STRING.sub(respelt, text).replace("\t", " ")
-    return text
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFileError:
@@ -153,7 +195,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> TeamFile
     if error.context and since != at:
         context = f" ({error.context} from line {since})"
     # A comment or a fence on the first line may trip the parser only much later.
-    nearby = "\n".join(lines[:1] + lines[max(at - 2, 0) : at])
+    nearby = "\n".join(lines[:1] + lines[max(min(since, at - 1) - 1, 0) : at])
     advice = next(words for sign, words in _ADVICE.items() if re.search(sign, nearby, re.MULTILINE))
     return TeamFileError(f"This is not YAML or JSON: {error.problem}{context}. {advice}", name, at)
 

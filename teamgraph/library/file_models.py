@@ -20,6 +20,7 @@ from teamgraph.library.file_types import (
     Count,
     Entry,
     FirstForm,
+    Name,
     NonEmptyList,
     Number,
     OneKeyEntry,
@@ -31,6 +32,13 @@ from teamgraph.library.file_types import (
     has_key,
     is_code,
     one_of,
+)
+from teamgraph.library.mcp_config import (
+    IS_CLIENT_FORM,
+    LISTS_SERVERS,
+    ClientMcpEntry,
+    McpServers,
+    McpServersEntry,
 )
 from teamgraph.library.toolkit_models import ReadyMadeEntry, ready_made_model
 from teamgraph.models.messages import MEDIA
@@ -130,6 +138,8 @@ ToolValue = TypeAliasType(
     "ToolValue",
     Annotated[
         Annotated[ChangedToolEntry, has_key("tool")]
+        | Annotated[McpServersEntry, LISTS_SERVERS]
+        | Annotated[ClientMcpEntry, IS_CLIENT_FORM]
         | Annotated[ReadyMadeEntry, _WITH_CATALOGUE_KEYS, IS_MAPPING]
         | Annotated[Code, IS_CODE]
         | Annotated[str, one_of(CATALOGUE)],
@@ -221,6 +231,7 @@ class HooksEntry(Entry):
     pre: OneOrMany[Code] = Field(default_factory=list)
     post: OneOrMany[Code] = Field(default_factory=list)
     tool: OneOrMany[Code] = Field(default_factory=list)
+    notify: OneOrMany[Code] = Field(default_factory=list)
 
 
 # Agents and teams
@@ -238,13 +249,16 @@ def _optional(description: str) -> Any:
 class MemberEntry(Entry):
     """The keys that agents and teams share."""
 
-    name: str = Field(description="What leads, members and people call it.")
+    name: Name = Field(description="What leads, members and people call it.")
     role: str | None = _optional("One line on what it is for.")
     instructions: InstructionsValue | None = _optional("Its prompt. A team's is for its lead.")
     model: ModelValue | None = _optional(
         "As provider:id. By default, its team's, or else the default model."
     )
     tools: ToolsValue | None = _optional("Ready-made tools by name, or module:name.")
+    mcp_servers: McpServers | None = Field(
+        None, alias="mcpServers", description="More tools: MCP servers, as MCP clients list them."
+    )
     reasoning: ReasoningValue | None = _optional("Plan first: true, or a model.")
     rules: RulesEntry | None = _optional("Which tools must ask, or never run.")
     hooks: HooksEntry | None = _optional("Functions, as module:name.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -19,12 +20,15 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
+from teamgraph.library.pasted_text import with_plain_spaces
 from teamgraph.state.values import Json
 
 T = TypeVar("T")
 
 FORM_TAG = "\0form "
 """Starts each part of an error's location that names a form of a union, and not a key."""
+
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 UNSET: Any = None
 """The default of a key that cannot be null, and whose real default is its constructor's."""
@@ -113,7 +117,7 @@ def has_key(key: str) -> When:
 
 
 IS_TEXT = When(lambda value: isinstance(value, str))
-IS_FLAG = When(lambda value: isinstance(value, bool))
+IS_FLAG = When(lambda value: isinstance(value, bool | str) and str(value).lower() in FLAGS)
 IS_LIST = When(lambda value: isinstance(value, list))
 IS_MAPPING = When(lambda value: isinstance(value, dict))
 IS_CODE = When(is_code)
@@ -162,6 +166,7 @@ Number = Annotated[float, Field(ge=0), AS_WRITTEN]
 Count = Annotated[int, Field(ge=0), AS_WRITTEN]
 PositiveCount = Annotated[int, Field(ge=1), AS_WRITTEN]
 Seconds = Annotated[float, Field(ge=0, le=10**10), AS_WRITTEN, described_as("a number of seconds")]
+Name = Annotated[str, AfterValidator(with_plain_spaces)]
 Code = Annotated[str, Field(pattern=r"^[^:\s]+:[^:\s]+$"), described_as("`module:name`")]
 NonEmptyList = Annotated[list[T], Field(min_length=1)]
 OneOrMany = Annotated[Annotated[list[T], IS_LIST] | T, FirstForm()]

@@ -12,12 +12,11 @@ from typing import Any
 import yaml
 
 from teamgraph.errors import InvalidInput
-from teamgraph.library.document import MAX_BYTES, TeamFileError, from_data, parse, scalar
+from teamgraph.library.document import TeamFileError, file_bytes, from_data, parse, scalar
 from teamgraph.library.loader import load
 from teamgraph.library.saver import team_data
 from teamgraph.library.trust import TrustNeeded
 from teamgraph.library.validation import check
-from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json
 from teamgraph.team import FilePath, Team
 
@@ -45,13 +44,7 @@ def load_team(path: FilePath, *, trust: bool = False, **overrides: Any) -> Team:
         TrustNeeded: With all that the file asks for. None of it has been done.
     """
     file = Path(os.path.expanduser(path))
-    if is_store_file(file):
-        raise TeamFileError(f"It cannot be read: {REFUSAL}.", str(path))
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise TeamFileError(f"It cannot be read: {error.strerror}.", str(path)) from error
+    data = file_bytes(file, str(path))
     return read_team(data, trust=trust, source=str(path), folder=file.resolve().parent, **overrides)
 
 

@@ -81,8 +81,20 @@ class _Arguments:
         self.add("knowledge", entry.knowledge, readers.read_knowledge)
         self.add("reasoning", entry.reasoning, readers.read_reasoning)
         self.add("hooks", entry.hooks, readers.read_hooks)
-        self.add("tools", entry.tools, readers.read_tools)
+        self._add_tools(entry)
         self.add("instructions", entry.instructions, readers.read_instructions)
+
+    def _add_tools(self, entry: MemberEntry) -> None:
+        is_overridden = "tools" in self.values
+        self.add("tools", entry.tools, readers.read_tools)
+        if entry.mcp_servers is None or is_overridden:
+            return
+        key = (*self.key, "mcpServers")
+        with self.context.errors_at(key):
+            if isinstance(entry.tools, ImportEntry):
+                raise DefinitionError("It cannot be added to `tools` that a function gives.")
+            servers = readers.read_mcp_servers(self.context, entry.mcp_servers, key)
+        self.values["tools"] = [*self.values.get("tools", ()), *servers]
 
     def build(self, kind: Callable[..., T]) -> T | None:
         if self.context.needs_trust:

@@ -6,18 +6,27 @@ Once the file needs trust, a reader may return `None`, since nothing will be bui
 import dataclasses
 import functools
 import operator
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from teamgraph.errors import DefinitionError, suggest
 from teamgraph.graphs.modes import MODES
 from teamgraph.library import file_models as entries
-from teamgraph.library.document import Key
+from teamgraph.library.document import Key, file_bytes, parse
 from teamgraph.library.file_models import ImportEntry
 from teamgraph.library.file_types import Entry, is_code
 from teamgraph.library.load_context import LoadContext
+from teamgraph.library.mcp_config import (
+    ClientMcpEntry,
+    McpConfigFile,
+    McpServerEntry,
+    McpServers,
+    McpServersEntry,
+)
 from teamgraph.library.toolkit_models import ReadyMadeEntry
 from teamgraph.library.trust import model_asks, runs_command, store_without_secrets, tool_asks
+from teamgraph.library.validation import check_as
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.hooks import Hook, Hooks
 from teamgraph.spec.json_schemas import check_schema
@@ -83,6 +92,10 @@ def _read_tool(context: LoadContext, value: entries.ToolValue, key: Key) -> Tool
     with context.errors_at(key):
         if isinstance(value, entries.ChangedToolEntry):
             return _read_changed_tool(context, value, key)
+        if isinstance(value, McpServersEntry):
+            return read_mcp_servers(context, value.servers, (*key, "mcpServers"))
+        if isinstance(value, ClientMcpEntry):
+            return _read_client_mcp(context, value, (*key, "mcp"))
         if isinstance(value, ReadyMadeEntry):
             return _read_ready_made(context, value.key, value.options, key)
         if is_code(value):
@@ -100,7 +113,7 @@ def _read_changed_tool(
         options["approval"] = context.imported(entry.approval, (*key, "approval"))
     if not context.may(key, *asks):
         return None
-    if hasattr(source, "tools"):
+    if hasattr(source, "tools") or isinstance(source, list):
         raise DefinitionError("`tool` takes one tool. Guard a toolkit with `rules`.")
     return tool(source, **options)
 
@@ -112,6 +125,46 @@ def _read_ready_made(context: LoadContext, name: str, options: Json, key: Key) -
         options = {"cwd": "."} | options
     paths = {k: context.path(options[k]) for k in ("folder", "cwd") if k in options}
     return catalogue.build(name, options | paths, trust=context.trust)
+
+
+def read_mcp_servers(context: LoadContext, value: McpServers, key: Key) -> list[ToolSource]:
+    if isinstance(value, str):
+        return _read_mcp_file(context, value, key)
+    toolkits = []
+    for name, server in value.items():
+        toolkits += _read_mcp_server(context, server, (*key, name))
+    return toolkits
+
+
+def _read_client_mcp(context: LoadContext, entry: ClientMcpEntry, key: Key) -> list[ToolSource]:
+    if isinstance(entry.mcp, McpServerEntry):
+        return _read_mcp_server(context, entry.mcp, key)
+    if isinstance(entry.mcp, McpServersEntry):
+        return read_mcp_servers(context, entry.mcp.servers, (*key, "mcpServers"))
+    return _read_mcp_file(context, entry.mcp, key)
+
+
+def _read_mcp_server(context: LoadContext, server: McpServerEntry, key: Key) -> list[ToolSource]:
+    if server.disabled:
+        return []
+    with context.errors_at(key):
+        return [_read_ready_made(context, "mcp", server.options(), key)]
+
+
+def _read_mcp_file(context: LoadContext, path: str, key: Key) -> list[ToolSource]:
+    """Its commands start in its own folder."""
+    if not path.lower().endswith((".json", ".jsonc")):
+        raise DefinitionError(
+            "Text here is the path of an MCP client's .json file. For one server, write "
+            "{mcp: {command: ...}} or {mcp: {url: ...}}."
+        )
+    if not context.may(key, f"start or connect to the MCP servers that are listed in {path!r}"):
+        return []
+    file = Path(context.path(path))
+    document = parse(file_bytes(file, path), path)
+    servers = check_as(McpConfigFile, document).servers
+    inside = ("mcpServers",) if "mcpServers" in document.data else ("servers",)
+    return read_mcp_servers(LoadContext(document, file.parent, context.trust), servers, inside)
 
 
 def read_mode(context: LoadContext, value: entries.ModeValue, key: Key) -> str | Mode:
@@ -206,12 +259,10 @@ def read_hooks(context: LoadContext, entry: entries.HooksEntry, key: Key) -> Hoo
     def imported(when: str, references: str | list[str]) -> list[Hook]:
         return [context.imported(each, at) for each, at in with_keys(references, (*key, when))]
 
-    pre = imported("pre", entry.pre)
-    post = imported("post", entry.post)
-    around_tools = imported("tool", entry.tool)
+    hooks = {when: imported(when, references) for when, references in entry.keywords().items()}
     if context.needs_trust:
         return None
-    return Hooks(pre, post, around_tools)
+    return Hooks(**hooks)
 
 
 def read_knowledge(context: LoadContext, value: entries.KnowledgeValue, key: Key) -> list[object]:

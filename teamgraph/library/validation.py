@@ -1,16 +1,20 @@
 """Validating a document as a team file, and putting pydantic's errors into plain words."""
 
 import difflib
+from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from teamgraph.errors import suggest
-from teamgraph.library.document import Document, Key, TeamFileError
+from teamgraph.library.document import CURLY_QUOTES, SLASHES, Document, Key, TeamFileError
 from teamgraph.library.file_models import AgentEntry, TeamEntry
 from teamgraph.library.file_types import FORM_TAG, Entry
+from teamgraph.library.mcp_config import McpConfigFile
+from teamgraph.library.rereading import reread_key, reread_value
 
-_FLAGS = {"yes": True, "on": True, "no": False, "off": False}
+E = TypeVar("E", bound=Entry)
+
 _SECRETS = {"api_key", "password", "headers"}
 _EXPECTED = {
     "string_type": "text",
@@ -27,34 +31,45 @@ _Models = dict[int, type[Entry]]
 
 
 def check(document: Document) -> TeamEntry:
-    """The document's team. Raises for the first value in the file that does not fit.
+    """The document's team. An MCP client's file is a team of one agent, who has its servers."""
+    data = document.data
+    if isinstance(data, dict) and "mcpServers" in data and not data.keys() & {"name", "members"}:
+        check_as(McpConfigFile, document)  # so that an error has its line
+        agent = {"name": "assistant", "mcpServers": data["mcpServers"]}
+        document.data = {"name": "mcp", "mode": "pipeline", "members": [agent]}
+    return check_as(TeamEntry, document)
 
-    A value without quotes is changed, in the document too, to the kind that its key wants.
+
+def check_as(model: type[E], document: Document) -> E:
+    """Raises for the first value in the file that does not fit.
+
+    A key or value that is only spelt otherwise is changed, in the document too.
     """
     while True:
         models: _Models = {}
         try:
-            return TeamEntry.model_validate(document.data, context=models)
+            return model.model_validate(document.data, context=models)
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
-        remaining = [error for error in errors if not _reread_unquoted(document, error)]
-        if len(remaining) == len(errors):
+        # The deepest first, since a key that is renamed moves all that is below it.
+        deepest_first = sorted(errors, key=lambda error: -len(_key_of(error)))
+        changes = [_reread(document, error, models) for error in deepest_first]
+        if not any(changes):
             raise _first_problem(document, errors, models)
 
 
-def _reread_unquoted(document: Document, error: ErrorDetails) -> bool:
-    """Read `007` as text, or `yes` as true, if that is wanted. Returns whether it changed."""
+def _reread(document: Document, error: ErrorDetails, models: _Models) -> bool:
     key = _key_of(error)
-    written = document.unquoted.get(key)
-    if not (key and written) or error["input"] is None:
-        return False
-    if error["type"] == "string_type":
-        document.value_at(key[:-1])[key[-1]] = written
-        return True
-    if error["type"] == "bool_type" and written.lower() in _FLAGS:
-        document.value_at(key[:-1])[key[-1]] = _FLAGS[written.lower()]
-        return True
-    return False
+    if error["type"] == "extra_forbidden":
+        return reread_key(document, key, _keys_to_suggest(models[id(document.value_at(key[:-1]))]))
+    return reread_value(document, key, error)
+
+
+def _keys_to_suggest(model: type[Entry]) -> set[str]:
+    known = model.known_keys() - {"$schema"}
+    if model is AgentEntry:
+        known.add("members")  # it may be a team whose `members` is misspelt
+    return known
 
 
 def _key_of(error: ErrorDetails) -> Key:
@@ -83,8 +98,20 @@ def _first_problem(
         return document.error(key[:-1], f"`{key[-1]}` is missing.")
     if first["type"] == "extra_forbidden":
         model = models[id(document.value_at(key[:-1]))]
-        return document.error(key, _unknown_key(str(key[-1]), first["input"], model))
-    return document.error(key, _wrong_value(first))
+        written, problem = key[-1], _unknown_key(str(key[-1]), first["input"], model)
+    else:
+        written, problem = first["input"], _wrong_value(first)
+    return document.error(key, problem + _likely_cause(written))
+
+
+def _likely_cause(written: object) -> str:
+    if not isinstance(written, str):
+        return ""
+    if any(word.startswith(("//", "/*")) for word in written.split()):
+        return f" {SLASHES}"
+    if written.startswith(("“", "”")):
+        return f" {CURLY_QUOTES}"
+    return ""
 
 
 def _wrong_value(error: ErrorDetails) -> str:
@@ -128,11 +155,9 @@ def _unknown_key(name: str, value: object, model: type[Entry]) -> str:
             "A team file holds no secrets. Keep them in environment variables; a model can name "
             "its own with `api_key_env`."
         )
-    known = model.known_keys() - {"$schema"}
-    if model is AgentEntry:
-        if name in TeamEntry.known_keys():
-            return f"Only a team takes `{name}`, and this has no `members`."
-        known.add("members")  # it may be a team whose `members` is misspelt
+    if model is AgentEntry and name in TeamEntry.known_keys():
+        return f"Only a team takes `{name}`, and this has no `members`."
+    known = _keys_to_suggest(model)
     word = name[:100].lower()
     problem = f"There is no key {_shown(name)}. {suggest(word, known)}"
     if name != name.lstrip():

@@ -138,7 +138,7 @@ def test_aliases_and_merges_share_settings():
     ("added", "line", "key", "words"),
     [
         ("limts: {}", 8, "limts", "Did you mean 'limits'"),
-        ("Mode: route", 8, "Mode", "Did you mean 'mode'"),
+        ("Name: again", 8, "Name", "Did you mean 'name'"),
         ("mode: rout", 8, "mode", "Did you mean 'route'"),
         ("mode: {name: route, max_iterations: 2}", 8, "mode.max_iterations", "no option"),
         ("mode: {name: swarm, review: true}", 8, "mode", "no lead to review"),
@@ -172,7 +172,6 @@ def test_aliases_and_merges_share_settings():
         ("  - {name: a, role: Tea, cake}", 8, "members[2].cake", "has a comma"),
         ("role: Note: this", 8, "", "quotes"),
         ("```", 8, "", "Take out the lines"),
-        ("role:\xa0x\nmemory: true", 9, "", "no-break"),
         ("\trole: x", 8, "", "not tabs"),
         ("role: \x1b[2J", 8, "", "U+001B"),
         ("role: *missing", 8, "", "no &missing"),
@@ -222,11 +221,6 @@ def test_an_output_schema_can_refer_only_to_its_own_parts(reference):
     with pytest.raises(TeamFileError, match="JSON Schema cannot be read") as caught:
         read(reference)
     assert caught.value.key == "members[0].output_schema"
-
-
-def test_a_comment_above_json_is_named_as_the_cause():
-    with pytest.raises(TeamFileError, match="JSON has none"):
-        read_team('// exported\n{\n  "name": "t",\n  "members": [{"name": "a"}]\n}')
 
 
 BOMB = "a: &a0 [x, x]\n" + "".join(f"k{n}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
@@ -328,8 +322,8 @@ def test_the_keys_are_the_constructors_own():
     def keys_of(entry):
         return team_schema()["$defs"][entry]["properties"].keys()
 
-    assert keys_of("TeamEntry") - {"$schema"} == keys(Team)
-    assert keys_of("AgentEntry") == keys(Agent)
+    assert keys_of("TeamEntry") - {"$schema", "mcpServers"} == keys(Team)
+    assert keys_of("AgentEntry") - {"mcpServers"} == keys(Agent)
     for kind in (Limits, Rules, History, Hooks, Price):
         assert keys_of(f"{kind.__name__}Entry") == keys(kind)
     assert keys_of("BuiltInModeEntry") - {"name"} == keys(Tasks)
