@@ -13,7 +13,7 @@ from teamgraph.cli.questions import takes_text
 from teamgraph.cli.runner import Runner
 from teamgraph.cli.stores import find_thread, scope, with_id
 from teamgraph.errors import InvalidInput, StaleDecision
-from teamgraph.state.requirements import ACTIONS, Decision, Requirement
+from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.thread import Thread
 from teamgraph.views.run_requests import cancel_thread
 from teamgraph.views.terminal_text import requirement_text
@@ -102,17 +102,25 @@ def reject(options: Options, thread: str, ids: tuple[str, ...], every: bool, rea
     """,
 )
 @_THREAD
-@click.argument("words", nargs=-1, required=True, metavar="[ID] TEXT")
+@click.argument("words", nargs=-1, metavar="[ID] TEXT")
 @click.option("--to", metavar="MEMBER", help="In a swarm: who gets the answer.")
-def answer(options: Options, thread: str, words: tuple[str, ...], to: str | None) -> None:
+@click.option("--reuse", is_flag=True, help="In a fork: take the original's result, with no TEXT.")
+def answer(
+    options: Options, thread: str, words: tuple[str, ...], to: str | None, reuse: bool
+) -> None:
     """Answer a question, or give a call its input or result.
 
     A call that needs several values takes them as a JSON object.
     """
-    if len(words) > 2:
-        raise click.UsageError("Put the answer in quotes.")
+    if not (words or reuse):
+        raise click.UsageError("Give the answer as TEXT.")
+    ids = words if reuse else words[:-1]
+    if len(ids) > 1:
+        raise click.UsageError("--reuse takes no TEXT." if reuse else "Put the answer in quotes.")
     runner, found = Runner.of_thread(options, thread)
-    (requirement,) = _chosen(found, words[:-1], {"answer"}, None)
+    (requirement,) = _chosen(found, ids, {"answer"}, None)
+    if reuse:
+        runner.finish(requirement.reuse(by=options.decider), thread_id=found.id)
     value: Any = words[-1]
     fields = requirement.fields
     if len(fields) > 1:
@@ -137,7 +145,7 @@ def _chosen(
         named.append(waiting[with_id(start, waiting, "requirement")])
     if named:
         return named
-    suited = [r for r in waiting.values() if actions.intersection(ACTIONS[r.kind])]
+    suited = [r for r in waiting.values() if actions.intersection(r.actions)]
     if not suited:
         other = "approve" if "answer" in actions else "answer"
         raise InvalidInput(f"The thread waits for `teamgraph {other}`:{listed}")
