@@ -30,6 +30,8 @@ class ThreadOptions:
     """Of a team made in the browser, if the thread has kept an earlier setup."""
     guests: list[Json] = field(default_factory=list)
     """As in a team file, so that any process can build them again."""
+    dismissed: int = 0
+    """The `seq` at which its failure was dismissed from Needs you."""
 
     def switches(self, team: Team) -> dict[str, bool]:
         """How each option stands, given the team without them."""
