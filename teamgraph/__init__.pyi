@@ -28,10 +28,12 @@ from .spec.mode import Answer, Assign, Mode, Work
 from .spec.rules import Rules
 from .spec.stop import Stop
 from .spec.tool import Tool, tool
+from .spec.toolbox import Toolbox
 from .state.events import Event
 from .state.files import File
 from .state.requirements import Decision, Requirement
 from .state.results import MemberResponse, RunResult
+from .state.stored_files import StoredFile
 from .state.tree import Message, Outcome, Progress
 from .state.usage import Usage
 from .team import Team
@@ -78,6 +80,7 @@ __all__ = [
     "Step",
     "Stop",
     "StoreError",
+    "StoredFile",
     "Swarm",
     "Tasks",
     "Team",
@@ -87,6 +90,7 @@ __all__ = [
     "ThreadNotFound",
     "ThreadPaused",
     "Tool",
+    "Toolbox",
     "Usage",
     "Work",
     "load_team",

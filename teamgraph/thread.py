@@ -33,6 +33,7 @@ from teamgraph.state.codec import to_plain
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import messages_of, result_of
+from teamgraph.state.stored_files import StoredFile, files_of
 from teamgraph.state.tree import Message
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
@@ -108,7 +109,7 @@ class Thread:
         run = self.read().thread.run
         if run.status in ("running", "failed") or self.row.status == "queued":
             return None
-        return result_of(run, self.id, parse_output)
+        return result_of(run, self.id, parse_output, self._journal.open_file)
 
     @property
     def error(self) -> str | None:
@@ -142,6 +143,16 @@ class Thread:
     def messages(self) -> list[Message]:
         """The conversation, over all its runs."""
         return [message for run in self.read().thread.runs for message in messages_of(run)]
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """Those that were attached, and those that tools made, oldest first."""
+        journal = self.read()
+        return [*map(journal.open_file, files_of(journal.thread.runs))]
+
+    def file(self, file_id: str) -> StoredFile | None:
+        """One of `files`, by its `id`."""
+        return next((file for file in self.files if file.id == file_id), None)
 
     @property
     def state(self) -> Json:
@@ -199,7 +210,7 @@ class Thread:
                     if row.status not in ("running", "queued"):
                         await journal.refresh()
                         if journal.row.status == row.status:
-                            return result_or_raise(journal.thread.run, self.id)
+                            return await result_or_raise(journal, journal.thread.run)
                     await asyncio.sleep(_POLL_SECONDS)
         except TimeoutError:
             raise TimeoutError(f"The thread {self.id!r} is still {self.row.true_status}.") from None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, Protocol
 
+from teamgraph.background import wait
 from teamgraph.checkpoints.derived_rows import derived_rows
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
@@ -19,8 +20,9 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.codec import new_record, read_record
 from teamgraph.state.keys import Key
-from teamgraph.state.records import Body, Record
+from teamgraph.state.records import Body, FileRef, Record
 from teamgraph.state.reducer import reduce
+from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.tree import ThreadState
 from teamgraph.state.values import Json, digest
 
@@ -186,10 +188,16 @@ class Journal:
             used = "select hash from thread_blobs where thread = ?"
             names = [name for (name,) in await self.store.db.rows(used, self.row.number)]
         for name in set(names) - self.blobs.keys():
-            rows = await self.store.db.rows("select data from blobs where hash = ?", name)
-            if not rows:
-                raise StoreError(f"The store {self.store.db.name} has lost the blob {name}.")
-            self.blobs[name] = rows[0][0]
+            self.blobs[name] = await _blob(self.store, name)
+
+    def open_file(self, ref: FileRef) -> StoredFile:
+        """One of the thread's files. If its blob is not loaded, it is read when it is used."""
+        store, held = self.store, self.blobs.get(ref.get("hash", ""))
+        return StoredFile.at(ref, held, lambda name: wait(_blob(store, name)))
+
+    async def load_files(self, refs: Sequence[FileRef]) -> list[StoredFile]:
+        await self.load(ref["hash"] for ref in refs if "hash" in ref)
+        return [*map(self.open_file, refs)]
 
     async def commit(self, *, sync: bool = False) -> None:
         """Write what was added, in one round trip, and pass on a cancel if one has come."""
@@ -320,6 +328,14 @@ class Journal:
             "cancelled or deleted meanwhile.",
             thread_id=self.thread.id,
         )
+
+
+async def _blob(store: Store, name: str) -> bytes:
+    rows = await store.db.rows("select data from blobs where hash = ?", name)
+    if not rows:
+        raise StoreError(f"The store {store.db.name} has lost the blob {name}.")
+    data: bytes = rows[0][0]
+    return data
 
 
 def _holds(row: ThreadRow, number: int, fence: int) -> bool:

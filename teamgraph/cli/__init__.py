@@ -10,6 +10,7 @@ from teamgraph.cli.commands import (
     debug,
     decisions,
     demo,
+    files,
     memory,
     routines,
     services,
@@ -32,7 +33,14 @@ _SECTIONS = {
         decisions.cancel,
     ],
     "Inspect": [threads.threads, threads.show, threads.diff, debug.replay, debug.fork],
-    "Keep": [storage.export, storage.import_thread, storage.delete, storage.prune, memory.memory],
+    "Keep": [
+        files.files,
+        storage.export,
+        storage.import_thread,
+        storage.delete,
+        storage.prune,
+        memory.memory,
+    ],
     "Deploy": [services.serve, services.worker, routines.routines, services.copy],
 }
 

@@ -12,6 +12,7 @@ from teamgraph.cli.options import Options
 from teamgraph.cli.origins import origin_of, remembered_source
 from teamgraph.cli.output import note, print_error, print_json, print_result, suggest_commands
 from teamgraph.cli.questions import ask
+from teamgraph.cli.saved_files import save_files
 from teamgraph.cli.stores import (
     exists,
     find_thread,
@@ -30,6 +31,7 @@ from teamgraph.state.results import RunResult
 from teamgraph.team import Team
 from teamgraph.thread import Thread
 from teamgraph.views.run_requests import PreparedRun, RunOptions, Task
+from teamgraph.views.terminal_text import one_line
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Runner:
     source: Source
     is_made: bool = False
     """Whether the team was made in the browser, and so has no source to remember."""
+    save_to: str | None = None
+    """The folder for the files that a run makes."""
 
     @classmethod
     def of_team(cls, options: Options, given: str, thread: str | None = None) -> Self:
@@ -144,6 +148,18 @@ class Runner:
         else:
             print_answer(result, Screen(sys.stdout))
         print_ending(result, Screen(sys.stderr))
+        if result.files:
+            self._report_files(result)
+
+    def _report_files(self, result: RunResult) -> None:
+        if self.save_to is not None:
+            for path in save_files(result.files, self.save_to):
+                note(f"Saved {path}")
+            return
+        names = ", ".join(file.name for file in result.files)
+        note(f"It made {one_line(names, 200)}. To save the thread's files:")
+        store = store_arguments(self.team.storage)
+        suggest_commands(["files", result.thread_id, "--save", ".", *store])
 
     def _report_failure(self, error: RunFailed) -> None:
         if self.options.json:

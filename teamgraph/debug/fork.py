@@ -11,6 +11,7 @@ from teamgraph.debug.known_calls import add_known_calls, has_raised, retry_faile
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.model_step import finished_with
+from teamgraph.nodes.returned_values import store_returned
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.records import (
     Record,
@@ -57,10 +58,12 @@ async def fork(
     records = await parent.read(0, parent.seq)
     cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
     kept = _without_unfinished(records[:cut])
-    replacement = None if output is UNCHANGED else _edited_output(parent.thread, step, output)
     await parent.load()
 
     child, row = Journal(parent.store, thread_id or uuid.uuid4().hex[:20]), parent.row
+    replacement = None
+    if output is not UNCHANGED:
+        replacement = _edited_output(parent.thread, step, output, child)
     columns = NewThread(
         team=row.team,
         user_id=row.user_id,
@@ -114,10 +117,13 @@ def _as_edited(started: StepStarted) -> StepStarted:
     return edited
 
 
-def _edited_output(thread: ThreadState, step: RecordedStep, output: Any) -> StepOutput:
+def _edited_output(
+    thread: ThreadState, step: RecordedStep, output: Any, child: Journal
+) -> StepOutput:
     """The `finished` record for an edited output."""
     if step.kind == "tool":
-        return ToolFinished(result=to_text(output))
+        returned = store_returned(child, output)
+        return ToolFinished(result=returned.text, files=returned.files)
     if step.kind == "hook" and output is None:
         return TextFinished()
     if step.kind != "model":

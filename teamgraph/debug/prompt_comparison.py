@@ -54,7 +54,7 @@ def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> 
 
 
 def _is_built_in(name: str, agent: BoundAgent) -> bool:
-    if name in agent.controls or name in RECALL_TOOLS:
+    if name in agent.controls or name in RECALL_TOOLS or agent.is_lookup(name):
         return True
     module = getattr(agent.tools[name].function, "__module__", None) or ""
     return module.startswith("teamgraph.tools.") and not module.startswith("teamgraph.tools.mcp")

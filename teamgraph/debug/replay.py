@@ -149,4 +149,4 @@ def _end_as_recorded(journal: Journal, recorded: Run) -> RunResult | None:
     run.asked = dict(recorded.asked)
     if run.status == "failed":
         return None
-    return result_of(run, journal.thread.id, parse_output)
+    return result_of(run, journal.thread.id, parse_output, journal.open_file)

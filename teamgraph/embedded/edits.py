@@ -15,6 +15,7 @@ from teamgraph.runs.messages import read_messages
 from teamgraph.runs.request import read_state
 from teamgraph.state.keys import Key
 from teamgraph.state.records import FileRef, HookStarted, MessagesEdited
+from teamgraph.state.stored_files import file_id
 from teamgraph.state.tree import Run, ThreadState
 from teamgraph.state.values import Json, digest, storable, to_bytes
 
@@ -87,9 +88,11 @@ def _edit_of(
 ) -> MessagesEdited:
     given = read_messages(inputs)
     task, before = storable(given.text), [*map(tuple, storable(given.before))]
-    files = [file.reference() for file in given.files]
-    if any(file not in run.opened.files for file in files):
+    stored = {file_id(ref): ref for ref in run.opened.files}
+    ids = [file_id(file.reference()) for file in given.files]
+    if not stored.keys() >= set(ids):
         raise InvalidInput("An edit cannot add a file to a message. Send it in a new message.")
+    files = [stored[one] for one in ids]
     if not whole and not (task.strip() or files):
         raise InvalidInput(
             "The team is still working on these messages, so they cannot all be removed. "

@@ -170,7 +170,7 @@ class GraphInvocation(Invocation):
                 await self._go_on(config)
                 return None
         thread = self.journal.thread
-        result = result_or_raise(thread.run, thread.id, self._cause)
+        result = await result_or_raise(self.journal, thread.run, self._cause)
         message_id = self._stream.answer_id(result.content) if self._stream else result.run_id
         return updates.answer_of(thread.run, result, message_id)
 

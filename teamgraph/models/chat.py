@@ -9,9 +9,9 @@ from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.messages import (
     AUDIO_FORMATS,
     Attachment,
-    alternating,
     can_send,
     content_parts,
+    in_order_for,
     schema_format,
     without_echo,
 )
@@ -185,7 +185,7 @@ class ChatApi(Api):
         )
 
     def body(self, request: Request, stream: bool, without: Set[str]) -> Json:
-        messages = alternating(request.messages)
+        messages = in_order_for(self.model.id, request.messages)
         if not request.plain:
             messages = [self._message(message, request, without) for message in messages]
         fill_in = PLACEHOLDERS.get(self.model.provider.name)

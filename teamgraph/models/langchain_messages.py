@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.models.base import Model, Request
-from teamgraph.models.messages import Attachment, alternating, content_parts
+from teamgraph.models.messages import Attachment, content_parts, in_order_for
 from teamgraph.models.reader import as_text
 from teamgraph.models.reply_builder import CallBuilder, ReplyBuilder
 from teamgraph.models.wire import parse_json
@@ -29,7 +29,7 @@ def to_langchain(request: Request, model: Model) -> list[BaseMessage]:
     from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 
     converted: list[BaseMessage] = []
-    for message in alternating(request.messages):
+    for message in in_order_for(model.name, request.messages):
         content: Any = message.get("content") or ""
         if isinstance(content, list):
             content = content_parts(content, request, model.accepts, _file_block)

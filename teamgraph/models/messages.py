@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from teamgraph.errors import RequestRefused
 from teamgraph.models.base import Request
+from teamgraph.state.media_types import bare, is_text_type
 from teamgraph.state.values import Json
 
 MEDIA = ("image", "audio", "video", "pdf")
 IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
-TEXT_TYPE = re.compile(r"text/.*|message/rfc822|.*[/+-](json|xml|yaml|toml|javascript|sql|sh)")
+_MISTRAL = re.compile(r"mistral|mixtral|pixtral|(mini|dev|magi|code)stral", re.IGNORECASE)
 STRICT_KEYWORDS = {
     *("type", "title", "description", "enum", "const", "anyOf", "$ref", "$defs"),
     *("properties", "required", "additionalProperties", "items", "minItems", "maxItems"),
@@ -36,14 +37,10 @@ class Attachment:
         return self.url or f"data:{self.media_type};base64,{self.base64}"
 
 
-def _bare(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
-
-
 def kind_of(media_type: str) -> str:
     """One of `MEDIA`, `text`, or nothing for a file that no API takes."""
-    media_type = _bare(media_type)
-    if TEXT_TYPE.fullmatch(media_type):
+    media_type = bare(media_type)
+    if is_text_type(media_type):
         return "text"
     if media_type in IMAGE_TYPES or media_type in AUDIO_FORMATS or media_type.startswith("video/"):
         return media_type.partition("/")[0]
@@ -75,7 +72,7 @@ def content_parts(
         if part["type"] == "text":
             encoded.append({"type": text_type, "text": part["text"]})
             continue
-        name, media_type, url = part["name"], _bare(part["media_type"]), part.get("url", "")
+        name, media_type, url = part["name"], bare(part["media_type"]), part.get("url", "")
         if not accepts(media_type, by_url=bool(url)):
             how = ", by URL" if url else ""
             raise RequestRefused(f"It cannot take {name!r} ({media_type}{how}).")
@@ -116,6 +113,16 @@ def alternating(messages: Sequence[Json]) -> list[Json]:
         else:
             merged.append(message)
         previous = role
+    return merged
+
+
+def in_order_for(model: str, messages: Sequence[Json]) -> list[Json]:
+    """`alternating`, and for Mistral's models, with no user's message straight after a tool's."""
+    merged = alternating(messages)
+    if _MISTRAL.search(model):
+        for index in range(len(merged) - 1, 0, -1):
+            if (merged[index - 1]["role"], merged[index]["role"]) == ("tool", "user"):
+                merged.insert(index, {"role": "assistant", "content": "OK"})
     return merged
 
 

@@ -48,7 +48,7 @@ def doubt_message(name: str) -> str:
 def _usable_tool(agent: BoundAgent, call: Call) -> Tool:
     tool = agent.tools.get(call.name)
     if tool is None:
-        known = [*agent.tools, *agent.controls]
+        known = [*(tool.name for tool in agent.offered_tools), *agent.controls]
         raise Refused(f"Error: there is no tool {call.name!r}. {suggest(call.name, known)}")
     if any(part.rules.forbids(tool) for part in agent.chain):
         raise Refused(templates.FORBIDDEN.format(tool=tool.name))

@@ -21,8 +21,10 @@ from teamgraph.spec.names import first_clash
 from teamgraph.spec.options import instructions_text
 from teamgraph.spec.team import AnyMember, TeamSpec
 from teamgraph.spec.tool import Tool
+from teamgraph.spec.toolbox import BoxedTool
 from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import USER, Json, Path
+from teamgraph.tools.result_reader import OTHER_NAME, READ_RESULT, reader_tool
 
 Job = Literal["model", "tools", "subgraph"]
 """What a node does for a member: an agent's model or tools, or the member's whole subgraph."""
@@ -255,7 +257,31 @@ class BoundAgent(BoundMember):
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
-        tools = list(self.spec.tools)
+        """All that it can call, though some are offered only once they are needed."""
+        return {tool.name: tool for tool in (*self.offered_tools, *self.boxed_tools, self.reader)}
+
+    @cached_property
+    def boxed_tools(self) -> list[BoxedTool]:
+        return [tool for tool in self.spec.tools if isinstance(tool, BoxedTool)]
+
+    @cached_property
+    def reader(self) -> Tool:
+        """The tool with which it reads what it was not shown whole."""
+        is_taken = any(tool.name == READ_RESULT for tool in self.spec.tools)
+        return reader_tool(OTHER_NAME if is_taken else READ_RESULT)
+
+    def is_lookup(self, name: str) -> bool:
+        """Whether this is `read_result` or `find_tools`, which read only the thread and team."""
+        return name == self.reader.name or (name == "find_tools" and bool(self.boxed_tools))
+
+    @cached_property
+    def offered_tools(self) -> list[Tool]:
+        """Those that every request has."""
+        tools = [tool for tool in self.spec.tools if not isinstance(tool, BoxedTool)]
+        if self.boxed_tools:
+            from teamgraph.recall.tool_search import search_tool
+
+            tools.append(search_tool(self.boxed_tools))
         if self.team.recall:
             from teamgraph.recall.knowledge import knowledge_tool
             from teamgraph.recall.memory import memory_tools
@@ -265,7 +291,7 @@ class BoundAgent(BoundMember):
                 tools += memory_tools(db, **self.memory_scope())
             if self.knowledge:
                 tools.append(knowledge_tool(db, self.knowledge))
-        return {tool.name: tool for tool in tools}
+        return tools
 
     def _check_tool_names(self) -> None:
         if not self.spec.tools:
@@ -275,6 +301,8 @@ class BoundAgent(BoundMember):
             given |= {"remember", "forget"}
         if self.knowledge:
             given.add("search_knowledge")
+        if self.boxed_tools:
+            given.add("find_tools")
         if self.is_lead and self.team.spec.mode.review:
             given.add("delegate")
         if clash := first_clash([*given, *(tool.name for tool in self.spec.tools)]):
@@ -316,7 +344,7 @@ class BoundAgent(BoundMember):
             instructions=instructions,
             schema=output.definition["schema"] if output else None,
         )
-        tools = [*(tool.definition for tool in self.tools.values()), *self.controls.values()]
+        tools = [*(tool.definition for tool in self.offered_tools), *self.controls.values()]
         # Not in the profile, so that a replay does not need today's skills to be that day's.
         of_tools = filter(None, (tool.signature.for_prompt for tool in self.tools.values()))
         return Prompt("\n\n".join([profile.system_prompt(), *of_tools]), tools, profile=profile)

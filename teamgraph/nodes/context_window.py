@@ -7,22 +7,22 @@ from teamgraph.errors import ModelError
 from teamgraph.models.base import Model
 from teamgraph.models.messages import kind_of
 from teamgraph.nodes.limits import limits_of
-from teamgraph.nodes.runtime import ModelTask, Runtime, attached_files
+from teamgraph.nodes.old_results import MEDIA_SIZE, MOST_BYTES, count_old
+from teamgraph.nodes.runtime import ModelTask, Runtime
 from teamgraph.nodes.summaries import Complete, Summariser
 from teamgraph.prompts.conversation import ConversationWriter
+from teamgraph.prompts.handles import MOST_MEDIA_BYTES
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import Passage, room_in
 from teamgraph.prompts.system import Prompt
+from teamgraph.prompts.thread_files import runs_with_any_files
 from teamgraph.state.order import earlier_turns
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import FileRef
+from teamgraph.state.stored_files import files_of
 
 MOST_BYTES_A_TOKEN = 4.5
 """Plain English comes near this. Text that would not fit even so is refused unsent."""
-_MEDIA_SIZE = 5000
-"""What an image or the like counts for, in bytes of text. Providers charge by other measures."""
-_MOST_MEDIA_BYTES = 12 * 2**20
-"""Earlier files give way past this: as base64, the least that providers take is 20 MB."""
 _LEAST_HISTORY = 20_000
 _LEAST_CLIP = 80
 _log = logging.getLogger("teamgraph")
@@ -30,9 +30,7 @@ _log = logging.getLogger("teamgraph")
 
 def text_size(files: Iterable[FileRef], blobs: Mapping[str, bytes]) -> int:
     """How much of a window these files take, in bytes of text."""
-    return sum(
-        _size(f, blobs) if kind_of(f["media_type"]) == "text" else _MEDIA_SIZE for f in files
-    )
+    return sum(_size(f, blobs) if kind_of(f["media_type"]) == "text" else MEDIA_SIZE for f in files)
 
 
 def media_size(files: Iterable[FileRef], blobs: Mapping[str, bytes]) -> int:
@@ -47,15 +45,15 @@ def _size(file: FileRef, blobs: Mapping[str, bytes]) -> int:
 def too_long(what: str, size: int, model: Model, window: int) -> str:
     return (
         f"{what} about {size // 4:,} tokens, and {model.name} takes {window:,}. Shorten it, use a "
-        "model with a larger window, or give long documents as knowledge=."
+        "model with a larger window, or give long documents as files= or knowledge=."
     )
 
 
 class Fitter:
     """Completes a step's `PromptRef` so that its request fits.
 
-    What gives way, in order: files of earlier messages, the team's older turns, the agent's own
-    older replies, and the middles of long texts. The task and its own files never do.
+    What gives way, in order: the turn's older results, files of earlier messages, the team's older
+    turns, the agent's own older replies, and the middles of long texts. The task never does.
     """
 
     def __init__(
@@ -75,8 +73,11 @@ class Fitter:
         if not self._turn.replies:
             await summariser.shorten_slice()
         request = self._render(prompt)
+        if self._turn.replies and (request.size > MOST_BYTES or request.files):
+            ref.old_replies = count_old(self._turn.replies, ref)
+            request = self._render(prompt)
         if request.files:
-            await attached_files(self._runtime.journal)
+            await self._runtime.journal.load_files(request.files)
             request = self._without_excess_files(request, prompt)
         if ref.holds_conversation and (room := self._room_for_history(request)):
             await summariser.condense("history", room, spare_last=True)
@@ -101,23 +102,22 @@ class Fitter:
     def _without_excess_files(self, request: Passage, prompt: Prompt) -> Passage:
         """Name the files of earlier messages in place of showing them, the oldest first."""
         ref = self._ref
-        for run in self._runtime.thread.runs_with_files:
+        for run in runs_with_any_files(self._runtime.thread):
             if run is self._turn.run or self._files_suit(request):
                 break
             if run.number >= ref.files_from:
                 ref.files_from = run.number + 1
                 request = self._render(prompt)
-                names = ", ".join(file["name"] for file in run.root.files)
+                names = ", ".join(file["name"] for file in files_of([run]))
                 _log.warning("%s is no longer shown %s.", self._turn.member, names)
         return request
 
     def _files_suit(self, request: Passage) -> bool:
-        files, accepts = request.files, self._model.accepts
+        files = request.files
         room = self._limit - min(request.size, self._room // 4)
         return (
             text_size(files, self._blobs) <= room
-            and media_size(files, self._blobs) <= _MOST_MEDIA_BYTES
-            and all(accepts(file["media_type"], by_url="url" in file) for file in files)
+            and media_size(files, self._blobs) <= MOST_MEDIA_BYTES
         )
 
     def _room_for_history(self, request: Passage) -> int | None:
@@ -143,12 +143,12 @@ class Fitter:
         """The last resort: long texts lose their middle, and then the oldest turns go."""
         ref, turn = self._ref, self._turn
         assert turn.team
-        kept = prompt.size + len(turn.task.encode()) + text_size(turn.run.root.files, self._blobs)
+        request = self._render(prompt)
+        kept = prompt.size + len(turn.task.encode()) + text_size(request.files, self._blobs)
         most = int(ref.window * MOST_BYTES_A_TOKEN)
         if kept > most:
             raise self._no_room(prompt, kept)
         limit = max(self._limit, kept + self._room // 20)
-        request = self._render(prompt)
         if self._size(request) <= limit:
             return request
         ref.clip = self._room

@@ -13,6 +13,10 @@ from teamgraph.spec.options import instructions_text
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.prompt_ref import LAYOUT, PromptRef
 from teamgraph.state.tree import ModelReply, Turn
+from teamgraph.state.values import Json
+
+MOST_FOUND_TOOLS = 40
+"""Past this, the tools that were found first must be found again."""
 
 
 async def written_instructions(agent: BoundAgent, ctx: RunContext) -> list[str]:
@@ -33,16 +37,57 @@ async def prompt_for(runtime: Runtime, task: ModelTask, ref: PromptRef) -> Promp
         if first != task.instructions:
             ref.instructions = "\n\n".join(task.instructions)
     assert prompt
+    late_tools = _late_tools(agent, ref)
+    if late_tools:
+        prompt = prompt.with_tools(late_tools)
     schema = _schema_for(turn, agent)
     ref.typed = schema is not None and schema is not agent.spec.output
     if task.is_plan:
         return prompt.without_tools()
-    has_nothing_to_call = not (agent.tools or agent.control)
+    has_nothing_to_call = not (agent.offered_tools or late_tools or agent.control)
     if schema and (_is_mending(turn) or has_nothing_to_call):
         # A schema that is sent with tools stops their use.
         definition = schema.definition
         return prompt.without_tools({"name": definition["name"], "schema": definition["schema"]})
     return prompt
+
+
+def note_needed_tools(runtime: Runtime, turn: Turn, ref: PromptRef) -> None:
+    """Put in `ref` the tools that the conversation has come to need. They stay, for the cache."""
+    agent = runtime.agent(turn)
+    ref.reader = agent.reader.name
+    if not (agent.boxed_tools or ref.holds_conversation):
+        return
+    previous = _previous_reply(runtime, turn, ref)
+    if previous is None:
+        return
+    ref.reads = previous.ref.reads
+    if agent.boxed_tools:
+        ref.found = _found_after(previous, agent)
+
+
+def _found_after(reply: ModelReply, agent: BoundAgent) -> tuple[str, ...]:
+    from teamgraph.recall.tool_search import FIND_TOOLS, names_found
+
+    names = []
+    for made in reply.calls:
+        names.append(made.name)  # a model that knows a name need not search for it
+        if made.name == FIND_TOOLS:
+            names += names_found(made.result or "")
+    boxed = {tool.name for tool in agent.boxed_tools}
+    found = [name for name in dict.fromkeys([*reply.ref.found, *names]) if name in boxed]
+    if len(found) > MOST_FOUND_TOOLS:  # many go at once, so that the cache seldom misses
+        newest = {*found[-MOST_FOUND_TOOLS // 2 :], *names}
+        found = [name for name in found if name in newest]
+    return tuple(found)
+
+
+def _late_tools(agent: BoundAgent, ref: PromptRef) -> list[Json]:
+    """The definitions of those that are offered only once they are needed."""
+    tools = [agent.tools[name] for name in ref.found if name in agent.tools]
+    if ref.reads:
+        tools.insert(0, agent.reader)
+    return [tool.definition for tool in tools]
 
 
 def _is_mending(turn: Turn) -> bool:

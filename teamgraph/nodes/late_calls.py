@@ -46,7 +46,7 @@ class LateCall:
     session: StateSession | None
     secrets: frozenset[str] = field(repr=False)
     timed_out: bool = False
-    to_record: Callable[[], ToolFinished] | None = None
+    to_record: Callable[[Journal], ToolFinished] | None = None
     """Makes its `finished` record. `None` if it has one, or if hooks must see the result first."""
 
 
@@ -130,4 +130,4 @@ def _add_result(journal: Journal, late: LateCall) -> None:
     step = journal.thread.steps.get(late.key)
     is_wanted = step and step.is_open and _is_waiting(journal.thread, late.key)
     if is_wanted and late.to_record and forget(late):
-        journal.add(late.key, late.to_record())
+        journal.add(late.key, late.to_record(journal))

@@ -11,23 +11,27 @@ from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.context_hooks import screen_context
 from teamgraph.nodes.context_window import Fitter, media_size, text_size, too_long
 from teamgraph.nodes.facts import some_were_deleted
-from teamgraph.nodes.instructions import prompt_for
+from teamgraph.nodes.instructions import note_needed_tools, prompt_for
 from teamgraph.nodes.runtime import ModelTask, Runtime
 from teamgraph.nodes.summaries import UnusableSummary
 from teamgraph.nodes.visibility import next_ref
+from teamgraph.prompts.handles import kind_key, message_part
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage
 from teamgraph.prompts.system import Prompt
+from teamgraph.prompts.thread_files import usable_files
 from teamgraph.state.keys import Key
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
     Audience,
+    FileRef,
     ModelStarted,
     RequestedCall,
     StepUsage,
     SummaryStarted,
     TextFinished,
 )
+from teamgraph.state.stored_files import files_of
 from teamgraph.state.tree import ThreadState, Turn
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import storable
@@ -54,6 +58,8 @@ class ModelStep:
         await self._model.prepare()
         ref = next_ref(runtime, turn, self._window())
         ref.facts, ref.plan = self._task.facts, self._task.plan
+        ref.unseen = self._unseen_kinds()
+        note_needed_tools(runtime, turn, ref)
         if ref.facts and some_were_deleted(runtime.thread, turn):
             ref.facts_from = turn.run.number
         if ref.screened and not (turn.replies and turn.replies[-1].ref.edits == ref.edits):
@@ -64,6 +70,10 @@ class ModelStep:
                 self._last_sent = Passage()
                 fitter = Fitter(runtime, self._task, ref, self._complete)
                 self._last_sent = await fitter.fit(prompt)
+                if self._last_sent.has_handles and not ref.reads:
+                    ref.reads, ref.clip = True, None
+                    prompt = await prompt_for(runtime, self._task, ref)
+                    self._last_sent = await fitter.fit(prompt)
                 return await self._send(ref, prompt, self._last_sent)
             except ModelError as error:
                 if not self._can_mend(ref, error):
@@ -77,6 +87,17 @@ class ModelStep:
         prompt = await prompt_for(self._runtime, task, ref)
         passage = render(self._runtime.thread, turn, ref, prompt, len(turn.replies), task.is_plan)
         return await self._send(ref, prompt, passage)
+
+    def _unseen_kinds(self) -> tuple[str, ...]:
+        thread = self._runtime.thread
+        if not (thread.runs_with_files or thread.runs_that_made_files):
+            return ()
+        kinds = {kind_key(file): file for file in usable_files(thread)}
+        return tuple(
+            kind
+            for kind, file in sorted(kinds.items())
+            if not self._model.accepts(file["media_type"], by_url=bool(file.get("url")))
+        )
 
     def _window(self) -> int:
         stated = self._model.context_window
@@ -161,22 +182,22 @@ class ModelStep:
             return False
         # This agent may be the first since to be shown a message that failed long ago.
         failed = [run.key for run in self._runtime.thread.runs[:-1] if run.status == "failed"]
-        return self._can_omit(ref, failed) or self._can_drop_old_files(ref)
+        if self._can_name_made_files(ref) or self._can_omit(ref, failed):
+            return True
+        return self._can_name_files(ref, before=self._turn.run.number)
 
     def _shrink(self, ref: PromptRef, overflow: ContextOverflow) -> None:
-        """Raises `ModelError` if only the task, or its own files, could give way."""
+        """Raises `ModelError` if only the task could give way."""
         runtime, model, sent = self._runtime, self._model, self._last_sent
         blobs = runtime.journal.blobs
         if overflow.window and overflow.window < ref.window:
             model.context_window = overflow.window
             return
         size = sent.size + text_size(sent.files, blobs)
-        if media_size(sent.files, blobs) > size:
-            if self._can_drop_old_files(ref):
-                return
-            names = ", ".join(file["name"] for file in sent.files)
-            raise ModelError(f"The files are too large to send: {names}. {overflow}") from overflow
-        task_size = len(self._turn.task.encode()) + text_size(self._turn.run.root.files, blobs)
+        files_size = max(media_size(sent.files, blobs), size - sent.size)
+        if files_size > sent.size and self._can_name_some_files(ref):
+            return
+        task_size = len(self._turn.task.encode())
         if sent.messages and task_size > size * 0.9:
             what = f"The task of {self._turn.member!r} is"
             why = too_long(what, task_size, model, model.context_window)
@@ -203,14 +224,35 @@ class ModelStep:
             ref.omit += tuple(suspects)
         return bool(suspects)
 
-    def _can_drop_old_files(self, ref: PromptRef) -> bool:
-        run = self._turn.run
-        old = [file["name"] for file in self._last_sent.files if file not in run.root.files]
-        if not old or ref.files_from >= run.number:
+    def _can_name_some_files(self, ref: PromptRef) -> bool:
+        """Those of earlier messages, or else of this turn's results, or else of this message."""
+        number = self._turn.run.number
+        if self._can_name_files(ref, before=number) or self._can_name_made_files(ref):
+            return True
+        return self._can_name_files(ref, before=number + 1)
+
+    def _can_name_files(self, ref: PromptRef, *, before: int) -> bool:
+        """Stop showing the files of the runs before this one, if any were sent."""
+        runs = [run for run in self._runtime.thread.runs if ref.files_from <= run.number < before]
+        if not self._were_sent(files_of(runs)):
             return False
-        _log.warning("%s is asked again without %s.", self._model.name, ", ".join(old))
-        ref.files_from = run.number
+        ref.files_from = before
         return True
+
+    def _can_name_made_files(self, ref: PromptRef) -> bool:
+        """A file that a tool returned must not end the turn, whatever is wrong with it."""
+        replies = self._turn.replies
+        calls = (call for reply in replies[ref.refused_replies :] for call in reply.calls)
+        if not self._were_sent([file for call in calls for file in call.files]):
+            return False
+        ref.refused_replies = len(replies)
+        return True
+
+    def _were_sent(self, files: list[FileRef]) -> bool:
+        names = [file["name"] for file in files if message_part(file) in self._last_sent.files]
+        if names:
+            _log.warning("%s is asked again without %s.", self._model.name, ", ".join(names))
+        return bool(names)
 
 
 def _audience(turn: Turn, agent: BoundAgent) -> Audience | None:

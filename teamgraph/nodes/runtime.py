@@ -16,7 +16,7 @@ from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.shared_state import SharedState, StateSession
 from teamgraph.nodes.tracing import Tracer, tracer_for
-from teamgraph.prompts.attribution import is_remembered
+from teamgraph.prompts.thread_files import usable_files
 from teamgraph.spec.context import RunContext
 from teamgraph.state.files import File
 from teamgraph.state.keys import Key
@@ -249,12 +249,5 @@ async def run_user_code(what: str, work: Awaitable[Any]) -> Any:
 
 
 async def attached_files(journal: Journal) -> tuple[File, ...]:
-    """The thread's files. Those of a task that a pre-hook did not pass stay with their own run."""
-    thread = journal.thread
-    runs = [run for run in thread.runs_with_files if run is thread.run or is_remembered(run.root)]
-    refs = [ref for run in runs for ref in run.files_as_of(thread.edits)]
-    await journal.load(ref["hash"] for ref in refs if "hash" in ref)
-    return tuple(
-        File(journal.blobs.get(ref.get("hash", "")), ref["name"], ref["media_type"], ref.get("url"))
-        for ref in refs
-    )
+    """The files that came with the thread's messages, and those that its tools made."""
+    return tuple(await journal.load_files(usable_files(journal.thread)))

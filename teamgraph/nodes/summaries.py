@@ -125,6 +125,7 @@ class Summariser:
         prompt = Prompt(templates.SUMMARISE.format(words=words))
         view = PromptRef(layout=ref.layout, window=ref.window, omit=ref.omit, edits=ref.edits)
         view.screened, view.holds_conversation = ref.screened, ref.holds_conversation
+        view.reader = ref.reader
         started = SummaryStarted(
             step_kind="summary",
             name=self._model.name,

@@ -9,13 +9,16 @@ from concurrent.futures import Future
 from typing import Any
 
 from teamgraph.background import is_cancelling
+from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes import callbacks, late_calls
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.hooks import inside_tool_hooks
 from teamgraph.nodes.interrupts import InterruptRejected, as_interrupted, run_interruptible
+from teamgraph.nodes.returned_values import store_returned
 from teamgraph.nodes.runtime import Runtime, Suspended
 from teamgraph.nodes.shared_state import StateSession
+from teamgraph.nodes.stored_texts import bound_reader
 from teamgraph.nodes.tool_function import FunctionCall, TimedOut
 from teamgraph.nodes.user_input import forget_secrets, texts_of
 from teamgraph.nodes.watched_values import StaleState
@@ -24,9 +27,7 @@ from teamgraph.spec.context import RunContext
 from teamgraph.state.records import CallAnswered, RunEnded, ToolFinished
 from teamgraph.state.secrets import masked
 from teamgraph.state.tree import Turn
-from teamgraph.state.values import clip, to_text
 
-MAX_RESULT_BYTES = 2**20
 _log = logging.getLogger("teamgraph")
 
 
@@ -61,7 +62,13 @@ class ToolStep:
     def __init__(self, runtime: Runtime, turn: Turn, cleared: ClearedCall) -> None:
         self._runtime, self._turn = runtime, turn
         self._cleared, self._key = cleared, cleared.call.key
-        self._hooks = [hook for part in runtime.agent(turn).chain for hook in part.hooks.tool]
+        agent = runtime.agent(turn)
+        self._is_reader = cleared.tool is agent.reader
+        if self._is_reader:
+            cleared.tool = bound_reader(runtime, turn)
+        if agent.is_lookup(cleared.tool.name):  # what it reads may differ in a fork
+            cleared.carried = None
+        self._hooks = [hook for part in agent.chain for hook in part.hooks.tool]
         self._secrets = texts_of(cleared.secrets or {})
         if cleared.late:
             self._secrets |= cleared.late.secrets
@@ -117,7 +124,7 @@ class ToolStep:
                 value = await inside_tool_hooks(self._hooks, ctx, name, arguments, function.run)
             else:
                 value = await function.run()
-            return self._succeeded(value)
+            return self._succeeded(value, self._runtime.journal)
         except asyncio.CancelledError as error:
             if is_cancelling():
                 raise
@@ -157,9 +164,11 @@ class ToolStep:
             late.to_record = functools.partial(self._late_output, result, session)
         late_calls.keep(self._runtime.journal, late)
 
-    def _late_output(self, result: Future[Any], session: StateSession | None) -> ToolFinished:
+    def _late_output(
+        self, result: Future[Any], session: StateSession | None, journal: Journal
+    ) -> ToolFinished:
         error = result.exception()
-        output = self._failed(error) if error else self._succeeded(result.result())
+        output = self._failed(error) if error else self._succeeded(result.result(), journal)
         output.late = True
         self._add_changes(output, session)
         return output
@@ -177,9 +186,12 @@ class ToolStep:
             output.result = templates.STATE_NOT_SAVED.format(result=output.result, why=why)
             output.failed = True
 
-    def _succeeded(self, value: Any) -> ToolFinished:
-        text = masked(to_text(value), self._secrets)
-        return ToolFinished(result=self._cleared.preface + clip(text, MAX_RESULT_BYTES))
+    def _succeeded(self, value: Any, journal: Journal) -> ToolFinished:
+        clean = functools.partial(masked, secrets=self._secrets) if self._secrets else None
+        returned = store_returned(journal, value, clean)
+        output = ToolFinished(result=self._cleared.preface + returned.text, files=returned.files)
+        output.shown_again = self._is_reader and bool(returned.files)
+        return output
 
     def _failed(self, error: BaseException) -> ToolFinished:
         kind = "" if isinstance(error, TimedOut) else f"{type(error).__name__}: "
@@ -187,6 +199,6 @@ class ToolStep:
         stale = isinstance(error, StaleState) and not self._cleared.tool.idempotent
         if stale:
             text = templates.STALE_STATE.format(why=error)
-        output = self._succeeded(text)
+        output = self._succeeded(text, self._runtime.journal)
         output.failed, output.stale = True, stale
         return output

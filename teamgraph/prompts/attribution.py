@@ -8,8 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from teamgraph.prompts.handles import Handles
+from teamgraph.state.keys import Key
 from teamgraph.state.order import comes_after
 from teamgraph.state.records import MessagesEdited
+from teamgraph.state.stored_files import described, files_made
 from teamgraph.state.tree import Call, Delegation, Outcome, Run, Turn
 from teamgraph.state.values import USER, clip, to_json
 
@@ -17,6 +20,7 @@ Screen = Callable[[str, Turn], str]
 """From a text, and the turn that it comes from, to what the reader may see of it."""
 
 _ARGUMENT_BYTES = 500
+_MOST_FILES_NAMED = 20
 
 
 def result_of_call(call: Call) -> str:
@@ -29,12 +33,23 @@ def result_of_call(call: Call) -> str:
 def _report(delegation: Delegation) -> str:
     outcome = delegation.outcome
     assert outcome
-    label = delegation.opened.label
+    label, made = delegation.opened.label, _files_line(delegation.turns[0].run, delegation.key)
     if label:
-        return f"[{label}, {outcome.member}, {outcome.status}] {_text(outcome)}"
+        return f"[{label}, {outcome.member}, {outcome.status}] {_text(outcome)}{made}"
     if outcome.status == "finished" and len(delegation.turns) == 1:
-        return outcome.content
-    return f"{_label(outcome)} {_text(outcome)}"
+        return outcome.content + made
+    return f"{_label(outcome)} {_text(outcome)}{made}"
+
+
+def _files_line(run: Run, work: Key) -> str:
+    """Names what was made in a piece of work, for an agent that sees only its result."""
+    files = files_made(run, work)
+    if not files:
+        return ""
+    names = [*map(described, files[:_MOST_FILES_NAMED])]
+    if len(files) > len(names):
+        names.append(f"and {len(files) - len(names)} more")
+    return f"\n[Files made, which the user gets and tools have: {', '.join(names)}]"
 
 
 def _text(outcome: Outcome) -> str:
@@ -109,6 +124,8 @@ class Attributor:
     """Keys of the runs whose words are left out."""
     edits: int = 0
     """How many of the edits to the thread's messages apply."""
+    handles: Handles | None = None
+    """Without these, others' results are shown whole, as pre-hooks must see them."""
 
     def screen(self, text: str, source: Turn) -> str:
         """A text as the reader gets it: edited if it is a run's task, and passed by hooks."""
@@ -141,7 +158,11 @@ class Attributor:
 
     def result(self, turn: Turn) -> str:
         assert turn.outcome
-        return f"{_label(turn.outcome)} {self.screen(_text(turn.outcome), turn)}"
+        text = f"{_label(turn.outcome)} {self.screen(_text(turn.outcome), turn)}"
+        made = _files_line(turn.run, turn.key)
+        if made:
+            text += self.screen(made, turn)
+        return text
 
     def _call(self, turn: Turn, call: Call) -> str:
         arguments = self.screen(to_json(call.arguments), turn)
@@ -149,6 +170,8 @@ class Attributor:
 
     def _used(self, turn: Turn, call: Call) -> str:
         result = self.screen(result_of_call(call), turn)
+        if self.handles and not call.delegations:
+            result = self.handles.result(result, call.id)
         return f"[{turn.member} used {self._call(turn, call)}] {result}"
 
     def user_reply(self, turn: Turn) -> list[str]:

@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from teamgraph.prompts.attribution import Attributor, Screen, is_remembered
+from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.history import (
     later_messages,
     own_turns,
@@ -37,7 +38,6 @@ from teamgraph.state.values import digest, to_json
 SCHEMA_NOTE = "For this request only, give your final answer as JSON only, in this schema: "
 NEW_INSTRUCTIONS = "Your instructions have changed. These now replace the earlier ones:\n"
 FIRST_INSTRUCTIONS = "Your instructions are now again those of the system prompt."
-_FILE_NOT_SHOWN = "[{name} was attached earlier, and can no longer be shown to you.]"
 _AFTER_EMPTY_REPLIES = (
     "Your reply was empty. Go on with the task: call a tool, or give your answer.",
     "Your reply was empty again. Write your answer now, in plain words, from what you have.",
@@ -57,7 +57,8 @@ class ConversationWriter:
         self.with_notes = True
         if screen is None and ref.screened:
             screen = self._recorded_screen()
-        self.attributor = Attributor(omit=ref.omit, edits=ref.edits)
+        self._handles = Handles.of(ref)
+        self.attributor = Attributor(omit=ref.omit, edits=ref.edits, handles=self._handles)
         if screen:
             self.attributor = Attributor(screen, ref.omit, ref.edits)
 
@@ -77,12 +78,12 @@ class ConversationWriter:
         """Of the step that follows this many of the turn's replies."""
         turn, ref = self._turn, self._ref
         opening = (ref.turns, ref.slice, ref.slice_from, ref.own, ref.holds_conversation)
-        cuts = (self._history_cuts(), opening, ref.screened)
+        cuts = (self._history_cuts(), opening, ref.screened, ref.old_replies, ref.refused_replies)
         cached = self._cache.turns.get(turn) if self._uses_cache else None
         if cached is None or cached.cuts != cuts or cached.replies > replies:
             cached = CachedConversation(cuts, self._up_to_first_reply())
             cached.replies = summary_at(self._thread, ref.own, ref.window)[1]
-        self._add_replies(cached.conversation, turn, range(cached.replies, replies))
+        self._add_replies(cached.conversation, turn, ref, range(cached.replies, replies))
         cached.replies = replies
         if self._uses_cache:
             self._cache.keep_turn(turn, cached)
@@ -93,7 +94,7 @@ class ConversationWriter:
     def _history_cuts(self) -> Hashable:
         ref = self._ref
         left_out = (ref.skip, ref.omit, ref.files_from, ref.facts_from, ref.edits)
-        return ref.window, ref.history, ref.turns > 0, left_out
+        return ref.window, ref.history, ref.turns > 0, left_out, self._handles
 
     def _up_to_first_reply(self) -> Conversation:
         conversation, since = Conversation(), None
@@ -195,7 +196,7 @@ class ConversationWriter:
         complete = len(turn.replies)
         if not last.is_complete:
             complete -= 1
-        self._add_replies(conversation, turn, range(first, complete))
+        self._add_replies(conversation, turn, last.ref, range(first, complete))
         if last.is_complete:
             return
         self._add_notes(conversation, turn, last.ref)
@@ -226,13 +227,15 @@ class ConversationWriter:
     def _add_task(self, conversation: Conversation, turn: Turn, text: str) -> None:
         """A task comes with each file of the thread that the agent has not had yet."""
         shown: list[FileRef] = []
+        notes: list[str] = []
         for run in self._new_runs_with_files(conversation, turn.run):
-            files = run.files_as_of(self._ref.edits)
-            if run is self._turn.run or run.number >= self._ref.files_from:
-                shown += files
-            else:
-                names = (_FILE_NOT_SHOWN.format(name=file["name"]) for file in files)
-                text = "\n".join([*names, text])
+            assert self._handles
+            named = run.files_as_of(self._ref.edits)
+            if run.number >= self._ref.files_from:
+                taken, named = self._handles.split(named)
+                shown += taken
+            notes += (self._handles.file_note(file, "The user attached") for file in named)
+        text = "\n".join(filter(None, [text, *notes]))
         conversation.passage.extend(Passage.from_user(text, shown), NEW_MESSAGE)
 
     def _new_runs_with_files(self, conversation: Conversation, until: Run) -> list[Run]:
@@ -251,10 +254,17 @@ class ConversationWriter:
             return False
         return ref.slice is not None or run.earlier >= ref.slice_from
 
-    def _add_replies(self, conversation: Conversation, turn: Turn, indexes: range) -> None:
+    def _add_replies(
+        self, conversation: Conversation, turn: Turn, latest: PromptRef, indexes: range
+    ) -> None:
+        """`latest` is of the turn's last step so far."""
+        shows_files = turn.run is self._turn.run or turn.run.number >= self._ref.files_from
         for index in indexes:
             self._add_notes(conversation, turn, turn.replies[index].ref)
-            conversation.passage.extend(reply_passage(turn, index))
+            is_old = index < latest.old_replies
+            with_files = shows_files and index >= latest.refused_replies
+            reply = reply_passage(turn, index, self._handles, is_old=is_old, with_files=with_files)
+            conversation.passage.extend(reply)
 
     def _add_notes(self, conversation: Conversation, turn: Turn, ref: PromptRef) -> None:
         """Whatever this step was told that the conversation does not hold yet."""

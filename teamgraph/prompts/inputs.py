@@ -5,6 +5,7 @@ from typing import Any
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts import format1
 from teamgraph.prompts.conversation import ConversationWriter
+from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.messages import Passage, clipped
 from teamgraph.prompts.summaries import summary_messages
 from teamgraph.prompts.system import Prompt
@@ -33,7 +34,7 @@ def render(
     if is_plan:
         passage.extend(Passage.from_user(_planning_note(prompt)))
     if ref.clip:
-        passage = clipped(passage, ref.clip, keep=turn.task)
+        passage = clipped(passage, ref.clip, keep=turn.task, handles=Handles.of(ref))
     passage.messages.insert(0, {"role": "system", "content": prompt.system})
     passage.size += prompt.size
     return passage

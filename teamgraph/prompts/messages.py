@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from teamgraph.prompts.attribution import result_of_call
+from teamgraph.prompts.handles import MARK, MOST_RESULT_FILES, Handles, message_part
 from teamgraph.state.keys import Key
 from teamgraph.state.records import FileRef, SummaryStarted
 from teamgraph.state.tree import Call, ModelReply, ThreadState, Turn
@@ -16,6 +18,9 @@ BYTES_A_TOKEN = 3
 """On the safe side for English, code and Chinese alike. What is left over is the reply's room."""
 NEW_MESSAGE = f"\n\n[{USER}] "
 """What joins a new task to the words of others that come before it."""
+_FILES_OF_RESULTS = "[These files come from the tool results above, not from the user: {names}]"
+_LEAST_FOR_A_HANDLE = 300
+_MARK = MARK.encode()
 _REPEATING = (
     "\n\nYou have repeated this same call three times running, with the same result. "
     "Try something else, or finish."
@@ -37,20 +42,22 @@ class Passage:
     plain: bool = True
     """Whether no message has files or an echo, so that they can be sent as they are."""
     files: tuple[FileRef, ...] = ()
+    has_handles: bool = False
 
     @classmethod
     def of(cls, messages: list[Json]) -> Passage:
         parts = [part for message in messages for part in _parts_of(message.get("content"))]
         files = tuple(part for part in parts if part["type"] == "file")
         has_echo = any("echo" in message for message in messages)
-        return cls(messages, len(to_bytes(messages)), not (files or has_echo), files)
+        data = to_bytes(messages)
+        return cls(messages, len(data), not (files or has_echo), files, _MARK in data)
 
     @classmethod
     def from_user(cls, text: str, files: Sequence[FileRef] = ()) -> Passage:
         return cls.of([_user_message(text, files)])
 
     def copy(self) -> Passage:
-        return Passage(list(self.messages), self.size, self.plain, self.files)
+        return Passage(list(self.messages), self.size, self.plain, self.files, self.has_handles)
 
     def extend(self, other: Passage, separator: str = "\n\n") -> None:
         """Append, joining neighbouring user messages: many templates need roles to alternate."""
@@ -64,6 +71,7 @@ class Passage:
         self.size += other.size
         self.plain &= other.plain
         self.files += other.files
+        self.has_handles |= other.has_handles
 
     def as_text(self) -> str:
         return "\n".join(map(_as_line, self.messages))
@@ -79,9 +87,10 @@ def _as_line(message: Json) -> str:
 def _user_message(text: str, files: Sequence[FileRef] = ()) -> Json:
     if not files:
         return {"role": "user", "content": text}
+    parts = [*map(message_part, files)]
     if not text:
-        return {"role": "user", "content": list(files)}
-    return {"role": "user", "content": [{"type": "text", "text": text}, *files]}
+        return {"role": "user", "content": parts}
+    return {"role": "user", "content": [{"type": "text", "text": text}, *parts]}
 
 
 def _parts_of(content: Any) -> list[Any]:
@@ -109,7 +118,14 @@ def assistant_message(text: str, echo: Json | None = None) -> Json:
     return message
 
 
-def reply_passage(turn: Turn, index: int) -> Passage:
+def reply_passage(
+    turn: Turn,
+    index: int,
+    handles: Handles | None = None,
+    *,
+    is_old: bool = False,
+    with_files: bool = True,
+) -> Passage:
     """A complete reply of the agent's own, with its calls' results or the objection to it."""
     reply = turn.replies[index]
     message = assistant_message(reply.text, reply.echo)
@@ -117,7 +133,21 @@ def reply_passage(turn: Turn, index: int) -> Passage:
         return Passage.of([message, _user_message(reply.objection or "")])
     message["tool_calls"] = [_as_tool_call(call) for call in reply.calls]
     two_before = turn.replies[index - 2 : index] if index >= 2 else []
-    return Passage.of([message, *(_as_result(call, two_before) for call in reply.calls)])
+    messages, shown = [message], list[FileRef]()
+    for call in reply.calls:
+        result = _result(call, handles, is_old)
+        if handles and call.files and not is_old:
+            if with_files:
+                shown = handles.split([*shown, *call.files])[0][:MOST_RESULT_FILES]
+            notes = (handles.file_note(file, "Made") for file in call.files if file not in shown)
+            result = "\n".join([result, *islice(notes, MOST_RESULT_FILES)])
+        if two_before and all(repeats(call, earlier) for earlier in two_before):
+            result += _REPEATING
+        messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+    if shown:  # Chat Completions takes only text in a tool's message
+        names = ", ".join(file["name"] for file in shown)
+        messages.append(_user_message(_FILES_OF_RESULTS.format(names=names), shown))
+    return Passage.of(messages)
 
 
 def _as_tool_call(call: Call) -> Json:
@@ -125,11 +155,14 @@ def _as_tool_call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _as_result(call: Call, two_before: list[ModelReply]) -> Json:
+def _result(call: Call, handles: Handles | None, is_old: bool) -> str:
+    """Members' results stay whole, since the lead writes its answer from them."""
     result = result_of_call(call)
-    if two_before and all(repeats(call, reply) for reply in two_before):
-        result += _REPEATING
-    return {"role": "tool", "tool_call_id": call.id, "content": result}
+    if handles is None or call.delegations:
+        return result
+    if is_old:
+        return handles.old_result(result, call.id, has_files=bool(call.files))
+    return handles.result(result, call.id)
 
 
 def repeats(call: Call, earlier: ModelReply) -> bool:
@@ -137,6 +170,7 @@ def repeats(call: Call, earlier: ModelReply) -> bool:
     return any(
         (other.name, other.arguments) == (call.name, call.arguments)
         and result_of_call(other) == result_of_call(call)
+        and other.files == call.files
         for other in earlier.calls
     )
 
@@ -149,7 +183,9 @@ def summary_at(thread: ThreadState, key: Key | None, window: int) -> tuple[str, 
     return clip(step.text, window * BYTES_A_TOKEN // 8), step.started.covers
 
 
-def clipped(passage: Passage, size: int, *, keep: str = "") -> Passage:
+def clipped(
+    passage: Passage, size: int, *, keep: str = "", handles: Handles | None = None
+) -> Passage:
     """Each text, and each call's arguments, cut to `size` bytes with a note.
 
     The last occurrence of `keep` in a user message stays whole.
@@ -160,6 +196,8 @@ def clipped(passage: Passage, size: int, *, keep: str = "") -> Passage:
         if len(keep.encode()) * 2 > size and message["role"] == "user" and keep in text:
             before, _, after = text.rpartition(keep)
             text, keep = clip(before, size) + keep + clip(after, size), ""
+        elif handles and message["role"] == "tool" and size >= _LEAST_FOR_A_HANDLE:
+            text = handles.cut_result(text, message["tool_call_id"], size)
         else:
             text = clip(text, size)
         messages.append(_with_text(message, text, size))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from teamgraph.prompts import format1
 from teamgraph.prompts.attribution import Attributor
 from teamgraph.prompts.conversation import ConversationWriter
+from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.messages import reply_passage, room_in, summary_at
 from teamgraph.prompts.render_cache import Conversation
 from teamgraph.prompts.system import Prompt
@@ -36,7 +37,7 @@ class Summarised:
     def _whole_text(self, index: int) -> str:
         item, writer, ref = self.items[index], self._writer, self._ref
         if not isinstance(item, Turn):
-            return reply_passage(self._turn, index).as_text()
+            return reply_passage(self._turn, index, Handles.of(ref)).as_text()
         if writer is None:
             return Attributor(omit=ref.omit, edits=ref.edits).exchange(item)
         if self._part == "slice":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from teamgraph.prompts import templates
@@ -86,6 +86,9 @@ class Prompt:
     def size(self) -> int:
         """The bytes that it adds to a request."""
         return len(to_bytes([self.system, self.tools, self.schema, self.idle_tools]))
+
+    def with_tools(self, more: Sequence[Json]) -> Prompt:
+        return replace(self, tools=[*self.tools, *more])
 
     def without_tools(self, schema: Json | None = None) -> Prompt:
         return Prompt(self.system, (), schema, self.tools, self.profile)

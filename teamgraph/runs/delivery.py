@@ -20,7 +20,6 @@ from teamgraph.state import events
 from teamgraph.state.event_builder import EventBuilder, numbered
 from teamgraph.state.events import Event
 from teamgraph.state.records import Record
-from teamgraph.state.tree import ThreadState
 from teamgraph.state.values import Path
 
 HOOK_SECONDS = 60.0
@@ -48,9 +47,9 @@ class NotifyHook:
 TeamHooks = Mapping[Receiver, Sequence[NotifyHook]]
 
 
-def event_of(thread: ThreadState, record: Record) -> Event:
+def event_of(journal: Journal, record: Record) -> Event:
     """Of a notable record that has just been reduced."""
-    [event] = EventBuilder(thread, parse_output).events_of(record)
+    [event] = EventBuilder(journal.thread, parse_output, journal.open_file).events_of(record)
     return event
 
 
@@ -116,7 +115,7 @@ class _EventReader:
 
     def added(self, record: Record) -> None:
         if record.seq == self._seq:
-            self.found = numbered([event_of(self._journal.thread, record)], record.seq)
+            self.found = numbered([event_of(self._journal, record)], record.seq)
 
     def committed(self) -> None:
         pass

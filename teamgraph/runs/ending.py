@@ -14,6 +14,7 @@ from teamgraph.spec.output import parse_output
 from teamgraph.state.records import RunEnded
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import result_of
+from teamgraph.state.stored_files import files_made
 from teamgraph.state.tree import Run
 from teamgraph.tools import resources
 
@@ -79,8 +80,11 @@ def _first_expiry(run: Run) -> float | None:
     return min((expiry.timestamp() for expiry in expiries), default=None)
 
 
-def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None) -> RunResult:
+async def result_or_raise(
+    journal: Journal, run: Run, cause: BaseException | None = None
+) -> RunResult:
     """The result of a run that has ended. Raises `RunFailed` if that is how it ended."""
+    thread_id = journal.thread.id
     if isinstance(cause, StoreError):
         raise StoreError(str(cause), thread_id=thread_id, usage=run.usage.copy()) from cause
     if run.ended is None:
@@ -89,7 +93,9 @@ def result_or_raise(run: Run, thread_id: str, cause: BaseException | None = None
         raise RunFailed(
             run.ended.reason or "", thread_id=thread_id, usage=run.usage.copy()
         ) from cause
-    return result_of(run, thread_id, parse_output)
+    if run.made_files:  # the result must outlive the thread
+        await journal.load_files(files_made(run))
+    return result_of(run, thread_id, parse_output, journal.open_file)
 
 
 async def cancel_and_notify(

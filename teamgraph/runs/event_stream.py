@@ -55,7 +55,8 @@ class EventStream:
         if record.seq and self.runtime is None:
             return  # the thread's past, which is being read
         if self._builder is None:
-            self._builder = EventBuilder(self._journal.thread, parse_output)
+            journal = self._journal
+            self._builder = EventBuilder(journal.thread, parse_output, journal.open_file)
         self._uncommitted.append((record, self._builder.events_of(record)))
 
     def committed(self) -> None:
@@ -86,7 +87,7 @@ class EventStream:
 
     def repeat_ending(self, run: Run) -> None:
         """The answer and last event of a run that had already ended."""
-        event = ending_event(run, self._journal.thread.id, parse_output)
+        event = ending_event(run, self._journal.thread.id, parse_output, self._journal.open_file)
         event.thread_id, event.run_id = self._journal.thread.id, run.id
         self._seq = max(self._seq, (self._journal.seq - 1) * STRIDE + STRIDE // 2)
         event.seq = self._journal.seq * STRIDE

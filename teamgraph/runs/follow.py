@@ -45,7 +45,7 @@ class _Reader:
         self._journal = Journal(store, thread_id)
         self._journal.observers.append(self)
         self._thread = self._journal.thread
-        self._builder = EventBuilder(self._thread, parse_output)
+        self._builder = EventBuilder(self._thread, parse_output, self._journal.open_file)
         self._after, self._follow = after, follow
         self._ready: list[Event] = []
 

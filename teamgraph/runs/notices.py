@@ -139,7 +139,7 @@ class RunNotices:
     def added(self, record: Record) -> None:
         is_own = not record.seq
         if is_own and is_notable(record.body):
-            self._uncommitted.append((record, delivery.event_of(self._journal.thread, record)))
+            self._uncommitted.append((record, delivery.event_of(self._journal, record)))
 
     def committed(self) -> None:
         while self._uncommitted and self._uncommitted[0][0].seq:

@@ -72,7 +72,7 @@ async def _run(
     elif stream:
         stream.repeat_ending(admitted.run)
     try:
-        return result_or_raise(admitted.run, request.thread_id, cause)
+        return await result_or_raise(journal, admitted.run, cause)
     finally:
         if (
             len(journal.thread.runs) > 1 or admitted.run.status == "paused"

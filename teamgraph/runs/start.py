@@ -25,6 +25,7 @@ from teamgraph.runs.setup import store_setup
 from teamgraph.spec.context import RunContext
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementDecided, RunOpened, RunResumed
+from teamgraph.state.stored_files import stored_reference
 from teamgraph.state.tree import Run
 
 Claim = Literal["lease", "queue"]
@@ -252,7 +253,7 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
         task=request.text,
         setup=store_setup(journal, root),
         before=list(request.before),
-        files=[file.reference() for file in request.files],
+        files=[*map(stored_reference, request.files)],
         schema=request.schema.definition if request.schema else None,
         state=request.state or {},
         removed_state=list(request.removed_state),

@@ -28,6 +28,6 @@ class RunContext(Generic[Deps]):
     path: Path = ()
     """Names from the outer team down to the agent at work."""
     files: tuple[File, ...] = ()
-    """The files attached to this thread, oldest first."""
+    """The files that were attached to this thread, or that its tools made, oldest first."""
     scope: Hashable = field(default=None, repr=False)
     """Tells this thread from every other in the process. Shared resources are kept under it."""

@@ -11,13 +11,16 @@ from teamgraph.state.events import Event, Level
 from teamgraph.state.keys import Key
 from teamgraph.state.records import Record
 from teamgraph.state.run_results import Parse, response_of, result_of
+from teamgraph.state.stored_files import OpenFile
 from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
-from teamgraph.state.values import USER, storable
+from teamgraph.state.values import USER, clip, storable
 
 STRIDE = 1_000_000
 """An event's `seq` is its record's times this, plus its place after that record."""
 
+_MOST_OUTPUT_BYTES = 2**20
+"""Of a tool's result in its event. Its step has it all."""
 _STEP_OF_A_PLAN = re.compile(r"\n\s*\n|\n(?=\s*(?:\d+[.)]|[-*])\s)")
 
 
@@ -59,13 +62,15 @@ def _task_status(thread: ThreadState, task: records.BoardTask) -> str:
     return "running" if delegation.turns[0].started_at else "waiting"
 
 
-def ending_event(run: Run, thread_id: str, parse: Parse) -> events.RunEnded | events.RunFailure:
+def ending_event(
+    run: Run, thread_id: str, parse: Parse, open_file: OpenFile
+) -> events.RunEnded | events.RunFailure:
     assert run.ended
     path = run.root.path
     if run.status == "failed":
         return events.RunFailure(path=path, error=run.ended.reason or "", level="content")
     kind: Any = f"run_{run.status}"
-    result = result_of(run, thread_id, parse)
+    result = result_of(run, thread_id, parse, open_file)
     return events.RunEnded(type=kind, path=path, result=result, level="content")
 
 
@@ -75,9 +80,10 @@ class EventBuilder:
     Events hold copies, so that a reader who changes one cannot change the thread.
     """
 
-    def __init__(self, thread: ThreadState, parse: Parse) -> None:
+    def __init__(self, thread: ThreadState, parse: Parse, open_file: OpenFile) -> None:
         self._thread = thread
         self._parse = parse
+        self._open_file = open_file
         self._announced = {key for key, turn in thread.turns.items() if turn.started_at}
         self._decisions: list[RecordedDecision] = []
 
@@ -99,7 +105,7 @@ class EventBuilder:
                 decisions, self._decisions = self._decisions, []
                 yield events.RunContinued(path=thread.run.root.path, decisions=decisions)
             case records.RunEnded():
-                yield ending_event(thread.run, thread.id, self._parse)
+                yield ending_event(thread.run, thread.id, self._parse, self._open_file)
             case records.TurnOpened(sender=str(sender)) if sender != USER:
                 turn = thread.turns[key]
                 yield _handoff(turn, sender, turn.member, turn.task)
@@ -166,7 +172,8 @@ class EventBuilder:
             path=turn.path,
             tool=call.name,
             arguments=storable(arguments or {}),
-            output=call.result or "",
+            output=clip(call.result or "", _MOST_OUTPUT_BYTES),
+            files=[*map(self._open_file, call.files)],
             failed=call.failed,
             step=key,
             level=level_of(turn),

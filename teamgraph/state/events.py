@@ -6,6 +6,7 @@ from typing import Literal
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import MemberResponse, RunResult
 from teamgraph.state.serialization import JsonPath, JsonTime, Serializable
+from teamgraph.state.stored_files import JsonFile
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
 from teamgraph.state.values import Json, digest
 
@@ -119,6 +120,7 @@ class ToolCompleted(BaseEvent):
     output: str
     failed: bool
     step: str
+    files: list[JsonFile] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

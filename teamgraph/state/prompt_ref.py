@@ -43,6 +43,19 @@ class PromptRef:
     """Files that came with runs before this one are only named."""
     facts_from: int = 0
     """Facts that were shown in runs before this one are left out, as some have been deleted."""
+    unseen: tuple[str, ...] = ()
+    """The kinds of the thread's files that the model cannot take. Those files are only named."""
+    old_replies: int = 0
+    """How many of the turn's first replies have handles in place of their results."""
+    refused_replies: int = 0
+    """How many of its first replies have their results' files only named, after a refusal."""
+
+    reads: bool = False
+    """Whether the tool that takes a handle is offered."""
+    reader: str = "read_result"
+    """The name of that tool."""
+    found: tuple[str, ...] = ()
+    """The tools of its toolboxes that are offered."""
 
     facts: Key | None = None
     """The look-up of remembered facts."""

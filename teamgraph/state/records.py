@@ -32,6 +32,10 @@ class FileRef(TypedDict):
     media_type: str
     hash: NotRequired[str]
     url: NotRequired[str | None]
+    size: NotRequired[int]
+    """In bytes. Format 1 has neither this nor `is_text`."""
+    is_text: NotRequired[bool]
+    """Whether its bytes can go into a message as text."""
 
 
 class SchemaRef(TypedDict):
@@ -359,6 +363,10 @@ class ToolFinished(_StepFinished):
     """It ran, and then stopped at a write to `state` that another call had overtaken."""
     late: bool = False
     """The result came after the call had been cut off."""
+    files: list[FileRef] = field(default_factory=list)
+    """What it returned. `result` has a line in place of each."""
+    shown_again: bool = False
+    """It did not make its files, but read them from the thread."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -499,4 +507,9 @@ def blobs_used(bodies: Iterable[Body]) -> set[str]:
             names.update(file["hash"] for file in body.files if "hash" in file)
         elif isinstance(body, ModelStarted | SummaryStarted):
             names.add(body.prompt)
+        elif isinstance(body, ToolFinished):
+            names.update(file["hash"] for file in body.files if "hash" in file)
+        elif isinstance(body, ThreadForked):
+            for results in body.carried.values():
+                names |= blobs_used(results)
     return names

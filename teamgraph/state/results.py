@@ -10,6 +10,7 @@ from teamgraph.state import typed_dicts
 from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.serialization import JsonOutput, Serializable, WithKeys
+from teamgraph.state.stored_files import JsonFile
 from teamgraph.state.tree import Message
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
@@ -49,6 +50,8 @@ class RunResult(Serializable):
         default=None, repr=False, metadata={"serialization_alias": "output"}
     )
     metadata: Json = field(default_factory=dict, repr=False)
+    files: list[JsonFile] = field(default_factory=list, repr=False)
+    """What the run's tools made."""
 
     @property
     def output(self) -> Any:

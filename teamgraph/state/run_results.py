@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from teamgraph.state.records import SchemaRef
 from teamgraph.state.results import MemberResponse, RunResult, RunStatus
+from teamgraph.state.stored_files import OpenFile, files_made
 from teamgraph.state.tree import Message, Run, Turn
 from teamgraph.state.values import USER, storable
 
@@ -12,7 +13,7 @@ Parse = Callable[[SchemaRef, str], Any]
 """From a stored output schema and a text to the validated object."""
 
 
-def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
+def result_of(run: Run, thread_id: str, parse: Parse, open_file: OpenFile) -> RunResult:
     """The result of a run that has ended, other than by failing."""
     assert run.ended
     answer = run.root.outcome if run.status == "completed" else None
@@ -30,6 +31,7 @@ def result_of(run: Run, thread_id: str, parse: Parse) -> RunResult:
         run_id=run.id,
         metadata=storable(run.metadata),
         _output=_output_of(run.root, parse) if answer else None,
+        files=[*map(open_file, files_made(run))],
     )
 
 

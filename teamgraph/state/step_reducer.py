@@ -93,7 +93,9 @@ def _add_result(
     output: records.ToolFinished,
 ) -> None:
     call = thread.calls[step.key]
-    call.result, call.failed = output.result, output.failed
+    call.result, call.failed, call.files = output.result, output.failed, output.files
+    if output.files and not output.shown_again:
+        add_made_files(thread, step, output.files)
     if output.timed_out or output.stale:
         thread.in_doubt.add(signature(started))
     elif output.late:
@@ -102,6 +104,13 @@ def _add_result(
     for team in step.turn.upward():
         if team.progress:
             team.progress.tools.append(call.name)
+
+
+def add_made_files(thread: ThreadState, step: RecordedStep, files: list[records.FileRef]) -> None:
+    run = step.turn.run
+    if not run.made_files:
+        thread.runs_that_made_files.append(run)
+    run.made_files[step.key] = files
 
 
 def _apply_hook(

@@ -160,6 +160,8 @@ class Call:
     name: str
     arguments: Json | None
     result: str | None = None
+    files: list[FileRef] = field(default_factory=list)
+    """What came with its result."""
     failed: bool = False
     is_control: bool = False
     """Whether it was answered by the team itself, as a handoff is."""
@@ -360,6 +362,8 @@ class Run:
     stopped_at: set[Key] = field(default_factory=set)
     edits: dict[int, MessagesEdited] = field(default_factory=dict)
     """By their number among the thread's edits, from 1."""
+    made_files: dict[Key, Sequence[FileRef]] = field(default_factory=dict)
+    """By the key of the step that returned them."""
 
     @property
     def id(self) -> str:
@@ -405,6 +409,7 @@ class ThreadState:
     """From its row, and not from a record."""
     runs: list[Run] = field(default_factory=list)
     runs_with_files: list[Run] = field(default_factory=list)
+    runs_that_made_files: list[Run] = field(default_factory=list)
     requests: dict[str, Run] = field(default_factory=dict)
     """By each `run_id` that started a run, or answered its question."""
     turns: dict[Key, Turn] = field(default_factory=dict)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import concurrent.futures
+import mimetypes
 import os
 import re
 import shlex
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import unquote, urlsplit
 
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, TeamGraphError, import_extra, suggest
 from teamgraph.spec.json_schemas import compact
 from teamgraph.spec.signatures import Signature
 from teamgraph.spec.tool import Approval, Tool, tool
+from teamgraph.state.files import File
 from teamgraph.state.values import Json, digest, from_json, to_json
 from teamgraph.tools.mcp_connection import ANYONE, Connection
 from teamgraph.tools.mcp_servers import CommandServer, HttpServer, Server
@@ -128,7 +132,7 @@ class MCPTools:
         return {each.name: each for each in offered}
 
     def _tool(self, offered: mcp_types.Tool) -> Tool:
-        async def run(**arguments: Any) -> str:
+        async def run(**arguments: Any) -> str | list[str | File]:
             ctx = arguments.pop(_CONTEXT, None)
             user = ctx.user_id if ctx else None
             result = await self._connection.request(
@@ -136,7 +140,10 @@ class MCPTools:
             )
             if result.is_error:
                 raise TeamGraphError(self._connection.server.without_secrets(_text(result)))
-            return _text(result)
+            text, files = _text(result), _files(result, offered.name)
+            if not files:
+                return text
+            return [text, *files] if text else [*files]
 
         # By the protocol, a tool that says nothing of itself may destroy data.
         only_reads = bool(offered.annotations and offered.annotations.read_only_hint)
@@ -163,7 +170,7 @@ def _accepted_name(name: str) -> str:
 
 
 def _text(result: mcp_types.CallToolResult) -> str:
-    parts = [_block_text(block) for block in result.content]
+    parts = [_block_text(block) for block in result.content if not _base64_of(block)]
     data = result.structured_content
     texts = [block.text for block in result.content if block.type == "text"]
     if data is not None and not _is_repeated_in(data, texts):
@@ -179,6 +186,27 @@ def _block_text(block: mcp_types.ContentBlock) -> str:
     kind = getattr(content, "mime_type", None) or block.type
     label = f"{kind} {getattr(content, 'uri', '')}".strip()
     return f"[Not shown: {label}]"
+
+
+def _base64_of(block: mcp_types.ContentBlock) -> str:
+    """Of an image, a sound or a binary resource."""
+    if block.type == "resource":
+        return getattr(block.resource, "blob", "")
+    return getattr(block, "data", "")
+
+
+def _files(result: mcp_types.CallToolResult, tool_name: str) -> list[File]:
+    """Only a resource has a name, so the others are named after the tool."""
+    files: list[File] = []
+    for block in filter(_base64_of, result.content):
+        content = block.resource if block.type == "resource" else block
+        media_type = getattr(content, "mime_type", None) or ""
+        name = unquote(urlsplit(str(getattr(content, "uri", ""))).path).rpartition("/")[2]
+        if not name:
+            number = f"-{len(files) + 1}" if files else ""
+            name = tool_name + number + (mimetypes.guess_extension(media_type) or "")
+        files.append(File(base64.b64decode(_base64_of(block)), name, media_type))
+    return files
 
 
 def _is_repeated_in(data: Any, texts: list[str]) -> bool:

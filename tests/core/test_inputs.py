@@ -11,7 +11,6 @@ from teamgraph import (
     File,
     InvalidInput,
     RunContext,
-    TeamGraphError,
     tool,
 )
 from teamgraph.testing import call
@@ -139,11 +138,10 @@ def test_a_file_that_cannot_be_read_is_named(team, tmp_path, name):
         team.run("Look", files=[tmp_path / name])
 
 
-def test_a_kind_that_a_member_cannot_take_is_an_error_before_any_request(stage):
-    blind = stage.agent("a", model=stage.model("a", media=[]))
-    with pytest.raises(TeamGraphError, match="chart"):
-        stage.around("route", blind).run("Look", files=[File(PNG, "chart.png")])
-    assert stage.server.requests == []
+def test_a_member_is_told_of_a_file_that_it_cannot_take(stage):
+    blind = stage.agent("a", model=stage.model("a", "I cannot see it.", media=[]))
+    stage.around("route", blind).run("Look", files=[File(PNG, "chart.png")])
+    assert "chart.png (image/png, 32 bytes). It is not shown" in stage.told("a")
 
 
 def test_a_file_reaches_members_and_tools(stage, setting):

@@ -38,20 +38,11 @@ def test_a_task_that_fits_goes_whole(stage, mode):
     assert task in stage.told(stage.speakers[0], 0) and task in stage.told(stage.speakers[-1])
 
 
-@pytest.mark.parametrize(
-    "given",
-    [
-        {"task": "word " * 130_000},
-        {"task": "Total it", "files": [File(b"pen,2\n" * 100_000, "bill.csv")]},
-        {"task": "Total it", "files": [File("café,2".encode("cp1252"), "bill.csv")]},
-    ],
-    ids=["long task", "long file", "cp1252"],
-)
-def test_what_cannot_be_sent_is_refused_and_the_next_message_works(stage, given):
+def test_a_task_that_cannot_be_sent_is_refused_and_the_next_message_works(stage):
     team = stage.team("team", [stage.agent("a")], lambda _: "Hello.")
     team.run("One", thread_id="t")
-    with pytest.raises(InvalidInput, match=r"128,000|UTF-8"):
-        team.run(**given, thread_id="t")
+    with pytest.raises(InvalidInput, match="128,000"):
+        team.run("word " * 130_000, thread_id="t")
     assert team.run("Two", thread_id="t").content == "Hello."
     assert len(team.thread("t").messages) == 4 and stage.asked("team") == 2
 
@@ -64,7 +55,7 @@ def test_a_task_that_the_provider_finds_too_long_fails_with_its_size():
     assert team.run("Two", thread_id="t").content == "Hello."
 
 
-@pytest.mark.parametrize("error", [RequestRefused, ModelError, ContextOverflow])
+@pytest.mark.parametrize("error", [RequestRefused, ModelError])
 def test_a_file_that_the_provider_refuses_fails_only_its_own_message(error):
     def reply(request):
         return error("No such image.") if "bad.png" in files_in(request) else "Hello."
@@ -79,13 +70,19 @@ def test_a_file_that_the_provider_refuses_fails_only_its_own_message(error):
     assert model.context_window == 128_000 and team.replay("t").matches
 
 
+def test_a_file_that_is_too_large_for_the_provider_goes_to_tools():
+    team, model = solo(lambda r: ContextOverflow("Too large.") if files_in(r) else "Hello.")
+    assert team.run("One", files=[File(PNG + bytes(2**22), "big.png")]).content == "Hello."
+    assert "big.png (image/png, 4.2 MB). It is not shown" in str(model.requests[-1].messages)
+
+
 def test_an_address_that_has_expired_is_only_named():
     expired = []
     team, model = solo(lambda r: RequestRefused("403") if expired and files_in(r) else "Hello.")
     team.run("One", thread_id="t", files=["https://example.com/a.png"])
     expired.append(True)
     assert team.run("Two", thread_id="t").content == "Hello."
-    assert "a.png was attached earlier" in str(model.requests[-1].messages)
+    assert "a.png (image/png, https://example.com/a.png)" in str(model.requests[-1].messages)
 
 
 def test_a_message_that_a_filter_refuses_is_left_out_of_the_next():
@@ -108,9 +105,9 @@ def test_a_message_that_failed_in_an_outage_keeps_its_file():
 def test_files_count_toward_the_window_and_the_oldest_give_way():
     team, model = solo(lambda _: "Hello.", context_window=10_000)
     for name in "abcd":
-        team.run("Read", thread_id="t", files=[File(name.encode() * 15_000, f"{name}.txt")])
-    assert files_in(model.requests[-1]) == ["c.txt", "d.txt"]
-    assert "a.txt was attached earlier" in str(model.requests[-1].messages)
+        team.run("Read", thread_id="t", files=[File(name.encode() * 9_000, f"{name}.txt")])
+    assert files_in(model.requests[-1]) == ["b.txt", "c.txt", "d.txt"]
+    assert "a.txt (text/plain, 9 kB). It is not shown" in str(model.requests[-1].messages)
 
 
 def test_a_file_stays_in_view_when_its_message_is_summarised(stage):

@@ -20,7 +20,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from pydantic import BaseModel, Field, SecretStr
-from support.teams import echo
+from support.teams import echo, solo
 from support.tool_calls import told
 
 from teamgraph.testing import call
@@ -140,7 +140,8 @@ def test_what_cannot_fit_says_that_it_was_cut(make):
     def look():
         return make()
 
-    assert "left out" in told(look)[-80:]
+    team = solo([call("look"), "Seen."], look)
+    assert "left out" in team.thread(team.run("Go").thread_id).steps()[1].output[-80:]
 
 
 def circular():

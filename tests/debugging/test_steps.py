@@ -35,7 +35,7 @@ def test_inputs_stay_exact_through_summaries_plans_memory_and_clipping(stage):
             return "In short: much was read."
         done = sum(message["role"] == "tool" for message in request.messages)
         has_summary = "work so far" in str(request.messages)
-        return "Read. " * 300 if has_summary or done > 3 else call("read", item=str(done))
+        return "Read. " * 900 if has_summary or done > 3 else call("read", item=str(done))
 
     member = stage.agent(
         "a",

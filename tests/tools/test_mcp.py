@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from teamgraph import Agent, Rules, Team
+from teamgraph import Agent, File, Rules, Team
 from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.tools import MCPTools
@@ -87,7 +87,7 @@ async def test_tools_are_listed_and_called(shop):
     }
     assert await tools["refund"](order=1) == "Refunded 1."
     assert await tools["orders_wipe"]() == "Wiped."
-    assert await tools["photo"]() == "[Not shown: image/png]"
+    assert await tools["photo"]() == [File(b"\x89PNG", "photo.png", "image/png")]
     assert [name for name, tool in tools.items() if not tool.approval] == [
         "pid",
         "refund_count",

@@ -18,6 +18,7 @@ from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.library.defaults import check_default_model
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
+_SAVE = click.option("--save", metavar="FOLDER", help="Write the files that its tools make there.")
 
 
 @command(
@@ -37,6 +38,7 @@ _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or 
 @_THREAD
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Attach a file or a URL.")
 @click.option("--state", metavar="JSON", help="An object to merge into the thread's state.")
+@_SAVE
 def run(
     options: Options,
     team: str,
@@ -44,6 +46,7 @@ def run(
     thread: str | None,
     files: tuple[str, ...],
     state: str | None,
+    save: str | None,
 ) -> None:
     """Give a team a task, and watch it work.
 
@@ -57,10 +60,13 @@ def run(
         if not is_redirected():
             raise click.UsageError("Give a TASK, or pipe one in. For a conversation, use `chat`.")
         task = ("-",)
+    if save is not None and options.submit:
+        raise click.UsageError("With --submit there is nothing to --save yet. Use `files` later.")
     text = task_text(task)
     runner = Runner.of_team(options, team, thread)
     if not runner.source.is_code:
         warn_of_settings(runner.team)
+    runner.save_to = save
     runner.finish(
         text,
         thread_id=thread_id_for(runner.team.storage, thread),
@@ -83,7 +89,8 @@ def run(
 )
 @click.argument("team")
 @_THREAD
-def chat(options: Options, team: str, thread: str | None) -> None:
+@_SAVE
+def chat(options: Options, team: str, thread: str | None, save: str | None) -> None:
     """Talk with a team, in one thread.
 
     Each line is a task. Ctrl-C cancels the work in hand, /continue goes on with it, and /exit or
@@ -93,6 +100,7 @@ def chat(options: Options, team: str, thread: str | None) -> None:
     if not runner.source.is_code:
         warn_of_settings(runner.team)
     check_default_model(runner.team)
+    runner.save_to = save
     thread, code = thread_id_for(runner.team.storage, thread), COMPLETED
     note(f"This is {runner.team.name}. /exit or Ctrl-D leaves.", dim=True)
     for line in _lines(options):

@@ -1,0 +1,84 @@
+"""What `read_result` reads: the results and files that an agent was not shown whole."""
+
+import dataclasses
+import functools
+
+from teamgraph.background import call as call_function
+from teamgraph.errors import InvalidInput
+from teamgraph.nodes.runtime import Runtime
+from teamgraph.prompts.attribution import result_of_call
+from teamgraph.prompts.conversation import ConversationWriter
+from teamgraph.prompts.handles import file_handle, large_in
+from teamgraph.prompts.messages import text_of
+from teamgraph.prompts.thread_files import usable_files
+from teamgraph.spec.tool import Tool
+from teamgraph.state.media_types import HTML_TYPES, bare
+from teamgraph.state.records import FileRef
+from teamgraph.state.stored_files import described
+from teamgraph.state.tree import Call, Turn
+from teamgraph.state.values import to_json
+from teamgraph.tools.documents import can_read, read_document
+from teamgraph.tools.result_reader import Stored
+
+PAGE_BYTES = 24_000
+_MOST_LISTED = 20
+
+
+def bound_reader(runtime: Runtime, turn: Turn) -> Tool:
+    """The agent's reader, for the calls of its last reply."""
+    reader = runtime.agent(turn).reader
+    size = min(PAGE_BYTES, large_in(turn.replies[-1].ref.window))
+    function = functools.partial(reader.function, _StoredTexts(runtime, turn).fetch, size)
+    return dataclasses.replace(reader, function=function)
+
+
+class _StoredTexts:
+    def __init__(self, runtime: Runtime, turn: Turn) -> None:
+        self._journal, self._thread, self._turn = runtime.journal, runtime.thread, turn
+
+    async def fetch(self, handle: str) -> Stored:
+        call = self._call(handle)
+        if call and call.files and self._is_own(call):
+            return Stored(result_of_call(call), files=await self._journal.load_files(call.files))
+        if call:
+            return Stored(result_of_call(call))
+        files = usable_files(self._thread)
+        for file in reversed(files):
+            if handle in (file_handle(file), file["name"]):
+                return await self._contents(file)
+        problem = f"Nothing is stored as {handle!r}. Give the id just as its note has it."
+        if files:
+            names = ", ".join(file["name"] for file in files[-_MOST_LISTED:])
+            problem += f" Or name one of these files: {names}."
+        raise InvalidInput(problem)
+
+    def _call(self, handle: str) -> Call | None:
+        if handle not in self._thread.call_ids:
+            return None
+        call = next(call for call in reversed(self._thread.calls.values()) if call.id == handle)
+        if call.is_complete and (self._is_own(call) or self._was_given(handle)):
+            return call
+        return None
+
+    def _is_own(self, call: Call) -> bool:
+        return self._thread.turns[call.key.parent].path == self._turn.path
+
+    def _was_given(self, handle: str) -> bool:
+        """Another's result is read only by an agent that was passed its id, and has no pre-hook."""
+        turn = self._turn
+        ref = turn.replies[-1].ref
+        if ref.screened:
+            return False
+        request = ConversationWriter(self._thread, turn, ref).messages(len(turn.replies) - 1)
+        texts = (text_of(message.get("content", "")) for message in request.messages)
+        return any(to_json(handle) in text for text in texts)
+
+    async def _contents(self, ref: FileRef) -> Stored:
+        [file] = await self._journal.load_files([ref])
+        if not (file.data and can_read(file.media_type)):
+            return Stored(f"There is no text to read in {described(ref)}.", files=[file])
+        media_type = file.media_type
+        if bare(media_type) in HTML_TYPES:  # as its source, which is how a small one is shown
+            media_type = "text/plain"
+        document = await call_function(read_document, file.data, file.name, media_type)
+        return Stored(document.text, document.is_csv)

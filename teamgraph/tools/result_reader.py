@@ -1,0 +1,138 @@
+"""`read_result`, with which a model pages and searches a text that it was not shown whole."""
+
+import functools
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from teamgraph.background import call
+from teamgraph.errors import InvalidInput
+from teamgraph.spec.tool import Tool
+from teamgraph.state.files import File
+from teamgraph.tools.documents.tables import Tables
+
+READ_RESULT = "read_result"
+OTHER_NAME = "read_stored_result"
+"""For an agent that has a `read_result` of its own."""
+MOST_MATCHES = 20
+_MOST_WORDS = 10
+_AROUND = 200
+"""Characters on each side of a match, where its line is longer than that."""
+_FOOTER_BYTES = 100
+_PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string"},
+        "search": {"type": "string", "description": "Show only where this plain text is."},
+        "start": {"type": "integer", "minimum": 0, "description": "Character to begin at."},
+    },
+    "required": ["id"],
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a handle stands for."""
+
+    text: str
+    is_csv: bool = False
+    files: Sequence[File] = ()
+    """To be shown again, with the text's first part."""
+
+
+@functools.cache
+def reader_tool(name: str) -> Tool:
+    description = "Read a part of a stored result or file, or search it."
+    return Tool.from_schema(name, description, _PARAMETERS, read_result, idempotent=True)
+
+
+async def read_result(
+    fetch: Callable[[str], Awaitable[Stored]],
+    size: int,
+    /,
+    id: str,
+    search: str = "",
+    start: int = 0,
+    **unknown: object,
+) -> object:
+    """The run gives `fetch`, and the `size` in bytes that a result may have."""
+    if unknown:
+        raise InvalidInput(f"It takes id, search and start, and not {', '.join(unknown)}.")
+    stored = await fetch(id)
+    start, room = int(start), size - _FOOTER_BYTES
+    if start and start >= len(stored.text):
+        raise InvalidInput(f"There are only {len(stored.text)} characters.")
+    if search.strip():
+        return await call(_matches, stored, search, start, room)
+    part = await call(_page, stored, start, room)
+    if stored.files and not start:
+        return [part, *stored.files]
+    return part
+
+
+def first_bytes(text: str, size: int) -> str:
+    """As much of the text as fits, to the end of a line if one ends near there."""
+    part = text[:size].encode()[:size].decode(errors="ignore")
+    if len(part) == len(text):
+        return part
+    line_end = part.rfind("\n", len(part) * 3 // 4) + 1
+    return part[: line_end or None]
+
+
+def _page(stored: Stored, start: int, size: int) -> str:
+    """A table is cut between rows, and each of its parts has the header."""
+    text, tables = stored.text, Tables(stored.text, is_csv=stored.is_csv)
+    header = first_bytes(tables.header_at(start), size // 4)
+    size -= len(header.encode())
+    end = start + len(first_bytes(text[start : start + size + 1], size))
+    if end == len(text):
+        return header + text[start:]
+    row_start = tables.row_start(end) or 0
+    if row_start > start:
+        end = row_start
+    rest = f"[{len(text) - end} more characters: go on with start={end}]"
+    return f"{header}{text[start:end]}\n{rest}"
+
+
+def _matches(stored: Stored, query: str, start: int, size: int) -> str:
+    """The places that have the query, in any case. If none has, those that have all its words."""
+    text, tables, query = (
+        stored.text,
+        Tables(stored.text, is_csv=stored.is_csv),
+        query.strip()[:_AROUND],
+    )
+    words = query.split()[:_MOST_WORDS]
+    if any(_spans(text, [query], 0)):
+        words = [query]
+    lines: list[str] = []
+    last_header = ""
+    for begin, end in _spans(text, words, start):
+        line, header = f"[at {begin}] {text[begin:end]}", tables.header_at(begin)
+        if header != last_header:
+            line, last_header = first_bytes(header, size // 4) + line, header
+        line_size = len(line.encode()) + 1
+        if len(lines) == MOST_MATCHES or (lines and line_size > size):
+            lines.append(f"[More matches: search again with start={begin}]")
+            break
+        lines.append(first_bytes(line, size))
+        size = max(size - line_size, 0)
+    return "\n".join(lines) or "No match. The search is for plain text, not a pattern."
+
+
+def _spans(text: str, words: list[str], start: int) -> Iterator[tuple[int, int]]:
+    """Around each place that has all the words. They are escaped, so no pattern backtracks."""
+    longest, *others = sorted(words, key=len, reverse=True)
+    pattern = re.compile(re.escape(longest), re.IGNORECASE)
+    while found := pattern.search(text, start):
+        earliest = max(found.start() - _AROUND, 0)
+        latest = min(found.end() + _AROUND, len(text))
+        begin = text.rfind("\n", earliest, found.start()) + 1 or earliest
+        end = text.find("\n", found.end(), latest)
+        if end < 0:
+            end = latest
+        around = text[begin:end].casefold()
+        if all(word.casefold() in around for word in others):
+            yield begin, end
+            start = end
+        else:
+            start = found.end()
