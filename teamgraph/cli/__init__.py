@@ -26,6 +26,7 @@ _SECTIONS = {
     "Start": [demo.demo, teams.list_templates, teams.new, teams.check, teams.draw],
     "Run": [tasks.run, tasks.chat],
     "Decide": [
+        threads.waiting,
         decisions.approve,
         decisions.reject,
         decisions.answer,
@@ -39,6 +40,7 @@ _SECTIONS = {
         storage.import_thread,
         storage.delete,
         storage.prune,
+        storage.erase,
         memory.memory,
     ],
     "Deploy": [services.serve, services.worker, routines.routines, services.copy],
