@@ -16,8 +16,8 @@ from teamgraph.tools.fetch import FetchPage
 from teamgraph.tools.files import DEFAULT_FOLDER, Files
 from teamgraph.tools.mailbox import Mailbox
 from teamgraph.tools.mcp import MCPTools
-from teamgraph.tools.mcp_servers import VARIABLE
 from teamgraph.tools.search import PROVIDERS, WebSearch
+from teamgraph.tools.server_secrets import VARIABLE
 from teamgraph.tools.toolkit import Toolkit
 
 

@@ -7,13 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 from teamgraph.errors import TeamGraphError
-from teamgraph.models.redaction import SECRET_NAME, keep_out_of_logs, redact
+from teamgraph.models.redaction import SECRET_NAME, keep_out_of_logs
+from teamgraph.tools.server_secrets import ServerSecrets, public_address
 from teamgraph.tools.toolkit import reason
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
 # In a command: the password of a URL, or the value of a flag such as `--api-key`.
 _GIVEN_SECRET = re.compile(
     rf"://[^/\s:]*:([^/\s]+)@|(?:{SECRET_NAME.pattern})\w*[= ]([^\s&]+)", re.IGNORECASE
@@ -26,7 +25,7 @@ class Server(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._secrets: set[str] = set()
+        self._secrets = ServerSecrets()
         self._diagnostics = ""
         """The end of its log, or its last HTTP status, which the SDK's errors leave out."""
 
@@ -41,25 +40,7 @@ class Server(ABC):
 
     def without_secrets(self, text: str) -> str:
         """The server's words, without the variables, headers and keys that it was given."""
-        return redact(text, self._secrets)
-
-    def _expanded(self, text: str) -> str:
-        """Text with each `${NAME}` replaced from the environment."""
-
-        def value(found: re.Match[str]) -> str:
-            if found[1] not in os.environ:
-                raise TeamGraphError(f"it needs the environment variable {found[1]}")
-            secret = os.environ[found[1]].strip()
-            self._secrets.add(secret)
-            return secret
-
-        return VARIABLE.sub(value, text)
-
-    def _expanded_secrets(self, values: Mapping[str, str]) -> dict[str, str]:
-        expanded = {name: self._expanded(value) for name, value in values.items()}
-        for value in expanded.values():
-            self._secrets.update(value.split())
-        return expanded
+        return self._secrets.left_out_of(text)
 
 
 class CommandServer(Server):
@@ -69,15 +50,15 @@ class CommandServer(Server):
         scripts = [word for word in command[1:] if re.fullmatch(r"@.+|.+\.(py|m?js|ts)", word)]
         super().__init__(" ".join(map(os.path.basename, [command[0], *scripts[:1]])))
         self._command, self._env, self._cwd = command, env, cwd
-        self._secrets.update(map("".join, _GIVEN_SECRET.findall(" ".join(command[1:]))))
+        self._secrets.add(map("".join, _GIVEN_SECRET.findall(" ".join(command[1:]))))
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         from mcp import StdioServerParameters, stdio_client
 
         self._diagnostics = ""
-        program, *args = map(self._expanded, self._command)
-        env = self._expanded_secrets(self._env)
+        program, *args = map(self._secrets.expanded, self._command)
+        env = self._secrets.expanded_values(self._env)
         parameters = StdioServerParameters(command=program, args=args, env=env, cwd=self._cwd)
         # Its log stays off the terminal, and explains a failure to start.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
@@ -96,10 +77,9 @@ class HttpServer(Server):
     """A server at a URL, spoken to over Streamable HTTP."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        parts = urlsplit(url)
-        super().__init__(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
+        super().__init__(public_address(url))
         self._url, self._headers = url, headers
-        self._secrets.update([*dict(parse_qsl(parts.query)).values(), parts.password or ""])
+        self._secrets.add_those_of(url)
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
@@ -112,11 +92,11 @@ class HttpServer(Server):
                 self._diagnostics = status if response.is_error else ""
 
         self._diagnostics = ""
-        url = self._expanded(self._url)
+        url = self._secrets.expanded(self._url)
         keep_out_of_logs(url)  # many have their key in the path or query
         async with (
             httpx2.AsyncClient(
-                headers=self._expanded_secrets(self._headers),
+                headers=self._secrets.expanded_values(self._headers),
                 timeout=httpx2.Timeout(30, read=None),  # the tool's own timeout bounds a call
                 event_hooks={"response": [note_status]},
             ) as http,
