@@ -34,6 +34,7 @@ OF_USERS = (
     UserRows("memories", "user_key = ?", json.dumps),
     UserRows("routines", "user_id = ?"),
     UserRows("web_teams", "owner = ?"),
+    UserRows("uploads", "owner = ?"),
 )
 """They are deleted in this order, after the user's threads."""
 

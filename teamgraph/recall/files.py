@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from teamgraph.recall.upload_sources import UploadedFile
 from teamgraph.state.media_types import OFFICE_TYPES
 from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import storable
-from teamgraph.tools.documents.document import MAX_BYTES, Refusal
+from teamgraph.tools.documents.document import MAX_BYTES, Refusal, Unreadable
 
 SUFFIXES = (
     *(".txt", ".md", ".markdown", ".mdx", ".rst", ".csv", ".tsv", ".html", ".htm", ".xhtml"),
@@ -32,11 +33,21 @@ class Source(NamedTuple):
     stamp: str
     """Changes whenever the file does. Empty if the file is too fresh to tell."""
 
+    @property
+    def url(self) -> str:
+        return Path(self.path).as_uri()
+
+    def read(self) -> bytes:
+        try:
+            return Path(self.path).read_bytes()
+        except OSError as error:
+            raise Unreadable(self.name, _reason(error)) from error
+
 
 class Listing(NamedTuple):
     """What some paths stand for."""
 
-    sources: list[Source]
+    sources: list[Source | UploadedFile]
     problems: dict[str, str]
     """What is wrong with each path that cannot be indexed."""
     passed_over: list[str]
@@ -71,14 +82,14 @@ def find_sources(paths: Sequence[Path]) -> Listing:
                     raise error
                 sources.setdefault(path, Source(name(path), path, _stamp(path)))
             except (OSError, Refusal) as failure:
-                problems[name(path)] = reason(failure)
+                problems[name(path)] = _reason(failure)
         if not found:
             problems[name(given)] = f"it has no files of these kinds: {', '.join(SUFFIXES)}"
     passed_over = [name(path) for path in others if path not in sources]
     return Listing(list(sources.values()), problems, passed_over)
 
 
-def reason(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     """Why a file failed, without its full path."""
     if isinstance(error, FileNotFoundError):
         return "it does not exist"

@@ -19,6 +19,7 @@ from teamgraph.checkpoints.driver import Driver
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.recall.documents import Documents
 from teamgraph.recall.index import Hit, Index, Indexed, Progress
+from teamgraph.recall.upload_sources import UploadedDocuments
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import clip
 
@@ -30,7 +31,7 @@ _RETRIEVED_SIZE = 8000  # bytes of one document from a retriever
 _NAMED_PROBLEMS = 10
 _NAMED_GAPS = 5
 
-_indexes: WeakKeyDictionary[Driver, dict[tuple[Path, ...], Index]] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Driver, dict[object, Index]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, init=False)
@@ -60,7 +61,7 @@ class Knowledge:
             InvalidInput: Names each file that could not be read. All the others are indexed.
         """
         with _opened(store) as db:
-            index = _index_of(db, self.paths)
+            index = _index_of(db, [self])
             indexed = index.update(Documents(db), progress)
         if index.problems:
             raise InvalidInput(f"{_problem_report(index, None)}\nFiles indexed: {indexed.files}.")
@@ -69,7 +70,11 @@ class Knowledge:
     def search(self, store: Location | Driver, query: str, *, limit: int = RESULTS) -> list[Hit]:
         """The passages that an agent would be given, best first."""
         with _opened(store) as db:
-            return _search(db, self.paths, query, limit)
+            return search_sources(db, [self], query, limit)
+
+
+INDEXED = (Knowledge, UploadedDocuments)
+"""The sources that our own index searches. Any other is a retriever."""
 
 
 def _absolute(path: object) -> Path:
@@ -90,14 +95,21 @@ def _opened(store: Location | Driver) -> Iterator[Driver]:
             yield db
 
 
-def _index_of(db: Driver, paths: tuple[Path, ...]) -> Index:
-    return _indexes.setdefault(db, {}).setdefault(paths, Index(paths))
+def _index_of(db: Driver, sources: Sequence[Knowledge | UploadedDocuments]) -> Index:
+    """It has each file once, though a team and its agent may both have given it."""
+    paths = {path for each in sources if isinstance(each, Knowledge) for path in each.paths}
+    uploads = {each: None for each in sources if isinstance(each, UploadedDocuments)}
+    key = tuple(sorted(paths)), tuple(uploads)
+    return _indexes.setdefault(db, {}).setdefault(key, Index(*key))
 
 
-def _search(db: Driver, paths: tuple[Path, ...], query: str, limit: int) -> list[Hit]:
-    index = _index_of(db, paths)
+def search_sources(
+    db: Driver, sources: Sequence[Knowledge | UploadedDocuments], query: str, limit: int
+) -> list[Hit]:
+    """The best passages of them all. It blocks."""
+    index = _index_of(db, sources)
     hits = index.search(Documents(db), query, limit)
-    if not index.names:
+    if index.problems and not index.names:
         raise InvalidInput(_problem_report(index, _NAMED_PROBLEMS))
     return hits
 
@@ -113,7 +125,7 @@ def check_knowledge(value: object) -> None:
     """Raise `DefinitionError` unless the value is a `Knowledge` or a LangChain retriever."""
     # A retriever with a config or retries is a plain Runnable. If none is loaded, this is not one.
     runnables = sys.modules.get("langchain_core.runnables.base")
-    if isinstance(value, Knowledge) or (runnables and isinstance(value, runnables.Runnable)):
+    if isinstance(value, INDEXED) or (runnables and isinstance(value, runnables.Runnable)):
         return
     if isinstance(value, str | os.PathLike):
         raise DefinitionError(f"knowledge= takes no bare path. Write Knowledge({str(value)!r}).")
@@ -134,12 +146,13 @@ def _template() -> Tool:
 
 def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
     """`search_knowledge` over `Knowledge`s, whose files are ranked together, and retrievers."""
-    paths, retrievers = _paths_and_retrievers(sources)
+    indexed = [source for source in sources if isinstance(source, INDEXED)]
+    retrievers = {id(source): source for source in sources if not isinstance(source, INDEXED)}
 
     async def search_knowledge(query: str) -> str:
-        searches = [_retrieve(retriever, query) for retriever in retrievers]
-        if paths:
-            searches.insert(0, call(_search, db, paths, query, RESULTS))
+        searches = [_retrieve(retriever, query) for retriever in retrievers.values()]
+        if indexed:
+            searches.insert(0, call(search_sources, db, indexed, query, RESULTS))
         outcomes = await asyncio.gather(*searches, return_exceptions=True)
         failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         if failures and len(failures) == len(outcomes):
@@ -149,7 +162,7 @@ def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
             if isinstance(outcome, list):
                 found += map(str, outcome)
         notes = [f"One source could not be searched: {failure}" for failure in failures]
-        index = _index_of(db, paths)
+        index = _index_of(db, indexed)
         if index.problems and index.names:
             notes.append(_problem_report(index, _NAMED_PROBLEMS))
         if index.left_out:
@@ -157,18 +170,6 @@ def knowledge_tool(db: Driver, sources: Sequence[Any]) -> Tool:
         return "\n\n".join([*(found or ["Nothing matches. Try other words."]), *notes])
 
     return replace(_template(), function=search_knowledge)
-
-
-def _paths_and_retrievers(sources: Sequence[Any]) -> tuple[tuple[Path, ...], list[Any]]:
-    """Each once, though a team and its agent may both have given it."""
-    paths: set[Path] = set()
-    retrievers = {}
-    for source in sources:
-        if isinstance(source, Knowledge):
-            paths.update(source.paths)
-        else:
-            retrievers[id(source)] = source
-    return tuple(sorted(paths)), list(retrievers.values())
 
 
 async def _retrieve(retriever: Any, query: str) -> list[Hit]:

@@ -4,6 +4,7 @@ from .mailbox import Mailbox
 from .mcp import MCPTools
 from .resources import Resource
 from .search import WebSearch, web_search
+from .skills import Skills
 
 __all__ = [
     "FetchPage",
@@ -11,6 +12,7 @@ __all__ = [
     "MCPTools",
     "Mailbox",
     "Resource",
+    "Skills",
     "WebSearch",
     "fetch_page",
     "web_search",

@@ -13,11 +13,12 @@ from teamgraph.spec.json_schemas import schema_checker
 from teamgraph.spec.tool import Tool, ToolSource
 from teamgraph.state.values import Json
 from teamgraph.tools.fetch import FetchPage
-from teamgraph.tools.files import DEFAULT_FOLDER, Files
+from teamgraph.tools.files import DEFAULT_FOLDER, PER, Files
 from teamgraph.tools.mailbox import Mailbox
 from teamgraph.tools.mcp import MCPTools
 from teamgraph.tools.search import PROVIDERS, WebSearch
 from teamgraph.tools.server_secrets import VARIABLE
+from teamgraph.tools.skills import Skills
 from teamgraph.tools.toolkit import Toolkit
 
 
@@ -34,7 +35,7 @@ class Option:
 class Entry:
     """A toolkit, and the options that a file may give it."""
 
-    toolkit: type[Toolkit] | type[MCPTools]
+    toolkit: type[Toolkit] | type[MCPTools] | type[Skills]
     summary: str
     options: Mapping[str, Option]
     required: tuple[str, ...] = ()
@@ -66,12 +67,23 @@ _GUARDS = _object(approval=_FLAG, category=_TEXT, idempotent=_FLAG, timeout=_SEC
 _CREDENTIAL = re.compile(
     r"://[^/\s]*:[^/\s$]+@|(key|token|secret|password|bearer)[= ]+[^\s&$-]", re.IGNORECASE
 )
+_PRIVATE_FOLDERS = [("per", "user"), ("per", "thread")]
 
 _TOOLKITS = {
     "files": Entry(
         Files,
         f"Files under one folder, by default {DEFAULT_FOLDER}.",
-        {"folder": Option(_TEXT, "use the folder"), "read_only": Option(_FLAG)},
+        {
+            "folder": Option(_TEXT, "use the folder"),
+            "per": Option({"enum": list(PER)}, "let every user reach the same files, with per:"),
+            "read_only": Option(_FLAG),
+        },
+    ),
+    "skills": Entry(
+        Skills,
+        "A folder of skills, in the Agent Skills format.",
+        {"folder": Option(_TEXT, "read skills from the folder")},
+        required=("folder",),
     ),
     "fetch_page": Entry(
         FetchPage,
@@ -151,7 +163,7 @@ def trust_needed(name: str, options: Json | None = None) -> list[str]:
     asked = []
     for key, value in options.items():
         action = entry.options[key].trust
-        if action:
+        if action and (key, value) not in _PRIVATE_FOLDERS:
             shown = list(value) if isinstance(value, dict) else value  # its values may be secret
             asked.append(f"{action} {shown!r}")
     return asked

@@ -1,27 +1,37 @@
 """Tools for the files under one folder."""
 
+import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Annotated, Literal
 
-from teamgraph.errors import InvalidInput
+from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, refuse_unknown
+from teamgraph.spec.context import RunContext
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.state.store_files import REFUSAL, is_store_file
+from teamgraph.state.files import File
+from teamgraph.state.media_types import OFFICE_TYPES, PDF, type_by_name
 from teamgraph.tools.documents.reading import plain_text
+from teamgraph.tools.folder import Folder, check_is_file, check_size
 from teamgraph.tools.text import Start, file_part
 from teamgraph.tools.toolkit import Toolkit
 
 DEFAULT_FOLDER = "teamgraph-files"
-MAX_BYTES = 20 * 2**20
+PER = ("user", "thread", "all")
 MAX_LISTED = 300
+# Where the folders of users and threads are kept. The dot puts them out of every tool's reach.
+_BESIDE_DEFAULT = ".teamgraph-folders"
+_INSIDE_GIVEN = ".folders"
 _TRASH = ".trash"
+_NO_RUN = RunContext()
 _write_lock = threading.Lock()  # for all instances, since two may share a folder
 
 
@@ -29,14 +39,33 @@ class Files(Toolkit):
     """List, read, write and delete files under `folder`, which is made on the first write.
 
     Names that start with a dot are out of reach. What is replaced or deleted is kept in `.trash`.
+
+    Args:
+        folder: Where the files are.
+        per: `"user"` or `"thread"` gives each its own folder, and `"all"` has one for everyone.
+            The default folder is per user, and any other is for all.
+        read_only: Offer only the tools that list and read.
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str] = DEFAULT_FOLDER, *, read_only: bool = False
+        self,
+        folder: str | os.PathLike[str] = DEFAULT_FOLDER,
+        *,
+        per: Literal["user", "thread", "all"] | None = None,
+        read_only: bool = False,
     ) -> None:
+        if per is not None:
+            refuse_unknown([per], PER, DefinitionError, "Files cannot be per")
         self.folder = os.fspath(folder)
+        self.per = per
         self.read_only = read_only
         self._root = Path(folder).expanduser().resolve()
+        if os.path.abspath(folder) == os.path.abspath(DEFAULT_FOLDER):
+            self._per = per or "user"
+            self._own_folders = Path(_BESIDE_DEFAULT).resolve()
+        else:
+            self._per = per or "all"
+            self._own_folders = self._root / _INSIDE_GIVEN
 
     def __repr__(self) -> str:
         return f"Files({self.folder!r})"
@@ -48,122 +77,135 @@ class Files(Toolkit):
             return [self.list_files, self.read_file]
         return super().tools
 
+    def folder_of(self, user_id: object = None, thread_id: str = "") -> Path:
+        """Where the runs of this user, on this thread, have their files. It may not exist yet."""
+        if self._per == "thread":
+            if not thread_id:
+                raise InvalidInput("These files are per thread, and no thread is named.")
+            return self._home_of(user_id) / "threads" / _folder_name(thread_id)
+        if self._per == "user" and user_id is not None:
+            return self._home_of(user_id) / "files"
+        return self._root
+
+    def erase(self, user_id: object) -> None:
+        """Remove the folders of a user and of their threads, with their trash."""
+        home = self._home_of(user_id)
+        with _write_lock:
+            try:
+                if home.exists():
+                    shutil.rmtree(home)
+            except OSError as error:
+                raise TeamGraphError(f"The user's files could not be removed: {error}") from error
+
     @tool(idempotent=True)
-    def list_files(self, folder: str = ".") -> str:
+    def list_files(self, folder: str = ".", *, ctx: RunContext = _NO_RUN) -> str:
         """List the files under a folder, with their sizes in bytes."""
-        with self._resolved(folder) as top:
-            is_made_on_write = top == self._root and not self.read_only
-            if not top.is_dir() and not is_made_on_write:
+        own = self._folder(ctx)
+        with own.resolved(folder) as top:
+            must_exist = top != own.root or (top == self._root and self.read_only)
+            if must_exist and not top.is_dir():
                 raise InvalidInput(f"There is no folder {folder!r}.")
-            lines = list(itertools.islice(self._listing(top), MAX_LISTED + 1))
+            paths = itertools.islice(own.walk(top), MAX_LISTED + 1)
+            lines = [_listing_line(own, path) for path in paths]
         if len(lines) > MAX_LISTED:
             lines[-1] = "[There are more. List one folder.]"
         return "\n".join(lines) or "There are no files."
 
     @tool(idempotent=True)
-    def read_file(self, path: str, start: Start = 0) -> str:
+    def read_file(
+        self,
+        path: str,
+        start: Start = 0,
+        attach: Annotated[bool, "Hand the file itself to the user, or look at a picture."] = False,
+        *,
+        ctx: RunContext = _NO_RUN,
+    ) -> str | File:
         """Read a text, PDF, Word, Excel or PowerPoint file."""
-        with self._resolved(path) as file:
-            return file_part(_read(file, path), path, start)
+        data = self._folder(ctx).read(path)
+        if attach:
+            return File(data, Path(path).name)
+        return file_part(data, path, start)
 
     @tool
-    def write_file(self, path: str, text: str, append: bool = False) -> str:
+    def write_file(
+        self, path: str, text: str, append: bool = False, *, ctx: RunContext = _NO_RUN
+    ) -> str:
         """Create or replace a text file, or append to it."""
-        with _write_lock, self._resolved(path, to_write=True) as file:
-            old = _read(file, path) if file.exists() else None
+        if type_by_name(path) in (PDF, *OFFICE_TYPES.values()):
+            raise InvalidInput(f"{path!r} would not open, being only text. Write a .md or a .csv.")
+        own = self._folder(ctx)
+        with self._to_change(own, path) as file:
+            old = own.read(path) if file.exists() else None
             if append and old:
                 data = (plain_text(old, path) + text).encode(json.detect_encoding(old))
             else:
                 data = text.encode()
-            _check_size(len(data), path)
+            check_size(len(data), path)
             report = f"Wrote {path}."
             if old and old != data and not append:
-                report += f" Its earlier text is kept in {self._copy_to_trash(file)}."
+                report += f" Its earlier text is kept in {_copy_to_trash(own, file)}."
             _write(file, data)
         return report
 
     @tool(category="delete")
-    def delete_file(self, path: str) -> str:
+    def delete_file(self, path: str, *, ctx: RunContext = _NO_RUN) -> str:
         """Delete a file."""
-        with _write_lock, self._resolved(path, to_write=True) as file:
-            _check_is_file(file, path)
-            if (self._root / path).is_symlink():
-                raise InvalidInput(f"{path!r} is a link to {self._relative(file)!r}, not a file.")
-            kept = self._copy_to_trash(file)
+        own = self._folder(ctx)
+        with self._to_change(own, path) as file:
+            check_is_file(file, path)
+            if (own.root / path).is_symlink():
+                raise InvalidInput(f"{path!r} is a link to {own.relative(file)!r}, not a file.")
+            kept = _copy_to_trash(own, file)
             file.unlink()
         return f"Deleted {path}. A copy is kept in {kept}."
 
+    def _folder(self, ctx: RunContext) -> Folder:
+        return Folder(self.folder_of(ctx.user_id, ctx.thread_id))
+
+    def _home_of(self, user_id: object) -> Path:
+        return self._own_folders / ("nobody" if user_id is None else _folder_name(str(user_id)))
+
     @contextmanager
-    def _resolved(self, path: str, *, to_write: bool = False) -> Iterator[Path]:
-        """The real place of a model's path. Errors show that path, and not the machine's."""
-        if to_write and self.read_only:
+    def _to_change(self, own: Folder, path: str) -> Iterator[Path]:
+        if self.read_only:
             raise InvalidInput("The folder is read-only.")
-        if "\0" in path or not self._is_allowed(self._root / path):
-            raise InvalidInput(
-                f"{path!r} is out of reach. Give a path inside the folder, such as "
-                "'notes/plan.md', with no name that starts with a dot."
-            )
-        if is_store_file(self._root / path):
-            raise InvalidInput(f"{path!r} is out of reach: {REFUSAL}.")
-        try:
-            yield Path(os.path.realpath(self._root / path))
-        except OSError as error:
-            raise InvalidInput(f"Cannot use {path!r}: {error.strerror}.") from error
-
-    def _is_allowed(self, path: Path) -> bool:
-        # The path as written comes first: on Windows, to resolve a network path is to connect.
-        return self._is_visible(path) and self._is_visible(Path(os.path.realpath(path)))
-
-    def _is_visible(self, path: Path) -> bool:
-        if not path.is_relative_to(self._root):
-            return False
-        return not any(name.startswith(".") for name in path.relative_to(self._root).parts)
-
-    def _relative(self, path: Path) -> str:
-        return path.relative_to(self._root).as_posix()
-
-    def _listing(self, top: Path) -> Iterator[str]:
-        """Level by level, so that one large folder does not hide those beside it."""
-        if not top.is_dir():
-            return
-        folders = [top]
-        for folder in folders:
-            for path in filter(self._is_allowed, sorted(folder.iterdir())):
-                if path.is_file() and not is_store_file(path):
-                    yield f"{self._relative(path)} ({path.stat().st_size})"
-                elif path.is_dir():
-                    yield f"{self._relative(path)}/"
-                    if not path.is_symlink() and os.access(path, os.R_OK | os.X_OK):
-                        folders.append(path)
-
-    def _copy_to_trash(self, file: Path) -> str:
-        trash = self._root / _TRASH
-        if trash.is_symlink():
-            raise InvalidInput(f"Nothing was changed, because {_TRASH} is a link.")
-        trash.mkdir(exist_ok=True)
-        stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-"
-        copy = Path(tempfile.mkdtemp(prefix=stamp, dir=trash), self._relative(file))
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(file, copy)
-        return self._relative(copy)
+        with _write_lock, own.resolved(path) as file:
+            if file == own.root:
+                raise InvalidInput(f"{path!r} is not a file.")
+            yield file
 
 
-def _check_is_file(file: Path, path: str) -> None:
-    if not file.exists():
-        raise InvalidInput(f"No file {path!r}.")
-    if not file.is_file():
-        raise InvalidInput(f"{path!r} is not a file.")
+def erase_files(tools: Iterable[Tool], user_id: str) -> None:
+    """Remove a user's folders: the default one, and those of any `Files` among the tools."""
+    owners = [getattr(each.function, "__self__", None) for each in tools]
+    for files in (Files(), *owners):
+        if isinstance(files, Files):
+            files.erase(user_id)
 
 
-def _check_size(size: int, path: str) -> None:
-    if size > MAX_BYTES:
-        raise InvalidInput(f"{path!r} is over the limit of {MAX_BYTES >> 20} MB.")
+def _folder_name(id: str) -> str:
+    """One that any file system takes, and tells from that of every other id."""
+    readable = re.sub(r"[^a-z0-9]+", "-", id.lower())[:32].strip("-")
+    unique = hashlib.sha256(id.encode(errors="surrogatepass")).hexdigest()[:32]
+    return f"{readable}_{unique}"
 
 
-def _read(file: Path, path: str) -> bytes:
-    _check_is_file(file, path)
-    _check_size(file.stat().st_size, path)
-    return file.read_bytes()
+def _listing_line(own: Folder, path: Path) -> str:
+    if path.is_dir():
+        return f"{own.relative(path)}/"
+    return f"{own.relative(path)} ({path.stat().st_size})"
+
+
+def _copy_to_trash(own: Folder, file: Path) -> str:
+    trash = own.root / _TRASH
+    if trash.is_symlink():
+        raise InvalidInput(f"Nothing was changed, because {_TRASH} is a link.")
+    trash.mkdir(exist_ok=True)
+    stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-"
+    copy = Path(tempfile.mkdtemp(prefix=stamp, dir=trash), own.relative(file))
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(file, copy)
+    return own.relative(copy)
 
 
 def _write(file: Path, data: bytes) -> None:

@@ -14,7 +14,7 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", sorted(CATALOGUE.keys() - {"mcp"}))
+@pytest.mark.parametrize("name", sorted(CATALOGUE.keys() - {"mcp", "skills"}))
 def test_each_is_built_with_no_trust_and_no_setting(name, tmp_path):
     tools, _ = list_tools([source := build(name)])
     assert [t.name for t in tools] == [name] or name in ("files", "mailbox")
@@ -36,6 +36,7 @@ def test_the_categories():
     ("name", "options", "asked"),
     [
         ("read_file", {"folder": "notes"}, "use the folder 'notes'"),
+        ("files", {"per": "all"}, "let every user reach the same files"),
         ("fetch_page", {"allow": ["wiki.test"]}, "private hosts"),
         ("web_search", {"provider": "brave", "url": "https://a.test"}, "their key to"),
         ("mailbox", {"imap": "a.test"}, "password to 'a.test'"),

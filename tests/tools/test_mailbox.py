@@ -1,5 +1,6 @@
 """Against Dovecot (Debian's dovecot-imapd) and aiosmtpd."""
 
+import base64
 import email
 import email.policy
 import grp
@@ -194,7 +195,24 @@ def test_reading_gives_text_and_leaves_the_mail_unread(account):
     assert mailbox.read_mail(listed()["Bill"]) == (
         "From: shop@example.com\nSubject: Bill\nAttachments: bill.txt\n\nTotal: 5 €"
     )
+    assert mailbox.read_mail(listed()["Bill"], attachment="bill.txt") == "five"
     assert list(listed(unread=True)) == ["Bill"]
+
+
+def test_an_attached_document_is_read(account):
+    workbook = base64.encodebytes((Path(__file__).parent / "documents/sales.xlsx").read_bytes())
+    part = "--b\nContent-Disposition: attachment; filename=s.xlsx\nContent-Type: {}\n"
+    body = (
+        f"{part.format('application/octet-stream')}Content-Transfer-Encoding: base64\n\n"
+        f"{workbook.decode()}{part.format('text/csv; charset=windows-1252')}\n5 €\n--b--"
+    )
+    deliver(account, "Sales", body, "Content-Type: multipart/mixed; boundary=b\n", (), "cp1252")
+    id = listed()["Sales"]
+    assert "Attachments: s.xlsx, (2) s.xlsx" in mailbox.read_mail(id)
+    assert "| North | 2026-03-04 |" in mailbox.read_mail(id, attachment="s.xlsx")
+    assert mailbox.read_mail(id, attachment="(2) s.xlsx") == "5 €"
+    with pytest.raises(InvalidInput, match=r"no attachment 's\.xls'\. Did you mean"):
+        mailbox.read_mail(id, attachment="s.xls")
 
 
 def test_malformed_mail_is_still_listed_and_read(account):

@@ -10,9 +10,11 @@ from teamgraph.tools.documents.document import MAX_CHARACTERS, MAX_DEPTH, Docume
 _NOT_CONTENT = ["nav", "svg", "iframe", "datalist"]
 # Marks for these cost tokens, and can split a word.
 _ONLY_STYLE = ["b", "strong", "i", "em", "mark", "ins"]
-_TARGET = r'\((?:<[^<>\n]*>|(?:[^()\s]|\([^()\s]*\))*+)(?: "[^"\n]*")?\)'
-_PICTURE = re.compile(rf"!\[([^\[\]\n]*)\]{_TARGET}")
-_LINK = re.compile(rf"\[([^\[\]\n]*)\]({_TARGET})")
+_TARGET = r'\((?:<[^<>\n]*+>|(?:[^()\s]|\([^()\s]*+\))*+)(?: "[^"\n]*+")?\)'
+_CODE = r"(?P<code>```(?:[^`]|`(?!``))*+(?:```)?|`[^`\n]*+`)"  # matched to be left alone
+_WORDS = r"\[(?P<words>[^\[\]\n]*+)\]"
+_PICTURE = re.compile(f"{_CODE}|!{_WORDS}{_TARGET}")
+_LINK = re.compile(f"{_CODE}|{_WORDS}(?P<target>{_TARGET})")
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _MAX_LINK_CHARACTERS = 2000
 
@@ -39,14 +41,15 @@ def read_html(html: str, url: str) -> Document:
     if any(str(warning.kind) == "depth_limit_exceeded" for warning in result.warnings):
         raise Refusal(f"it is nested deeper than the limit of {MAX_DEPTH:,}")
     text = _FRONT_MATTER.sub("", result.content or "")
-    text = _LINK.sub(lambda link: _link_text(link, url), _PICTURE.sub(r"\1", text))
+    text = _PICTURE.sub(lambda found: found["code"] or found["words"], text)
+    text = _LINK.sub(lambda found: found["code"] or _link_text(found, url), text)
     title = result.metadata.document.title or ""
     return Document.of(f"{title.strip()}\n\n{text.strip()}".strip())
 
 
 def _link_text(link: re.Match[str], url: str) -> str:
     """Only the words of a link that leads nowhere else."""
-    words, address = link[1], link[2].strip("(<")
+    words, address = link["words"], link["target"].strip("(<")
     is_within_page = address.startswith(("#", f"{url.partition('#')[0]}#"))
     is_of_no_use = address.lower().startswith("javascript:") or len(address) > _MAX_LINK_CHARACTERS
     if is_within_page or is_of_no_use:

@@ -5,7 +5,11 @@ import re
 import zipfile
 from collections.abc import Iterator
 
+import office_oxide
+
 from teamgraph.tools.documents.document import MAX_UNPACKED_BYTES, Document, Refusal
+from teamgraph.tools.documents.word_and_slides import read_word_or_slides
+from teamgraph.tools.documents.workbooks import TOO_MANY_CELLS, read_workbook
 
 _FOLDERS = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}
 _NOT_TEXT = {
@@ -27,12 +31,12 @@ def read_office(data: bytes) -> Document:
     except Exception as error:  # the libraries raise many built-in errors on damaged files
         if re.search("password|encrypted", str(error), re.IGNORECASE):
             raise Refusal("it needs a password") from error
+        if "Cell limit" in str(error):
+            raise Refusal(TOO_MANY_CELLS) from error
         raise Refusal(f"it is not a readable Word, Excel or PowerPoint file ({error})") from error
 
 
 def _read_zip(data: bytes) -> Document:
-    from teamgraph.tools.documents.word_and_slides import read_word_or_slides
-
     archive = zipfile.ZipFile(io.BytesIO(data))
     if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise Refusal(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB")
@@ -43,26 +47,15 @@ def _read_zip(data: bytes) -> Document:
         raise Refusal("OpenDocument is not read. Save it as .docx, .xlsx or .pptx")
     if kind is None or "[Content_Types].xml" not in names:
         raise Refusal("it is a zip archive, not text or a document")
-    if kind == "xlsx":
-        from teamgraph.tools.documents.workbooks import read_workbook
-
-        document = read_workbook(data, archive)
-    else:
-        document = read_word_or_slides(data, kind)
+    document = read_workbook(data, archive) if kind == "xlsx" else read_word_or_slides(data, kind)
     return Document(document.parts, (*document.left_out, *_not_text(names)))
 
 
 def _read_old_format(data: bytes) -> Document:
-    import office_oxide
-
-    from teamgraph.tools.documents.word_and_slides import read_word_or_slides
-
     if "EncryptedPackage".encode("utf-16-le") in data:
         raise Refusal("it needs a password")
     kind = office_oxide.Document.from_bytes(data, "doc").format  # it finds the true one
     if kind == "xls":
-        from teamgraph.tools.documents.workbooks import read_workbook
-
         return read_workbook(data, None)
     return read_word_or_slides(data, kind)
 

@@ -5,6 +5,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pypdf
 
@@ -19,6 +20,16 @@ _LAST_PIECE = re.compile(rf"[^\W\d_]{_HYPHEN}\Z")
 _FIRST_PIECE = re.compile(r"[^\W\d_]+")
 _SHOWN_WITH_TEXT = ("/FreeText", "/Text", "/Highlight", "/Underline", "/StrikeOut", "/Stamp")
 _LINE = 80  # characters. A scan may have a stamp or a page number as text.
+_DRAWS_PICTURE = re.compile(rb"\b(Do|BI)\b")
+_POWER = re.compile(r"[-\u2212]?\d+")
+
+Matrix = list[float]
+
+
+class _Piece(NamedTuple):
+    text: str
+    height: float
+    size: float
 
 
 def read_pdf(data: bytes) -> Document:
@@ -27,7 +38,7 @@ def read_pdf(data: bytes) -> Document:
         if len(pages) > MAX_PAGES:
             raise Refusal(f"it has more than the limit of {MAX_PAGES:,} pages")
         texts = [_page_text(page) for page in pages]
-        scans = [n + 1 for n, page in enumerate(pages) if len(texts[n]) < _LINE and page.images]
+        scans = [n + 1 for n, page in enumerate(pages) if _is_scan(page, texts[n])]
     except pypdf.errors.FileNotDecryptedError as error:
         raise Refusal("it needs a password") from error
     except (Refusal, MemoryError):
@@ -43,8 +54,37 @@ def read_pdf(data: bytes) -> Document:
 
 
 def _page_text(page: pypdf.PageObject) -> str:
-    text: str = storable("\n".join([page.extract_text().strip(), *_annotations(page)]))
+    text: str = storable("\n".join([_drawn_text(page), *_annotations(page)]))
     return _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text).strip()
+
+
+def _drawn_text(page: pypdf.PageObject) -> str:
+    """A raised number is marked, or 10 to the power of 3 would read as 103."""
+    pieces: list[_Piece] = []
+
+    def note(text: str, outer: Matrix, inner: Matrix, _: object, font_size: float) -> None:
+        if text:
+            height = inner[4] * outer[1] + inner[5] * outer[3] + outer[5]
+            pieces.append(_Piece(text, height, abs(font_size * inner[3] * outer[3])))
+
+    text = page.extract_text(visitor_text=note)
+    marked, position = [], 0
+    for base, piece in itertools.pairwise(pieces):
+        is_raised = piece.size < base.size * 0.9 and 0 < piece.height - base.height < base.size
+        power = _POWER.match(piece.text)
+        if is_raised and power and base.text[-1].isdigit():
+            start = text.find(base.text + power[0], position)
+            if start >= 0:
+                marked += [text[position:start], base.text, f"^{power[0]}^"]
+                position = start + len(base.text) + len(power[0])
+    return "".join([*marked, text[position:]]).strip()
+
+
+def _is_scan(page: pypdf.PageObject, text: str) -> bool:
+    if len(text) >= _LINE:
+        return False
+    contents = page.get_contents()
+    return contents is not None and _DRAWS_PICTURE.search(contents.get_data()) is not None
 
 
 def _annotations(page: pypdf.PageObject) -> Iterator[str]:

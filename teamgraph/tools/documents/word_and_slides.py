@@ -9,6 +9,7 @@ from teamgraph.state.values import Json
 from teamgraph.tools.documents.document import MAX_PAGES, Document, Part, Refusal
 from teamgraph.tools.documents.tables import table_text
 
+MAX_TABLE_DEPTH = 30
 _MARKS = {"superscript": "^", "subscript": "~"}
 _MAX_COLUMNS = 1000
 
@@ -18,12 +19,25 @@ def read_word_or_slides(data: bytes, kind: Any) -> Document:
     if tree["metadata"].get("text_truncated"):
         raise Refusal("it is damaged, or too large or too deeply nested to be read whole")
     sections = tree["sections"]
+    _check_depth([element for section in sections for element in section["elements"]], 0)
     if kind in ("doc", "docx"):
         body = [element for section in sections for element in section["elements"]]
         return Document.of(_joined([_blocks(body), *_margins(sections)]))
     if len(sections) > MAX_PAGES:
         raise Refusal(f"it has more than the limit of {MAX_PAGES:,} slides")
     return Document(tuple(Part(n, _slide(n, slide)) for n, slide in enumerate(sections, start=1)))
+
+
+def _check_depth(elements: list[Json], depth: int) -> None:
+    """The library drops what is nested very deep, without a word."""
+    if depth > MAX_TABLE_DEPTH:
+        raise Refusal(f"its tables are nested deeper than the limit of {MAX_TABLE_DEPTH}")
+    for element in elements:
+        if element["type"] == "text_box":
+            _check_depth(element["content"], depth + 1)
+        for row in element.get("rows", ()):
+            for cell in row["cells"]:
+                _check_depth(cell["content"], depth + 1)
 
 
 def _margins(sections: list[Json]) -> Iterator[str]:
@@ -105,6 +119,12 @@ def _list(element: Json) -> str:
     return "\n".join(lines)
 
 
+def _in_cell(element: Json) -> str:
+    if element["type"] != "table":
+        return _block(element)
+    return "; ".join(", ".join(filter(None, row)) for row in _rows(element))
+
+
 def _rows(table: Json) -> Iterator[list[str]]:
     """A cell that spans rows is repeated in each, so that a row can be read alone."""
     spans: dict[int, tuple[int, str]] = {}  # by column: the last row that it covers, and its text
@@ -116,7 +136,7 @@ def _rows(table: Json) -> Iterator[list[str]]:
             while column in texts:
                 column += 1
             covered = [""] * (min(cell["col_span"], _MAX_COLUMNS) - 1)
-            for text in [_blocks(cell["content"]), *covered]:
+            for text in [" ".join(map(_in_cell, cell["content"])), *covered]:
                 texts[column] = text
                 spans[column] = (number + cell["row_span"] - 1, text)
                 column += 1

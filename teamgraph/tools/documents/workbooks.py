@@ -18,6 +18,7 @@ from teamgraph.tools.documents.document import Document, Refusal
 from teamgraph.tools.documents.tables import header_index, table_text
 
 MAX_CELLS = 5_000_000
+TOO_MANY_CELLS = f"it has more than the limit of {MAX_CELLS:,} cells, with the gaps between them"
 _DETAILED_CELLS = 200_000
 _SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
 _CELL = re.compile(rb"<(?:\w+:)?c[ >]")
@@ -69,7 +70,7 @@ def _count_cells(xml: bytes) -> int:
 
 def _check_size(cells: int) -> None:
     if cells > MAX_CELLS:
-        raise Refusal(f"it has more than the limit of {MAX_CELLS:,} cells")
+        raise Refusal(TOO_MANY_CELLS)
 
 
 def _drawings(archive: zipfile.ZipFile) -> Iterator[str]:
