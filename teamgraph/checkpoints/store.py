@@ -118,6 +118,8 @@ class Store:
 
     async def erase(self, tx: Queries, row: ThreadRow) -> None:
         """Delete a locked thread, and each blob that no other thread uses. Then call `db.purge`."""
+        if self.db.dialect == "postgres":  # or a run could begin to use a blob as it is deleted
+            await tx.write([("lock table blobs in share row exclusive mode", ())])
         await tx.rows(
             "delete from blobs where hash in (select hash from thread_blobs where thread = ?)"
             " and not exists (select 1 from thread_blobs other"

@@ -8,7 +8,8 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
-from teamgraph.runs.notices import delivering
+from teamgraph.runs.delivery import TeamHooks
+from teamgraph.runs.notices import delivering, hooks_of, set_receivers
 from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
 from teamgraph.state.records import RunEnded
@@ -104,15 +105,15 @@ async def cancel_and_notify(
     """As `cancel`. If the run ends here, the team's `notify` hooks are told before it returns."""
     journal = Journal(store, thread_id)
     async with delivering(journal, team):
-        return await _cancel(journal, team.spec.name, graceful)
+        return await _cancel(journal, team.spec.name, graceful, hooks_of(store, team.spec))
 
 
 async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> bool:
     """Tell the thread's runner to stop or, with none, end its run here. False if it had ended."""
-    return await _cancel(Journal(store, thread_id), team, graceful)
+    return await _cancel(Journal(store, thread_id), team, graceful, {})
 
 
-async def _cancel(journal: Journal, team: str, graceful: bool) -> bool:
+async def _cancel(journal: Journal, team: str, graceful: bool, hooks: TeamHooks) -> bool:
     store, thread_id = journal.store, journal.thread.id
     await journal.refresh()
     async with journal.locked():
@@ -124,6 +125,7 @@ async def _cancel(journal: Journal, team: str, graceful: bool) -> bool:
         if row.is_leased:
             journal.set(cancel=max(row.cancel, GRACEFUL if graceful else AT_ONCE))
         elif row.status in ("running", "paused", "queued"):
+            set_receivers(journal, hooks)
             journal.add(journal.thread.run.key, CANCELLED)
             journal.release("cancelled")
         else:

@@ -55,7 +55,7 @@ class WaitingQuery:
 
     async def find(self, store: Store, limit: int | None) -> list[Waiting]:
         """In no order, and at least the oldest `limit`."""
-        await read_old_threads(store)
+        await _read_old_threads(store)
         found = await self._recorded(store, limit)
         if self.kind in (None, "uncertain"):
             found += filter(self._is_wanted, await self._cut_off(store))
@@ -89,7 +89,7 @@ class WaitingQuery:
         found = []
         for row in await running.candidates(store.db, None):
             if not row.is_leased:
-                found += [Waiting(store, row, *call) for call in await _cut_off_in(store, row)]
+                found += [Waiting(store, row, *call) for call in await cut_off_in(store, row)]
         return found
 
     def _is_wanted(self, waiting: Waiting) -> bool:
@@ -106,7 +106,8 @@ def _waiting(store: Store, columns: Row) -> Waiting:
     return Waiting(store, row, requirement_of(opened, row.id, row.user_id), asked_at)
 
 
-async def _cut_off_in(store: Store, row: ThreadRow) -> _CutOff:
+async def cut_off_in(store: Store, row: ThreadRow) -> _CutOff:
+    """The requirement and the start of each call that a crash cut off."""
     cache, version = _cut_off_cache.setdefault(store, {}), (row.cursor, row.fence)
     calls = cache.get(version)
     if calls is None:
@@ -120,7 +121,7 @@ async def _cut_off_in(store: Store, row: ThreadRow) -> _CutOff:
     return calls
 
 
-async def read_old_threads(store: Store) -> None:
+async def _read_old_threads(store: Store) -> None:
     """List the requirements of the threads that were unfinished when format 1 was upgraded."""
     unread = "select t.id from waiting w join threads t on t.number = w.thread where w.id = ?"
     for (thread_id,) in await store.db.rows(unread, UNREAD):

@@ -6,7 +6,7 @@ A thread that is submitted or put back for later is `queued` with no tries, unti
 """
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from teamgraph.checkpoints.driver import among as among
@@ -16,10 +16,7 @@ from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
-from teamgraph.runs.decisions import expire
-from teamgraph.runs.delivery import TeamHooks
 from teamgraph.runs.ending import CANCELLED, MOST_TRIES
-from teamgraph.runs.notices import set_receivers
 from teamgraph.state.records import RunEnded
 from teamgraph.state.values import storable
 
@@ -89,27 +86,6 @@ def _end(journal: Journal, ending: RunEnded) -> None:
     journal.release(ending.status)
 
 
-async def record_expiries(store: Store, teams: Mapping[str, TeamHooks]) -> None:
-    """For these teams' hooks, which hear of it even if no worker can go on with the run."""
-    if not teams:
-        return
-    expired = await store.db.rows(
-        "select distinct t.id, t.team from waiting w cross join threads t where t.number = w.thread"
-        f" and w.expires_at <= (select {store.db.now}) and t.team in {among(teams)}",
-        *teams,
-    )
-    for thread_id, team in expired:
-        journal = Journal(store, thread_id)
-        try:
-            await journal.refresh()
-            async with journal.locked():
-                set_receivers(journal, teams[team])
-                expire(journal)
-        except TeamGraphError as error:  # one thread that is gone or corrupt holds up no other
-            if error.thread_id is None:
-                raise
-
-
 async def queue_expired(store: Store, teams: Collection[str]) -> None:
     """Queue each thread with an approval that has expired. Its run then records that."""
     db = store.db
@@ -125,9 +101,14 @@ async def queue_expired(store: Store, teams: Collection[str]) -> None:
 
 async def abandoned(store: Store, teams: Collection[str]) -> list[ThreadRow]:
     """Submitted threads whose runner has died, frozen or lost the database, or that are due."""
+    return await unleased(store, teams, "tries is not null and lease_until > 0")
+
+
+async def unleased(store: Store, teams: Collection[str], condition: str) -> list[ThreadRow]:
+    """The threads that meet a condition, and whose lease has ended or whose runner has died."""
     machine = this_process().rsplit(" ", 2)[0]  # here, a death shows before the lease ends
     rows = await store.db.rows(
-        f"{select_rows(store.db)} where tries is not null and lease_until > 0"
+        f"{select_rows(store.db)} where {condition}"
         f" and (lease_until < {store.db.now} or substr(owner, 1, ?) = ?)"
         f" and team in {among(teams)} order by number",
         len(machine),

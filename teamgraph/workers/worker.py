@@ -21,7 +21,7 @@ from teamgraph.runs.ending import MOST_TRIES
 from teamgraph.runs.notices import hooks_of
 from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
-from teamgraph.workers import jobs
+from teamgraph.workers import jobs, unattended
 from teamgraph.workers.queues import Queue, queue_for
 from teamgraph.workers.routines import fire_due
 from teamgraph.workers.shifts import Shift
@@ -203,7 +203,13 @@ class Worker:
 
     def _chores(self, queue: Queue) -> list[Coroutine[None, None, None]]:
         """Each goes at its own pace, so that a slow hook holds up no lease and no routine."""
-        upkeep = self._renew_reservations, queue.maintain, self._queue_work, self._list_teams
+        upkeep = (
+            self._renew_reservations,
+            queue.maintain,
+            self._record_unattended,
+            self._queue_work,
+            self._list_teams,
+        )
         return [
             self._repeat(upkeep, _MAINTAIN_EVERY),
             self._repeat([self._deliver_notices], _MAINTAIN_EVERY),
@@ -230,6 +236,14 @@ class Worker:
     async def _deliver_notices(self) -> None:
         await deliver_due(self._store, self._hooks)
 
+    async def _record_unattended(self) -> None:
+        hooks = self._hooks
+        if not hooks:
+            return
+        await unattended.record_expiries(self._store, hooks)
+        if not self._had_recent_outage:
+            await unattended.record_cut_off_calls(self._store, hooks)
+
     async def _index_threads(self) -> None:
         await index_quiet_threads(self._store.db, _INDEX_EVERY)
 
@@ -248,7 +262,6 @@ class Worker:
             if not is_ours and not self._had_recent_outage:
                 with contextlib.suppress(ThreadNotFound):
                     await jobs.recover(store, row)
-        await jobs.record_expiries(store, self._hooks)
         await jobs.queue_expired(store, teams)
         await fire_due(store, teams)
 

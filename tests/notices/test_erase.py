@@ -16,6 +16,7 @@ from teamgraph import Checkpointer, File, Hooks, InvalidInput, StoreError, Threa
 from teamgraph.checkpoints import tables
 from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
+from teamgraph.state.values import digest
 from teamgraph.workers import Routines, copy_store
 
 ADA, BOB = "zqxjkvbw", "vwkqjzxp"
@@ -113,6 +114,21 @@ def test_postgres_keeps_them_in_no_table_and_no_queued_job(postgres, postgres_ur
     team.erase(ADA)
     postgres.execute("checkpoint")
     assert files_with(folder, ADA) == []
+
+
+async def test_a_file_that_another_user_is_just_attaching_stays(postgres_url):
+    team = solo(postgres_url)
+    await team.arun("Hi", user_id=ADA, files=[SHARED])
+    await team.arun("Hi", user_id=BOB, thread_id="t")
+    db, name = team.storage.db, digest(SHARED.data)
+    async with db.transaction() as tx:  # as a commit of Bob's run would, but slowly
+        await tx.rows("insert into blobs values (?, ?) on conflict do nothing", name, SHARED.data)
+        await tx.rows("insert into thread_blobs select ?, number from threads where id = 't'", name)
+        erasing = asyncio.create_task(team.aerase(ADA))
+        while not (erasing.done() or await db.rows("select 1 from pg_locks where not granted")):
+            await asyncio.sleep(0.01)
+    await erasing
+    assert await db.rows("select data from blobs where hash = ?", name) == [(SHARED.data,)]
 
 
 def run_as_ada(store, log):

@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from support.desk import ANSWER, desk, run_desk
 from support.notices import refund, refunding, shop, types_of
 from support.workers import solo, sql, until, working
 
@@ -174,6 +175,27 @@ def test_after_a_kill_it_is_delivered_by(any_store, spawn, log, by):
         team.run(None, thread_id="t")
     [event] = [event for event in told if event.thread_id == "t"]
     assert [event.id] == log.lines and event.requirement.arguments == {"order": "17"}
+
+
+def test_a_worker_tells_of_a_call_that_a_crash_cut_off(any_store, spawn, log):
+    child, told = spawn(run_desk, any_store, log, ["first"]), []
+    log.wait_for("first")
+    child.kill()
+    team = desk(any_store, log).replace(hooks=Hooks(notify=told.append))
+    [doubt] = team.requirements()
+    with working(team):
+        until(lambda: told)
+    assert team.requirements() == [doubt] == [told[0].requirement]
+    assert team.resume("t", doubt.answer("<first>")).content == ANSWER
+    assert types_of(told) == ["requirement", "run_completed"]
+    assert_replays(team, team.thread("t"))
+
+
+def test_a_cancel_is_told_though_the_run_began_without_the_hook(tmp_path):
+    told = []
+    shop(tmp_path / "store.db").run("Refund", thread_id="t")
+    shop(tmp_path / "store.db", told.append).cancel("t")
+    assert types_of(told) == ["run_cancelled"]
 
 
 def test_an_end_in_a_process_without_the_hook_is_told_later(any_store):
