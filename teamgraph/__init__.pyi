@@ -1,3 +1,4 @@
+from .agent import Agent
 from .checkpoints.saver import Checkpointer
 from .debug.replay import Divergence, Replay
 from .debug.steps import Step
@@ -7,6 +8,7 @@ from .errors import (
     DefinitionError,
     InvalidInput,
     ModelError,
+    Retry,
     RunFailed,
     StaleDecision,
     StoreError,
@@ -15,13 +17,25 @@ from .errors import (
     ThreadNotFound,
     ThreadPaused,
 )
-from .graphs.modes import Broadcast, Coordinate, OpenTable, Pipeline, Route, Swarm, Tasks
+from .graphs.modes import (
+    Branch,
+    Broadcast,
+    Coordinate,
+    Loop,
+    Map,
+    OpenTable,
+    Pipeline,
+    Route,
+    Swarm,
+    Tasks,
+)
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge
 from .runs.erasure import Erased
-from .spec.agent import Agent
+from .spec.assignment import Assignment, MemberResult
 from .spec.context import RunContext
+from .spec.function_member import Member
 from .spec.hooks import Hooks
 from .spec.limits import History, Limits
 from .spec.mode import Answer, Assign, Mode, Work
@@ -44,7 +58,9 @@ __all__ = [
     "Agent",
     "Answer",
     "Assign",
+    "Assignment",
     "Blocked",
+    "Branch",
     "Broadcast",
     "Checkpointer",
     "Coordinate",
@@ -60,7 +76,11 @@ __all__ = [
     "InvalidInput",
     "Knowledge",
     "Limits",
+    "Loop",
+    "Map",
+    "Member",
     "MemberResponse",
+    "MemberResult",
     "Message",
     "Mode",
     "ModelError",
@@ -71,6 +91,7 @@ __all__ = [
     "Replay",
     "Requirement",
     "Resource",
+    "Retry",
     "Route",
     "Rules",
     "RunContext",

@@ -90,6 +90,10 @@ class Blocked(TeamGraphError):
     """Raised by a hook, with the reason, to end the run as `stopped`."""
 
 
+class Retry(TeamGraphError):
+    """Raised by a post-hook, with the reason, to send an answer back to whoever gave it."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them when none is near."""
     choices = sorted(choices)

@@ -16,6 +16,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_READ,
     CONFIG_KEY_RESUMING,
+    CONFIG_KEY_RUNTIME,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
     CONFIG_KEY_STREAM,
@@ -25,10 +26,14 @@ from langgraph._internal._constants import (
     RESUME,
 )
 from langgraph._internal._runnable import RunnableSeq
+from langgraph._internal._serde import build_serde_allowlist
 from langgraph.channels.binop import _get_overwrite as read_overwrite
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel.protocol import StreamProtocol
 
@@ -67,6 +72,21 @@ def is_resuming(config: RunnableConfig) -> bool:
 def write_channel(config: RunnableConfig, name: str, value: Any) -> None:
     """As if the node had returned it, except that no callback handler is shown it."""
     config["configurable"][CONFIG_KEY_SEND]([(name, value)])
+
+
+def write_custom(config: RunnableConfig | None, data: Any) -> None:
+    """Give data to the `custom` stream of the graph whose node has this config."""
+    runtime = (config or {}).get("configurable", {}).get(CONFIG_KEY_RUNTIME)
+    if runtime:
+        token = var_child_runnable_config.set(config)  # the writer takes its namespace from this
+        runtime.stream_writer(data)
+        var_child_runnable_config.reset(token)
+
+
+def own_settings(config: RunnableConfig) -> dict[str, Any]:
+    """The caller's `configurable`, without all that says where in a graph this node is."""
+    settings = config.get("configurable", {}).items()
+    return {name: value for name, value in settings if not name.startswith(("__", "checkpoint_"))}
 
 
 def read_channels(config: RunnableConfig, names: list[str]) -> dict[str, Any]:
@@ -174,3 +194,39 @@ class _NodeSteps(RunnableSeq):
         for writer in writers:
             output = await writer.ainvoke(output, config)
         return output
+
+
+_SAVER_TABLES = ("writes", "blobs", "transcripts", "transcript_entries")
+
+
+def dump_saver(saver: InMemorySaver) -> dict[str, Any]:
+    """All that it holds, as lists, text and bytes."""
+    tables = {name: list(getattr(saver, name).items()) for name in _SAVER_TABLES}
+    for name in "writes", "transcript_entries":
+        tables[name] = [(key, list(rows.items())) for key, rows in tables[name]]
+    return tables | {"storage": {thread: dict(by) for thread, by in saver.storage.items()}}
+
+
+def saver_for(graph: Pregel[Any, Any, Any, Any], dumped: dict[str, Any] | None) -> InMemorySaver:
+    """A saver with what `dump_saver` gave, or an empty one.
+
+    A dump may come from an imported thread, so it builds only the classes of the graph's state.
+    """
+    allowed: set[tuple[str, ...]] = set()
+    for part in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+        schemas = list(getattr(getattr(part, "builder", None), "schemas", ()))
+        allowed |= build_serde_allowlist(schemas=schemas, channels=getattr(part, "channels", None))
+    saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=allowed))
+    for name in _SAVER_TABLES if dumped else ():
+        assert dumped
+        for key, value in _as_tuples(dumped[name]):
+            is_nested = name in ("writes", "transcript_entries")
+            getattr(saver, name)[key] = dict(value) if is_nested else value
+    for thread, namespaces in dumped["storage"].items() if dumped else ():
+        for namespace, checkpoints in namespaces.items():
+            saver.storage[thread][namespace] = {k: _as_tuples(v) for k, v in checkpoints.items()}
+    return saver
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

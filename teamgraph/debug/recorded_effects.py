@@ -14,7 +14,7 @@ from teamgraph.errors import ModelError
 from teamgraph.nodes.context_hooks import context_hooks
 from teamgraph.nodes.effects import LiveEffects
 from teamgraph.nodes.hooks import hook_name, through_hook
-from teamgraph.nodes.model_step import ModelStep
+from teamgraph.nodes.model_step import ModelStep, step_usage
 from teamgraph.nodes.runtime import ModelTask, Output, Runtime, Suspended
 from teamgraph.prompts.inputs import input_of
 from teamgraph.prompts.system import Prompt
@@ -23,6 +23,7 @@ from teamgraph.state.keys import Key
 from teamgraph.state.order import came_before
 from teamgraph.state.prompt_ref import LAYOUT, PromptRef
 from teamgraph.state.records import StepStarted
+from teamgraph.state.step_reducer import MODEL_KINDS
 from teamgraph.state.tree import RecordedStep, Turn
 from teamgraph.state.values import Json, storable
 
@@ -182,9 +183,13 @@ class RecordedEffects(LiveEffects):
 
 def copy_step(runtime: Runtime, step: RecordedStep, started: StepStarted) -> None:
     """Add a recorded step to the replay's journal, with this start and its recorded end."""
-    if isinstance(started, records.ToolStarted):
+    if isinstance(started, records.CallStarted):
         started = dataclasses.replace(started, carried=False)
     runtime.journal.add(step.key, started)
+    if step.usage and step.kind not in MODEL_KINDS:
+        runtime.journal.add(
+            step.key, records.UsageReported(usage=step_usage(step.usage, local=False))
+        )
     ended = step.output or step.failure
     if ended:
         runtime.journal.add(step.key, ended)

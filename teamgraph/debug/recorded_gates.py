@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from teamgraph.debug.recorded_effects import copy_step
 from teamgraph.debug.recording import Recording, Segment
 from teamgraph.errors import InvalidInput
-from teamgraph.nodes.cleared_call import ClearedCall
+from teamgraph.nodes.cleared_call import ClearedCall, ClearedFunction
 from teamgraph.nodes.gates import LiveGates
 from teamgraph.nodes.runtime import Runtime, Suspended
 from teamgraph.nodes.user_input import check_stored_arguments
@@ -33,6 +33,11 @@ class RecordedGates(LiveGates):
         if keys and keys[0] not in recording.thread.turns and recording.is_cut_short(team):
             raise Suspended
 
+    def admit_items(self, team: Turn, member: str, count: int) -> None:
+        recorded = self._recording.thread.turns.get(team.key)
+        if recorded and not recorded.delegations and self._recording.is_cut_short(team):
+            raise Suspended
+
     async def check_stops(self, turn: Turn) -> None:
         if self._runtime.ending:
             raise Suspended
@@ -45,8 +50,8 @@ class RecordedGates(LiveGates):
                 self._journal.add(team.key, records.StopTaken(reason=recorded.stop_reason))
         return team.stop_reason
 
-    def stop_once(self, turn: Turn, reason: str) -> None:
-        if turn.next_turn_key not in self._recording.thread.turns:
+    def stop_once(self, turn: Turn, reason: str, following: Key) -> None:
+        if following not in self._recording.thread.turns:
             raise Suspended
 
     def decision(
@@ -90,6 +95,9 @@ class RecordedGates(LiveGates):
             self._journal.add(call.key, answer)
         return None
 
+    def authorize_function(self, turn: Turn, started: records.FunctionStarted) -> ClearedFunction:
+        return ClearedFunction()
+
     def _check_tool(self, turn: Turn, recorded: Call) -> None:
         assert recorded.started
         name, arguments = recorded.started.name, recorded.started.arguments
@@ -105,11 +113,18 @@ class RecordedGates(LiveGates):
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
         recorded = self._recording.reply_at(reply.key)
         if recorded:
-            return recorded.objection
+            return None if recorded.sent_back else recorded.objection
         return super().objection(turn, reply)
 
     def is_looping(self, turn: Turn) -> bool:
         return super().is_looping(turn) and not self._recording.reply_at(turn.next_reply_key)
+
+    def gives_up(self, turn: Turn) -> bool:
+        """A run that failed so went on if it was resumed, and otherwise has no more steps."""
+        recorded = self._recording.thread.turns.get(turn.key)
+        if recorded is None:
+            return super().gives_up(turn)
+        return recorded.ending.status == "failed" and recorded.sent_back == turn.sent_back
 
     def end_turn(
         self, turn: Turn, ended: TurnEnded, answers: Sequence[tuple[Call, CallAnswered]] = ()

@@ -22,6 +22,7 @@ from teamgraph.state.records import (
     MessagesEdited,
     Record,
     ReplyRefused,
+    ResultSentBack,
     RunOpened,
     RunResumed,
     StepStarted,
@@ -122,10 +123,10 @@ class Recording:
         match body:
             case CallAnswered() if call and call.result is not None and call.failed == body.failed:
                 return dataclasses.replace(body, result=call.result)
-            case ReplyRefused() if turn:
+            case ReplyRefused() | ResultSentBack() if turn:
                 replies = turn.replies[len(today.turns[key].replies) - 1 :]
                 if replies and replies[0].objection:
-                    return ReplyRefused(text=replies[0].objection)
+                    return dataclasses.replace(body, text=replies[0].objection)
             case TurnEnded() if turn and turn.ending.error and turn.ending.status == body.status:
                 return dataclasses.replace(body, error=turn.ending.error)
             case TurnOpened(task=templates.REVIEW | templates.GO_ON) if turn and turn.opened.task:
@@ -197,5 +198,5 @@ def _open_segment(segments: list[Segment], segment: Segment) -> None:
 
 
 def step_title(path: Path, kind: str, name: str) -> str:
-    what = f"{kind} {name}" if kind in ("tool", "hook") else f"{kind} call"
+    what = f"{kind} {name}" if kind in ("tool", "hook", "function") else f"{kind} call"
     return f"The {what} of {'/'.join(path[1:]) or 'the team'}"

@@ -8,6 +8,7 @@ from teamgraph.embedded.long_integers import for_display, for_reducer
 from teamgraph.graphs.state import Update
 from teamgraph.spec.output import parse_output
 from teamgraph.state import records
+from teamgraph.state.outputs import stored_output
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import response_of, responses_inside
 from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
@@ -26,6 +27,8 @@ def steps_of(thread: ThreadState, turn: Turn, added: Iterable[records.Record]) -
             continue
         elif isinstance(body, records.TextFinished) and thread.steps[record.key].kind == "model":
             yield about | _reply(thread.steps[record.key], body)
+        elif turn.function_step:
+            continue  # its result is its turn's
         elif isinstance(body, records.ToolFinished | records.CallAnswered):
             call = thread.calls[record.key]
             arguments = call.started.arguments if call.started else call.arguments
@@ -86,6 +89,4 @@ def answer_of(run: Run, result: RunResult, message_id: str) -> Update:
             "total_tokens": usage.total_tokens,
         },
     )
-    schema = run.root.ending.schema
-    output = {"schema": schema, "text": result.content} if schema else None
-    return {"messages": [message], "answered": [run.id], "output": output}
+    return {"messages": [message], "answered": [run.id], "output": stored_output(run.root)}

@@ -107,7 +107,7 @@ def _targets(shape: Shape, member: MemberShape, job: Job) -> list[str]:
     if job != member.jobs[0]:
         return [shape.entries[member.name]]
     targets: list[str] = []
-    if job != "subgraph" or shape.needs_self_edges:
+    if job == "model" or shape.needs_self_edges:
         targets += (shape.nodes[member.name, own] for own in member.jobs)
     targets += (shape.entries[name] for name in member.targets)
     if shape.collector and shape.collector != member.name:

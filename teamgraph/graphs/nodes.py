@@ -17,6 +17,7 @@ from teamgraph.graphs.superstep import Superstep
 from teamgraph.langgraph_internals import starting_afresh, write_channel
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
+from teamgraph.nodes.function import run_function
 from teamgraph.nodes.model import run_model
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.tools import run_tools
@@ -29,6 +30,7 @@ SUPERSTEPS = 10**9
 JOBS: dict[Job, Callable[[Runtime, Turn], Awaitable[None]]] = {
     "model": run_model,
     "tools": run_tools,
+    "function": run_function,
 }
 """What a member's node does, unless it holds a subgraph."""
 _TEAM = Key("")
@@ -191,7 +193,8 @@ class MemberNode(Node):
         superstep: Superstep,
         config: RunnableConfig,
     ) -> None:
-        goes_on = self._subgraph is None or await scheduler.needs_are_met(runtime, turn, superstep)
+        is_whole_turn = self._job in ("subgraph", "function")
+        goes_on = not is_whole_turn or await scheduler.needs_are_met(runtime, turn, superstep)
         while goes_on:
             decided = len(runtime.thread.decided)
             if self._subgraph:

@@ -9,9 +9,10 @@ from teamgraph.graphs.invocation import Invocation
 from teamgraph.graphs.shape import Shape
 from teamgraph.graphs.state import Next, NodeMove, Status
 from teamgraph.graphs.superstep import Superstep
+from teamgraph.nodes import fan_out
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
-from teamgraph.nodes.runtime import Runtime, Suspended, TurnError
+from teamgraph.nodes.runtime import Runtime, SentBack, Suspended, TurnError
 from teamgraph.nodes.task_board import USABLE
 from teamgraph.nodes.turns import skip
 from teamgraph.state.keys import Key
@@ -25,7 +26,10 @@ async def perform(runtime: Runtime, turn: Turn, work: Awaitable[None]) -> None:
     """Await some work, and turn whatever keeps it from finishing into the state of its turn."""
     try:
         try:
-            await work
+            try:
+                await work
+            except SentBack as told:
+                told.raise_if_last()
         except (ModelError, TurnError) as error:
             runtime.gates.fail(turn, error)
         return
@@ -41,6 +45,7 @@ async def perform(runtime: Runtime, turn: Turn, work: Awaitable[None]) -> None:
 def look_again(runtime: Runtime) -> None:
     """Let every suspended turn see whether what it waits for has come."""
     runtime.suspended.clear()
+    runtime.failed_items.clear()
     runtime.decisions_seen = len(runtime.thread.decided)
     for asked in runtime.run.asked.values():
         if asked.requirement.kind == "limit" and asked.decision:  # an extension would be gone
@@ -60,6 +65,8 @@ async def next_moves(
     after = list(dict.fromkeys(ran.values()))
     ready = _ready_turns(runtime, team)
     if not ready:
+        if runtime.failed_items and team.team is None and not runtime.run.undecided:
+            fan_out.end_for_failed_items(runtime)
         return no_moves("done" if team.team else await invocation.come_to_rest(), after)
     superstep = Superstep(ready)
     invocation.supersteps[superstep.id], invocation.is_fresh = superstep, False
@@ -86,7 +93,11 @@ def _ready_turns(runtime: Runtime, team: Turn) -> dict[Key, tuple[Turn, Job]]:
     if runtime.ending or team.outcome or any(outer.stop_reason for outer in team.upward()):
         return {}
     ready: dict[Key, tuple[Turn, Job]] = {}
+    is_fan_out = bool(team.open) and team.delegations[-1].opened.is_item
+    most = fan_out.items_at_once(runtime, team) if is_fan_out else None
     for delegation in team.open.values():
+        if len(ready) == most:
+            break
         turn = delegation.turns[-1]
         if turn.outcome or turn.key in runtime.suspended:
             continue
@@ -126,11 +137,12 @@ async def decided_meanwhile(runtime: Runtime, turn: Turn, superstep: Superstep, 
     if turn.key not in runtime.suspended or not runtime.run.asked:
         return False
     with superstep.waiting_for_person(turn.delegation.key) as idle:
-        while len(runtime.thread.decided) == seen:
-            if runtime.ending or idle.is_set() or len(superstep.unfinished) == 1:
-                return False
-            await perform(runtime, turn, runtime.journal.exchange())
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(idle.wait(), _LOOK_EVERY)
+        async with superstep.polling:
+            while len(runtime.thread.decided) == seen:
+                if runtime.ending or idle.is_set() or len(superstep.unfinished) == 1:
+                    return False
+                await perform(runtime, turn, runtime.journal.exchange())
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(idle.wait(), _LOOK_EVERY)
     runtime.suspended -= {inner.key for inner in turn.downward()}
     return True

@@ -40,7 +40,7 @@ class Shape:
     needs_dispatch: bool
     """Whether a member's turn may come some turns after the work was passed to it."""
     needs_self_edges: bool
-    """Whether a member that is a subgraph may run twice running."""
+    """Whether a member that is one node may run twice running."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -71,7 +71,7 @@ class Shape:
 
 def node_name(member: str, job: Job) -> str:
     name = member.translate(_LOOKALIKES)
-    return name if job == "subgraph" else f"{name}.{job}"
+    return name if job in ("subgraph", "function") else f"{name}.{job}"
 
 
 _shapes: WeakKeyDictionary[BoundTeam, Shape] = WeakKeyDictionary()
@@ -94,14 +94,17 @@ def _new_shape(team: BoundTeam) -> Shape:
     takes_mentions = mode.mentions and team is team.outermost
     names_no_starters = moves_freely and type(mode).starters is Mode.starters
     begins_anywhere = takes_mentions or mode.models_choose or names_no_starters
+    repeats = mode.repeats_members or mode.lead_tools == "plan"
+    sends_back = bool(team.spec.hooks.post)
+    passes_work_late = moves_freely or mode.reads_mentions or (sends_back and mode.repeats_members)
     return Shape(
         name=team.spec.name,
         members=members,
         collector=team.lead if mode.review or not lead_lets_go else None,
         starters=tuple(mode.starters(team.members, team.lead)),
         addressable=tuple(team.parts) if begins_anywhere else (),
-        needs_dispatch=(moves_freely or mode.reads_mentions) and not has_every_edge,
-        needs_self_edges=moves_freely or mode.lead_tools == "plan",
+        needs_dispatch=passes_work_late and not has_every_edge,
+        needs_self_edges=moves_freely or repeats or sends_back,
     )
 
 

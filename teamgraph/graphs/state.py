@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from teamgraph.langgraph_internals import merge_messages
 from teamgraph.spec.output import parse_output
+from teamgraph.state.outputs import StoredOutput, read_output
 from teamgraph.state.user_state import Change
 from teamgraph.state.values import Json, from_json, storable
 
@@ -101,8 +102,7 @@ class _OutputChannel(LastValue[Any]):
     """Stores an answer as its schema and its text, and gives the validated object."""
 
     def get(self) -> Any:
-        stored = super().get()
-        return parse_output(stored["schema"], stored["text"]) if stored else None
+        return read_output(super().get(), parse_output)
 
 
 Messages = Annotated[list[AnyMessage], DeltaChannel(merge_messages, snapshot_frequency=_NEVER)]
@@ -160,7 +160,7 @@ class Update(TypedDict, total=False):
     messages: list[AnyMessage]
     answered: list[str]
     state: list[list[Any]]
-    output: Json | None
+    output: StoredOutput | None
     member_responses: Json
     usage: Json
 

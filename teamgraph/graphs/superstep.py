@@ -20,6 +20,8 @@ class Superstep:
         self.unfinished = {key: asyncio.Event() for key in delegations}
         self.finished: dict[Key, str] = {}
         """The node that worked on each."""
+        self.polling = asyncio.Lock()
+        """However many nodes wait for a person, one at a time reads the store."""
         self._working: set[Key] = set()
         self._waiting: dict[Key, asyncio.Event] = {}
 

@@ -15,8 +15,9 @@ from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.limits import Limits
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.names import first_clash
 from teamgraph.spec.options import instructions_text
 from teamgraph.spec.team import AnyMember, TeamSpec
@@ -26,8 +27,8 @@ from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import USER, Json, Path
 from teamgraph.tools.result_reader import OTHER_NAME, READ_RESULT, reader_tool
 
-Job = Literal["model", "tools", "subgraph"]
-"""What a node does for a member: an agent's model or tools, or the member's whole subgraph."""
+Job = Literal["model", "tools", "function", "subgraph"]
+"""What a node does for a member: an agent's model or tools, a function, or a whole subgraph."""
 Control = Literal["delegate", "route", "plan", "handoff"]
 """How an agent passes work on."""
 Recall = tuple[Driver, str | None]
@@ -37,7 +38,7 @@ Recall = tuple[Driver, str | None]
 class BoundMember(ABC):
     """A member of a team: it is given a turn, and its nodes bring that turn to an outcome."""
 
-    spec: Member
+    spec: MemberSpec
     path: Path
     """Names from the outermost team down to it."""
     as_team: BoundTeam | None = None
@@ -96,6 +97,8 @@ class BoundTeam(BoundMember):
                 return BoundTeam(part, self, self.recall)
             case Agent():
                 return BoundAgent(part, self)
+            case Member():
+                return BoundFunction(part, self)
 
     def next_own_job(self, turn: Turn) -> Job | None:
         return "subgraph"
@@ -149,6 +152,20 @@ class BoundTeam(BoundMember):
                         f"A cost limit needs the price of {model.name}, which is not known. "
                         "Give the model `price=`, or limit tokens instead."
                     )
+
+
+class BoundFunction(BoundMember):
+    """One node does its whole turn, so it holds up nobody, and needs no subgraph."""
+
+    spec: Member
+    own_jobs = ("function",)
+
+    def __init__(self, member: Member, team: BoundTeam) -> None:
+        self.spec = member
+        self.path = (*team.path, member.name)
+
+    def next_own_job(self, turn: Turn) -> Job | None:
+        return "function"
 
 
 class BoundAgent(BoundMember):
@@ -229,7 +246,7 @@ class BoundAgent(BoundMember):
             definitions.append(templates.handoff_tool(self.targets))
         elif self.control and USER in self.targets:
             definitions.append(templates.handoff_tool([USER]))
-        if not self.is_lead:
+        if not self.is_lead and self.team.spec.mode.offers_report:
             definitions.append(templates.REPORT_TOOL)
         return {definition["function"]["name"]: definition for definition in definitions}
 
@@ -335,7 +352,7 @@ class BoundAgent(BoundMember):
         output = None if self.reviewing else agent.output
         profile = Profile(
             name=agent.name,
-            team=team.name,
+            team=team.name if team.mode.offers_report else "",
             role=agent.role or (team.role if self.is_lead else ""),
             job=self._job_as_lead(),
             at_table=bool(team.mode.reads_mentions and self.targets and not self.reviewing),

@@ -68,3 +68,13 @@ class ClearedCall:
         asked = user_input.without(self.call.arguments or {}, self.tool.user_input)
         ran = user_input.without(self.arguments, self.tool.user_input)
         return "" if asked == ran else templates.EDITED.format(arguments=to_json(ran))
+
+
+@dataclass(slots=True)
+class ClearedFunction:
+    """A function member that may run, unless its result is already known."""
+
+    known: ToolFinished | None = None
+    """Its result in the thread that this one forked, or as a person gave it."""
+    late: LateCall | None = None
+    guarded: bool = False

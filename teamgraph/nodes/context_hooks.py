@@ -12,8 +12,13 @@ from teamgraph.state.values import digest
 
 
 async def screen_context(runtime: Runtime, turn: Turn, ref: PromptRef) -> None:
+    await screen_texts(runtime, turn, _unscreened(runtime, turn, ref))
+
+
+async def screen_texts(runtime: Runtime, turn: Turn, texts: dict[str, Turn]) -> None:
+    """Each text comes with the turn that it is from."""
     most_hooks = len(context_hooks(runtime, turn))
-    for text, source in _unscreened(runtime, turn, ref).items():
+    for text, source in texts.items():
         original = digest(text.encode())
         hooks = _hooks_for(runtime, turn, text, source)
         first = len(turn.screened) * most_hooks

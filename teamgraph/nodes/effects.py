@@ -5,13 +5,16 @@ from collections.abc import Awaitable, Callable
 from typing import cast
 
 from teamgraph.errors import Blocked, ModelError
-from teamgraph.nodes.interrupts import Interrupted
+from teamgraph.nodes.live_step import LiveStep, current_step
 from teamgraph.nodes.model_step import ModelStep, step_usage
+from teamgraph.nodes.questions import Interrupted
 from teamgraph.nodes.runtime import ModelTask, Output, Runtime, Suspended, TurnError
 from teamgraph.state.keys import Key
 from teamgraph.state.records import StepFailed, StepStarted, TextFinished
 from teamgraph.state.tree import Turn, path_of
 from teamgraph.state.values import Json
+
+_USERS_CODE = ("tool", "hook", "function")
 
 
 class LiveEffects:
@@ -43,18 +46,30 @@ class LiveEffects:
         span = runtime.tracer.inside(key) if runtime.tracer else contextlib.nullcontext()
         try:
             with span:
-                output = await work()
+                if started.step_kind in _USERS_CODE:
+                    output = await self._as_current_step(key, work)
+                else:
+                    output = await work()
         except (ModelError, Blocked, TurnError, Interrupted) as error:
-            journal.add(key, _failure(error))
+            journal.add(key, self._failure(error))
             raise
         journal.add(key, output)
         if started.step_kind != "model":  # a reply is committed with what follows from it
             await journal.commit()
         return output
 
+    async def _as_current_step(self, key: Key, work: Callable[[], Awaitable[Output]]) -> Output:
+        live = LiveStep(self._runtime, self._runtime.thread.steps[key])
+        token = current_step.set(live)
+        try:
+            return await work()
+        finally:
+            current_step.reset(token)
+            live.close()
+
     async def _commit_start(self, turn: Turn, key: Key, started: StepStarted, sync: bool) -> None:
         started.member = "/".join(path_of(turn, started))
-        if started.step_kind in ("tool", "hook"):
+        if started.step_kind in _USERS_CODE:
             started.writes_seen = len(self._run.state.writes)
         self._journal.add(key, started)
         try:
@@ -76,11 +91,12 @@ class LiveEffects:
         self._version = max(self._version, self._run.state.version) + 1
         return self._version
 
-
-def _failure(error: BaseException) -> StepFailed:
-    failure = StepFailed(error=str(error))
-    failure.blocked = isinstance(error, Blocked)
-    failure.interrupted = isinstance(error, Interrupted)
-    if isinstance(error, ModelError) and error.usage:
-        failure.usage = step_usage(error.usage, local=error.local)
-    return failure
+    def _failure(self, error: BaseException) -> StepFailed:
+        failure = StepFailed(error=str(error))
+        failure.blocked = isinstance(error, Blocked)
+        failure.interrupted = isinstance(error, Interrupted)
+        if isinstance(error, Interrupted | TurnError) and error.note is not None:
+            failure.note = self._journal.keep(error.note)
+        if isinstance(error, ModelError) and error.usage:
+            failure.usage = step_usage(error.usage, local=error.local)
+        return failure

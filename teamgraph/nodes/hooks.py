@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from teamgraph.background import call, is_async
-from teamgraph.errors import Blocked, TeamGraphError
-from teamgraph.nodes.interrupts import InterruptRejected, as_interrupted, run_interruptible
+from teamgraph.errors import Blocked, Retry, TeamGraphError
+from teamgraph.nodes.interrupts import run_interruptible
+from teamgraph.nodes.questions import InterruptRejected, as_interrupted
 from teamgraph.nodes.runtime import Runtime, Suspended, TurnError, run_user_code
 from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
@@ -59,6 +60,8 @@ async def through_hook(
     except InterruptRejected as rejected:
         reason = f"The user did not answer the hook {started.name}. {rejected}".strip()
     else:
+        if output.retry is not None:
+            raise Retry(output.retry)
         return started.text if output.text is None else output.text
     runtime.end(RunEnded(status="stopped", reason=reason, blocked=started.when, content=""))
     raise Suspended
@@ -68,21 +71,25 @@ async def _call_hook(
     runtime: Runtime, turn: Turn, key: Key, hook: Hook, started: HookStarted
 ) -> TextFinished:
     ctx, session = await runtime.writable_context(turn, key)
+    replacement = retry = None
     try:
         replacement = await run_user_code(f"The hook {started.name}", call(hook, ctx, started.text))
     except (Blocked, TurnError) as error:
         if interrupted := as_interrupted(error.__cause__ or error):
             raise interrupted from None
-        if not started.earlier:
+        if isinstance(error.__cause__, Retry) and started.when == "post":
+            retry = str(error.__cause__)
+        elif started.earlier:
+            _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
+            replacement = templates.WITHHELD  # or one old message would end every later one
+        else:
             raise
-        _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
-        replacement = templates.WITHHELD  # or one old message would end every later one
     finally:
         session.abandon()
     changes, problems = session.finish()
     if problems:
         raise TurnError(f"After the hook {started.name}, {' '.join(problems)}")
-    output = TextFinished(text=None if replacement is None else to_text(replacement))
+    output = TextFinished(text=None if replacement is None else to_text(replacement), retry=retry)
     if changes:
         output.changes, output.version = changes, runtime.effects.version_for(key)
     return output

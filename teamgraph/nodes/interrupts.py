@@ -1,52 +1,17 @@
 """LangGraph's `interrupt()` in a tool or a hook, as an `input` requirement."""
 
-import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import replace
+from typing import Any
 
+from teamgraph.nodes.questions import Interrupted, Question
+from teamgraph.nodes.questions import InterruptRejected as InterruptRejected
+from teamgraph.nodes.questions import as_interrupted as as_interrupted
 from teamgraph.nodes.runtime import Output, Runtime
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementOpened, StepStarted
 from teamgraph.state.tree import Turn
-from teamgraph.state.values import Json, storable, to_text
-
-if TYPE_CHECKING:
-    from pydantic import ValidationError
-
-
-@dataclass(frozen=True)
-class Question:
-    """What `interrupt` was given. Its requirement has these fields as its `arguments`."""
-
-    value: Any = None
-    response_schema: Json | None = None
-    problem: str | None = None
-    """Why the last answer did not fit the schema, if the question is asked again."""
-
-
-class Interrupted(BaseException):
-    """A function called `interrupt`. It is no `Exception`, so is never taken for its failure."""
-
-    def __init__(self, question: Question) -> None:
-        super().__init__("It waits for an answer, and then runs again from its top.")
-        self.question = question
-
-
-class InterruptRejected(Exception):
-    """A person would not answer an interrupt. The message is their reason."""
-
-
-def as_interrupted(error: BaseException) -> Interrupted | None:
-    errors = sys.modules["langgraph.errors"]
-    if isinstance(error, errors.GraphInterrupt) and error.args and error.args[0]:
-        pause = error.args[0][0]
-        return Interrupted(Question(pause.value, pause.response_schema))
-    if errors.is_invalid_resume(error):
-        details = cast("ValidationError", error).errors()
-        problems = (" ".join([*map(str, one["loc"]), one["msg"]]) for one in details)
-        return Interrupted(Question(problem="; ".join(problems)))
-    return None
+from teamgraph.state.values import storable, to_text
 
 
 async def run_interruptible(
@@ -57,11 +22,12 @@ async def run_interruptible(
     work: Callable[[], Awaitable[Output]],
     *,
     sync: bool = False,
+    answers: "Answers | None" = None,
 ) -> Output:
     """Make a step of the user's code, in which `interrupt` returns each answer given so far."""
     from teamgraph.langgraph_internals import resuming_with
 
-    answers = _Answers(runtime, turn, key)
+    answers = answers or Answers(runtime, turn, key)
     if runtime.run.asked:
         answers.take_recorded()
     while True:
@@ -70,10 +36,11 @@ async def run_interruptible(
                 return await runtime.effects.run(turn, key, started, work, sync=sync)
         except Interrupted as interrupted:
             question = interrupted.question
-        answers.ask(question)
+        if question:
+            answers.ask(question)
 
 
-class _Answers:
+class Answers:
     """What a person has told one step. Its methods raise `Suspended` while an answer is due."""
 
     def __init__(self, runtime: Runtime, turn: Turn, key: Key) -> None:

@@ -24,8 +24,8 @@ from teamgraph.langgraph_internals import NS_SEP, is_message_streamer, is_stream
 from teamgraph.models.base import Listener, Model, Reply, Request
 from teamgraph.models.resolve import Fallback
 from teamgraph.nodes.cleared_call import ClearedCall
-from teamgraph.nodes.interrupts import Interrupted
 from teamgraph.nodes.message_stream import MessageStream
+from teamgraph.nodes.questions import Interrupted
 from teamgraph.state.records import ModelStarted, SummaryStarted, ToolFinished
 from teamgraph.state.values import Json, to_json
 
@@ -244,7 +244,9 @@ async def run_observed_tool(
         with _inherited({"callbacks": run.get_child()}):
             output = await work()
     except Interrupted as interrupted:  # tracers know LangGraph's exception for a pause
-        await run.on_tool_error(GraphInterrupt([Interrupt(interrupted.question.value)]))
+        await run.on_tool_error(
+            GraphInterrupt([Interrupt(interrupted.question and interrupted.question.value)])
+        )
         raise
     except BaseException as error:
         await run.on_tool_error(error)

@@ -1,5 +1,6 @@
 """Whether one more step, or handoff, is within the limits."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -7,6 +8,9 @@ from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.limits import Limits
 from teamgraph.state.tree import Run, ThreadState
 from teamgraph.state.values import Json, Path
+
+NOTHING = -1
+"""What is wanted by a step that is not known to spend. Only a limit that is passed stops it."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,11 @@ def limits_of(run: Run, root: BoundTeam, path: Path) -> Limits | None:
 
 
 def overrun(
-    thread: ThreadState, root: BoundTeam, team: Path, wanted: Mapping[str, int]
+    thread: ThreadState,
+    root: BoundTeam,
+    team: Path,
+    wanted: Mapping[str, int],
+    unrecorded: Mapping[str, float] | None = None,
 ) -> Overrun | None:
     """The first limit of this team, or of one around it, that stands in the way."""
     for depth in range(1, len(team) + 1):
@@ -64,14 +72,27 @@ def overrun(
             if given is None:
                 continue
             limit = given + counted.extended[path][measure]
-            spent = counted.spent[path][measure]
+            spent: float = counted.spent[path][measure]
+            if unrecorded:
+                spent += unrecorded[measure]
             if _is_over(measure, spent, more, limit):
                 return Overrun(path, limits, measure, limit, spent)
     return None
 
 
+def left_of(thread: ThreadState, path: Path, limits: Limits, measure: str) -> float:
+    """How much more of a measure one team's limits allow."""
+    given: float | None = getattr(limits, measure)
+    if given is None:
+        return math.inf
+    counted = thread if limits.per == "thread" else thread.run
+    return given + counted.extended[path][measure] - counted.spent[path][measure]
+
+
 def _is_over(measure: str, spent: float, more: int, limit: float) -> bool:
     """Steps and handoffs are counted ahead. Tokens and cost cannot be, so must not be used up."""
+    if more == NOTHING:
+        return spent > limit
     if measure in ("steps", "handoffs"):
         return more > 0 and spent + more > limit
     return spent >= limit

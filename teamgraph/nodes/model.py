@@ -6,7 +6,7 @@ from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.coordinator import would_answer
 from teamgraph.nodes.facts import recall_facts
 from teamgraph.nodes.instructions import written_instructions
-from teamgraph.nodes.runtime import ModelTask, Runtime
+from teamgraph.nodes.runtime import MOST_OBJECTIONS, ModelTask, Runtime
 from teamgraph.nodes.task_board import change_board
 from teamgraph.nodes.tools import run_tools
 from teamgraph.nodes.turns import run_pre_hooks, run_schema, with_post_hooks
@@ -14,9 +14,6 @@ from teamgraph.prompts import templates
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.records import ReplyRefused, TurnEnded
 from teamgraph.state.tree import ModelReply, Turn
-
-MOST_OBJECTIONS = 2
-"""How often an answer is sent back before its turn fails."""
 
 
 async def run_model(runtime: Runtime, turn: Turn) -> None:
@@ -107,6 +104,6 @@ def _misfit(schema: OutputSchema, text: str) -> str | None:
 
 def _send_back(runtime: Runtime, turn: Turn, agent: BoundAgent, objection: str) -> None:
     runtime.journal.add(turn.key, ReplyRefused(text=objection))
-    objections = sum(reply.objection is not None for reply in turn.replies)
+    objections = sum(reply.objection is not None and not reply.sent_back for reply in turn.replies)
     if objections % (MOST_OBJECTIONS + 1) == 0:  # `run(None)` gives it as many tries again
         raise ModelError(f"{agent.model.name} gave no usable answer. It was told: {objection}")

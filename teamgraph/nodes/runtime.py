@@ -7,21 +7,27 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.errors import Blocked
+from teamgraph.checkpoints.rows import GRACEFUL
+from teamgraph.errors import Blocked, Retry
 from teamgraph.models.base import Listener, Model
 from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
-from teamgraph.nodes.cleared_call import ClearedCall
+from teamgraph.nodes.cleared_call import ClearedCall, ClearedFunction
+from teamgraph.nodes.live_step import LiveStep, current_step
 from teamgraph.nodes.message_stream import MessageStream
+from teamgraph.nodes.places import Places
 from teamgraph.nodes.shared_state import SharedState, StateSession
 from teamgraph.nodes.tracing import Tracer, tracer_for
 from teamgraph.prompts.thread_files import usable_files
 from teamgraph.spec.context import RunContext
+from teamgraph.state.events import Event
 from teamgraph.state.files import File
 from teamgraph.state.keys import Key
 from teamgraph.state.records import (
     CallAnswered,
+    FunctionStarted,
     ModelStarted,
     RequirementDecided,
     RequirementOpened,
@@ -31,10 +37,12 @@ from teamgraph.state.records import (
     TextFinished,
     TurnEnded,
 )
-from teamgraph.state.tree import Call, ModelReply, Turn
+from teamgraph.state.tree import Call, ModelReply, Run, Turn
 from teamgraph.state.values import Json, digest
 
 Output = TypeVar("Output", bound=StepOutput)
+MOST_OBJECTIONS = 2
+"""How often an answer is sent back before its turn fails. `run(None)` allows as many again."""
 _WEIGHTS = {"queued": 0, "cancelled": 2}
 """A cancel outweighs any other reason to end a run, and any outweighs a worker's hand-over."""
 
@@ -45,6 +53,21 @@ class Suspended(Exception):
 
 class TurnError(Exception):
     """The turn failed, for a reason other than its model's. A cause is the user's code's error."""
+
+    note: bytes | None = None
+    """What a function member needs, to go on from where it failed."""
+
+
+class SentBack(Exception):
+    """A post-hook sent the turn's result back, so the turn goes on, unless this was the last time."""
+
+    def __init__(self, told: str, last: Retry | None) -> None:
+        super().__init__(told)
+        self._last = last
+
+    def raise_if_last(self) -> None:
+        if self._last:
+            raise TurnError(f"A post-hook kept sending it back: {self._last}") from self._last
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +96,12 @@ class Gates(Protocol):
     def admit_handoffs(self, team: Turn, keys: list[Key]) -> None:
         """Let all of these turns start, or none."""
 
+    def admit_items(self, team: Turn, member: str, count: int) -> None:
+        """Before a fan-out starts, say if the limits would stop it."""
+
+    def free_place(self, turn: Turn) -> list[Places] | None:
+        """Take a place without waiting, if there is one. The caller gives it back."""
+
     def parallel_place(self, turn: Turn) -> AbstractAsyncContextManager[None]:
         """Hold one of the places that `Limits.parallel` allows, in each team that sets it."""
 
@@ -81,8 +110,8 @@ class Gates(Protocol):
     def stop_reason(self, team: Turn) -> str | None:
         """Why a nested team, whose members can do no more, was stopped."""
 
-    def stop_once(self, turn: Turn, reason: str) -> None:
-        """Stop the run at this turn, unless it was stopped here before and has gone on."""
+    def stop_once(self, turn: Turn, reason: str, following: Key) -> None:
+        """Stop the run at this turn, unless it was stopped here and goes on with `following`."""
 
     def decision(self, turn: Turn, key: Key, asked: RequirementOpened) -> RequirementDecided:
         """What a person decided. If nobody has been asked yet, ask."""
@@ -90,10 +119,16 @@ class Gates(Protocol):
     async def authorize(self, turn: Turn, call: Call) -> ClearedCall | None:
         """A call that may run, or `None` if it has been given its result without running."""
 
+    def authorize_function(self, turn: Turn, started: FunctionStarted) -> ClearedFunction:
+        """Whether a function member runs, or takes a result that is already known."""
+
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
         """Why a reply's text cannot be the turn's result."""
 
     def is_looping(self, turn: Turn) -> bool: ...
+
+    def gives_up(self, turn: Turn) -> bool:
+        """Whether post-hooks have now sent its result back too often."""
 
     def end_turn(
         self, turn: Turn, ended: TurnEnded, answers: Sequence[tuple[Call, CallAnswered]] = ()
@@ -131,6 +166,9 @@ class Listeners(Protocol):
     def listener(self, turn: Turn, key: Key, started: ModelStarted) -> Listener:
         """Where the pieces of a model's reply go."""
 
+    def emit(self, event: Event, run: Run) -> None:
+        """Deliver an event that has no record."""
+
 
 class Runtime:
     """One run, from when a process takes it up until it pauses or ends there."""
@@ -144,6 +182,7 @@ class Runtime:
         user_id: str | None,
         gates: Callable[[Runtime], Gates],
         effects: Callable[[Runtime], Effects],
+        caller: LiveStep | None = None,
     ) -> None:
         self.journal = journal
         self.thread = journal.thread
@@ -151,6 +190,9 @@ class Runtime:
         self.root = root
         self.deps = deps
         self.user_id = user_id
+        self.caller = caller
+        """The step of another run whose code started this one."""
+        self.inner_runs: WeakSet[Runtime] = WeakSet()
         self.listeners: Listeners | None = None
         self.message_stream: MessageStream | None = None
         self.tracer: Tracer | None = None
@@ -161,6 +203,11 @@ class Runtime:
         self.ending: RunEnded | None = None
         """How the run is to end, once the calls in progress have finished."""
         self.cause: BaseException | None = None
+
+        self.failed_items: dict[Turn, Exception] = {}
+        """Turns inside a fan-out that failed. The run fails once the other items are done."""
+        self.lent_places: dict[Key, Places] = {}
+        """The place of each turn whose tool runs a team, for that team's agents to use."""
 
         self.guessed_windows: dict[Model, int] = {}
         """Context windows that had to be guessed from refusals."""
@@ -209,6 +256,13 @@ class Runtime:
         weight = _WEIGHTS.get(ending.status, 1)
         if self.ending is None or weight > _WEIGHTS.get(self.ending.status, 1):
             self.ending, self.cause = ending, cause
+        if ending.status == "cancelled":
+            self.cancel_inner_runs(GRACEFUL)
+
+    def cancel_inner_runs(self, how: int) -> None:
+        for inner in list(self.inner_runs):
+            if inner.caller and inner.caller.is_open and inner.journal.is_writer:
+                inner.journal.store.leases.signal(inner.journal.row.number, how)
 
     async def context(self, turn: Turn, key: Key) -> RunContext:
         """For a function that only reads. Its `state` is a copy."""
@@ -225,6 +279,7 @@ class Runtime:
 
     def _context(self, turn: Turn, key: Key, state: Json, files: tuple[File, ...]) -> RunContext:
         identity = f"{self.thread.id} {self.run.id} {self.run.root.started_at} {key}"
+        step = current_step.get()
         return RunContext(
             deps=self.deps,
             state=state,
@@ -235,7 +290,13 @@ class Runtime:
             path=turn.path,
             files=files,
             scope=self.scope,
+            step=step if step and step.runtime is self else None,
         )
+
+
+def cause_of(failure: Exception) -> BaseException | None:
+    """What the caller is shown as the cause of `RunFailed`."""
+    return failure.__cause__ if isinstance(failure, TurnError) else failure
 
 
 async def run_user_code(what: str, work: Awaitable[Any]) -> Any:

@@ -14,6 +14,7 @@ from teamgraph.state import records
 from teamgraph.state.records import Record
 from teamgraph.state.step_reducer import MODEL_KINDS
 from teamgraph.state.tree import RecordedStep, Turn
+from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, to_json
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -79,6 +80,8 @@ class Tracer:
         match body := record.body:
             case records.TextFinished() | records.ToolFinished() | records.StepFailed() if span:
                 self._end_step(self._thread.steps[key], body)
+            case records.UsageReported(usage=records.StepUsage()) if span:
+                span.set_attributes(_usage_attributes(self._thread.steps[key].usage or Usage()))
             case records.TurnEnded() if key != self._thread.run.key:
                 self._end(key, failed=body.status == "failed")
             case records.RunEnded() if span:
@@ -158,7 +161,7 @@ class Tracer:
         self._end(step.key, failed=isinstance(ended, records.StepFailed))
 
 
-def _usage_attributes(usage: records.StepUsage) -> Json:
+def _usage_attributes(usage: records.StepUsage | Usage) -> Json:
     attributes = {
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,

@@ -1,14 +1,16 @@
 """How turns begin and end, for an agent and a team alike."""
 
-from teamgraph.errors import InvalidInput
+from teamgraph.errors import InvalidInput, Retry
 from teamgraph.nodes.hooks import through_hooks
-from teamgraph.nodes.runtime import Runtime, TurnError
-from teamgraph.spec.hooks import Hooks
+from teamgraph.nodes.runtime import Runtime, SentBack, TurnError
+from teamgraph.spec.hooks import Hook, Hooks
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.keys import Key
-from teamgraph.state.records import SchemaRef, TurnEnded, TurnOpened
+from teamgraph.state.records import ResultSentBack, SchemaRef, TurnEnded, TurnOpened
 from teamgraph.state.tree import Run, Turn
 from teamgraph.state.values import USER
+
+SENT_BACK = "That was not accepted: {reason}\nMend it, and give your whole result again."
 
 
 def open_turn(runtime: Runtime, team: Turn, key: Key, opened: TurnOpened) -> None:
@@ -56,13 +58,22 @@ async def with_post_hooks(
         hooks += (hook for team in reversed(teams) for hook in team.hooks.post)
     if hooks and ended.status != "failed" and not turn.opened.review:
         ended.hooked = ended.to is not None
-        passed = await through_hooks(runtime, turn, "post", hooks, content)
+        passed = await _through_post_hooks(runtime, turn, hooks, content)
         if ended.schema and passed != content:
             _check_still_fits(ended.schema, passed)
         content = passed
     if content != _stored_text(runtime, turn, ended):
         ended.content = content
     return ended
+
+
+async def _through_post_hooks(runtime: Runtime, turn: Turn, hooks: list[Hook], text: str) -> str:
+    try:
+        return await through_hooks(runtime, turn, "post", hooks, text, message=turn.sent_back)
+    except Retry as retry:
+        told = SENT_BACK.format(reason=retry)
+        runtime.journal.add(turn.key, ResultSentBack(text=told))
+        raise SentBack(told, retry if runtime.gates.gives_up(turn) else None) from None
 
 
 def _check_still_fits(schema: SchemaRef, text: str) -> None:
@@ -77,7 +88,7 @@ def _stored_text(runtime: Runtime, turn: Turn, ended: TurnEnded) -> str | None:
     if ended.of:
         outcome = runtime.thread.turns[ended.of].outcome
         return outcome.content if outcome else None
-    return turn.replies[-1].text if turn.replies else None
+    return turn.stored_text
 
 
 def skip(runtime: Runtime, turn: Turn, reason: str) -> None:

@@ -57,7 +57,7 @@ def _choose_slice(thread: ThreadState, turn: Turn, ref: PromptRef, history: Hist
     assert turn.team
     earlier = turn.run.earlier
     has_it_all = ref.holds_conversation and turn.team.team is None
-    if has_it_all or not earlier:
+    if has_it_all or turn.item or not earlier:
         return
     older = max(earlier - history.turns, 0)
     known = _turns_known(thread, turn) if ref.holds_conversation else None

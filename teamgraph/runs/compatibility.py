@@ -28,6 +28,9 @@ async def _missing_for(journal: Journal, root: BoundTeam, turn: Turn) -> str | N
     member = root.find(turn.path)
     if member is None or bool(member.as_team) != turn.is_team:
         return f"the member {turn.member!r}, which is gone"
+    has_changed_kind = turn.replies if member.spec.as_function else turn.function_step
+    if has_changed_kind:
+        return f"the member {turn.member!r}, which is now of another kind"
     edge = _edge_gone(root, turn)
     if edge:
         return edge

@@ -11,14 +11,14 @@ from teamgraph.runs.guests import with_guests
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.mode import HandoffMap
 from teamgraph.spec.options import is_factory
-from teamgraph.spec.team import TeamSpec
+from teamgraph.spec.team import TeamSpec, as_member
 from teamgraph.spec.tool import Tool, ToolSource, list_tools
 from teamgraph.state.values import USER
 
-DefinitionT = TypeVar("DefinitionT", bound=Definition)
+MemberT = TypeVar("MemberT", bound=MemberSpec)
 
 
 def varies_by_run(root: BoundTeam, journal: Journal) -> bool:
@@ -45,9 +45,9 @@ async def bind_afresh(
     return bound
 
 
-async def _resolve(member: DefinitionT, ctx: RunContext) -> DefinitionT:
+async def _resolve(member: MemberT, ctx: RunContext) -> MemberT:
     """A copy in which every member and tool is listed."""
-    if not member.is_dynamic:
+    if not (member.is_dynamic and isinstance(member, Definition)):
         return member
     changes: dict[str, Any] = {}
     if member.as_team:
@@ -62,7 +62,7 @@ async def _resolve(member: DefinitionT, ctx: RunContext) -> DefinitionT:
     return resolved
 
 
-def _has_factory(member: Member) -> bool:
+def _has_factory(member: MemberSpec) -> bool:
     """Whether a function of the `RunContext` lists members or tools anywhere inside."""
     for _, part in member.walk():
         if part.as_team and is_factory(part.as_team.given["members"]):
@@ -75,7 +75,9 @@ def _has_factory(member: Member) -> bool:
 async def _listed_members(team: TeamSpec, ctx: RunContext) -> dict[str, Any]:
     """The options of a team that change once its members are listed."""
     given = team.given["members"]
-    members = await call(given, ctx) if is_factory(given) else team.members
+    members = team.members
+    if is_factory(given):
+        members = tuple(map(as_member, await call(given, ctx)))
     changes: dict[str, Any] = {"members": [await _resolve(member, ctx) for member in members]}
     if team.lead and team.lead.is_dynamic:
         # The lead already has what the team gave it.

@@ -14,12 +14,15 @@ from teamgraph.errors import StoreError, TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.effects import LiveEffects
 from teamgraph.nodes.gates import LiveGates
+from teamgraph.nodes.inner_runs import UsageForwarder
+from teamgraph.nodes.live_step import current_step
 from teamgraph.nodes.runtime import Effects, Runtime
 from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, end_run, result_or_raise
 from teamgraph.runs.event_stream import EventStream
 from teamgraph.runs.notices import delivering
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.start import admit
+from teamgraph.spec.limits import Limits
 from teamgraph.state.records import RunEnded
 from teamgraph.state.results import RunResult
 from teamgraph.tools import resources
@@ -52,6 +55,9 @@ async def _run(
 ) -> RunResult:
     if stream:
         stream.follow(journal)
+    caller = current_step.get()
+    if caller and caller.counts_cost:
+        team.check_models(Limits(cost=0))
     admitted = await admit(journal, team, request)
     cause = None
     if admitted.is_claimed:
@@ -87,7 +93,16 @@ def live_runtime(
     effects: Callable[[Runtime], Effects] = LiveEffects,
 ) -> Runtime:
     user_id = journal.row.user_id
-    return Runtime(journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=effects)
+    caller = current_step.get()
+    runtime = Runtime(
+        journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=effects, caller=caller
+    )
+    if caller:
+        journal.observers.append(UsageForwarder(journal, caller))
+        caller.runtime.inner_runs.add(runtime)
+        if caller.is_cancelled:
+            runtime.end(CANCELLED)
+    return runtime
 
 
 async def _load_langgraph() -> None:
@@ -120,6 +135,7 @@ class _LeasedRun:
     def _cancel(self, how: int, ending: RunEnded = CANCELLED) -> None:
         self._runtime.end(ending)
         if how == AT_ONCE and self._graph and not self._is_graph_cancelled:
+            self._runtime.cancel_inner_runs(AT_ONCE)
             self._is_graph_cancelled = self._graph.cancel()
 
     async def _work(self) -> None:

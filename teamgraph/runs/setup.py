@@ -9,6 +9,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.base import Definition
 from teamgraph.spec.limits import Limits
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.mode import Mode
 from teamgraph.spec.options import Instructions, ModelSource
 from teamgraph.spec.rules import Rules
@@ -38,6 +39,9 @@ class Description(TypedDict, total=False):
     rules: RulesDescription | None
     memory: bool
 
+    function: bool
+    """Whether it is a function, a runnable or a remote agent."""
+
     # Of an agent.
     tools: list[str]
 
@@ -49,8 +53,10 @@ class Description(TypedDict, total=False):
     limits: dict[str, Scalar]
 
 
-def describe(definition: Definition) -> Description:
+def describe(definition: MemberSpec) -> Description:
     """Stored runs are compared by the hash of this, so its keys and their order must stay."""
+    if not isinstance(definition, Definition):
+        return Description(name=definition.name, role=definition.role, function=True)
     described = Description(
         name=definition.name,
         role=definition.role,

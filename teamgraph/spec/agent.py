@@ -25,6 +25,7 @@ class AgentOptions(SharedOptions):
     """The arguments of `Agent`."""
 
     output_schema: Any
+    store: Any
 
 
 class Agent(Definition):
@@ -42,6 +43,7 @@ class Agent(Definition):
         hooks: Run around each of its turns and tool calls.
         memory: Remember facts of its own, across threads and teams.
         knowledge: `Knowledge([paths])`, a LangChain retriever, or a list of these.
+        store: Where its threads go when it is run alone, as for a `Team`. In a team it is not used.
 
     Example:
         writer = Agent("writer", role="Drafts replies", tools=[look_up])
@@ -68,6 +70,7 @@ class Agent(Definition):
         hooks: Hooks | None = None,
         memory: bool = False,
         knowledge: Any = None,
+        store: Any = None,
     ) -> None:
         options = AgentOptions(
             name=name,
@@ -81,6 +84,7 @@ class Agent(Definition):
             hooks=hooks,
             memory=memory,
             knowledge=knowledge,
+            store=store,
         )
         super().__init__(options)
         self.tools, self.is_dynamic = read_tools(tools, name)
@@ -93,6 +97,9 @@ class Agent(Definition):
         self.reasoning = reasoning
         if not self.is_dynamic:
             self.rules.check_names(name, self.tools)
+        self._finish()
+
+    def _finish(self) -> None:
         self._freeze()
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 from teamgraph.errors import DefinitionError, refuse_unknown
 from teamgraph.spec.hooks import Hooks
-from teamgraph.spec.member import Member, TeamOnlyMemory
+from teamgraph.spec.member import MemberSpec, TeamOnlyMemory
 from teamgraph.spec.names import check_name
 from teamgraph.spec.options import SharedOptions
 from teamgraph.spec.rules import Rules
@@ -17,7 +17,7 @@ from teamgraph.state.values import storable
 T = TypeVar("T")
 
 
-class Definition(Member):
+class Definition(MemberSpec):
     """A member that is built from options, and cannot be changed once its constructor has ended."""
 
     given: SharedOptions

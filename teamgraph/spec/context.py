@@ -2,14 +2,38 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple, NoReturn, Protocol
 
 from typing_extensions import TypeVar
 
+from teamgraph.errors import TeamGraphError
+from teamgraph.spec.reported_usage import read_usage
 from teamgraph.state.files import File
+from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 
 Deps = TypeVar("Deps", default=Any)
+
+
+class Resumption(NamedTuple):
+    """Where a function member's last try paused."""
+
+    note: bytes
+    answer: Any
+    """`None` if it paused for something other than a question."""
+
+
+class CurrentStep(Protocol):
+    """The step that a tool, hook or function member is making. Any thread may call it."""
+
+    resumption: Resumption | None
+
+    def progress(self, text: str) -> None: ...
+
+    def add_usage(self, usage: Usage) -> None: ...
+
+    def pause(self, question: Any, note: bytes) -> NoReturn:
+        """Ask a person. A function member is then called again, and finds its `resumption`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,3 +55,27 @@ class RunContext(Generic[Deps]):
     """The files that were attached to this thread, or that its tools made, oldest first."""
     scope: Hashable = field(default=None, repr=False)
     """Tells this thread from every other in the process. Shared resources are kept under it."""
+    step: CurrentStep | None = field(default=None, repr=False)
+    """`None` in a function that is not a step, such as one that writes instructions."""
+
+    def progress(self, text: str) -> None:
+        """Tell whoever is watching how the work is going. It is not stored, or shown to a model."""
+        if self.step:
+            self.step.progress(str(text))
+
+    def add_usage(self, usage: Any = None, *, model: str | None = None, **amounts: float) -> None:
+        """Count what was spent elsewhere toward the run's `usage` and limits.
+
+        Args:
+            usage: A `Usage`, or the usage of a Pydantic AI, OpenAI Agents or LangChain call.
+            model: Its name, such as `"openai:ID"`, from which the cost is worked out.
+            amounts: `requests` (1), `input_tokens`, `output_tokens`, `cached_tokens` and `cost`.
+
+        Example:
+            ctx.add_usage(input_tokens=1200, output_tokens=80, cost=0.004)
+        """
+        spent = read_usage(usage, amounts, model)
+        if self.step:
+            self.step.add_usage(spent)
+        elif self.run_id:
+            raise TeamGraphError("Only a tool, a hook or a function member can add usage.")

@@ -12,6 +12,7 @@ from teamgraph.state.values import Path
 
 if TYPE_CHECKING:
     from teamgraph.spec.agent import Agent
+    from teamgraph.spec.function_member import Member as FunctionMember
     from teamgraph.spec.team import TeamSpec
     from teamgraph.spec.tool import Tool
 
@@ -25,7 +26,7 @@ class TeamOnlyMemory:
     """It stays the same when the agent is renamed."""
 
 
-class Member:
+class MemberSpec:
     """Anything that a team can give work to. A new kind sets `name`, and overrides what it has.
 
     The defaults describe a member with no model, no tools and nobody inside it.
@@ -56,7 +57,12 @@ class Member:
         """Itself, if it is a team."""
         return None
 
-    def walk(self, above: Path = ()) -> Iterator[tuple[Path, Member]]:
+    @property
+    def as_function(self) -> FunctionMember | None:
+        """Itself, if it is a function, a runnable or a remote agent."""
+        return None
+
+    def walk(self, above: Path = ()) -> Iterator[tuple[Path, MemberSpec]]:
         """This member and all that is inside it, each with its path."""
         yield (*above, self.name), self
 
@@ -66,3 +72,6 @@ class Member:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
+
+
+Member = MemberSpec

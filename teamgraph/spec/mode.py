@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Literal
 
+from teamgraph.background import is_async
+from teamgraph.errors import DefinitionError
 from teamgraph.spec.mentions import mentions as mentions
 from teamgraph.state.tree import Outcome
+from teamgraph.state.values import Json
 
 HandoffMap = Mapping[str, Sequence[str]]
+NO_ITEM: Any = object()
+"""An item may be `None`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,10 @@ class Work:
     """Of this task's assignments so far, in the order asked."""
     last_speaker: str | None = None
     """Who ended the team's previous turn."""
+    input: Any = None
+    """What the team was given: the result before it, as `Assignment.input` is, or its task."""
+    state: Json = field(default_factory=dict)
+    """A copy of the thread's `state`."""
 
     @property
     def last(self) -> Outcome | None:
@@ -44,6 +53,7 @@ class Assign:
         chosen: A model chose this move, so it counts toward the limit on handoffs.
         may_answer: Its result may be the team's answer, so is streamed as such.
         lead_reads: The lead will read its outcome, so its failure does not fail the run.
+        item: A value to work on, in place of `task`, apart from all other items and earlier work.
     """
 
     member: str
@@ -55,13 +65,22 @@ class Assign:
     chosen: bool = False
     may_answer: bool = True
     lead_reads: bool = False
+    item: Any = NO_ITEM
 
 
 @dataclass(frozen=True)
 class Answer:
-    """End the team's turn with one of its outcomes, or with this text."""
+    """End the team's turn with one of its outcomes, a list of them, or this text.
 
-    result: Outcome | str
+    Args:
+        partial: Why the result is not a finished one, if it is not.
+        go_on: What `run(None)` does, once a partial answer has stopped the run.
+    """
+
+    result: Outcome | Sequence[Outcome] | str
+    _: KW_ONLY
+    partial: str = ""
+    go_on: Assign | None = None
 
 
 Move = Assign | Sequence[Assign] | Answer
@@ -103,10 +122,17 @@ class Mode(ABC):
     """Whether members work in their order, so that only an earlier one can reach a later one."""
     reads_mentions: ClassVar[bool] = False
     """Whether the mode itself acts on mentions."""
+    repeats_members: ClassVar[bool] = False
+    """Whether a member may have one turn straight after another."""
+    offers_report: ClassVar[bool] = True
+    """Whether members are told of their team, and can report that they could not finish."""
 
     @property
     def name(self) -> str:
         return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
+
+    def check_members(self, team: str, members: Sequence[str]) -> None:  # noqa: B027
+        """Raise `DefinitionError` if the mode cannot work with these members."""
 
     def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
         """Who may pass work to whom, unless the user says otherwise."""
@@ -131,3 +157,11 @@ def everyone_to_everyone(names: Sequence[str], *also: str) -> HandoffMap:
         others = [other for other in names if other != name]
         edges[name] = [*others, *also]
     return edges
+
+
+def check_function_of_work(option: str, function: Any) -> None:
+    if not callable(function) or is_async(function):
+        raise DefinitionError(
+            f"{option} takes a plain function of the Work, not {function!r}. It may be called "
+            "again, so put anything slow or async in a function member before it."
+        )

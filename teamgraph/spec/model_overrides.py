@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from teamgraph.background import call
-from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.options import ModelSource, is_factory
 from teamgraph.state.values import Path
 
@@ -33,20 +32,20 @@ def team_with_models(
     model = _model_at(path, models, inherited)
     given_lead, given_members = team.given["lead"], team.given["members"]
 
-    def with_models(members: Iterable[Member]) -> list[Member]:
+    def with_models(members: Iterable[MemberSpec]) -> list[MemberSpec]:
         return [_member_with_models(m, models, path, model) for m in members if m is not given_lead]
 
     changes = _model_changes(team, model)
     if is_factory(given_members):
 
-        async def list_members(ctx: RunContext) -> list[Member]:
+        async def list_members(ctx: RunContext) -> list[MemberSpec]:
             return with_models(await call(given_members, ctx))
 
         changes["members"] = list_members
     else:
         changes["members"] = with_models(team.members)
     if team.lead:
-        lead = _member_with_models(given_lead or Agent("lead"), models, path, model)
+        lead = _member_with_models(given_lead or team.lead_class("lead"), models, path, model)
         if given_lead or lead.model is not model:
             changes["lead"] = lead
         if lead.model is not None:  # the new model also replaces the one that planned
@@ -55,8 +54,10 @@ def team_with_models(
 
 
 def _member_with_models(
-    member: Member, models: Models, above: Path, inherited: ModelSource
-) -> Member:
+    member: MemberSpec, models: Models, above: Path, inherited: ModelSource
+) -> MemberSpec:
+    if not isinstance(member, MemberSpec):  # a bare function, from a function that lists members
+        return member
     if member.as_team:
         return team_with_models(member.as_team, models, above, inherited)
     if member.as_agent:

@@ -56,7 +56,7 @@ def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]
     if tools is None:
         return (), False
     if is_factory(tools):
-        if not _takes_only_context(tools):
+        if not takes_only_context(tools):
             raise DefinitionError(
                 f"`tools` of {owner!r} must be a list, or a function of the RunContext."
             )
@@ -70,7 +70,7 @@ def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]
     return tuple(found), bool(listed_later)
 
 
-def _takes_only_context(function: Callable[..., Any]) -> bool:
+def takes_only_context(function: Callable[..., Any]) -> bool:
     """Tells a function that lists tools from a tool that was given without a list."""
     parameters = written_signature(function).parameters.values()
     required = [p for p in parameters if p.default is p.empty]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
+import sys
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ from teamgraph.spec.type_validation import TypeValidator, pattern_problem, read_
 from teamgraph.state.records import SchemaRef
 from teamgraph.state.values import to_json
 
+_LIST_OF = "list_of_"
 _known: weakref.WeakValueDictionary[str, OutputSchema] = weakref.WeakValueDictionary()
 
 
@@ -41,6 +45,11 @@ class OutputSchema:
         return schema
 
     @staticmethod
+    def of_list(kind: type) -> OutputSchema:
+        """For a list of one class. It is named so that another process can find that class."""
+        return _list_of(kind)
+
+    @staticmethod
     def recall(definition: SchemaRef) -> OutputSchema:
         """The schema of a stored run: with its class if this process has it, else as plain JSON.
 
@@ -49,13 +58,10 @@ class OutputSchema:
         known = _known.get(to_json(definition))
         if known:
             return known
-        from pydantic import BaseModel
-
-        namesakes = [m for m in _subclasses(BaseModel) if _name(m) == definition["name"]]
-        # A script is `__main__` in one process and may be imported in the next.
-        for model in sorted(namesakes, key=lambda m: m.__module__ != definition.get("module")):
-            if _from_type(model).definition["schema"] == definition["schema"]:
-                return _from_type(model)
+        for kind in _namesakes(definition) if definition["schema"] else ():
+            if _from_type(kind).definition["schema"] == definition["schema"]:
+                known = _known[to_json(definition)] = _from_type(kind)
+                return known
         return _from_definition(definition)
 
     def parse(self, text: str) -> Any:
@@ -67,6 +73,23 @@ class OutputSchema:
             if fenced is None:
                 raise
         return self._validate(fenced)
+
+
+def _namesakes(definition: SchemaRef) -> list[Any]:
+    """The types in this process that a stored schema may have come from."""
+    from pydantic import BaseModel
+
+    name, module = definition["name"].removeprefix(_LIST_OF), definition.get("module", "")
+    found: list[Any] = [model for model in _subclasses(BaseModel) if _name(model) == name]
+    # A script is `__main__` in one process and may be imported in the next.
+    found.sort(key=lambda model: model.__module__ != module)
+    for place in module, "__main__":
+        kind = getattr(sys.modules.get(place), "__dict__", {}).get(name)
+        if dataclasses.is_dataclass(kind):
+            found.append(kind)
+    if name == definition["name"]:
+        return found
+    return [types.GenericAlias(list, kind) for kind in found]
 
 
 def _inside_fence(text: str) -> str | None:
@@ -100,8 +123,19 @@ def _from_type(kind: Any) -> OutputSchema:
     return OutputSchema(definition, validator.from_text)
 
 
+@functools.lru_cache(maxsize=256)
+def _list_of(kind: Any) -> OutputSchema:
+    plain = OutputSchema.of(list[kind])
+    names: SchemaRef = {**plain.definition, "name": _LIST_OF + _name(kind)}
+    names["module"] = kind.__module__
+    schema = _known[to_json(names)] = dataclasses.replace(plain, definition=names)
+    return schema
+
+
 def _from_definition(definition: SchemaRef) -> OutputSchema:
     def validate(text: str) -> Any:
+        if not definition["schema"]:
+            return read_json(text)
         return schema_checker(definition["schema"])(read_json(text))
 
     return OutputSchema(definition, validate)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import check_reachable, default_edges, with_given
 from teamgraph.spec.limits import History, Limits
-from teamgraph.spec.member import Member
 from teamgraph.spec.mode import HandoffMap, Mode
 from teamgraph.spec.model_overrides import names_for, team_with_models
 from teamgraph.spec.names import check_member_names
-from teamgraph.spec.options import SharedOptions, is_factory
+from teamgraph.spec.options import SharedOptions, is_factory, takes_only_context
 from teamgraph.spec.rules import RECALL_TOOLS
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.tool import Tool
@@ -25,14 +25,14 @@ from teamgraph.state.values import USER, Path
 
 MAX_DEPTH = 32
 
-AnyMember: TypeAlias = "Agent | TeamSpec"
-"""Every kind of `Member`. Add a new kind here, and mypy lists each place that must handle it."""
+AnyMember: TypeAlias = "Agent | TeamSpec | Member"
+"""Every kind of `MemberSpec`. Add one here, and mypy lists each place that must handle it."""
 
 
 class TeamOptions(SharedOptions):
     """The arguments of `Team`."""
 
-    members: Sequence[AnyMember] | Callable[[RunContext], Any]
+    members: Sequence[Any] | Callable[[RunContext], Any]
     mode: str | Mode
     lead: Agent | None
     handoffs: HandoffMap | None
@@ -57,6 +57,8 @@ class TeamSpec(Definition):
     limits: Limits
     stop: Stop | None
     history: History
+    lead_class: ClassVar[type[Agent]] = Agent
+    """Of the lead that it makes if it is given none."""
 
     def __init__(self, options: TeamOptions, mode: Mode) -> None:
         super().__init__(options)
@@ -145,7 +147,7 @@ class TeamSpec(Definition):
             return None
         for_lead = _lead_options(given)
         if lead is None:
-            return Agent("lead", **for_lead)
+            return self.lead_class("lead", **for_lead)
         for option in _lead_options(lead.given):
             if option in for_lead:
                 raise DefinitionError(
@@ -167,15 +169,15 @@ class TeamSpec(Definition):
     def _read_members(self) -> tuple[AnyMember, ...]:
         given = self.given["members"]
         if is_factory(given):
+            _check_lists_members(self.name, given)
             return ()
         if not isinstance(given, Sequence) or isinstance(given, str):
             raise DefinitionError(f"`members` of {self.name!r} must be a list, not {given!r}.")
-        members = tuple(member for member in given if member is not self.given["lead"])
+        lead = self.given["lead"]
+        members = tuple(as_member(one) for one in given if lead is None or one is not lead)
         if not members:
             raise DefinitionError(f"The team {self.name!r} is empty. Give it a member.")
-        for member in members:
-            if not isinstance(member, Member):
-                raise DefinitionError(f"A member is an Agent or a Team, not {member!r}.")
+        self.mode.check_members(self.name, [member.name for member in members])
         check_member_names(self.name, [part.name for part in (self.lead, *members) if part])
         return members
 
@@ -213,6 +215,16 @@ class TeamSpec(Definition):
                 )
 
 
+def as_member(thing: object) -> AnyMember:
+    """Raises `DefinitionError`, which says what would do, for what cannot be one."""
+    if isinstance(thing, Agent | TeamSpec):
+        return thing
+    member = thing if isinstance(thing, Member) else Member(thing)
+    if isinstance(member.thing, Agent | TeamSpec):
+        return member.thing.with_options(name=member.name, role=member.role)
+    return member
+
+
 def _lead_options(given: SharedOptions) -> dict[str, Any]:
     """Of the options that a team passes on to its lead, those that were given."""
     options = {
@@ -221,3 +233,10 @@ def _lead_options(given: SharedOptions) -> dict[str, Any]:
         "reasoning": given["reasoning"],
     }
     return {option: value for option, value in options.items() if value}
+
+
+def _check_lists_members(team: str, function: Callable[..., Any]) -> None:
+    if not takes_only_context(function):
+        raise DefinitionError(
+            f"`members` of {team!r} must be a list, or a function of the RunContext that gives one."
+        )

@@ -25,6 +25,7 @@ _STEP_CLASSES: dict[str, type[Body]] = {
     "reasoning": records.ModelStarted,
     "summary": records.SummaryStarted,
     "tool": records.ToolStarted,
+    "function": records.FunctionStarted,
     "hook": records.HookStarted,
     "memory": records.RecallStarted,
 }

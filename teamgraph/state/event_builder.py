@@ -9,8 +9,9 @@ from teamgraph.state import events, records
 from teamgraph.state.codec import to_plain
 from teamgraph.state.events import Event, Level
 from teamgraph.state.keys import Key
+from teamgraph.state.outputs import Parse, item_label
 from teamgraph.state.records import Record
-from teamgraph.state.run_results import Parse, response_of, result_of
+from teamgraph.state.run_results import response_of, result_of
 from teamgraph.state.stored_files import OpenFile
 from teamgraph.state.tree import RecordedStep, Run, ThreadState, Turn
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
@@ -115,7 +116,7 @@ class EventBuilder:
                 yield self._board(thread.turns[key])
             case records.TextFinished() | records.StepFailed():
                 yield from _step_finished(thread.steps[key], body)
-            case records.ToolFinished():
+            case records.ToolFinished() if key in thread.calls:
                 yield self._call_completed(key)
             case records.CallAnswered() if body.failed or not body.control:
                 yield self._call_completed(key)
@@ -143,6 +144,8 @@ class EventBuilder:
                 turn=turn.key,
                 level=level_of(turn.team),
             )
+        if delegation.outcome and delegation.opened.is_item:
+            yield _map_progress(turn.team, delegation.opened.task)
         if ended.to == USER:
             yield _handoff(turn, turn.member, USER, turn.outcome.content)
         if delegation.outcome and delegation.opened.label:
@@ -216,6 +219,14 @@ def _step_finished(
             step=step.key,
             level=level,
         )
+
+
+def _map_progress(team: Turn, item: str) -> Event:
+    total = len(team.delegations)
+    done = total - len(team.open)
+    return events.MapProgress(
+        path=team.path, item=item_label(item), done=done, total=total, turn=team.key
+    )
 
 
 def _handoff(turn: Turn, sender: str, to: str, task: str) -> Event:

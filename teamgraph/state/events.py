@@ -111,6 +111,27 @@ class ToolStarted(BaseEvent):
 
 
 @dataclass(kw_only=True)
+class ToolProgress(BaseEvent):
+    """From `ctx.progress`. `tool` names the tool, hook or function member. It is live only."""
+
+    type: Literal["tool_progress"] = "tool_progress"
+    tool: str
+    text: str
+    step: str
+
+
+@dataclass(kw_only=True)
+class MapProgress(BaseEvent):
+    """An item of a `Map` has ended. `path` and `turn` are its team's."""
+
+    type: Literal["map_progress"] = "map_progress"
+    item: str
+    done: int
+    total: int
+    turn: str
+
+
+@dataclass(kw_only=True)
 class ToolCompleted(BaseEvent):
     """A call has its result. One that was refused or rejected had no `tool_started`."""
 
@@ -186,7 +207,9 @@ Event = (
     | MemberStarted
     | MemberCompleted
     | ToolStarted
+    | ToolProgress
     | ToolCompleted
+    | MapProgress
     | PlanUpdated
     | Required
     | Expired

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from teamgraph.state.records import ThreadForked, ToolFinished, ToolStarted
+from teamgraph.state.records import CallStarted, FunctionStarted, ThreadForked, ToolFinished
 from teamgraph.state.values import Json, from_json, to_bytes
 
 
-def signature(call: ToolStarted) -> str:
+def signature(call: CallStarted) -> str:
     """Equal for calls that would do the same thing, however their arguments were spelt."""
+    if isinstance(call, FunctionStarted):
+        return call.name + to_bytes({"assignment": call.given}).decode()
     arguments = call.arguments if call.validated is None else call.validated
     return signature_of(call.name, arguments)
 

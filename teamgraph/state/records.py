@@ -164,6 +164,12 @@ class TurnOpened:
     may_answer: bool = False
     review: bool = False
     """It is the lead's check of a result."""
+    redo: bool = False
+    """A team's post-hook sent its member's result back."""
+    is_item: bool = False
+    """`task` is one item of a fan-out, which is worked on apart from all else."""
+    item_schema: SchemaRef | None = None
+    """If the item is not text: `task` is its JSON."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -175,6 +181,8 @@ class TurnEnded:
     error: str | None = None
     of: Key | None = None
     """For a team: the turn whose result is its own."""
+    parts: list[Key] | None = None
+    """For a team whose result is a list: the turns whose results it holds."""
     speaker: str | None = None
     """For a team: the member of that turn."""
     to: str | None = None
@@ -194,6 +202,14 @@ class ReplyRefused:
     """The turn's last reply was not taken as its result, and the model is told why."""
 
     kind: ClassVar = "objection"
+    text: str
+
+
+@dataclass(slots=True, kw_only=True)
+class ResultSentBack:
+    """A post-hook raised `Retry`. An agent is told this, in answer to its last reply."""
+
+    kind: ClassVar = "sent_back"
     text: str
 
 
@@ -285,6 +301,23 @@ class ToolStarted(_StepStarted):
 
 
 @dataclass(slots=True, kw_only=True)
+class FunctionStarted(_StepStarted):
+    """A member that is a function, a runnable or a remote agent. A `ToolFinished` ends it."""
+
+    step_kind: Literal["function"]
+    given: str
+    """The hash of its assignment, which the tree gives again."""
+    edits: int = 0
+    """How many edits had been made to the thread's messages."""
+    turns: int = 0
+    """The `History.turns` that applied."""
+    repeatable: bool = False
+    """Nobody need be asked if it is cut off."""
+    carried: bool = False
+    """In a fork: it takes the result that the original thread got."""
+
+
+@dataclass(slots=True, kw_only=True)
 class HookStarted(_StepStarted):
     step_kind: Literal["hook"]
     when: HookKind
@@ -306,7 +339,11 @@ class RecallStarted(_StepStarted):
     step_kind: Literal["memory"]
 
 
-StepStarted = ModelStarted | SummaryStarted | ToolStarted | HookStarted | RecallStarted
+StepStarted = (
+    ModelStarted | SummaryStarted | ToolStarted | FunctionStarted | HookStarted | RecallStarted
+)
+CallStarted = ToolStarted | FunctionStarted
+"""A step that may change the world, so is never repeated unasked."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -352,6 +389,8 @@ class TextFinished(_StepFinished):
     usage: StepUsage | None = None
     some_deleted: bool = False
     """For a look-up: a fact that the conversation holds has been deleted."""
+    retry: str | None = None
+    """For a post-hook: why it sent the result back."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -367,6 +406,10 @@ class ToolFinished(_StepFinished):
     """What it returned. `result` has a line in place of each."""
     shown_again: bool = False
     """It did not make its files, but read them from the thread."""
+    schema: SchemaRef | None = None
+    """For a function member that gave more than text: the type of its output."""
+    output: str | None = None
+    """That output's JSON, if `result` is other text."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -380,6 +423,18 @@ class StepFailed:
     unsent: bool = False
     interrupted: bool = False
     """Its function called LangGraph's `interrupt`, and runs again once that is answered."""
+    note: str | None = None
+    """The hash of what a function member needs, to go on from where it paused."""
+
+
+@dataclass(slots=True, kw_only=True)
+class UsageReported:
+    """What a step's own code has spent: in another framework, or in a team that it runs."""
+
+    kind: ClassVar = "usage"
+    usage: StepUsage | None = None
+    steps: int = 0
+    handoffs: int = 0
 
 
 StepOutput = TextFinished | ToolFinished
@@ -463,12 +518,14 @@ Body = (
     | TurnOpened
     | TurnEnded
     | ReplyRefused
+    | ResultSentBack
     | BoardChanged
     | StopTaken
     | StepStarted
     | TextFinished
     | ToolFinished
     | StepFailed
+    | UsageReported
     | CallAnswered
     | RequirementOpened
     | RequirementDecided
@@ -512,4 +569,6 @@ def blobs_used(bodies: Iterable[Body]) -> set[str]:
         elif isinstance(body, ThreadForked):
             for results in body.carried.values():
                 names |= blobs_used(results)
+        elif isinstance(body, StepFailed) and body.note:
+            names.add(body.note)
     return names

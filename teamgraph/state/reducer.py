@@ -39,12 +39,15 @@ def reduce(thread: ThreadState, record: Record) -> None:
             records.ModelStarted()
             | records.ToolStarted()
             | records.SummaryStarted()
+            | records.FunctionStarted()
             | records.HookStarted()
             | records.RecallStarted()
         ):
             step_reducer.start(thread, key, at, body)
         case records.TextFinished() | records.ToolFinished() | records.StepFailed():
             step_reducer.finish(thread, key, at, body)
+        case records.UsageReported():
+            step_reducer.report(thread, key, body)
         case records.TurnOpened():
             _open_turn(thread, key, body)
         case records.TurnEnded():
@@ -54,6 +57,8 @@ def reduce(thread: ThreadState, record: Record) -> None:
             call.result, call.failed, call.is_control = body.result, body.failed, body.control
         case records.ReplyRefused():
             thread.turns[key].replies[-1].objection = body.text
+        case records.ResultSentBack():
+            _send_back(thread.turns[key], body.text)
         case records.BoardChanged():
             thread.turns[key].board = body
         case records.StopTaken():
@@ -125,18 +130,19 @@ def _end_run(thread: ThreadState, at: float, ended: records.RunEnded) -> None:
     if ended.status == "paused":
         run.has_paused = True
     else:
-        _void_requirements(run, keep_approvals=ended.status == "failed")
+        _void_requirements(thread, keep_approvals=ended.status == "failed")
 
 
-def _void_requirements(run: Run, *, keep_approvals: bool) -> None:
+def _void_requirements(thread: ThreadState, *, keep_approvals: bool) -> None:
     """Forget what would be asked afresh. Answers, and refusals of calls, still stand."""
 
     def stands(asked: RecordedRequirement) -> bool:
         action = asked.decision.action if asked.decision else None
         if action in ("reject", "expire"):
-            return asked.requirement.tool is not None
+            return asked.key in thread.calls and asked.requirement.tool is not None
         return action == "answer" or (action == "approve" and keep_approvals)
 
+    run = thread.run
     run.asked = {place: asked for place, asked in run.asked.items() if stands(asked)}
 
 
@@ -155,11 +161,16 @@ def _open_turn(thread: ThreadState, key: Key, opened: records.TurnOpened) -> Non
     handed_over = delegation.turns[-1].outcome if delegation.turns else None
     task = opened.task or (handed_over and handed_over.content) or team.task
     turn = Turn(key, team.run, (*team.path, opened.member), task, opened, team, delegation)
+    turn.item = team.item
+    if opened.is_item:
+        turn.item, turn.task = turn, opened.task
+    elif delegation.opened.is_item:
+        turn.item = delegation.turns[0]
     delegation.turns.append(turn)
     thread.turns[key] = turn
     if opened.is_team:
         turn.progress = Progress()
-        thread.conversations[turn.path].append(turn)
+        thread.conversations[turn.conversation].append(turn)
     if opened.chosen:
         charge(thread, turn.path, handoffs=1)
     if team.progress and turn.sender != USER:
@@ -185,10 +196,13 @@ def _team_of(thread: ThreadState, delegation: Delegation) -> Turn:
 
 
 def _end_turn(thread: ThreadState, turn: Turn, ended: records.TurnEnded) -> None:
+    if ended.of or ended.parts:
+        turn.sources = [thread.turns[key] for key in ended.parts or [Key(ended.of)]]
     content = ended.content
     if content is None:
         source = thread.turns[ended.of].outcome if ended.of else None
-        content = source.content if source else turn.replies[-1].text
+        content = source.content if source else turn.stored_text
+    assert content is not None
     turn.ended = ended
     turn.outcome = Outcome(turn.member, ended.status, content, ended.error, turn.key)
     if ended.status == "skipped":
@@ -202,6 +216,18 @@ def _end_turn(thread: ThreadState, turn: Turn, ended: records.TurnEnded) -> None
     has_spoken = ended.status not in ("failed", "skipped") and not turn.opened.review
     if has_spoken and turn.team.progress:
         _note_progress(turn.team.progress, turn, content, ended.to)
+
+
+def _send_back(turn: Turn, text: str) -> None:
+    turn.sent_back += 1
+    if not turn.replies or turn.replies[-1].is_complete:
+        return
+    reply = turn.replies[-1]
+    if not reply.calls:
+        reply.objection, reply.sent_back = text, True
+    for call in reply.calls:
+        if not call.is_dealt_with:
+            call.result, call.failed, call.is_control = text, True, True
 
 
 def _note_progress(progress: Progress, turn: Turn, content: str, to: str | None) -> None:
@@ -263,6 +289,8 @@ def _decide(thread: ThreadState, at: float, decision: records.RequirementDecided
         is_per_thread = requirement.arguments["per"] == "thread"
         extended = thread.extended if is_per_thread else run.extended
         extended[requirement.path].update(decision.value)
+        if "turn" in requirement.arguments:
+            run.forecasts.add(requirement.arguments["turn"])
 
 
 def _fork(thread: ThreadState, forked: records.ThreadForked) -> None:
@@ -271,9 +299,10 @@ def _fork(thread: ThreadState, forked: records.ThreadForked) -> None:
     thread.usage = Usage()
     if forked.step is None:
         return
-    made = {signature(call.started) for call in thread.calls.values() if call.started}
+    starts = (step.started for step in thread.steps.values())
+    made = {signature(started) for started in starts if isinstance(started, records.CallStarted)}
     thread.inherited[thread.run.key] = Inherited.of(forked, made)
     for turn in thread.turns.values():
         turn.usage = Usage()
-    _void_requirements(thread.run, keep_approvals=False)
+    _void_requirements(thread, keep_approvals=False)
     thread.run.ended = None

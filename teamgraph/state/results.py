@@ -29,6 +29,8 @@ class MemberResponse(Serializable):
     usage: Usage
     output: JsonOutput = None
     member_responses: list[MemberResponse] = field(default_factory=list)
+    item: JsonOutput = None
+    """In a `Map`, the item that it had."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +57,7 @@ class RunResult(Serializable):
 
     @property
     def output(self) -> Any:
-        """The validated `output_schema` object, or `None` if there was no schema."""
+        """The typed answer: from an `output_schema`, a function member or a `Map`. Else `None`."""
         if self.status != "completed":
             raise TeamGraphError(
                 f"The run is {self.status}, so it has no output yet.",

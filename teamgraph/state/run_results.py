@@ -1,16 +1,12 @@
 """A run's result and messages, read from the thread's tree."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
-from teamgraph.state.records import SchemaRef
+from teamgraph.state.outputs import Parse, item_of, output_of
 from teamgraph.state.results import MemberResponse, RunResult, RunStatus
 from teamgraph.state.stored_files import OpenFile, files_made
 from teamgraph.state.tree import Message, Run, Turn
 from teamgraph.state.values import USER, storable
-
-Parse = Callable[[SchemaRef, str], Any]
-"""From a stored output schema and a text to the validated object."""
 
 
 def result_of(run: Run, thread_id: str, parse: Parse, open_file: OpenFile) -> RunResult:
@@ -30,7 +26,7 @@ def result_of(run: Run, thread_id: str, parse: Parse, open_file: OpenFile) -> Ru
         thread_id=thread_id,
         run_id=run.id,
         metadata=storable(run.metadata),
-        _output=_output_of(run.root, parse) if answer else None,
+        _output=output_of(run.root, parse) if answer else None,
         files=[*map(open_file, files_made(run))],
     )
 
@@ -46,8 +42,9 @@ def response_of(turn: Turn, parse: Parse) -> MemberResponse:
         status=outcome.status,
         error=outcome.error,
         usage=turn.usage.copy(),
-        output=_output_of(turn, parse),
+        output=output_of(turn, parse),
         member_responses=responses_inside(turn, parse),
+        item=item_of(turn, parse),
     )
 
 
@@ -62,12 +59,6 @@ def is_withheld(turn: Turn) -> bool:
 def responses_inside(team: Turn, parse: Parse) -> list[MemberResponse]:
     turns = (turn for delegation in team.delegations for turn in delegation.turns)
     return [response_of(turn, parse) for turn in turns if turn.outcome and not turn.opened.lead]
-
-
-def _output_of(turn: Turn, parse: Parse) -> Any:
-    if turn.outcome and turn.ended and turn.ended.schema:
-        return parse(turn.ended.schema, turn.outcome.content)
-    return None
 
 
 def messages_of(run: Run) -> list[Message]:

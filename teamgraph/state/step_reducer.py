@@ -26,15 +26,18 @@ def start(thread: ThreadState, key: Key, at: float, started: records.StepStarted
         if outer.started_at is not None:
             break
         outer.started_at = at
-    if isinstance(started, records.ToolStarted):
+    if isinstance(started, records.CallStarted):
         _start_call(thread, step, started)
     elif isinstance(started, records.HookStarted) and started.when == "pre":
         turn.unvetted = True
 
 
-def _start_call(thread: ThreadState, step: RecordedStep, started: records.ToolStarted) -> None:
+def _start_call(thread: ThreadState, step: RecordedStep, started: records.CallStarted) -> None:
     run = step.turn.run
-    thread.calls[step.key].step = step
+    if isinstance(started, records.ToolStarted):
+        thread.calls[step.key].step = step
+    else:
+        step.turn.function_step = step
     thread.calls_in_progress[step.key] = started
     if started.carried and run.key in thread.inherited:
         thread.inherited[run.key].take(signature(started))
@@ -53,7 +56,7 @@ def finish(
     if not isinstance(ended, records.ToolFinished) and ended.usage:
         _count(thread, step, ended.usage)
     if isinstance(ended, records.StepFailed):
-        step.failure = ended
+        step.failure, step.note = ended, ended.note or step.note
         return
     step.output = ended
     if ended.changes:
@@ -63,10 +66,32 @@ def finish(
             _add_reply(thread, step, request, reply)
         case records.ToolStarted() as call, records.ToolFinished() as result:
             _add_result(thread, step, call, result)
+        case records.FunctionStarted() as function, records.ToolFinished() as returned:
+            if returned.late:
+                thread.in_doubt.discard(signature(function))
+            if returned.files:
+                add_made_files(thread, step, returned.files)
         case records.SummaryStarted() as summary, _:
             thread.summaries[summary.scope].append(step)
         case records.HookStarted() as hook, records.TextFinished() as passed:
             _apply_hook(thread, step.turn, hook, passed.text)
+
+
+def report(thread: ThreadState, key: Key, reported: records.UsageReported) -> None:
+    step = thread.steps.get(key)
+    if step is None:  # a fork leaves out the steps that were in progress at its cut
+        return
+    if reported.usage:
+        _count(thread, step, reported.usage)
+    charge(thread, charged_path(step), steps=reported.steps, handoffs=reported.handoffs)
+    if step.kind == "function":
+        thread.spenders.add(step.path)
+
+
+def charged_path(step: RecordedStep) -> Path:
+    """A team's own hook counts toward that team's limits too, as if a member had made it."""
+    is_a_teams = step.kind == "hook" and step.turn.is_team
+    return (*step.path, step.name) if is_a_teams else step.path
 
 
 def _add_reply(
@@ -152,8 +177,14 @@ def _count(thread: ThreadState, step: RecordedStep, spent: records.StepUsage) ->
     thread.usage.add(attributed)
     for turn in step.turn.upward():
         turn.usage.add(attributed)
-    tokens = 0 if spent.local else usage.total_tokens - _CACHED_DISCOUNT * usage.cached_tokens
-    charge(thread, step.path, tokens=tokens, cost=usage.cost or 0)
+    charge(thread, charged_path(step), tokens=counted_tokens(spent), cost=usage.cost or 0)
+
+
+def counted_tokens(spent: records.StepUsage) -> float:
+    """What counts toward `Limits.tokens`."""
+    if spent.local:
+        return 0
+    return spent.input_tokens + spent.output_tokens - _CACHED_DISCOUNT * spent.cached_tokens
 
 
 def charge(thread: ThreadState, path: Path, **amounts: float) -> None:

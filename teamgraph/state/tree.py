@@ -15,6 +15,7 @@ from teamgraph.state.keys import Key
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
     BoardChanged,
+    CallStarted,
     FileRef,
     GuestInvited,
     MemberStatus,
@@ -31,6 +32,7 @@ from teamgraph.state.records import (
     StepStarted,
     SummaryStarted,
     TextFinished,
+    ToolFinished,
     ToolStarted,
     TurnEnded,
     TurnOpened,
@@ -76,6 +78,8 @@ class Outcome:
     error: str | None = None
     key: str = ""
     """Of the turn."""
+    output: Any = field(default=None, compare=False)
+    """Its typed result, if it has one. Modes and function members get it; the tree holds none."""
 
 
 @dataclass(slots=True)
@@ -108,6 +112,8 @@ class RecordedStep:
     """Why its latest try gave no output."""
     finished_at: float | None = None
     usage: Usage | None = None
+    note: str | None = None
+    """The hash of the note with which it last paused."""
 
     @property
     def kind(self) -> str:
@@ -195,6 +201,8 @@ class ModelReply:
     truncated: bool = False
     objection: str | None = None
     """Why this text was not taken as the result."""
+    sent_back: bool = False
+    """Whether it was a post-hook that objected."""
 
     @property
     def ref(self) -> PromptRef:
@@ -236,6 +244,10 @@ class Turn:
     delegation: Delegation | None = None
     files: Sequence[FileRef] = ()
     """What came with its task. Only the outermost team's turn has any."""
+    item: Turn | None = None
+    """The first turn of the fan-out's item that it is part of, if it is part of one."""
+    sent_back: int = 0
+    """How often its post-hooks have sent a result back."""
     started_at: float | None = None
     ended: TurnEnded | None = None
     outcome: Outcome | None = None
@@ -252,7 +264,12 @@ class Turn:
     replies: list[ModelReply] = field(default_factory=list)
     board: BoardChanged | None = None
 
+    # Of a function member.
+    function_step: RecordedStep | None = None
+
     # Of a team.
+    sources: Sequence[Turn] = ()
+    """The turn whose result is its own, or those whose results its list holds."""
     delegations: list[Delegation] = field(default_factory=list)
     """Its mode's and its lead's, in the order asked."""
     open: dict[Key, Delegation] = field(default_factory=dict)
@@ -266,6 +283,30 @@ class Turn:
     @property
     def is_team(self) -> bool:
         return self.progress is not None
+
+    @property
+    def conversation(self) -> Path:
+        """Of a team. Each item of a fan-out has its own."""
+        return (*self.path, self.item.key) if self.item else self.path
+
+    @property
+    def function_output(self) -> ToolFinished | None:
+        output = self.function_step.output if self.function_step else None
+        return output if isinstance(output, ToolFinished) else None
+
+    @property
+    def stored_text(self) -> str | None:
+        """Of its last reply or its function's step. Its end need not hold that again."""
+        if self.replies:
+            return self.replies[-1].text
+        output = self.function_output
+        return output.result if output else None
+
+    def task_as_of(self, edits: int) -> str:
+        """Its task, or if that is the user's and has been edited, the edit."""
+        edit = self.run.edit_as_of(edits)
+        is_the_users = self.task == self.run.root.task
+        return edit.task if edit and edit.task and is_the_users else self.task
 
     @property
     def sender(self) -> str:
@@ -360,6 +401,8 @@ class Run:
     asked: dict[tuple[Key, RequirementKind], RecordedRequirement] = field(default_factory=dict)
     """Each requirement, until its decision is spent or void."""
     stopped_at: set[Key] = field(default_factory=set)
+    forecasts: set[str] = field(default_factory=set)
+    """The turns of the fan-outs that a person has let start, once told of the limits they need."""
     edits: dict[int, MessagesEdited] = field(default_factory=dict)
     """By their number among the thread's edits, from 1."""
     made_files: dict[Key, Sequence[FileRef]] = field(default_factory=dict)
@@ -418,14 +461,14 @@ class ThreadState:
     call_ids: set[str] = field(default_factory=set)
     steps: dict[Key, RecordedStep] = field(default_factory=dict)
     conversations: dict[Path, list[Turn]] = field(default_factory=lambda: defaultdict(list))
-    """Each team's own turns, by its path."""
+    """Each team's own turns, by their `conversation`."""
     last_replies: dict[Path, ModelReply] = field(default_factory=dict)
     """By agent."""
     summaries: dict[str, list[RecordedStep]] = field(default_factory=lambda: defaultdict(list))
     """By who shares them. An edit to a message makes them void."""
     edits: int = 0
 
-    calls_in_progress: dict[Key, ToolStarted] = field(default_factory=dict)
+    calls_in_progress: dict[Key, CallStarted] = field(default_factory=dict)
     in_doubt: set[str] = field(default_factory=set)
     """Signatures of calls that began and gave no result."""
     inherited: dict[Key, Inherited] = field(default_factory=dict)
@@ -434,6 +477,8 @@ class ThreadState:
     requirements: dict[str, RecordedRequirement] = field(default_factory=dict)
     """All that were ever asked, by id."""
     decided: dict[str, RecordedRequirement] = field(default_factory=dict)
+    spenders: set[Path] = field(default_factory=set)
+    """The function members that have reported usage."""
     guests: dict[str, GuestInvited] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=_tally)

@@ -1,0 +1,41 @@
+"""An agent that can also be run alone, as a team of one."""
+
+from functools import cached_property
+
+from teamgraph.graphs.modes.solo import Solo
+from teamgraph.nodes.bound import BoundTeam
+from teamgraph.spec import agent
+from teamgraph.spec.team import TeamOptions, TeamSpec
+from teamgraph.team_methods import TeamMethods
+
+
+class Agent(TeamMethods, agent.Agent):
+    __doc__ = agent.Agent.__doc__
+
+    def _finish(self) -> None:
+        self._use_store(self.given["store"])
+        super()._finish()
+
+    @cached_property
+    def _bound(self) -> BoundTeam:  # type: ignore[override]
+        options = TeamOptions(
+            name=self.name,
+            members=[self],
+            mode=Solo(),
+            model=None,
+            lead=None,
+            role=self.role,
+            instructions="",
+            tools=(),
+            reasoning=False,
+            handoffs=None,
+            limits=None,
+            rules=None,
+            stop=None,
+            history=None,
+            hooks=None,
+            memory=False,
+            knowledge=None,
+            store=self.store,
+        )
+        return BoundTeam(TeamSpec(options, Solo()))

@@ -1,0 +1,69 @@
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+
+from teamgraph.errors import DefinitionError, suggest
+from teamgraph.spec.limits import check_number
+from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work, check_function_of_work
+
+
+@dataclass(frozen=True)
+class Loop(Mode):
+    """Members work in order, round after round. Each sees the last result, and its own before.
+
+    Args:
+        until: From the `Work` to whether it is done. It is asked after each round.
+        max_rounds: After this many, the result is `partial`.
+        answer: The member whose latest result is the answer. By default, the last.
+
+    Example:
+        Loop(until=lambda work: work.last.output.approved, answer="writer")
+    """
+
+    until: Callable[[Work], bool]
+    max_rounds: int = 5
+    _: KW_ONLY
+    answer: str | None = None
+    mentions: bool = False
+    guests: bool = False
+
+    moves_directly = True
+    repeats_members = True
+    keeps_order = True
+
+    def __post_init__(self) -> None:
+        check_function_of_work("Loop(until=...)", self.until)
+        check_number("Loop(max_rounds=...)", self.max_rounds, 1)
+        if self.review:
+            raise DefinitionError("A Loop has no lead to review it. Make the reviewer a member.")
+
+    def check_members(self, team: str, members: Sequence[str]) -> None:
+        if self.answer is not None and self.answer not in members:
+            raise DefinitionError(
+                f"Loop(answer={self.answer!r}) names nobody in {team!r}. "
+                + suggest(str(self.answer), members)
+            )
+
+    def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
+        steps = pairwise([*members, *members[:1]])
+        return {member: [following] for member, following in steps if following != member}
+
+    def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
+        return members[:1]
+
+    def next(self, work: Work) -> Move:
+        members, latest = work.members, work.outcomes[-len(work.members) :]
+        rounds, place = divmod(len(work.outcomes), len(members))
+        answering = self.answer or members[-1]
+        shown = latest[-1:]
+        if rounds and len(members) > 1:
+            shown = [latest[0], latest[-1]]
+        turn = Assign(members[place], results=shown, may_answer=members[place] == answering)
+        if place or not rounds:
+            return turn
+        result = latest[members.index(answering)]
+        if self.until(work):
+            return Answer(result)
+        if rounds % self.max_rounds:
+            return turn
+        return Answer(result, partial=f"It ran out of rounds ({rounds}).", go_on=turn)

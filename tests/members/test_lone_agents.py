@@ -1,0 +1,61 @@
+"""An agent that is run without a team."""
+
+import pytest
+from pydantic import BaseModel
+from support.teams import approve_all, shown
+
+from teamgraph import Agent, DefinitionError, Limits, Team, tool
+from teamgraph.testing import ScriptedModel, assert_replays, call
+
+
+class Verdict(BaseModel):
+    ok: bool
+
+
+@tool(approval=True)
+def pay():
+    """Pay."""
+    return "paid"
+
+
+def test_it_is_offered_only_its_own_tools_and_is_told_of_no_team():
+    model = ScriptedModel(["Hello."])
+    assert (
+        Agent("a", tools=[pay], instructions="Be kind.", model=model).run("Hi").content == "Hello."
+    )
+    [request] = model.requests
+    assert [one["function"]["name"] for one in request.tools] == ["pay"]
+    assert request.messages[0]["content"] == "You are a.\n\nBe kind."
+
+
+def test_it_pauses_and_is_resumed_from_its_store(tmp_path):
+    agent = Agent(
+        "a", tools=[pay], model=ScriptedModel([call("pay"), "Done."]), store=tmp_path / "s"
+    )
+    paused = agent.run("Pay")
+    assert agent.replace().resume(paused.thread_id, approve_all(paused)).content == "Done."
+    assert_replays(agent, agent.thread(paused.thread_id))
+
+
+async def test_it_keeps_a_conversation_through_each_way_of_running(capsys):
+    agent = Agent("a", model=ScriptedModel(lambda request: f"{len(request.messages)} so far"))
+    assert (await agent.arun("1", thread_id="t")).content == "2 so far"
+    assert shown([event async for event in agent.astream("2", thread_id="t")]) == "4 so far"
+    assert shown(agent.stream("3", thread_id="t")) == "6 so far"
+    agent.print_response("4", thread_id="t")
+    assert "8 so far" in capsys.readouterr().out
+
+
+def test_its_output_schema_and_a_runs_limits_apply():
+    agent = Agent("a", output_schema=Verdict, model=ScriptedModel(['{"ok": true}']))
+    assert agent.run("?", limits=Limits(steps=0)).requirements[0].kind == "limit"
+    assert agent.run("?").output == Verdict(ok=True)
+
+
+def test_with_no_model_it_says_so():
+    with pytest.raises(DefinitionError, match="'a' has no model"):
+        Agent("a").run("Hi")
+
+
+def test_a_teams_own_lead_is_an_agent():
+    assert isinstance(Team("t", [Agent("a")], model=ScriptedModel()).lead, Agent)

@@ -1,0 +1,126 @@
+"""A team that is run inside a tool shares its caller's budget, usage and cancel."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+from support.teams import PATIENCE, Gate, costing, first, solo
+
+from teamgraph import Limits, Map, Team, tool
+from teamgraph.testing import call
+
+
+def sync_tool(inner):
+    def ask():
+        """Ask."""
+        result = inner.run("Go", thread_id="inner")
+        return f"{result.status}: {result.stop_reason or result.content}"
+
+    return ask
+
+
+def async_tool(inner):
+    async def ask():
+        """Ask."""
+        result = await inner.arun("Go", thread_id="inner")
+        return f"{result.status}: {result.stop_reason or result.content}"
+
+    return ask
+
+
+def blocking_tool(inner):
+    async def ask():
+        """Ask."""
+        return sync_tool(inner)()
+
+    return ask
+
+
+TOOLS = pytest.mark.parametrize("as_tool", [sync_tool, async_tool, blocking_tool])
+
+
+def count(n: int):
+    """Count."""
+    return n
+
+
+@TOOLS
+def test_its_usage_is_its_callers(as_tool):
+    inner = solo([costing("Found.", 1000)])
+    team = solo([costing(call("ask"), 100), costing("Done.", 100)], as_tool(inner))
+    result = team.run("Go")
+    assert (result.usage.requests, result.usage.total_tokens) == (3, 1200)
+    assert team.thread(result.thread_id).steps()[1].usage.total_tokens == 1000
+    assert team.replay(result.thread_id).result.usage == result.usage
+
+
+@TOOLS
+def test_it_stops_at_its_callers_limit(as_tool):
+    inner = solo([call("count", n=n) for n in range(20)], count)
+    team = solo(first(call("ask")), as_tool(inner), limits=Limits(steps=4))
+    paused = asyncio.run(team.arun("Go"))
+    assert (paused.requirements[0].kind, paused.usage.requests) == ("limit", 4)
+    result = team.resume(paused.thread_id, paused.requirements[0].extend())
+    assert result.content == "stopped: t reached its limit of 4 steps."
+
+
+@TOOLS
+@pytest.mark.parametrize("parallel", [1, 3])
+def test_it_works_in_its_callers_places(as_tool, parallel):
+    running, most = [], []
+
+    def work(given):
+        running.append(1)
+        most.append(len(running))
+        time.sleep(0.05)
+        running.pop()
+
+    inner = Team("inner", [work], mode=Map(lambda work: range(6)), limits=Limits(parallel=None))
+    team = solo(first(call("ask")), as_tool(inner), limits=Limits(parallel=parallel))
+    assert team.run("Go").content.startswith("completed")
+    assert max(most) == parallel
+
+
+@pytest.mark.parametrize("as_tool", [sync_tool, async_tool])
+@pytest.mark.parametrize("graceful", [False, True])
+def test_it_is_cancelled_with_its_caller(as_tool, graceful):
+    gate = Gate()
+
+    def wait():
+        """Wait."""
+        return gate.hold()
+
+    inner = solo([call("wait"), "Too late."], wait)
+    team = solo(first(call("ask")), as_tool(inner))
+    running = threading.Thread(target=team.run, args=("Go",), kwargs={"thread_id": "t"})
+    running.start()
+    gate.reached()
+    team.cancel("t", graceful=graceful)
+    if graceful:
+        time.sleep(0.1)
+        gate.open()
+    assert inner.thread("inner").wait(PATIENCE).status == "cancelled"
+    gate.open()
+    running.join()
+
+
+def test_its_pause_is_returned_to_the_tool():
+    inner = solo([call("count", n=1)], tool(count, approval=True))
+    assert solo(first(call("ask")), sync_tool(inner)).run("Go").content.startswith("paused")
+
+
+async def test_a_run_that_outlives_its_tool_is_on_its_own():
+    tasks, go = [], asyncio.Event()
+
+    async def later():
+        await go.wait()
+        return await solo(["Found."]).arun("Go")
+
+    async def start():
+        """Start."""
+        tasks.append(asyncio.create_task(later()))
+
+    result = await solo(first(call("start")), start, limits=Limits(steps=2)).arun("Go")
+    go.set()
+    assert ((await tasks[0]).content, result.usage.requests) == ("Found.", 2)
