@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from teamgraph.background import call
 from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
@@ -30,8 +32,13 @@ class Erased(Serializable):
     teams: int
 
 
-async def erase(store: Store, team: TeamSpec | None, user_id: object) -> Erased:
-    """Whichever team it is of. If it is cut off, calling it again finishes the work."""
+async def erase(
+    store: Store, teams: TeamSpec | Iterable[TeamSpec] | None, user_id: object
+) -> Erased:
+    """Whichever team it is of: `teams` only tells where their `Files` folders are.
+
+    If it is cut off, calling it again finishes the work.
+    """
     user = identifier("user_id", user_id)
     if user is None:
         raise InvalidInput("Name the user to erase.")
@@ -44,15 +51,16 @@ async def erase(store: Store, team: TeamSpec | None, user_id: object) -> Erased:
     threads = await store.erase_where("user_id = ?", [user])
     for thread_id in thread_ids:
         await resources.release((store, thread_id), paused=False)
-    teams = await db.rows("select distinct name from web_teams where owner = ?", user)
+    made_teams = await db.rows("select distinct name from web_teams where owner = ?", user)
     deleted = await _delete_own_rows(db, user)
+    await _erase_files(db, [teams] if isinstance(teams, TeamSpec) else teams or (), user)
     try:
         await db.rewrite()
     except StoreError as error:
         raise StoreError(
             f"The user's data is deleted, but may still be on the disk. Erase again. {error}"
         ) from error
-    return Erased(threads, deleted["memories"], len(routines), len(teams))
+    return Erased(threads, deleted["memories"], len(routines), len(made_teams))
 
 
 async def _stop_runs(store: Store, user: str) -> None:
@@ -74,6 +82,14 @@ async def _cancel_running(store: Store, user: str) -> bool:
             await store.db.rows(sql, AT_ONCE, row.number, row.fence)
             store.leases.signal(row.number, AT_ONCE)
     return bool(running)
+
+
+async def _erase_files(db: Driver, teams: Iterable[TeamSpec], user: str) -> None:
+    from teamgraph.recall.uploads import drop_unused_passages
+    from teamgraph.tools.files import erase_files
+
+    await drop_unused_passages(db)
+    await call(erase_files, [tool for team in teams for tool in team.all_tools()], user)
 
 
 async def _forget_jobs(db: Driver, user: str) -> None:
