@@ -1,9 +1,11 @@
 """The entries of a transcript, and a lead's plan."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 from teamgraph.state.requirements import Requirement
+from teamgraph.state.secrets import MASK
+from teamgraph.state.typed_dicts import PlanTask
 from teamgraph.state.values import Json, Path
 
 
@@ -71,7 +73,10 @@ class Assignment(Entry):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class ToolUse(Entry):
-    """A call. Its status is `running`, then `finished`, `failed`, or `skipped` if it never ran."""
+    """A call. Its status is `running`, then `finished`, `failed`, or `skipped` if it never ran.
+
+    One that was cut off, and then skipped, is `unknown`.
+    """
 
     kind = "tool_use"
     tool: str
@@ -93,7 +98,24 @@ class Question(Entry):
 
     kind = "question"
     requirement: Requirement
+    arguments: Json
+    """As asked, with secrets masked."""
     decision: DecisionMade | None = None
+
+    @property
+    def given(self) -> Json:
+        """The arguments that the person changed, or the fields that they filled in."""
+        if self.decision is None or self.decision.value is None:
+            return {}
+        value, requirement = self.decision.value, self.requirement
+        if self.decision.action == "approve":
+            kept = {name for name, was in self.arguments.items() if was in (MASK, value.get(name))}
+            return {name: value.get(name) for name in self.arguments | value if name not in kept}
+        if self.decision.action != "answer" or not requirement.fields:
+            return {}
+        if not (isinstance(value, dict) and value.keys() <= requirement.fields.keys()):
+            value = {next(iter(requirement.fields)): value}  # a sole field's may come bare
+        return dict(value) | dict.fromkeys(requirement.secret_fields, MASK)
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -111,6 +133,14 @@ class PlannedTask:
     task: str
     depends_on: tuple[str, ...]
     status: str = field(compare=False)
+
+    @classmethod
+    def of(cls, task: PlanTask) -> Self:
+        depends_on = tuple(task["depends_on"])
+        return cls(task["id"], task["member"], task["task"], depends_on, task["status"])
+
+    def with_status(self, status: str) -> Self:
+        return replace(self, status=status)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Unpack
 
 from teamgraph.checkpoints.journal import Journal
@@ -18,22 +19,39 @@ from teamgraph.runs.request import RunRequest
 from teamgraph.runs.request import Task as Task
 from teamgraph.runs.request import identifier as identifier
 from teamgraph.runs.start import admit
+from teamgraph.runs.start_time import starting_at
 from teamgraph.runs.stream import one_by_one, stream
 from teamgraph.state.events import Event
+from teamgraph.state.requirements import Decision
 
 if TYPE_CHECKING:
     from teamgraph.team import Team
 
 
 class PreparedRun:
-    """A checked request, whose thread is to remember where its team was loaded from."""
+    """A checked request.
+
+    Args:
+        origin: Where its team was loaded from, for its thread to remember.
+        answerable: The ids of the questions that its text may answer. By default, any.
+    """
 
     def __init__(
-        self, team: Team, task: Task, origin: str | None, **options: Unpack[RunOptions]
+        self,
+        team: Team,
+        task: Task,
+        origin: str | None = None,
+        *,
+        answerable: Collection[str] | None = None,
+        **options: Unpack[RunOptions],
     ) -> None:
-        self._team = team
+        self.team = team
         request = RunRequest.read(team.name, task, **options)
-        self._request = dataclasses.replace(request, origin=origin)
+        self._request = dataclasses.replace(request, origin=origin, answerable=answerable)
+
+    @property
+    def decisions(self) -> Sequence[Decision]:
+        return self._request.decisions
 
     @property
     def thread_id(self) -> str:
@@ -41,19 +59,19 @@ class PreparedRun:
 
     def stream(self) -> AsyncGenerator[Event, None]:
         """As `Team.astream`, with `events="all"`."""
-        return one_by_one(stream(self._team.storage, self._team.bound, self._request, "all"))
+        return one_by_one(stream(self.team.storage, self.team.bound, self._request, "all"))
 
-    async def submit(self) -> str:
+    async def submit(self, at: datetime | None = None) -> str:
         """As `Team.asubmit`. Returns the thread's status."""
-        journal = Journal(self._team.storage, self.thread_id)
-        await admit(journal, self._team.bound, self._request, "queue")
+        journal = Journal(self.team.storage, self.thread_id)
+        await admit(journal, self.team.bound, starting_at(self._request, at), "queue")
         return journal.row.true_status
 
     async def save_origin(self) -> None:
         """Replace the origin of a thread that already had one. A new thread is made with it."""
         if self._request.named and self._request.origin:
             sql = "update threads set origin = ? where id = ?"
-            await self._team.storage.db.rows(sql, self._request.origin, self.thread_id)
+            await self.team.storage.db.rows(sql, self._request.origin, self.thread_id)
 
 
 async def cancel_thread(store: Store, row: ThreadRow, *, graceful: bool) -> bool:

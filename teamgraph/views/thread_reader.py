@@ -15,7 +15,7 @@ from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.limits import limits_of
 from teamgraph.runs.compatibility import check_unfinished_work
-from teamgraph.runs.decisions import has_expired, open_requirements
+from teamgraph.runs.decisions import decidable
 from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guests_of, with_guests
 from teamgraph.runs.request import RunRequest
@@ -24,27 +24,19 @@ from teamgraph.spec.limits import Limits
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.event_builder import STRIDE
 from teamgraph.state.events import Event
-from teamgraph.state.keys import Key
 from teamgraph.state.requirements import MEASURES, Requirement
+from teamgraph.state.secrets import MASK
 from teamgraph.state.step_reducer import MODEL_KINDS
-from teamgraph.state.tree import Turn
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Path
+from teamgraph.state.values import Json, Path
 from teamgraph.views.entries import DecisionMade
+from teamgraph.views.work_status import WorkStatus
 
 if TYPE_CHECKING:
     from teamgraph.team import Team
     from teamgraph.thread import Thread
 
 _POLL_SECONDS = 1.0
-_MOST_CACHED = 2000
-_UNFINISHED_WORK = {
-    "running": "running",
-    "paused": "waiting",
-    "queued": "waiting",
-    "interrupted": "interrupted",
-}
-_undecided_cache: dict[tuple[int, str, float, int], list[Requirement]] = {}
 
 
 @dataclass(frozen=True)
@@ -63,6 +55,7 @@ class ThreadReader:
     def __init__(self, store: Store, row: ThreadRow) -> None:
         self.row = row
         self.journal = Journal(store, row.id)
+        self._work: tuple[tuple[int, str], WorkStatus] | None = None
 
     async def refresh(self) -> None:
         await self.journal.refresh()
@@ -102,7 +95,12 @@ class ThreadReader:
     @property
     def requirements(self) -> list[Requirement]:
         """Those that can still be decided, by the store's clock."""
-        return [asked.requirement for asked in open_requirements(self.journal)]
+        return decidable(self.journal)
+
+    def ever_asked(self) -> dict[str, Requirement]:
+        """By id, whatever became of them."""
+        recorded = [asked.requirement for asked in self.journal.thread.requirements.values()]
+        return {requirement.id: requirement for requirement in [*recorded, *self.requirements]}
 
     def decision(self, requirement_id: str) -> DecisionMade | None:
         asked = self.journal.thread.decided.get(requirement_id)
@@ -110,50 +108,29 @@ class ThreadReader:
             return None
         return DecisionMade(asked.decision.action, asked.decision.value, asked.decision.by)
 
-    def open_model_calls(self) -> dict[str, Path]:
-        """Who is inside a model call of the latest run, by step."""
-        thread = self.journal.thread
-        return {
-            key: step.path
-            for key, step in thread.steps.items()
-            if step.is_open and step.turn.run is thread.run and step.kind in MODEL_KINDS
-        }
+    def masked(self, requirement: Requirement) -> Json:
+        """Its arguments, with a mask for each secret. Format 1 has the secrets themselves."""
+        same_tool = [one for one in self.ever_asked().values() if one.tool == requirement.tool]
+        secret = {name for one in same_tool for name in one.secret_fields}
+        return requirement.arguments | dict.fromkeys(secret & requirement.arguments.keys(), MASK)
+
+    def allowance(self, limit: Requirement) -> float:
+        """A limit that was reached, as it was before any extension."""
+        thread, figures = self.journal.thread, limit.arguments
+        counted = thread if figures["per"] == "thread" else thread.run
+        return float(figures["limit"] - counted.extended[limit.path][figures["measure"]])
 
     @property
-    def unfinished_status(self) -> str:
-        """What to call work that began and did not end."""
-        return _UNFINISHED_WORK.get(self.status, "cancelled")
+    def work(self) -> WorkStatus:
+        moment = self.version, self.status
+        if self._work is None or self._work[0] != moment:
+            self._work = moment, WorkStatus(self.journal.thread, self.status)
+        return self._work[1]
 
-    def status_of_open_work(self, key: str) -> str | None:
-        """Of a turn or a call whose end no event has told. `None` if an event is about to."""
-        turn = self.journal.thread.turns.get(Key(key))
-        if turn and turn.outcome and turn.opened.lead:  # a lead's end has no event
-            return turn.outcome.status
-        if self.status == "completed":
-            return None
-        if self.status == "running" and turn and not turn.started_at:
-            return "waiting"
-        return self.unfinished_status
-
-    def member_statuses(self) -> dict[Path, str]:
-        """Of those who have a turn in the latest run. Of several turns, an open one counts."""
-        turns: dict[Path, Turn] = {}
-        for turn in self.journal.thread.run.root.downward():
-            if turn.path not in turns or turns[turn.path].outcome:
-                turns[turn.path] = turn
-        statuses = {path: self._status_of(turn) for path, turn in turns.items()}
-        return statuses | {requirement.path: "needs_user" for requirement in self.undecided}
-
-    def _status_of(self, turn: Turn) -> str:
-        if turn.outcome:
-            return turn.outcome.status
-        if self.status in ("failed", "completed"):
-            return self.status
-        if self.status != "running":
-            return self.unfinished_status
-        if not turn.started_at or _waits_for_members(turn):
-            return "waiting"
-        return "running"
+    def open_model_calls(self) -> dict[str, Path]:
+        """Who is inside a model call of the latest run, by step."""
+        steps = self.work.open_steps.items()
+        return {key: step.path for key, step in steps if step.kind in MODEL_KINDS}
 
     def limits(self, team: Team) -> Limits:
         """The outermost team's, in the latest run."""
@@ -205,12 +182,6 @@ class ThreadReader:
                     await self.refresh()
 
 
-def _waits_for_members(turn: Turn) -> bool:
-    if not turn.replies:
-        return False
-    return any(not work.outcome for call in turn.replies[-1].calls for work in call.delegations)
-
-
 def _bound_with_guests(journal: Journal, team: Team) -> BoundTeam:
     with contextlib.suppress(DefinitionChanged, DefinitionError):
         guests = guests_of(journal, team)
@@ -226,19 +197,3 @@ def svg_of(team: Team, thread: Thread, view: str, upto: int | None) -> str:
     journal = thread.read()
     bound = _bound_with_guests(journal, team)
     return str(render(bound, "svg", view=view, journal=journal, upto=upto))
-
-
-async def requirements_of(store: Store, row: ThreadRow) -> list[Requirement]:
-    """What a listed thread waits for. Pages poll this, so only a changed thread is read again."""
-    key = id(store), row.id, row.created_at, row.seq
-    undecided = _undecided_cache.get(key)
-    if undecided is None:
-        reader = ThreadReader(store, row)
-        try:
-            await reader.refresh()
-        except ThreadNotFound:
-            return []
-        if len(_undecided_cache) > _MOST_CACHED:
-            _undecided_cache.clear()
-        undecided = _undecided_cache[key] = reader.undecided
-    return [requirement for requirement in undecided if not has_expired(requirement, row.now)]

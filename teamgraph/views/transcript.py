@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.secrets import MASK
-from teamgraph.state.typed_dicts import PlanTask
 from teamgraph.state.values import USER, Json, Path
 from teamgraph.views.drafts import Draft, Drafts
 from teamgraph.views.entries import (
@@ -63,6 +61,8 @@ class Transcript:
         self._inner_messages = inner_messages
         self._changed: set[Entry] = set()
         self._open_questions: dict[str, Question] = {}
+        self._cut_off: set[str] = set()
+        """The calls that were open when the run last went on, and have not begun again."""
         self._last_task = ""
         self._last_message: AgentMessage | None = None
         self._secret_fields: set[tuple[str | None, str]] = set()
@@ -76,6 +76,8 @@ class Transcript:
                 return self.drafts[event.step]
             case events.RunStarted():
                 return self._start_run(event)
+            case events.RunContinued():
+                self._cut_off = set(self.open_calls)
             case events.Text(type="content_completed"):
                 return self._add_message(event)
             case events.Reasoning(type="reasoning_completed"):
@@ -125,7 +127,7 @@ class Transcript:
     def update_from(self, reader: ThreadReader) -> None:
         """Take in what no event tells: a decision, or that the process which ran it has died."""
         for key, entry in self._open_work().items():
-            self._set_status(entry, reader.status_of_open_work(key) or entry.status)
+            self._set_status(entry, reader.work.of_entry(key) or entry.status)
         undecided = {requirement.id for requirement in reader.undecided}
         for id, question in list(self._open_questions.items()):
             question.decision = reader.decision(id)
@@ -214,6 +216,7 @@ class Transcript:
         entry = entry or self._append(ToolUse(event.seq, event.path, tool=event.tool))
         entry.arguments = self.masked(event.tool, event.arguments)
         self.open_calls[event.step] = entry
+        self._cut_off.discard(event.step)
         return self._change(entry, event.seq, "running")
 
     def _end_call(self, event: events.ToolCompleted) -> ToolUse:
@@ -223,17 +226,22 @@ class Transcript:
         entry.output = event.output
         if not event.failed:
             return self._change(entry, event.seq, "finished")
+        if event.step in self._cut_off:
+            return self._change(entry, event.seq, "unknown")
         return self._change(entry, event.seq, "failed" if started else "skipped")
 
     def _add_question(self, event: events.Required) -> Question:
         requirement = event.requirement
         self._secret_fields.update((requirement.tool, name) for name in requirement.secret_fields)
-        question = Question(event.seq, event.path, "open", requirement=requirement)
+        arguments = self.masked(requirement.tool, requirement.arguments)
+        question = Question(
+            event.seq, event.path, "open", requirement=requirement, arguments=arguments
+        )
         self._open_questions[requirement.id] = question
         return self._append(question)
 
     def _update_plan(self, event: events.PlanUpdated) -> Plan:
-        plan = Plan(event.path, tuple(map(_planned_task, event.tasks)))
+        plan = Plan(event.path, tuple(map(PlannedTask.of, event.tasks)))
         self.plans[event.path] = plan
         self.latest_lead = event.path
         return plan
@@ -243,14 +251,9 @@ class Transcript:
 
         def marked(task: PlannedTask) -> PlannedTask:
             if (task.status, task.member, task.task) == ("waiting", event.member, event.task):
-                return replace(task, status="running")
+                return task.with_status("running")
             return task
 
         for lead, plan in self.plans.items():
             if lead[:-1] == event.path[:-1]:
                 self.plans[lead] = Plan(lead, tuple(map(marked, plan.tasks)))
-
-
-def _planned_task(task: PlanTask) -> PlannedTask:
-    depends_on = tuple(task["depends_on"])
-    return PlannedTask(task["id"], task["member"], task["task"], depends_on, task["status"])

@@ -2,7 +2,7 @@
 
 from teamgraph.errors import import_extra
 
-for _module in ("starlette", "jinja2", "sse_starlette", "python_multipart", "ag_ui"):
+for _module in ("starlette", "jinja2", "sse_starlette", "python_multipart", "ag_ui", "linkify_it"):
     import_extra(_module, "web")
 
 from teamgraph.web.app import create_app  # noqa: E402

@@ -16,9 +16,16 @@ def link(request: Request, *segments: object, **query: Any) -> str:
     return f"{request.scope.get('root_path', '')}/{path}"
 
 
+def scheme_of(request: Request) -> str:
+    """Uvicorn believes only a proxy on its own machine. A false `https` would do no harm."""
+    if request.headers.get("x-forwarded-proto") == "https":
+        return "https"
+    return request.url.scheme
+
+
 def full_link(request: Request, *segments: object) -> str:
     """A link that works from outside the site."""
-    return f"{request.url.scheme}://{request.url.netloc}{link(request, *segments)}"
+    return f"{scheme_of(request)}://{request.url.netloc}{link(request, *segments)}"
 
 
 def inner_path(request: Request) -> str:

@@ -22,6 +22,7 @@ from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
+from teamgraph.web.deciders import Deciders, MayDecide
 from teamgraph.web.guard import Access, Guard, Identify, too_large
 from teamgraph.web.problems import respond
 from teamgraph.web.site import Site
@@ -34,6 +35,7 @@ def create_app(
     store: Location | Store = None,
     token: str | Literal[False] | None = None,
     identify: Identify | None = None,
+    may_decide: MayDecide | None = None,
     hosts: Sequence[str] = (),
     origins: Sequence[str] = (),
     trust_users: bool | None = None,
@@ -49,6 +51,10 @@ def create_app(
             made and printed. `False` leaves signing in to `identify` alone.
         identify: A sync or async function from the request to a user's id, or to `None` to refuse.
             Each user then sees only their own threads, memories, routines and made teams.
+        may_decide: A sync or async function of a user's id and a requirement, whose `user_id` is
+            its thread's owner. Whoever may decide sees that card, and no more of the thread.
+            With `identify` and without this, users only answer their own questions, and decide
+            for the teams that they made.
         hosts: The names by which it is reached, beside `localhost` and IP addresses.
         origins: Other sites whose pages may call it, such as `"https://app.example.com"`.
         trust_users: Whether users may make teams, use the debugger and loosen a team's mode.
@@ -65,7 +71,8 @@ def create_app(
     if trust_users is None:
         trust_users = identify is None
     access = Access(token, identify, hosts, origins)
-    site = Site(TeamRegistry(teams, store, model), trusts_users=trust_users, deps=deps)
+    registry = TeamRegistry(teams, store, model)
+    site = Site(registry, Deciders(may_decide), trusts_users=trust_users, deps=deps)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
@@ -97,7 +104,7 @@ def _middleware(access: Access) -> list[Middleware]:
         cors = Middleware(
             CORSMiddleware,
             allow_origins=access.origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
         )
         layers.append(cors)

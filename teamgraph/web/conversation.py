@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.errors import StaleDecision
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.spec.team import TeamSpec
-from teamgraph.state.requirements import Decision
+from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.thread import Thread
+from teamgraph.views.run_requests import PreparedRun
 from teamgraph.views.team_outline import check_models
 from teamgraph.views.thread_reader import ThreadReader
 from teamgraph.workers.runner import Job
@@ -41,6 +44,11 @@ class Conversation:
     @property
     def address(self) -> tuple[str, ...]:
         return "teams", self.row.team, "threads", self.row.id
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether the visitor may read it. If not, they are here only to decide."""
+        return self.visitor in (None, self.row.user_id)
 
     @property
     def team(self) -> Team:
@@ -77,16 +85,59 @@ class Conversation:
         team = self.team
         self.options.restore_guests(team, team.storage, self.row.number, self.site.registry.made)
 
-    async def start(self, task: Any, **options: Any) -> Job:
-        self.restore_guests()
-        options |= {"thread_id": self.id, "user_id": self.row.user_id, "deps": self.site.deps}
-        return await self.site.runner.start(self.team, task, **options)
+    async def may_decide(self, requirement: Requirement) -> bool:
+        return await self.site.deciders.include(self.visitor, self.listed, requirement)
+
+    async def may_decide_any(self, requirement_ids: Sequence[str]) -> bool:
+        asked = (await self.refresh()).ever_asked()
+        for id in asked.keys() & requirement_ids:
+            if await self.may_decide(asked[id]):
+                return True
+        return False
+
+    async def check_may_decide(self, requirements: Iterable[Requirement]) -> None:
+        for requirement in requirements:
+            if not await self.may_decide(requirement):
+                raise self.site.deciders.refusal()
+
+    async def check_may_edit_steps(self) -> None:
+        """An edit in a fork can rewrite a call, or give its result, as a decision does."""
+        await self.check_may_decide((await self.refresh()).ever_asked().values())
+
+    async def start(self, task: str | list[Json] | None, **options: Any) -> Job:
+        """Send a message, or with `None`, go on."""
+        return await self.site.runner.start_prepared(await self.prepare(task, **options))
+
+    async def prepare(self, task: str | list[Json] | None, **options: Any) -> PreparedRun:
+        """A message answers a sole question, so it is checked as a decision is."""
+        if task is None or not self.site.deciders.function:
+            return self._prepared(task, **options)
+        waiting = (await self.refresh()).requirements
+        questions = [one for one in waiting if one.kind == "input"]
+        answerable = [one.id for one in questions if await self.may_decide(one)]
+        is_meant_as_an_answer = len(waiting) == 1 and options.get("if_busy") in (None, "refuse")
+        if is_meant_as_an_answer and questions and not answerable:
+            raise self.site.deciders.refusal()
+        return self._prepared(task, answerable=answerable, **options)
 
     async def decide(self, decisions: list[Json], **options: Any) -> Job:
-        """A known user cannot sign with another's name."""
+        """Every decision comes through here. A known user cannot sign with another's name."""
+        asked = (await self.refresh()).ever_asked()
+        for decision in decisions:
+            id = decision["id"]
+            if id not in asked:
+                message = f"The thread {self.id!r} has no open requirement {id!r}."
+                raise StaleDecision(message, thread_id=self.id)
+            await self.check_may_decide([asked[id], *_as_edited(asked[id], decision)])
         if self.visitor:
             decisions = [decision | {"by": self.visitor} for decision in decisions]
-        return await self.start([Decision.read(decision) for decision in decisions], **options)
+        run = self._prepared([Decision.read(decision) for decision in decisions], **options)
+        return await self.site.runner.start_prepared(run)
+
+    def _prepared(self, task: Any, **options: Any) -> PreparedRun:
+        self.restore_guests()
+        options |= {"thread_id": self.id, "user_id": self.row.user_id, "deps": self.site.deps}
+        return PreparedRun(self.team, task, **options)
 
     async def check_work_fits(self) -> None:
         """Refuse a setup under which what is unfinished could not go on."""
@@ -103,3 +154,11 @@ class Conversation:
         await asyncio.to_thread(self.thread.delete)
         for store in {self.listed.team.storage, self.site.registry.store}:
             await ThreadOptions.forget(store.db, self.row)
+
+
+def _as_edited(requirement: Requirement, decision: Json) -> list[Requirement]:
+    """Someone who may approve 40 must not be able to make it 9,000."""
+    edited = decision.get("value")
+    if decision["action"] == "approve" and isinstance(edited, dict):
+        return [replace(requirement, arguments=edited)]
+    return []

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from teamgraph import background
 from teamgraph.errors import DefinitionError
 from teamgraph.views.run_requests import identifier
-from teamgraph.web.addresses import inner_path, link
+from teamgraph.web.addresses import inner_path, link, scheme_of
 from teamgraph.web.problems import Problem, is_api, respond
 from teamgraph.web.responses import page
 
@@ -70,8 +70,11 @@ class Access:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if self.token is False or (scheme.lower() == "bearer" and self.is_token(given)):
             return True
+        return self.has_cookie(request)
+
+    def has_cookie(self, request: Request) -> bool:
         name, value = self.cookie
-        return _same(request.cookies.get(name, ""), value)
+        return self.token is not False and _same(request.cookies.get(name, ""), value)
 
     def check_host(self, request: Request) -> None:
         """Another site can point its own name at this machine, but cannot do so with a number."""
@@ -103,6 +106,10 @@ def _host_name(given: str) -> str | None:
 
 def _same(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _cookie_path(request: Request) -> str:
+    return link(request).rstrip("/") or "/"
 
 
 async def too_large(request: Request, _: Exception | None = None) -> Response:
@@ -153,6 +160,10 @@ class Guard:
         access = self.access
         if access.token and not is_api(request) and "token" in request.query_params:
             return self._sign_in(request, await _offered_token(request))
+        if access.token and (request.method, inner_path(request)) == ("POST", "/sign-out"):
+            response = RedirectResponse(link(request), 303)
+            response.delete_cookie(access.cookie[0], path=_cookie_path(request))
+            return response
         if not access.admits(request):
             if is_api(request):
                 message = "Send the server's token as `Authorization: Bearer TOKEN`."
@@ -167,6 +178,7 @@ class Guard:
         if size.isdecimal() and int(size) > MAX_BODY:
             return await too_large(request)
         request.scope["teamgraph.user"] = identifier("A user's id", user)
+        request.scope["teamgraph.has_cookie"] = access.has_cookie(request)
         await request.app.state.site.open()  # a mounted application is told of no start
         return None
 
@@ -182,8 +194,8 @@ class Guard:
         response.set_cookie(
             *self.access.cookie,
             max_age=_SIGN_IN_FOR,
-            path=link(request).rstrip("/") or "/",
-            secure=url.scheme == "https",
+            path=_cookie_path(request),
+            secure=scheme_of(request) == "https",
             httponly=True,
             samesite="lax",  # so that the bookmarklet arrives signed in
         )

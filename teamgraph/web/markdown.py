@@ -36,7 +36,10 @@ def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     return f'<{tokens[index].tag} class="{side}">'
 
 
-_parser = _Parser("js-default", {"html": False, "breaks": True, "maxNesting": 20})
+_parser = _Parser("js-default", {"html": False, "breaks": True, "linkify": True, "maxNesting": 20})
+_addresses: Any = _parser.linkify
+# Only whole addresses: a file such as `setup.py` would pass for a site.
+_addresses.set({"fuzzy_link": False, "fuzzy_email": False}).add("ftp:", None).add("//", None)
 for _name, _rule in {
     "link_open": _link,
     "image": _image,
@@ -50,3 +53,14 @@ def markdown(text: str) -> Markup:
     if len(text) > MAX_MARKDOWN:
         return Markup("<pre>{}</pre>").format(text)
     return Markup(_parser.render(text))
+
+
+def linked(text: str) -> Markup:
+    """Plain text, in which each address is a link."""
+    if len(text) > MAX_MARKDOWN:
+        return escape(text)
+    parts, done = [], 0
+    for found in _addresses.match(text) or ():
+        parts += [text[done : found.index], _anchor(found.url), found.raw, Markup("</a>")]
+        done = found.last_index
+    return Markup().join([*parts, text[done:]])

@@ -3,18 +3,20 @@
 import json
 import time
 import zlib
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from teamgraph.state.values import clip
-from teamgraph.views.terminal_text import counted
-from teamgraph.web import labels
+from teamgraph.views.terminal_text import counted, dollars
+from teamgraph.web import labels, statuses
 from teamgraph.web.addresses import link
-from teamgraph.web.markdown import markdown
+from teamgraph.web.markdown import linked, markdown
 
 _COLOURS = 8
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
@@ -26,8 +28,19 @@ def _readable(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def _more(amount: float, measure: str) -> str:
+    """So much more of what a limit counts, such as `1 more handoff`."""
+    if measure == "cost":
+        return f"{dollars(amount)} more"
+    return counted(amount, f"more {measure.removesuffix('s')}")
+
+
 def _colour(name: str) -> str:
     return f"c{zlib.crc32(name.encode()) % _COLOURS}"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def _ago(moment: float) -> str:
@@ -46,12 +59,15 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals["labels"] = labels
+_templates.globals.update(labels=labels, statuses=statuses)
 _templates.filters.update(
     markdown=markdown,
+    linked=linked,
+    more=_more,
     readable=_readable,
     colour=_colour,
     ago=_ago,
+    moment=_moment,
     clip=clip,
     amount=labels.amount,
     counted=counted,
@@ -65,6 +81,17 @@ def render(request: Request, template: str, /, **values: Any) -> str:
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(render(request, template, **values), status)
+
+
+def region(id: str, content: Markup) -> Markup:
+    """Tells a live page to show this in the element that has this id."""
+    wrapper = Markup('<hx-partial hx-target="#{}" hx-swap="innerMorph">{}</hx-partial>')
+    return wrapper.format(id, content)
+
+
+def changes_since(html: Markup, position: object) -> Response:
+    """For a page that asked what is new. It gives `position` back when it next asks."""
+    return HTMLResponse(html, headers={"X-Position": str(position)})
 
 
 def redirect(request: Request, address: str) -> Response:

@@ -14,6 +14,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, import_extra
 from teamgraph.team import Team
 from teamgraph.web.app import create_app
+from teamgraph.workers import Webhook
 
 _EVERYWHERE = ("0.0.0.0", "::")
 
@@ -25,11 +26,13 @@ def serve(
     port: int = 8000,
     store: Location | Store = ".teamgraph/threads.db",
     token: str | None = None,
+    webhook: Webhook | None = None,
     **options: Any,
 ) -> None:
     """Serve these teams, and those made in the browser, until Ctrl-C. Prints the link to open.
 
-    Port 0 takes any free one. `options` are those of `create_app`.
+    Port 0 takes any free one. `webhook` is told of every team's events, with links to this server
+    unless it has a `public_url`. `options` are those of `create_app`.
     """
     uvicorn = import_extra("uvicorn", "web")
     chosen = token or os.environ.get("TEAMGRAPH_TOKEN", "").strip()
@@ -39,6 +42,10 @@ def serve(
     wait(app.state.site.registry.check_stores())
     with _listen(host, port) as listener:
         link = f"http://{_host_in_link(host)}:{listener.getsockname()[1]}/"
+        if webhook:
+            webhook.public_url = webhook.public_url or link
+            for each in app.state.site.registry.stores:
+                each.webhook = webhook
         if chosen:  # a token that the user chose lasts, so it is kept out of logs
             print(f"teamgraph is ready. Open {link} and sign in with your token", flush=True)
         else:

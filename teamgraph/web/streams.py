@@ -10,7 +10,7 @@ from starlette.responses import Response
 from teamgraph.web.problems import Problem
 
 
-def frame(data: str, *, event: str | None = None, id: int | None = None) -> bytes:
+def frame(data: str, *, event: str | None = None, id: object = None) -> bytes:
     return ServerSentEvent(data, event=event, id=None if id is None else str(id), sep="\n").encode()
 
 

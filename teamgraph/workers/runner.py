@@ -14,7 +14,7 @@ from teamgraph.state.requirements import Decision
 from teamgraph.state.results import RunResult
 from teamgraph.team import Team
 from teamgraph.views.drafts import Drafts
-from teamgraph.views.run_requests import RunOptions, Task
+from teamgraph.views.run_requests import PreparedRun, RunOptions, Task
 from teamgraph.views.thread_reader import ThreadReader
 
 _LOOK_EVERY = 0.01
@@ -38,7 +38,6 @@ class Job:
     async def _drain(self, stream: AsyncGenerator[Event, None]) -> RunResult:
         try:
             async for event in stream:
-                self.thread_id = event.thread_id
                 self.begun.set()
                 self.drafts.add(event)
                 if self._unread:
@@ -70,6 +69,13 @@ class Job:
         self.leave()
         return await asyncio.shield(self.task)
 
+    async def status(self) -> str:
+        """How it ends, for a caller who may be told no more."""
+        try:
+            return (await self.result()).status
+        except RunFailed:
+            return "failed"
+
 
 class Runner:
     def __init__(self) -> None:
@@ -78,14 +84,16 @@ class Runner:
 
     async def start(self, team: Team, task: Task, **options: Unpack[RunOptions]) -> Job:
         """Returns once the thread has taken the task, and raises if it refuses."""
-        thread_id = options.get("thread_id") or ""
-        reader = await _reader_before_decision(team, thread_id, task)
-        job = Job(team, thread_id, team.astream(task, events="all", **options))
+        return await self.start_prepared(PreparedRun(team, task, **options))
+
+    async def start_prepared(self, run: PreparedRun) -> Job:
+        reader = await _reader_before_decision(run)
+        job = Job(run.team, run.thread_id, run.stream())
         self._jobs.add(job)
         job.task.add_done_callback(lambda _: self._ended(job))
         signs: list[asyncio.Task[object]] = [asyncio.create_task(job.begun.wait())]
         if reader:
-            signs.append(asyncio.create_task(_until_recorded(reader, task[0])))
+            signs.append(asyncio.create_task(_until_recorded(reader, run.decisions[0])))
         try:
             await asyncio.wait([*signs, job.task], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -130,16 +138,16 @@ class Runner:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _reader_before_decision(team: Team, thread_id: str, task: Task) -> ThreadReader | None:
-    """The thread, if the task starts with a decision that has not been made before."""
-    if not (isinstance(task, list) and isinstance(task[0], Decision)):
+async def _reader_before_decision(run: PreparedRun) -> ThreadReader | None:
+    """The thread, if the request starts with a decision that has not been made before."""
+    if not run.decisions:
         return None
-    row = await team.storage.row(thread_id)
+    row = await run.team.storage.row(run.thread_id)
     if row is None:
         return None
-    reader = ThreadReader(team.storage, row)
+    reader = ThreadReader(run.team.storage, row)
     await reader.refresh()
-    if reader.decision(task[0].id):
+    if reader.decision(run.decisions[0].id):
         return None
     return reader
 

@@ -12,6 +12,7 @@ import uvicorn
 from teamgraph import Agent, Team, tool
 from teamgraph.prompts.conversation import SCHEMA_NOTE
 from teamgraph.testing import ScriptedModel, call
+from teamgraph.web import deciders
 
 TOKEN = "a-token-for-tests"
 
@@ -42,6 +43,11 @@ class Served(httpx.Client):
     def join(self):
         self._thread.join()
 
+    def as_user(self, user):
+        """From now on, for a server that has `identify=by_header`."""
+        self.headers["x-user"] = user
+        return self
+
     def run(self, task, team="shop", **body):
         response = self.post(f"/api/teams/{team}/runs", json={"task": task, **body})
         assert response.status_code == 200, response.text
@@ -52,6 +58,10 @@ class Served(httpx.Client):
         return until(
             lambda: (t := self.get(f"/api/threads/{thread_id}").json())["status"] == status and t
         )
+
+
+by_header = deciders.by_header("X-User")
+WITH_STAFF = {"identify": by_header, "may_decide": deciders.by_staff(["manager"])}
 
 
 def until(found, seconds=20):
@@ -119,12 +129,19 @@ class Shop:
             self.refunds.append((order, amount))
             return f"Refunded {amount:g}."
 
+        @tool(approval=True)
+        async def pay(amount: float) -> str:
+            """Pay a supplier, slowly."""
+            await self.gate.wait()
+            self.refunds.append(("supplier", amount))
+            return "Paid."
+
         @tool(user_input=["street", "floor"])
         def ship(street: str, floor: int) -> str:
             """Send a parcel."""
             return f"Shipped to {street}, floor {floor}."
 
-        billing = Agent("billing", role="Refunds", tools=[look_up, stocktake, refund, ship])
+        billing = Agent("billing", role="Refunds", tools=[look_up, stocktake, refund, ship, pay])
         self.model = Haltingly(self._reply, self.gate)
         members = [billing, Agent("writer", role="Letters")]
         self.team = Team(options.pop("name", "shop"), members, model=self.model, **options)
@@ -150,6 +167,8 @@ class Shop:
             "find": call("look_up", order="17"),
             "count": call("stocktake"),
             "refund": call("refund", order="17", amount=40),
+            "refunds": [call("refund", order=str(n), amount=n) for n in (10, 20, 90)],
+            "pay": call("pay", amount=500),
             "ship": call("ship"),
             "break": RuntimeError("The till is jammed."),
         }.get(task.split()[-1], f"{request.path[-1]} here.")

@@ -11,9 +11,10 @@ from teamgraph.web import create_app
 
 SERVER = """
 import sys
-from support.web import TOKEN, Shop
+from support.web import TOKEN, WITH_STAFF, Shop
 from teamgraph.web import serve
-serve(Shop().team, port=0, store=sys.argv[1], token=TOKEN)
+options = WITH_STAFF if "staffed" in sys.argv else {}
+serve(Shop().team, port=0, store=sys.argv[1], token=TOKEN, **options)
 """
 
 
@@ -44,8 +45,8 @@ def apart():
     """Serves the shop on a store from another process, and gives the process and its address."""
     processes = []
 
-    def start(store):
-        command, tests = [sys.executable, "-c", SERVER, store], Path(__file__).parents[1]
+    def start(store, *words):
+        command, tests = [sys.executable, "-c", SERVER, store, *words], Path(__file__).parents[1]
         processes.append(subprocess.Popen(command, cwd=tests, stdout=subprocess.PIPE, text=True))
         return processes[-1], re.search(r"http://[\d.:]+", processes[-1].stdout.readline())[0]
 

@@ -48,10 +48,10 @@ def test_in_the_api(web):
 def test_in_an_approvals_form(web):
     web.run("Track", "post", thread_id="t")
     page = lxml.html.fromstring(web.get("/teams/post/threads/t").text)
-    [form] = page.xpath("//form[.//*[@name='arguments']]")
+    [form] = page.xpath("//form[.//*[@name='argument/parcel']]")
     values = dict(form.form_values())
-    assert json.loads(values["arguments"]) == {"parcel": PARCEL}
-    edited = values | {"arguments": json.dumps({"parcel": PARCEL + 1}), "action": "approve"}
+    assert values["argument/parcel"].strip() == str(PARCEL)
+    edited = values | {"argument/parcel": str(PARCEL + 1), "action": "approve"}
     assert web.post(form.action, data=edited).status_code < 400
     assert web.settled("t", "completed")["result"]["content"] == str(PARCEL + 1)
 

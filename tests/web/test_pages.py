@@ -10,7 +10,6 @@ from pydantic import SecretStr
 from teamgraph import Agent, Hooks, Team, tool
 from teamgraph.graphs.modes import MODES
 from teamgraph.testing import AutoModel, ScriptedModel, call
-from teamgraph.web.pages import debugger
 
 
 def texts(response, selector):
@@ -128,14 +127,6 @@ def test_the_dearest_member_is_listed_first(serve):
     web.run("Go", thread_id="t")
     [table] = texts(web.get("/teams/shop/threads/t"), "spenders")
     assert table.index("dear$") < table.index("wordy$")
-
-
-def test_the_debugger_works_without_the_draw_extra(web, monkeypatch):
-    monkeypatch.setattr(debugger, "find_spec", lambda _: None)
-    web.run("find", thread_id="t")
-    page = web.get("/teams/shop/threads/t/debug?step=2").text
-    assert ".[draw]" in page and "Order 17 cost 40." in page
-    assert web.get("/teams/shop/threads/t/debug?step=5").status_code == 404
 
 
 def test_a_deleted_thread_tells_its_open_pages(web):

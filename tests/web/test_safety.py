@@ -1,4 +1,5 @@
 import random
+from collections import defaultdict
 from html.parser import HTMLParser
 from itertools import takewhile
 from urllib.parse import quote
@@ -30,8 +31,9 @@ class Tags(HTMLParser):
 
 
 def requests_for(routes, **names):
-    names = {"team": "shop", "thread": "t", "section": "rules"} | names
-    return [(min(route.methods), route.path.format(**names)) for route in routes]
+    usual = {"team": "shop", "thread": "t", "section": "rules", "user": "first"}
+    names = defaultdict(lambda: "x", usual | names)
+    return [(min(route.methods), route.path.format_map(names)) for route in routes]
 
 
 def test_every_route_needs_the_token(web):
@@ -104,6 +106,7 @@ def test_a_user_sees_only_their_own(serve):
         shop.team,
         token=False,
         identify=lambda request: request.headers.get("x-user"),
+        may_decide=lambda user, requirement: user == requirement.user_id,
         trust_users=True,
     )
     assert web.get("/api/teams").status_code == 401
@@ -117,7 +120,8 @@ def test_a_user_sees_only_their_own(serve):
 
     web.headers["x-user"] = "second"
     web.run("say mine", thread_id="mine")
-    for method, path in requests_for([*api.ROUTES, *pages.ROUTES]):
+    requirement = paused["requirements"][0]["id"]
+    for method, path in requests_for([*api.ROUTES, *pages.ROUTES], requirement=requirement):
         response = web.request(method, path)
         assert "heron" not in response.text and "billing wants" not in response.text, path
         assert "/threads/t" not in path or response.status_code == 404, path
@@ -154,7 +158,7 @@ def test_it_mounts_in_another_application(serve, shop):
     assert web.get(f"/agents/?token={TOKEN}").headers["location"] == "/agents/"
     for path in ("/agents/", "/agents/teams/shop/threads/t"):
         tags = Tags(web.get(path, headers=NO_TOKEN).raise_for_status().text).found
-        names = ("href", "src", "action", "hx-post", "hx-sse:connect")
+        names = ("href", "src", "action", "hx-post", "data-stream", "data-changes")
         addresses = {given[name] for _, given in tags for name in names if name in given}
         assert {a for a in addresses if not a.startswith("/agents/")} == {"#main"}
     assert web.get("/agents/static/vendor/htmx.min.js", headers=NO_TOKEN).status_code == 200
@@ -177,10 +181,11 @@ def test_text_is_never_markup_on_any_page(serve):
     team = Team(MARKUP, [member, broken], role=MARKUP, memory=True, model=ScriptedModel(script))
     web, name = serve(team), quote(MARKUP, safe="")
     web.run(MARKUP, team=name, thread_id="t", files=[{"name": f"{MARKUP}.txt", "data": "SGk="}])
-    assert web.run(MARKUP, team=name, thread_id="t")["status"] == "paused"
+    [asked] = web.run(MARKUP, team=name, thread_id="t")["requirements"]
     team.memories().add(MARKUP)
     Routines(team).add("@yearly", MARKUP)
-    for method, path in requests_for(pages.ROUTES, team=name, section="members"):
+    names = {"team": name, "section": "members", "requirement": asked["id"]}
+    for method, path in requests_for(pages.ROUTES, **names):
         if method == "GET" and not path.endswith((".json", "/file")):
             for view in ("team", "graph") if "debug" in path else ("",):
                 query = {"q": f"</textarea>{MARKUP}", "with": "t", "view": view}

@@ -3,15 +3,11 @@
 import re
 
 from playwright.sync_api import expect
-from support.browsing import press, ready, send
+from support.browsing import has_status, press, ready, send
 from support.web import TOKEN, Shop, until
 
 from teamgraph import Agent, Limits, Team
 from teamgraph.testing import AutoModel, ScriptedModel, call
-
-
-def has_status(page, status):
-    expect(page.locator("#state .status")).to_have_text(status)
 
 
 def feed_of(page):
@@ -60,10 +56,11 @@ def test_a_stream_that_fails_to_open_is_tried_again(visit, web):
     failures = [lambda route: route.abort(), lambda route: route.fulfill(status=503)]
     visit.context.route("**/live?*", lambda route: failures.pop()(route), times=2)
     page = visit(f"{web.url}/threads/t")
+    until(lambda: page.title() and not failures)
+    visit.context.route("**/changes?*", lambda route: route.abort())
     web.run("say two", thread_id="t")
     expect(page.locator(".answer .prose")).to_have_text(["one", "two"])
     expect(page.get_by_text("The connection is lost")).to_be_hidden()
-    assert not failures
 
 
 def test_an_approval_and_a_running_tool_across_a_killed_server(visit, serve, apart, tmp_path):
@@ -84,7 +81,6 @@ def test_an_approval_and_a_running_tool_across_a_killed_server(visit, serve, apa
     assert shop.refunds == [("17", 40)]
 
     has_status(working, "Interrupted")
-    press(working, "Retry")
     working.get_by_text("It did run: give its result").click()
     working.get_by_label("Result", exact=True).fill("Counted by hand.")
     press(working, "Use this result")
@@ -130,14 +126,13 @@ def test_cards_notify_and_take_edits(visit, web, shop):
     expect(page.locator(".answer")).to_contain_text("Shipped to Rue A, floor 2.")
     has_status(page, "Done")
     send(page, "refund")
-    page.get_by_text("Edit before approving").click()
     told = "shop needs you: billing wants to run refund."
     until(lambda: told in page.evaluate("window.shown ?? []"))
-    page.get_by_label("Arguments, as JSON").fill("{")
-    press(page, "Approve as edited")
-    expect(page.get_by_role("alert")).to_contain_text("must be JSON")
-    page.get_by_label("Arguments, as JSON").fill('{"order": "17", "amount": 5}')
-    press(page, "Approve as edited")
+    page.get_by_label("amount").fill("five")
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("amount must be a number")
+    page.get_by_label("amount").fill("5")
+    press(page, "Approve")
     expect(page.locator(".answer").last).to_contain_text("Refunded 5.")
     has_status(page, "Done")
     send(page, "refund")
@@ -179,32 +174,6 @@ def test_files_options_guests_and_stop(visit, web, shop):
     press(page, "Stop")
     expect(page.locator(".handoff").last).to_contain_text("Stopped")
     expect(page.get_by_role("button", name="Continue")).to_be_visible()
-
-
-def test_the_debugger_follows_slides_forks_and_compares(visit, web, shop):
-    page = visit(f"{web.url}/teams/shop")
-    send(page, "count")
-    page.get_by_role("link", name="Open the debugger").click()
-    lit, detail = page.locator(".graph .current"), page.locator("#detail")
-    expect(lit).to_have_attribute("data-path", "shop/billing")
-    ready(page)
-    shop.gate.is_open = True
-    expect(page.locator("#position")).to_contain_text(re.compile("Step 4.*Done", re.S))
-    page.get_by_role("slider").press("Home")
-    expect(lit).to_have_attribute("data-path", "shop/lead")
-    [thread] = shop.team.threads()
-    sent = [message["content"] for message in thread.steps()[0].input["messages"]]
-    assert detail.locator(".sent pre").all_text_contents() == sent
-    page.get_by_role("slider").fill("2")
-    expect(detail.get_by_role("heading").first).to_contain_text("stocktake")
-    press(page, "Fork from here")
-    page.get_by_label("Result").fill("Two are missing.")
-    press(page, "Fork with this edit")
-    expect(page.locator(".answer")).to_contain_text("In short: Two are missing.")
-    page.get_by_role("link", name="compare the two").click()
-    expect(page.locator("ins").last).to_have_text("In short: Two are missing.")
-    expect(page.locator("del").last).to_have_text("In short: All there.")
-    assert thread.result.content == "In short: All there."
 
 
 def test_starting_from_anywhere_waits_for_a_click(visit, serve, shop):

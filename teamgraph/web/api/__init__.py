@@ -2,18 +2,21 @@
 
 from starlette.routing import Route
 
-from teamgraph.web.api import agui, chat, openapi, runs
+from teamgraph.web.api import agui, chat, openapi, runs, stored
 
 ROUTES = [
     Route("/openapi.json", openapi.document),
     Route("/api/teams", runs.list_teams),
     Route("/api/teams/{team}/runs", runs.start_run, methods=["POST"]),
-    Route("/api/teams/{team}/threads", runs.list_threads),
+    Route("/api/teams/{team}/threads", stored.list_threads),
     Route("/api/teams/{team}/ag-ui", agui.run_agent, methods=["POST"]),
-    Route("/api/threads/{thread}", runs.get_thread),
+    Route("/api/threads/{thread}", stored.get_thread),
+    Route("/api/threads/{thread}", stored.delete_thread, methods=["DELETE"]),
     Route("/api/threads/{thread}/events", runs.follow_thread),
     Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
     Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),
+    Route("/api/requirements", stored.list_requirements),
+    Route("/api/users/{user}", stored.erase, methods=["DELETE"]),
     Route("/v1/models", chat.list_models),
     Route("/v1/models/{team}", chat.get_model),
     Route("/v1/chat/completions", chat.complete, methods=["POST"]),

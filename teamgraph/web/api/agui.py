@@ -28,10 +28,15 @@ async def run_agent(request: Request) -> Response:
         thread = await visitor.find(listed, given.thread_id)
     state = given.state if isinstance(given.state, dict) else None
     if given.resume:
-        thread = thread or await visitor.thread(given.thread_id, listed.name)
-        reader = await thread.refresh()
+        ids = [entry.interrupt_id for entry in given.resume]
+        thread = thread or await visitor.thread_to_decide(given.thread_id, listed.name, ids)
+        asked = (await thread.refresh()).ever_asked()
+        if not thread.is_visible:
+            state = None
         with as_field_error("resume"):
-            job = await thread.decide(_decisions(reader.undecided, given.resume), state=state)
+            job = await thread.decide(_decisions(asked, given.resume), state=state)
+        if not thread.is_visible:
+            return event_stream(_start_and_end(job, given), on_close=job.leave)
     else:
         task = _task(given, is_new=await _is_first_run(thread, given.run_id))
         with as_field_error("messages"):
@@ -41,6 +46,13 @@ async def run_agent(request: Request) -> Response:
     thread = await visitor.thread(given.thread_id, listed.name)
     frames = _frames(job, thread, Translator(given, ThreadLookup(thread.reader)))
     return event_stream(frames, on_close=lambda: visitor.site.runner.stop(job))
+
+
+async def _start_and_end(job: Job, given: ag.RunAgentInput) -> AsyncGenerator[bytes, None]:
+    """For someone who decides in another user's thread."""
+    yield _encoded([ag.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id)])
+    await job.status()
+    yield _encoded([ag.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id)])
 
 
 async def _is_first_run(thread: Conversation | None, run_id: str) -> bool:
@@ -102,8 +114,7 @@ def _block(part: Any) -> Json:
     return {"type": kind, where: part.source.value, "mime_type": part.source.mime_type}
 
 
-def _decisions(requirements: list[Requirement], entries: list[ag.ResumeEntry]) -> list[Json]:
-    by_id = {requirement.id: requirement for requirement in requirements}
+def _decisions(by_id: dict[str, Requirement], entries: list[ag.ResumeEntry]) -> list[Json]:
     return [
         _decision(by_id.get(entry.interrupt_id), entry) | {"id": entry.interrupt_id}
         for entry in entries
@@ -119,7 +130,7 @@ def _decision(requirement: Requirement | None, entry: ag.ResumeEntry) -> Json:
     payload = entry.payload
     if not isinstance(payload, dict):
         payload = {"approved": payload}
-    if requirement.kind == "uncertain" and "result" in payload:
+    if "answer" in requirement.actions and "result" in payload:
         return {"action": "answer", "value": payload["result"]}
     approved = payload.get("approved")
     if not isinstance(approved, bool):

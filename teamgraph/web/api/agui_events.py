@@ -184,6 +184,6 @@ def _consent_schema(requirement: Requirement) -> Json:
         properties["extend"] = {"type": "object"}
     else:
         properties["editedArgs"] = {"type": "object"}
-    if requirement.kind == "uncertain":
+    if "answer" in requirement.actions:
         return {"type": "object", "properties": properties | {"result": {}}}
     return {"type": "object", "properties": properties, "required": ["approved"]}

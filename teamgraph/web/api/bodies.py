@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     Base64Bytes,
     BaseModel,
     ConfigDict,
     Field,
+    Json,
     RootModel,
     ValidationError,
 )
@@ -19,7 +21,8 @@ from starlette.requests import Request
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.state.events import Level
-from teamgraph.team import STATUSES
+from teamgraph.state.requirements import Kind
+from teamgraph.views.finding import STATUSES
 from teamgraph.views.run_requests import MAX_FILES, MAX_ID, identifier
 from teamgraph.web.problems import Problem
 
@@ -81,6 +84,10 @@ class RunRequest(Body):
     files: Annotated[list[Attachment], Field(max_length=MAX_FILES)] = []
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that the answer must fit."""
+    metadata: dict[str, Any] | None = None
+    """Labels, by which the thread can be found. No model sees them."""
+    at: AwareDatetime | None = None
+    """Start at this time, and answer at once with the thread. It needs a time zone."""
     stream: bool = False
     """Answer with server-sent events, as `Accept: text/event-stream` does."""
 
@@ -99,6 +106,10 @@ class Decision(Body):
 
 class Decisions(RootModel[Annotated[list[Decision], Field(min_length=1)]]):
     """All are checked before any is recorded."""
+
+    @property
+    def ids(self) -> list[str]:
+        return [decision.id for decision in self.root]
 
 
 class CancelRequest(Body):
@@ -120,9 +131,26 @@ class EventsQuery(StreamQuery):
     """Keep sending until the run ends."""
 
 
-class ThreadsQuery(Query):
-    status: Literal[STATUSES] | None = None  # type: ignore[valid-type]
+class PageQuery(Query):
+    user_id: Id | None = None
+    """The owner of the threads."""
+    after: str | None = None
+    """The `cursor` of the last item of the page before."""
     limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
+
+class ThreadsQuery(PageQuery):
+    status: Literal[STATUSES] | None = None  # type: ignore[valid-type]
+    search: str | None = None
+    """Words, all of which must be in the thread's messages."""
+    metadata: Json[dict[str, Any]] | None = None
+    """A JSON object of labels, each of which one of the thread's runs must have."""
+    order: Literal["created", "changed"] = "created"
+
+
+class RequirementsQuery(PageQuery):
+    team: str | None = None
+    kind: Kind | None = None
 
 
 async def read_body(request: Request, model: type[M]) -> M:

@@ -169,7 +169,7 @@ def _content(result: RunResult, page: str) -> str:
         return result.content
     waiting = [r.message for r in result.requirements if r.kind != "input" or r.tool]
     if waiting:
-        note = f"Not done yet. {' '.join(waiting)} Decide here: {page}"
+        note = f"Not done yet. {' '.join(waiting)} It is waiting here: {page}"
     elif result.status == "paused":
         note = ""
     else:

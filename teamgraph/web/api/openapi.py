@@ -16,15 +16,17 @@ from starlette.responses import JSONResponse, Response
 from teamgraph.state.events import Event
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
+from teamgraph.views.erasure import Erased
 from teamgraph.web.addresses import link
-from teamgraph.web.api import agui, bodies, chat, responses, runs
+from teamgraph.web.api import agui, bodies, chat, responses, runs, stored
 
 _ANY_OBJECT = dict[str, Any]
 """An object whose shape another protocol defines."""
 _CONFIG = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 """For the dataclasses, which have no configuration of their own."""
 _ERRORS = {
-    "4XX": "Refused, and nothing was changed. 400 names the field at fault; 404 is an unknown "
+    "4XX": "Refused, and nothing was changed. 400 names the field at fault; 403 is another's "
+    "decision; 404 is an unknown "
     "team or thread; 409 is a busy or paused thread, or a stale decision; 413 is too large.",
     "5XX": "502: the run failed, and a null task tries that step again. 503: the store failed.",
 }
@@ -39,6 +41,7 @@ class Operation:
     """With one, it is a POST."""
     query: type[bodies.Query] = bodies.Query
     streams: bool = False
+    deletes: bool = False
 
 
 _OPERATIONS = [
@@ -53,24 +56,32 @@ _OPERATIONS = [
     ),
     Operation(
         "/api/teams/{team}/threads",
-        runs.list_threads,
+        stored.list_threads,
         list[responses.ThreadSummary],
         query=bodies.ThreadsQuery,
     ),
     Operation("/api/teams/{team}/ag-ui", agui.run_agent, body=_ANY_OBJECT, streams=True),
-    Operation("/api/threads/{id}", runs.get_thread, responses.Thread),
+    Operation("/api/threads/{id}", stored.get_thread, responses.Thread),
+    Operation("/api/threads/{id}", stored.delete_thread, responses.Deleted, deletes=True),
     Operation(
         "/api/threads/{id}/events", runs.follow_thread, query=bodies.EventsQuery, streams=True
     ),
     Operation(
         "/api/threads/{id}/decisions",
         runs.decide,
-        RunResult,
+        RunResult | responses.Decided,
         bodies.Decisions,
         bodies.StreamQuery,
         streams=True,
     ),
     Operation("/api/threads/{id}/cancel", runs.cancel, responses.Cancelled, bodies.CancelRequest),
+    Operation(
+        "/api/requirements",
+        stored.list_requirements,
+        list[responses.Waiting],
+        query=bodies.RequirementsQuery,
+    ),
+    Operation("/api/users/{user}", stored.erase, Erased, deletes=True),
     Operation("/v1/models", chat.list_models, _ANY_OBJECT),
     Operation("/v1/models/{team}", chat.get_model, _ANY_OBJECT),
     Operation("/v1/chat/completions", chat.complete, _ANY_OBJECT, chat.ChatRequest, streams=True),
@@ -112,7 +123,9 @@ class _Schemas:
 @cache
 def _document() -> Json:
     schemas = _Schemas()
-    paths = {operation.path: _path_item(operation, schemas) for operation in _OPERATIONS}
+    paths: dict[str, Json] = {}
+    for operation in _OPERATIONS:
+        paths.setdefault(operation.path, {}).update(_path_item(operation, schemas))
     schemas.named["Event"] = schemas.of(Event, "serialization")
     token = {"token": {"type": "http", "scheme": "bearer"}}
     return {
@@ -131,6 +144,8 @@ def _path_item(operation: Operation, schemas: _Schemas) -> Json:
         "parameters": _parameters(operation),
         "responses": _responses(operation, schemas),
     }
+    if operation.deletes:
+        return {"delete": described}
     if operation.body is None:
         return {"get": described}
     is_required = operation.handler is not runs.cancel
@@ -145,6 +160,9 @@ def _responses(operation: Operation, schemas: _Schemas) -> Json:
     if operation.streams:
         content["text/event-stream"] = {"schema": {"type": "string"}}
     by_status = {"200": {"description": "Done.", "content": content}}
+    if operation.handler is runs.start_run:
+        later = schemas.response(responses.ThreadSummary)
+        by_status["202"] = {"description": "It starts at the time `at`.", "content": later}
     for status, meaning in _ERRORS.items():
         by_status[status] = {"description": meaning, "content": schemas.response(responses.Error)}
     return by_status

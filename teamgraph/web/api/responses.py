@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from typing_extensions import TypedDict
 
@@ -42,6 +42,10 @@ class ThreadSummary(Serializable):
     parent: str | None
     created_at: JsonTime
     updated_at: JsonTime
+    starts_at: JsonTime | None
+    """Of a run that is queued for later."""
+    cursor: str
+    """Give it as `after`, for the threads that follow this one."""
 
     @staticmethod
     def of_row(row: ThreadRow) -> "ThreadSummary":
@@ -54,6 +58,8 @@ class ThreadSummary(Serializable):
             parent=row.parent,
             created_at=datetime.fromtimestamp(row.created_at, UTC),
             updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+            starts_at=datetime.fromtimestamp(row.starts_at, UTC) if row.starts_at else None,
+            cursor=row.cursor,
         )
 
 
@@ -66,6 +72,7 @@ class Thread(ThreadSummary):
     requirements: list[Requirement]
     messages: list[Annotated[teamgraph.Message, WithKeys(typed_dicts.Message)]]
     usage: Usage
+    metadata: dict[str, Any]
 
     @classmethod
     def read(cls, thread: teamgraph.Thread) -> Self:
@@ -79,9 +86,41 @@ class Thread(ThreadSummary):
                 requirements=thread.requirements,
                 messages=thread.messages,
                 usage=thread.usage,
+                metadata=thread.metadata,
             )
             if thread.row.true_status == status:
                 return details
+
+
+@dataclass
+class Waiting(Serializable):
+    """A requirement that the caller may decide."""
+
+    requirement: Requirement
+    team: str
+    link: str
+    """The page of its card."""
+    cursor: str
+    """Give it as `after`, for those that were asked later."""
+
+
+@dataclass
+class Deleted(Serializable):
+    """A thread that is gone, with its files."""
+
+    deleted: str
+    """Its id."""
+
+
+@dataclass
+class Decided(Serializable):
+    """All that is told to someone who decides in another user's thread."""
+
+    thread_id: str
+    decided: list[str]
+    """The ids of the requirements."""
+    status: str
+    """Of the run, once it has gone as far as it can."""
 
 
 @dataclass

@@ -1,8 +1,8 @@
-"""Teams, runs, threads and decisions, as JSON and as server-sent events."""
+"""Teams, runs and decisions, as JSON and as server-sent events."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from datetime import datetime
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -12,10 +12,12 @@ from teamgraph.spec.json_schemas import check_schema
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.files import File
 from teamgraph.state.values import Json, to_json
+from teamgraph.views.run_requests import PreparedRun
 from teamgraph.web.api import bodies, responses
 from teamgraph.web.api.bodies import as_field_error, read_body, read_query
-from teamgraph.web.problems import described
-from teamgraph.web.site import Visitor, team_at, thread_at
+from teamgraph.web.conversation import Conversation
+from teamgraph.web.problems import Problem, described
+from teamgraph.web.site import Visitor, team_at, thread_at, thread_to_decide_at
 from teamgraph.web.streams import event_stream, frame, last_event_id
 from teamgraph.workers.runner import Job
 
@@ -26,16 +28,9 @@ async def list_teams(request: Request) -> Response:
     return JSONResponse([responses.Team.of(listed.team).to_dict() for listed in teams])
 
 
-async def list_threads(request: Request) -> Response:
-    """List a team's threads, the newest first."""
-    query = read_query(request, bodies.ThreadsQuery)
-    rows = await Visitor.of(request).rows(await team_at(request), **query.model_dump())
-    return JSONResponse([responses.ThreadSummary.of_row(row).to_dict() for row in rows])
-
-
 async def start_run(request: Request) -> Response:
     """Give a team a task. The run goes on if the caller leaves."""
-    listed = await team_at(request)
+    visitor, listed = Visitor.of(request), await team_at(request)
     level = read_query(request, bodies.StreamQuery).events
     body = await read_body(request, bodies.RunRequest)
     with as_field_error("files"):
@@ -43,10 +38,19 @@ async def start_run(request: Request) -> Response:
     with as_field_error("output_schema"):
         check_schema(body.output_schema or {})
     task = as_task(body.task)
-    options = body.model_dump(include={"run_id", "state", "output_schema"})
+    options = body.model_dump(include={"run_id", "state", "output_schema", "metadata"})
     with as_field_error("task"):
-        job = await Visitor.of(request).start(listed, task, body.thread_id, files=files, **options)
+        run = await visitor.prepare(listed, task, body.thread_id, files=files, **options)
+        if body.at:
+            return await _leave_for_later(visitor, run, body.at)
+        job = await visitor.site.runner.start_prepared(run)
     return await _answer(job, level, streamed=body.stream or _wants_events(request))
+
+
+async def _leave_for_later(visitor: Visitor, run: PreparedRun, at: datetime) -> Response:
+    await run.submit(at)
+    thread = await visitor.thread(run.thread_id, run.team.name)
+    return JSONResponse(responses.ThreadSummary.of_row(thread.row).to_dict(), 202)
 
 
 def as_task(given: list[bodies.ChatMessage] | str | None) -> list[Json] | str | None:
@@ -58,13 +62,24 @@ def as_task(given: list[bodies.ChatMessage] | str | None) -> list[Json] | str | 
 
 
 async def decide(request: Request) -> Response:
-    """Decide some or all of a thread's requirements, and go on."""
-    thread = await thread_at(request)
+    """Decide some or all of a thread's requirements, and go on. Only its owner gets the result."""
+    thread, decisions = await _thread_and_decisions(request)
     level = read_query(request, bodies.StreamQuery).events
-    decisions = await read_body(request, bodies.Decisions)
     with as_field_error("decisions"):
         job = await thread.decide(decisions.model_dump())
-    return await _answer(job, level, streamed=_wants_events(request))
+    if thread.is_visible:
+        return await _answer(job, level, streamed=_wants_events(request))
+    decided = responses.Decided(thread.id, decisions.ids, await job.status())
+    return JSONResponse(decided.to_dict())
+
+
+async def _thread_and_decisions(request: Request) -> tuple[Conversation, bodies.Decisions]:
+    try:
+        decisions = await read_body(request, bodies.Decisions)
+    except Problem:
+        await thread_at(request)  # an unknown thread is the first fault
+        raise
+    return await thread_to_decide_at(request, decisions.ids), decisions
 
 
 async def cancel(request: Request) -> Response:
@@ -73,13 +88,6 @@ async def cancel(request: Request) -> Response:
     body = await read_body(request, bodies.CancelRequest)
     cancelled = await thread.team.acancel(thread.id, graceful=body.graceful)
     return JSONResponse(responses.Cancelled(cancelled).to_dict())
-
-
-async def get_thread(request: Request) -> Response:
-    """A thread's status, latest result, open requirements, messages and usage."""
-    conversation = await thread_at(request)
-    details = await asyncio.to_thread(responses.Thread.read, conversation.thread)
-    return JSONResponse(details.to_dict())
 
 
 async def follow_thread(request: Request) -> Response:

@@ -14,20 +14,25 @@ from teamgraph.web.pages import (
     routines,
     team,
     thread,
+    thread_list,
     wizard,
 )
 
 _TEAM = "/teams/{team}"
 _THREAD = f"{_TEAM}/threads/{{thread}}"
+_CARD = "/inbox/{team}/{thread}/{requirement}"
 
 _GETS = {
     "/": home.show,
     "/new": messages.show,
     "/inbox": inbox.show,
     "/inbox.json": inbox.waiting,
+    "/inbox/changes": inbox.changes,
+    _CARD: inbox.show_card,
+    f"{_CARD}/changes": inbox.card_changes,
     "/wizard": wizard.show,
     "/threads/{thread}": thread.find,
-    _TEAM: team.show_threads,
+    _TEAM: thread_list.show,
     f"{_TEAM}/setup/{{section}}": editor.show,
     f"{_TEAM}/changed": editor.show_change,
     f"{_TEAM}/memory": memory.show,
@@ -36,6 +41,7 @@ _GETS = {
     _THREAD: thread.show,
     f"{_THREAD}/earlier": live.earlier,
     f"{_THREAD}/live": live.stream,
+    f"{_THREAD}/changes": live.changes,
     f"{_THREAD}/invite": thread.show_guests,
     f"{_THREAD}/save": wizard.from_thread,
     f"{_THREAD}/debug": debugger.show,
@@ -57,6 +63,7 @@ _POSTS = {
     f"{_THREAD}/limit": decisions.change_limit,
     f"{_THREAD}/continue": thread.continue_thread,
     f"{_THREAD}/stop": thread.stop,
+    f"{_THREAD}/dismiss": thread.dismiss,
     f"{_THREAD}/options": thread.set_options,
     f"{_THREAD}/invite": thread.invite,
     f"{_THREAD}/delete": thread.delete,

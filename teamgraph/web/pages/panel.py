@@ -1,13 +1,13 @@
 """What a thread's side panel shows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.usage import Usage
-from teamgraph.views.entries import PlannedTask
+from teamgraph.state.values import Path
 from teamgraph.views.team_outline import members_of
 from teamgraph.views.thread_reader import ThreadReader
-from teamgraph.views.transcript import Transcript
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class MemberRow:
     status: str
 
 
-def member_rows(team: TeamSpec, reader: ThreadReader) -> list[MemberRow]:
-    """Each member, as it stands in the latest run."""
-    statuses, guests = reader.member_statuses(), reader.guests
+def member_rows(team: TeamSpec, reader: ThreadReader, asking: Collection[Path]) -> list[MemberRow]:
+    """Each member, as it stands in the latest run. Those `asking` wait for this visitor."""
+    statuses, guests = reader.work.of_members(), reader.guests
     rows = []
     for member in members_of(team):
         badge = ""
@@ -30,21 +30,10 @@ def member_rows(team: TeamSpec, reader: ThreadReader) -> list[MemberRow]:
         elif member.is_lead and member.name != "lead":
             badge = "lead"
         status = statuses.get(member.path, "idle")
+        if member.path in asking:
+            status = "needs_user"
         rows.append(MemberRow(member.name, member.role, member.depth, badge, status))
     return rows
-
-
-def planned_tasks(transcript: Transcript, reader: ThreadReader) -> list[PlannedTask]:
-    """Of the latest plan. No task is at work in a thread that is not."""
-    plan = transcript.plans.get(transcript.latest_lead)
-    if plan is None:
-        return []
-    tasks = []
-    for task in plan.tasks:
-        if task.status == "running":
-            task = replace(task, status=reader.unfinished_status)
-        tasks.append(task)
-    return tasks
 
 
 def usage_by_member(usage: Usage) -> list[tuple[str, Usage]]:

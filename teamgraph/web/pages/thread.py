@@ -10,7 +10,8 @@ from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages.agents import known_agents
 from teamgraph.web.pages.forms import Form
-from teamgraph.web.pages.live import LiveView
+from teamgraph.web.pages.live import Position
+from teamgraph.web.pages.thread_view import ThreadView
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, thread_at
@@ -29,16 +30,16 @@ async def find(request: Request) -> Response:
 
 async def show(request: Request) -> Response:
     thread = await thread_at(request)
-    view = LiveView(request, thread)
+    view = ThreadView(request, thread)
     await view.load()
     return page(
         request,
         "thread/page.html",
         thread=thread,
         members=thread.member_names(),
-        after=view.transcript.seq,
+        position=Position.of(view),
         entries=view.latest(),
-        regions=view.regions(),
+        regions=await view.regions(),
         switches=thread.options.switches(thread.in_use.team),
         teams=await Visitor.of(request).teams(),
     )
@@ -47,6 +48,14 @@ async def show(request: Request) -> Response:
 async def continue_thread(request: Request) -> Response:
     thread = await thread_at(request)
     (await thread.start(None)).leave()
+    return back_to(request, thread)
+
+
+async def dismiss(request: Request) -> Response:
+    """Take a failed thread out of Needs you, until it fails again."""
+    thread = await thread_at(request)
+    thread.options.dismissed = thread.row.seq
+    await thread.save_options()
     return back_to(request, thread)
 
 
@@ -64,7 +73,7 @@ async def set_options(request: Request) -> Response:
         raise Problem(409, "This thread has a guest already, so guests stay on.")
     await thread.check_work_fits()
     await thread.save_options()
-    return redirect(request, link(request, *thread.address))
+    return back_to(request, thread)
 
 
 async def show_guests(request: Request) -> Response:

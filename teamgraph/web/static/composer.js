@@ -1,6 +1,6 @@
-// The message box: Enter sends, @ offers names, and chosen files are listed.
+// The message box: Enter sends, @ offers names, and nothing typed or attached is lost.
 
-import { on } from "./page.js";
+import { askBeforeLeaving, on } from "./page.js";
 
 const BOX = ".composer textarea[name=text]";
 const list = () => document.getElementById("suggestions");
@@ -38,7 +38,7 @@ function take(option) {
   const box = document.querySelector(BOX);
   box.value = `@${option.dataset.name} `;
   box.focus();
-  offer(box);
+  box.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 on("input", BOX, offer);
@@ -65,16 +65,73 @@ on("keydown", BOX, (box, event) => {
   }
 });
 
-function listFiles(form) {
-  const label = form.querySelector("[data-files]");
-  const names = [...form.elements.files.files].map((file) => file.name);
-  label.textContent = names.join(", ") || label.dataset.files;
+// Text is kept by the tab, so it is there again after a reload or a look at another page.
+const keyOf = (box, path) => JSON.stringify(["teamgraph.text", box.dataset.user, path]);
+const ownKey = (box) => keyOf(box, location.pathname + box.defaultValue);
+
+function keep(key, text) {
+  try {
+    if (text) sessionStorage.setItem(key, text);
+    else sessionStorage.removeItem(key);
+    return true;
+  } catch {
+    return false; // it is full, or not allowed
+  }
 }
 
-on("change", ".composer [type=file]", (input) => listFiles(input.form));
-on("htmx:after:request", "form[data-clears]", (form, { detail }) => {
-  if (detail.ctx.response.status < 400) {
-    form.reset();
-    listFiles(form);
+function kept(key) {
+  try {
+    return sessionStorage.getItem(key);
+  } catch {
+    return null;
   }
-});
+}
+
+let attached = [];
+
+function attach(form, files) {
+  attached = files;
+  const chosen = new DataTransfer();
+  for (const file of files) chosen.items.add(file);
+  form.elements.files.files = chosen.files;
+  form.querySelector(".attached").replaceChildren(...files.map((file) => chipFor(form, file)));
+}
+
+function chipFor(form, file) {
+  const remove = Object.assign(document.createElement("button"), {
+    type: "button",
+    className: "plain",
+    textContent: "×",
+    ariaLabel: `Remove ${file.name}`,
+    onclick: () => attach(form, attached.filter((other) => other !== file)),
+  });
+  const chip = Object.assign(document.createElement("li"), { className: "tag" });
+  chip.append(Object.assign(document.createElement("span"), { className: "cut", textContent: file.name }), remove);
+  return chip;
+}
+
+/** Take out what has been sent, and leave what was typed or attached meanwhile. */
+function clearSent(box, sent, nextPage) {
+  if (box.value.startsWith(sent.text)) box.value = box.value.slice(sent.text.length);
+  attach(box.form, attached.filter((file) => !sent.files.includes(file)));
+  if (nextPage && keep(keyOf(box, nextPage), box.value)) box.value = "";
+  keep(ownKey(box), box.value);
+}
+
+const box = document.querySelector(BOX);
+if (box) {
+  const { form } = box;
+  let sent = { text: "", files: [] };
+  if (box.value === box.defaultValue) box.value = kept(ownKey(box)) ?? box.value;
+  attach(form, [...form.elements.files.files]);
+  box.addEventListener("input", () => keep(ownKey(box), box.value));
+  form.elements.files.addEventListener("change", ({ target }) => attach(form, [...attached, ...target.files]));
+  form.addEventListener("htmx:before:request", () => (sent = { text: box.value, files: attached }));
+  form.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
+    if (ctx.response.status < 400) clearSent(box, sent, ctx.response.headers.get("HX-Redirect"));
+  });
+  askBeforeLeaving((staysOnSite) => {
+    const isTyped = box.value.trim() && box.value !== box.defaultValue;
+    return attached.length || (isTyped && !(staysOnSite && keep(ownKey(box), box.value)));
+  });
+}

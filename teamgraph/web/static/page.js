@@ -25,6 +25,31 @@ on("click", "[data-fill]", (button) => {
   field.focus();
 });
 
+on("change", "[data-submits]", (field) => field.form.requestSubmit());
+
+let leftByUsAt = 0;
+const leaveByUs = () => (leftByUsAt = Date.now());
+on("click", "a[href^='/']", leaveByUs);
+on("submit", "form[role=search]", leaveByUs);
+on("submit", "[data-signs-out]", () => addEventListener("pagehide", () => sessionStorage.clear()));
+on("htmx:after:request", "form", (form, { detail: { ctx } }) => {
+  if (ctx.response.headers.has("HX-Redirect")) leaveByUs();
+  if (ctx.response.status < 400) (form.closest(".ask") ?? form).dataset.sent = "";
+});
+
+/** `wouldLose` is told whether the next page is one of ours. */
+export function askBeforeLeaving(wouldLose) {
+  addEventListener("beforeunload", (event) => {
+    if (wouldLose(Date.now() - leftByUsAt < 1000)) event.preventDefault();
+  });
+}
+
+askBeforeLeaving(() =>
+  [...document.querySelectorAll("[data-guarded] :is(input, textarea)")].some(
+    (field) => field.type !== "checkbox" && field.value !== field.defaultValue && !field.closest("[data-sent]"),
+  ),
+);
+
 new MutationObserver(showAlert).observe(alertBox, { childList: true });
 on("htmx:before:request", "form", () => alertBox.togglePopover(false));
 on("htmx:error", "form", (_, { detail }) => {

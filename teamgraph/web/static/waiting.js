@@ -5,7 +5,8 @@ import { on } from "./page.js";
 const inbox = document.querySelector("[data-inbox]");
 const NOTIFIED = "teamgraph.notified"; // shared by tabs, so that each thing is announced once
 
-export async function lookForRequirements() {
+async function lookForRequirements() {
+  if (document.hidden && window.Notification?.permission !== "granted") return;
   const response = await fetch(inbox.dataset.inbox).catch(() => null);
   if (!response?.ok) return;
   const waiting = await response.json();
@@ -32,6 +33,9 @@ function tick() {
   for (const time of document.querySelectorAll("time[data-left]")) {
     time.textContent = timeLeft(Math.ceil((Date.parse(time.dateTime) - Date.now()) / 1000));
   }
+  for (const time of document.querySelectorAll("time[data-local]")) {
+    time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  }
   for (const button of document.querySelectorAll("[data-notify]")) {
     button.hidden = window.Notification?.permission !== "default";
   }
@@ -39,6 +43,16 @@ function tick() {
 
 on("click", "[data-notify]", () => Notification.requestPermission().then(tick));
 document.addEventListener("htmx:after:swap", tick);
+
+const cards = document.getElementById("cards");
+if (cards) {
+  new MutationObserver(lookForRequirements).observe(cards, { childList: true });
+  // The second half of a double click could land on the next card, unread.
+  on("click", ".ask button", (_, event) => event.detail > 1 && event.preventDefault());
+  // Enter on a checkbox would send its form, and so approve.
+  on("keydown", ".fields input", (_, event) => event.key === "Enter" && event.preventDefault());
+}
+
 if (inbox) {
   tick();
   lookForRequirements();

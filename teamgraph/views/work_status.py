@@ -1,0 +1,106 @@
+"""How each piece of a run's work stands. Events do not say who waits, or who was cut off."""
+
+from teamgraph.state.event_builder import board_of
+from teamgraph.state.keys import Key
+from teamgraph.state.tree import RecordedStep, ThreadState, Turn
+from teamgraph.state.values import Path
+from teamgraph.views.entries import PlannedTask
+
+_WHEN_NOT_RUNNING = {"paused": "waiting", "queued": "waiting", "interrupted": "interrupted"}
+_MOST_TELLING = ("running", "interrupted", "failed", "waiting", "cancelled")
+
+
+class WorkStatus:
+    """Of a thread's latest run, at one moment. `status` is the thread's own."""
+
+    def __init__(self, thread: ThreadState, status: str) -> None:
+        self._thread, self._status = thread, status
+        self._asked = {asked.key for asked in thread.run.undecided}
+        steps = [step for step in thread.steps.values() if step.turn.run is thread.run]
+        self.open_steps = {step.key: step for step in steps if self._is_in_progress(step)}
+        self._at_work = _with_their_teams([step.turn for step in self.open_steps.values()])
+        self._failed = _with_their_teams(self._failed_turns(steps))
+
+    def _is_in_progress(self, step: RecordedStep) -> bool:
+        """A call that was cut off stays open while a person is asked, and if they skip it."""
+        call = self._thread.calls.get(step.key)
+        if not step.is_open or (call and call.result is not None):
+            return False
+        return self._status != "running" or step.key not in self._asked
+
+    def _failed_turns(self, steps: list[RecordedStep]) -> list[Turn]:
+        """A turn that fails its run is left open, to be tried again. The reason names it."""
+        run = self._thread.run
+        if self._status != "failed" or run.ended is None:
+            return []
+        reason = run.ended.reason or ""
+        named = [
+            turn
+            for turn in run.root.downward()
+            if turn.outcome is None and reason.startswith(f"{'/'.join(turn.path)} failed")
+        ]
+        with_a_failed_step = {step.turn for step in steps if step.failure}
+        return [turn for turn in named if turn in with_a_failed_step] or named
+
+    def of_turn(self, turn: Turn) -> str:
+        if turn.outcome:
+            return turn.outcome.status
+        if turn.key in self._failed:
+            return "failed"
+        return self._of_open_work(is_at_work=turn.key in self._at_work)
+
+    def _of_open_work(self, *, is_at_work: bool) -> str:
+        if self._status == "completed":
+            return "completed"
+        if self._status in ("running", "interrupted") and not is_at_work:
+            return "waiting"
+        if self._status == "running":
+            return "running"
+        return _WHEN_NOT_RUNNING.get(self._status, "cancelled")
+
+    def of_entry(self, key: str) -> str | None:
+        """Of a turn or a step whose end no event has told. `None` if an event is about to."""
+        turn = self._thread.turns.get(Key(key))
+        if turn and turn.outcome and turn.opened.lead:  # a lead's end has no event
+            return turn.outcome.status
+        if self._status == "completed" or (turn and turn.outcome):
+            return None
+        if turn:
+            return self.of_turn(turn)
+        is_cut_off = key in self._asked and self._status != "interrupted"
+        return self._of_open_work(is_at_work=not is_cut_off)
+
+    def of_members(self) -> dict[Path, str]:
+        """Of those who have a turn. Of several turns, an open one counts, or else the last."""
+        ended: dict[Path, str] = {}
+        unfinished: dict[Path, set[str]] = {}
+        for turn in self._thread.run.root.downward():
+            status = self.of_turn(turn)
+            if turn.outcome or status == "completed":
+                ended[turn.path] = status
+            else:
+                unfinished.setdefault(turn.path, set()).add(status)
+        return ended | {
+            path: min(statuses, key=_MOST_TELLING.index) for path, statuses in unfinished.items()
+        }
+
+    def plan_of(self, lead: Path) -> list[PlannedTask]:
+        """The tasks on that lead's latest board."""
+        turns = self._thread.run.root.downward()
+        planners = [turn for turn in turns if turn.path == lead and turn.board]
+        if not planners:
+            return []
+        board = planners[-1].board
+        assert board
+        tasks = []
+        for task in map(PlannedTask.of, board_of(self._thread, planners[-1])):
+            delegation = self._thread.delegations.get(Key(board.tasks[task.id].slot or ""))
+            if delegation and not delegation.outcome:
+                tasks.append(task.with_status(self.of_turn(delegation.turns[-1])))
+            else:
+                tasks.append(task)
+        return tasks
+
+
+def _with_their_teams(turns: list[Turn]) -> set[Key]:
+    return {outer.key for turn in turns for outer in turn.upward()}
