@@ -2,6 +2,7 @@ from .agent import Agent
 from .checkpoints.saver import Checkpointer
 from .debug.replay import Divergence, Replay
 from .debug.steps import Step
+from .debug.trials import Trial
 from .errors import (
     Blocked,
     DefinitionChanged,
@@ -32,6 +33,7 @@ from .graphs.modes import (
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge
+from .recall.uploads import Uploads
 from .runs.erasure import Erased
 from .spec.assignment import Assignment, MemberResult
 from .spec.context import RunContext
@@ -53,6 +55,7 @@ from .state.usage import Usage
 from .team import Team
 from .thread import Thread
 from .tools.resources import Resource
+from .tools.skills import Skills
 
 __all__ = [
     "Agent",
@@ -97,6 +100,7 @@ __all__ = [
     "RunContext",
     "RunFailed",
     "RunResult",
+    "Skills",
     "StaleDecision",
     "Step",
     "Stop",
@@ -112,6 +116,8 @@ __all__ = [
     "ThreadPaused",
     "Tool",
     "Toolbox",
+    "Trial",
+    "Uploads",
     "Usage",
     "Work",
     "load_team",

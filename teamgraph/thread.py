@@ -16,7 +16,7 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
-from teamgraph.debug import export, fork
+from teamgraph.debug import export, fork, trials
 from teamgraph.debug.diffs import difference, timeline
 from teamgraph.debug.steps import Step, load_prompts, steps_of
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
@@ -27,6 +27,7 @@ from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guest_record, with_guests
 from teamgraph.runs.request import identifier
 from teamgraph.spec.agent import Agent
+from teamgraph.spec.options import ModelSource
 from teamgraph.spec.output import parse_output
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.codec import to_plain
@@ -238,6 +239,24 @@ class Thread:
         row = wait(self.store.row(made))
         assert row
         return Thread(self.store, row, self._team)
+
+    def try_step(
+        self, index: int, *, instructions: str | None = None, model: ModelSource = None
+    ) -> trials.Trial:
+        """Send a model step's request again, changed. No tool runs, and nothing is stored.
+
+        Args:
+            instructions: In place of the step's own `instructions`.
+            model: In place of the one that the step's agent has today.
+        """
+        return wait(self.atry_step(index, instructions=instructions, model=model))
+
+    async def atry_step(
+        self, index: int, *, instructions: str | None = None, model: ModelSource = None
+    ) -> trials.Trial:
+        """`try_step`, for async code."""
+        journal = Journal(self.store, self.id)
+        return await trials.try_step(journal, self._team, index, instructions, model)
 
     def diff(self, other: Thread) -> str:
         """Where two threads' steps differ, as a unified diff. Empty if they do not."""

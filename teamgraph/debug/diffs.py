@@ -6,6 +6,7 @@ import difflib
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from teamgraph.debug.steps import Step
@@ -73,21 +74,43 @@ def _split(lines: Sequence[str]) -> list[str]:
     return pieces
 
 
-def timeline(steps: Sequence[Step]) -> list[str]:
-    """Each task and what each step gave, in the order asked, so that timing cannot show."""
-    lines, run = [], None
+@dataclass(frozen=True)
+class Entry:
+    """A task, or what a step gave. Two are equal if they read the same."""
+
+    maker: str
+    """The user, or a member and its kind of step."""
+    heading: str
+    lines: tuple[str, ...]
+    step: Step | None = field(default=None, compare=False)
+
+
+def entries_of(steps: Sequence[Step]) -> list[Entry]:
+    """Each task and step, in the order asked, so that timing cannot show."""
+    entries, run = [], None
     for step in sorted(steps, key=lambda step: step._recorded.key.position):
         if step._recorded.turn.run is not run:
             run = step._recorded.turn.run
-            lines += _message_lines({"role": "user", "content": run.opened.task})
-        heading = f"{'/'.join(step.path)}: {step.kind}"
-        if step.kind in ("tool", "hook"):
-            heading += f" {step.name}"
-        if step.kind == "tool":
-            heading += f" {_dumped(step.input)}"
-        lines.append(heading)
-        output = output_text(step.output)
-        if output is None and step.error:
-            output = f"Error: {step.error}"
-        lines += (f"  {line}" for line in readable(output or ""))
+            entries.append(Entry("user", "user:", tuple(readable(run.opened.task))))
+        entries.append(_entry(step))
+    return entries
+
+
+def _entry(step: Step) -> Entry:
+    maker = f"{'/'.join(step.path)}: {step.kind}"
+    if step.kind in ("tool", "hook"):
+        maker += f" {step.name}"
+    heading = maker
+    if step.kind == "tool":
+        heading += f" {_dumped(step.input)}"
+    output = output_text(step.output)
+    if output is None and step.error:
+        output = f"Error: {step.error}"
+    return Entry(maker, heading, tuple(readable(output or "")), step)
+
+
+def timeline(steps: Sequence[Step]) -> list[str]:
+    lines = []
+    for entry in entries_of(steps):
+        lines += [entry.heading, *(f"  {line}" for line in entry.lines)]
     return lines

@@ -9,21 +9,32 @@ from typing import Any, cast
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
+from teamgraph.debug.imported_records import check_records, without_approvals
 from teamgraph.errors import InvalidInput
+from teamgraph.prompts.system import Prompt
 from teamgraph.runs.request import identifier
 from teamgraph.state.codec import read_record
-from teamgraph.state.records import Record, RequirementDecided, blobs_used
-from teamgraph.state.reducer import reduced
+from teamgraph.state.records import ModelStarted, Record, SummaryStarted, blobs_used
 from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json, digest, from_json, to_bytes, to_json
 
 FORMAT, VERSION = "teamgraph-thread", 2
 MAX_EXPORT_BYTES = 2**30
 _COLUMNS = ("team", "user_id", "title", "parent")
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, StopIteration, AssertionError)
+_LONGEST_TITLE = 1000
+_MALFORMED = (
+    LookupError,
+    TypeError,
+    AttributeError,
+    ValueError,
+    StopIteration,
+    AssertionError,
+    ArithmeticError,
+    OSError,
+)
 
 
-async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
+async def export_bytes(journal: Journal) -> bytes:
     await journal.load()
     records = await journal.read(0, journal.seq)
     content = {
@@ -32,7 +43,11 @@ async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
         "blobs": {name: _encoded_blob(journal.blobs[name]) for name in sorted(journal.blobs)},
     }
     document = {"format": FORMAT, "version": VERSION, "checksum": _checksum(content), **content}
-    data = to_bytes(document, indent=True) + b"\n"
+    return to_bytes(document, indent=True) + b"\n"
+
+
+async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
+    data = await export_bytes(journal)
     target = Path(path).expanduser()
     try:
         _refuse_store_file(target)
@@ -93,7 +108,15 @@ def _canonical(value: Any) -> Any:
 
 
 def read_export(path: str | os.PathLike[str]) -> Json:
-    document = _read_json(Path(path).expanduser())
+    return parse_export(_read_bytes(Path(path).expanduser()), os.fspath(path))
+
+
+def parse_export(data: bytes, path: str) -> Json:
+    """`path` is what errors call it."""
+    try:
+        document = from_json(data)
+    except ValueError as error:
+        raise InvalidInput(f"The export {path} is cut off, or is not JSON: {error}") from error
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InvalidInput(f"{path} is not a teamgraph export.")
     version = document.get("version")
@@ -115,38 +138,50 @@ def read_export(path: str | os.PathLike[str]) -> Json:
     return content
 
 
-def _read_json(path: Path) -> Any:
+def _read_bytes(path: Path) -> bytes:
     try:
         _refuse_store_file(path)
         size = path.stat().st_size
         if size <= MAX_EXPORT_BYTES:
-            return from_json(path.read_bytes())
+            return path.read_bytes()
     except OSError as error:
         raise InvalidInput(f"Cannot read the export {path}: {error}") from error
-    except ValueError as error:
-        raise InvalidInput(f"The export {path} is cut off, or is not JSON: {error}") from error
     raise InvalidInput(f"The export {path} has {size:,} bytes, over the limit of 1 GB.")
 
 
 async def import_export(
-    store: Store, content: Json, team: str | None, thread_id: str | None = None
+    store: Store,
+    content: Json,
+    team: str | None,
+    thread_id: str | None = None,
+    *,
+    owner: str | None = None,
+    is_trusted: bool = True,
 ) -> Journal:
-    """Store an export as a thread. It does not remember where its team came from."""
+    """Store an export as a thread. It does not remember where its team came from.
+
+    Args:
+        owner: The user whose thread it becomes, in place of the one that it names.
+        is_trusted: False if it comes from a user of the web app, and not from the program.
+    """
     try:
         own_id = content["thread"]["id"]
         columns = cast(NewThread, {name: content["thread"][name] for name in _COLUMNS})
-        blobs = {digest(data): data for data in map(_decoded_blob, content["blobs"].values())}
-        records = [_imported(record) for record in content["records"]]
-        unspent = _unspent_approvals(records)
-        lost = blobs_used(record.body for record in records) - blobs.keys()
-        if lost:
-            raise KeyError(f"the blob {min(lost)}")
         if not all(isinstance(value, str | None) for value in columns.values()):
             raise TypeError(f"{', '.join(_COLUMNS)} must be text")
+        if len(columns["title"]) > _LONGEST_TITLE or "\0" in "".join(map(str, columns.values())):
+            raise ValueError("its title is too long, or a name holds a NUL")
+        blobs = {digest(data): data for data in map(_decoded_blob, content["blobs"].values())}
+        records = [_imported(record) for record in content["records"]]
+        check_records(records, columns["team"])
+        _check_blobs(records, blobs)
+        records = list(without_approvals(records, is_trusted=is_trusted))
     except _MALFORMED as error:
         raise InvalidInput(f"The export's records do not make a thread: {error!r}") from error
     if team not in (None, columns["team"]):
         raise InvalidInput(f"The export is of the team {columns['team']!r}, not {team!r}.")
+    if owner is not None:
+        columns["user_id"] = owner
     journal = Journal(store, str(identifier("thread_id", thread_id or own_id)))
     async with journal.locked(columns):
         if journal.seq:
@@ -157,8 +192,7 @@ async def import_export(
         for name, data in blobs.items():
             journal.keep(data, name)
         for record in records:
-            if not (isinstance(record.body, RequirementDecided) and record.body.id in unspent):
-                journal.add_record(record)
+            journal.add_record(record)
         journal.release(journal.thread.run.status)
     return journal
 
@@ -167,8 +201,10 @@ def _decoded_blob(blob: Json) -> bytes:
     return str(blob["text"]).encode() if "text" in blob else base64.b64decode(blob["base64"])
 
 
-def _unspent_approvals(records: list[Record]) -> set[str]:
-    """An approval covers one call, and that is the original thread's. The copy asks again."""
-    asked = reduced("", records).run.asked.values()
-    decisions = (one.decision for one in asked if one.decision)
-    return {decision.id for decision in decisions if decision.action == "approve"}
+def _check_blobs(records: list[Record], blobs: dict[str, bytes]) -> None:
+    bodies = [record.body for record in records]
+    lost = blobs_used(bodies) - blobs.keys()
+    if lost:
+        raise KeyError(f"the blob {min(lost)}")
+    for name in {body.prompt for body in bodies if isinstance(body, ModelStarted | SummaryStarted)}:
+        Prompt.read(blobs[name])

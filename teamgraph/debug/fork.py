@@ -8,6 +8,7 @@ from typing import Any, cast
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.debug.known_calls import add_known_calls, has_raised, retry_failed_calls
+from teamgraph.debug.steps import step_at
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.models.base import Reply, ToolCall
 from teamgraph.nodes.model_step import finished_with
@@ -50,11 +51,8 @@ def live_names(
 async def fork(
     parent: Journal, index: int, output: Any, live: frozenset[str], thread_id: str | None
 ) -> str:
-    steps = list(parent.thread.steps.values())
-    if type(index) is not int or not -len(steps) <= index < len(steps):
-        there = f"Its steps are 0 to {len(steps) - 1}." if steps else "It has none yet."
-        raise InvalidInput(f"The thread has no step {index!r}. {there}")
-    step = steps[index]
+    chosen = step_at(parent, index)
+    step = chosen._recorded
     records = await parent.read(0, parent.seq)
     cut = next(i for i, r in enumerate(records) if (r.key, r.kind) == (step.key, "started"))
     kept = _without_unfinished(records[:cut])
@@ -78,7 +76,7 @@ async def fork(
         first_try = cast(StepStarted, records[cut].body)
         for record in kept:
             child.add_record(dataclasses.replace(record, seq=0))
-        forked = ThreadForked(parent=row.id, step=index % len(steps), live=sorted(live))
+        forked = ThreadForked(parent=row.id, step=chosen.index, live=sorted(live))
         add_known_calls(forked, parent.thread, child.thread, records)
         if replacement is None and has_raised(step.output):
             retry_failed_calls(forked, step.name)

@@ -42,7 +42,7 @@ def _is_same_system_in_format1(old: Prompt, new: Prompt, run_schema: Json | None
 
 def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> bool:
     if _is_built_in(new["name"], agent):
-        return bool(without_descriptions(old) == without_descriptions(new))
+        return bool(without_descriptions(old) == without_descriptions(_as_it_was(new, old)))
     if not is_format1:
         return old == new
     # Format 1 left out a docstring's later sections, and the descriptions in annotations.
@@ -51,6 +51,16 @@ def _is_same_tool(old: Json, new: Json, agent: BoundAgent, is_format1: bool) -> 
     is_same_text = after.startswith(before) and (not added or _ADDED_SECTION.match(added))
     parameters = _only_describes_more(old["parameters"], new["parameters"])
     return old["name"] == new["name"] and bool(is_same_text) and parameters
+
+
+def _as_it_was(new: Json, old: Json) -> Json:
+    """One of our own tools, without the optional parameters that it has gained since."""
+    had = old["parameters"].get("properties", {})
+    has = new["parameters"].get("properties", {})
+    if has.keys() <= had.keys():
+        return new
+    kept = {name: schema for name, schema in has.items() if name in had}
+    return new | {"parameters": new["parameters"] | {"properties": kept}}
 
 
 def _is_built_in(name: str, agent: BoundAgent) -> bool:

@@ -6,14 +6,26 @@ import dataclasses
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import InvalidInput
 from teamgraph.prompts.inputs import input_of
-from teamgraph.state.records import StepOutput, ToolFinished, blobs_used
+from teamgraph.prompts.system import Prompt
+from teamgraph.state.activity import is_in_progress
+from teamgraph.state.records import (
+    ModelStarted,
+    StepOutput,
+    SummaryStarted,
+    ToolFinished,
+    ToolStarted,
+    blobs_used,
+)
 from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
+
+Origin = Literal["made", "edited", "carried", "given"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +41,40 @@ class Step:
     run_id: str
     started_at: datetime = field(repr=False)
     duration: float | None = field(repr=False)
+    """From the start of its first try to the end of its last."""
     usage: Usage = field(repr=False)
     error: str | None
     """Why it failed, or that it was cut off. A failed tool's `output` is what the model got."""
     key: str = field(repr=False)
     """Its place in the tree of work. Events carry it as `step`."""
+    origin: Origin = field(repr=False)
+    """Of its output: `made` by the step itself, `edited` in a fork, `carried` from the same call in
+    the original thread, or `given` as the answer to a requirement."""
+    copied: bool = field(repr=False)
+    """In a fork: it is from before the cut."""
     _recorded: RecordedStep = field(repr=False)
     _journal: Journal = field(repr=False)
 
     @property
     def member(self) -> str:
         return self.path[-1]
+
+    @property
+    def is_running(self) -> bool:
+        return self.duration is None and self.error is None
+
+    @property
+    def instructions(self) -> str | None:
+        """A model's own instructions. For a summary, or in format 1, its whole system prompt."""
+        started = self._recorded.started
+        if not isinstance(started, ModelStarted | SummaryStarted):
+            return None
+        prompt = Prompt.read(self._journal.blobs[started.prompt])
+        if prompt.profile is None:
+            return prompt.system
+        if started.ref.instructions is not None:
+            return started.ref.instructions
+        return "\n\n".join(filter(None, prompt.profile.instructions))
 
     @cached_property
     def input(self) -> Any:
@@ -53,7 +88,7 @@ class Step:
         return output_of(self.kind, self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
-        names = ("index", "kind", "name", "run_id", "duration", "error", "key")
+        names = ("index", "kind", "name", "run_id", "duration", "error", "key", "origin", "copied")
         described = {name: getattr(self, name) for name in names} | {"path": list(self.path)}
         described |= {"started_at": self.started_at.isoformat(), "usage": self.usage.to_dict()}
         if whole:
@@ -79,7 +114,38 @@ async def load_prompts(journal: Journal) -> None:
 
 
 def steps_of(journal: Journal) -> list[Step]:
-    return [_step(i, recorded, journal) for i, recorded in enumerate(journal.thread.steps.values())]
+    answered = _answered_calls(journal)
+    return [
+        _step(index, recorded, journal, _origin_of(recorded, answered))
+        for index, recorded in enumerate(journal.thread.steps.values())
+    ]
+
+
+def step_at(journal: Journal, index: int) -> Step:
+    steps = steps_of(journal)
+    if type(index) is not int or not -len(steps) <= index < len(steps):
+        there = f"Its steps are 0 to {len(steps) - 1}." if steps else "It has none yet."
+        raise InvalidInput(f"The thread has no step {index!r}. {there}")
+    return steps[index]
+
+
+def _answered_calls(journal: Journal) -> set[str]:
+    """The keys of the calls whose latest decision gave their result."""
+    actions = {
+        asked.key: asked.decision.action
+        for asked in journal.thread.decided.values()
+        if asked.decision and asked.requirement.kind != "input"
+    }
+    return {key for key, action in actions.items() if action == "answer"}
+
+
+def _origin_of(recorded: RecordedStep, answered: set[str]) -> Origin:
+    started = recorded.started
+    if started.edited:
+        return "edited"
+    if isinstance(started, ToolStarted) and started.carried:
+        return "carried"
+    return "given" if recorded.key in answered else "made"
 
 
 def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
@@ -87,8 +153,7 @@ def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
     if recorded.failure:
         return recorded.failure.error or "It failed."
     if output is None:
-        is_running = recorded.turn.run is journal.thread.run and journal.row.is_leased
-        if is_running:
+        if is_in_progress(journal.thread, recorded) and journal.row.is_leased:
             return None
         return "It was cut off."
     if isinstance(output, ToolFinished) and output.failed:
@@ -98,7 +163,7 @@ def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
     return None
 
 
-def _step(index: int, recorded: RecordedStep, journal: Journal) -> Step:
+def _step(index: int, recorded: RecordedStep, journal: Journal, origin: Origin) -> Step:
     duration = None
     if not recorded.is_open and recorded.finished_at is not None:
         duration = max(recorded.finished_at - recorded.started_at, 0)
@@ -113,6 +178,8 @@ def _step(index: int, recorded: RecordedStep, journal: Journal) -> Step:
         (recorded.usage or Usage()).copy(),
         _error_of(recorded, journal),
         str(recorded.key),
+        origin,
+        recorded.copied,
         recorded,
         journal,
     )

@@ -37,7 +37,7 @@ def authorize(runtime: Runtime, turn: Turn, started: FunctionStarted) -> Cleared
     if inherited.results.get(call):
         started.carried = True
         return ClearedFunction(known=inherited.results[call][0])
-    if started.repeatable or not inherited.arguments_of(started.name):
+    if started.repeatable or call in inherited.retried or not inherited.arguments_of(started.name):
         return ClearedFunction()
     message = f"The original thread already ran {turn.member}, on another input. Run it again?"
     _ask(runtime, turn, "approval", message)

@@ -297,6 +297,8 @@ def _fork(thread: ThreadState, forked: records.ThreadForked) -> None:
     _doubt_calls_in_progress(thread)
     thread.in_doubt.update(forked.in_doubt)
     thread.usage = Usage()
+    for step in thread.steps.values():
+        step.copied = True
     if forked.step is None:
         return
     starts = (step.started for step in thread.steps.values())

@@ -22,6 +22,7 @@ def start(thread: ThreadState, key: Key, at: float, started: records.StepStarted
         step = thread.steps[key] = RecordedStep(key, turn, at, started)
         if step.kind in MODEL_KINDS:
             charge(thread, step.path, steps=1)
+    step.tried_at, step.copied = at, False
     for outer in turn.upward():
         if outer.started_at is not None:
             break

@@ -110,6 +110,10 @@ class RecordedStep:
     output: StepOutput | None = None
     failure: StepFailed | None = None
     """Why its latest try gave no output."""
+    tried_at: float = 0
+    """When its latest try began."""
+    copied: bool = False
+    """In a fork: its latest try was the original thread's."""
     finished_at: float | None = None
     usage: Usage | None = None
     note: str | None = None

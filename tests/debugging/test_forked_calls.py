@@ -129,3 +129,15 @@ def test_a_failed_call_that_the_original_then_made_is_not_made_a_second_time():
     team, original, paid = breaking([1], 1, 1)
     assert team.run(None, thread_id=original.fork(1).id).content == "Paid 1. Paid 1."
     assert paid == [1]
+
+
+def test_steps_say_where_their_output_came_from():
+    team, _ = paying(1, 2, 3, approval=lambda ctx, arguments: arguments["amount"] == 3)
+    [asked] = team.run("Pay.", thread_id="t").requirements
+    team.resume("t", asked.approve())
+    fork = team.thread("t").fork(1, output="Typed.")
+    [asked] = team.run(None, thread_id=fork.id).requirements
+    team.resume(fork.id, asked.answer("Told."))
+    origins = [step.origin for step in fork.steps()]
+    assert origins == ["made", "edited", "made", "carried", "made", "given", "made"]
+    assert [step.index for step in fork.steps() if step.copied] == [0]

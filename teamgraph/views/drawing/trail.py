@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
+from teamgraph.state.activity import is_in_progress, overlaps_start
 from teamgraph.state.records import ToolFinished
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.tree import RecordedStep, ThreadState, Turn
@@ -34,7 +35,7 @@ class Trail:
         self.steps: defaultdict[Path, list[RecordedStep]] = defaultdict(list)
         self.steps_in: defaultdict[Turn, list[RecordedStep]] = defaultdict(list)
         for step in shown:
-            self.steps[step.turn.path].append(step)
+            self.steps[step.path].append(step)
             self.steps_in[step.turn].append(step)
         self._begun = {turn for own in self.steps_in for turn in own.upward()}
         self._has_later_steps = {
@@ -44,18 +45,20 @@ class Trail:
         self.turns_of: defaultdict[Path, list[Turn]] = defaultdict(list)
         for turn in self.turns:
             self.turns_of[turn.path].append(turn)
-        self.current: list[RecordedStep] = []
+        self.current: set[RecordedStep] = set()
+        if journal and journal.exists and journal.row.is_leased:
+            self.current = {step for step in shown if is_in_progress(thread, step)}
         if upto is not None:
-            self.current = shown[-1:]
-        elif journal and journal.exists and journal.row.is_leased:
-            self.current = [step for step in shown if step.is_open]
+            self.current |= {step for step in shown if overlaps_start(step, shown[-1])}
+            self.current.add(shown[-1])
         self.waiting: list[Requirement] = []
         if thread.runs and self.is_whole:
             self.waiting = thread.run.requirements
+        shown_keys = {step.key for step in shown}
         self.decided = [
             asked.requirement
             for asked in thread.decided.values()
-            if self.is_whole or thread.steps.get(asked.key) in shown
+            if self.is_whole or asked.key in shown_keys
         ]
 
     def has(self, turn: Turn) -> bool:
@@ -90,7 +93,7 @@ class Trail:
         if failures:
             card.states.append("failed")
             card.lines.append(Line(counted(failures, "failure"), "failed"))
-        if any(step in steps for step in self.current):
+        if not self.current.isdisjoint(steps):
             card.states.append("current")
         if waiting:
             card.states.append("waiting")
