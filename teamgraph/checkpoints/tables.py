@@ -11,6 +11,9 @@ OF_THREADS = (
     "run_labels",
     "thread_words",
     "notices",
+    "counted_threads",
+    "counts",
+    "saved_cases",
 )
 """Each has a column `thread`, with a thread's number."""
 

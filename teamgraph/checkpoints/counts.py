@@ -1,0 +1,128 @@
+"""Keeping the table `counts` in step with the journal, so that stats read no records.
+
+A run writes nothing for it. Threads are counted in batches: now and then as runs end, and
+whatever is left when stats are read.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+from teamgraph.checkpoints.driver import Driver, Row, Statement
+from teamgraph.checkpoints.run_counter import CountedRun, RunCounter
+from teamgraph.errors import StoreError
+
+_EVERY, _NEIGHBOURS = 50, 200
+_RECORDS_IN_A_BATCH = 10_000
+_ROWS_IN_A_STATEMENT = 500
+_THREADS = "threads t left join counted_threads c on c.thread = t.number"
+_KINDS = ", ".join(f"'{kind}'" for kind in RunCounter.KINDS)
+
+
+@dataclass(slots=True)
+class _CountedThread:
+    number: int
+    seq: int
+    first_run: int
+    """The `seq` from which it was counted."""
+    last_run: int
+    runs: list[CountedRun]
+
+
+async def count_neighbours(db: Driver, number: int) -> None:
+    """Called as a run of this thread ends. One thread in fifty counts those just before it."""
+    if number % _EVERY:
+        return
+    with contextlib.suppress(StoreError):  # the run has ended well, and stats will count them
+        changed = await _changed(db, "t.number between ? and ?", number - _NEIGHBOURS, number)
+        for batch in itertools.islice(_batches(changed), 1):
+            await _count(db, batch)
+
+
+async def count_all(db: Driver, condition: str, values: Sequence[object]) -> None:
+    """Count what has changed in the threads `t` that meet a condition."""
+    for batch in _batches(await _changed(db, condition, *values)):
+        await _count(db, batch)
+        await asyncio.sleep(0)
+
+
+async def _changed(db: Driver, condition: str, *values: object) -> list[Row]:
+    """The number of each such thread, and how many of its records are to be read."""
+    return await db.rows(
+        f"select t.number, t.seq - coalesce(c.last_run, 0) from {_THREADS}"
+        f" where {condition} and t.seq > coalesce(c.seq, 0) order by t.number",
+        *values,
+    )
+
+
+def _batches(changed: Sequence[Row]) -> Iterator[list[int]]:
+    batch, size = [], 0
+    for number, records in changed:
+        batch.append(number)
+        size += records
+        if size >= _RECORDS_IN_A_BATCH or len(batch) == _ROWS_IN_A_STATEMENT:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+async def _count(db: Driver, numbers: list[int]) -> None:
+    threads = await _read(db, numbers)
+    if not threads:
+        return
+    async with db.transaction() as tx:
+        # A thread that was deleted meanwhile is left out, and so is one that another has counted.
+        marks = ", ".join(f"({t.number}, {t.seq}, {t.last_run})" for t in threads)
+        claimed = await tx.rows(
+            f"insert into counted_threads select * from (values {marks}) marks"
+            " where exists (select 1 from threads where number = marks.column1) order by 1"
+            " on conflict (thread) do update set seq = excluded.seq, last_run = excluded.last_run"
+            " where counted_threads.seq < excluded.seq returning thread"
+        )
+        ours = {number for (number,) in claimed}
+        await tx.write(list(_replacements([t for t in threads if t.number in ours])))
+
+
+async def _read(db: Driver, numbers: list[int]) -> list[_CountedThread]:
+    rows = await db.rows(
+        f"select t.number, t.seq, j.seq, j.at, j.key, j.kind, j.body from {_THREADS}"
+        " join journal j on j.thread = t.number and j.seq >= coalesce(c.last_run, 0)"
+        f" where t.number in ({', '.join(map(str, numbers))}) and j.kind in ({_KINDS})"
+        " order by t.number, j.seq"
+    )
+    threads = []
+    for (number, seq), own in itertools.groupby(rows, itemgetter(0, 1)):
+        records, counter = list(own), RunCounter()
+        for _, _, record_seq, at, key, kind, body in records:
+            counter.add(record_seq, at, key, kind, body)
+        first_run = records[0][2]
+        last_run = counter.runs[-1].opened if counter.runs else first_run
+        threads.append(_CountedThread(number, seq, first_run, last_run, counter.finish()))
+    return threads
+
+
+def _replacements(threads: list[_CountedThread]) -> Iterator[Statement]:
+    by_start = sorted(threads, key=lambda thread: thread.first_run)
+    for first_run, alike in itertools.groupby(by_start, lambda thread: thread.first_run):
+        numbers = ", ".join(str(thread.number) for thread in alike)
+        yield f"delete from counts where thread in ({numbers}) and opened >= ?", [first_run]
+    rows = [row for thread in threads for run in thread.runs for row in _rows(thread.number, run)]
+    for start in range(0, len(rows), _ROWS_IN_A_STATEMENT):
+        some = rows[start : start + _ROWS_IN_A_STATEMENT]
+        places = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+        yield f"insert into counts values {places}", list(itertools.chain(*some))
+
+
+def _rows(thread: int, run: CountedRun) -> Iterator[Row]:
+    kinds = {"run": {run.status: run.total}, "member": run.members, "tool": run.tools}
+    for kind, counts in kinds.items():
+        for name, count in counts.items():
+            yield (
+                *(thread, run.opened, kind, name, run.number, int(run.started_at)),
+                *(count.calls, count.failures, count.seconds),
+                *(count.tokens, count.cost, count.unpriced),
+            )
