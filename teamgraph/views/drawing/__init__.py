@@ -17,6 +17,7 @@ from teamgraph.views.drawing.picture import Picture
 from teamgraph.views.drawing.team_view import team_picture
 from teamgraph.views.drawing.trail import Trail
 from teamgraph.views.drawing.visitors import with_visitors
+from teamgraph.views.notebook import Drawing
 
 VIEWS = ("team", "graph")
 FORMATS = ("mmd", "dot", "svg", "png")
@@ -62,7 +63,8 @@ def draw(
 ) -> Path | str:
     """Write a drawing in the format that the file's name ends in. With no path, return Mermaid."""
     if path is None:
-        return to_mermaid(_picture(team, view, journal, None))
+        picture = _picture(team, view, journal, None)
+        return Drawing.of(to_mermaid(picture), lambda: _for_a_notebook(picture))
     file = Path(path).expanduser()
     format = file.suffix[1:].lower()
     if format not in (*FORMATS, *_ALSO):
@@ -79,10 +81,15 @@ def draw(
 
 
 def mime_bundle(team: BoundTeam) -> Json:
-    """What a notebook shows: SVG or, without the `draw` extra, Mermaid for it to draw itself."""
+    """What a notebook shows for a team."""
+    return _for_a_notebook(_picture(team, "team", None, None)) | {"text/plain": repr(team.spec)}
+
+
+def _for_a_notebook(picture: Picture) -> Json:
+    """SVG or, without the `draw` extra, Mermaid for the notebook to draw itself."""
     if find_spec("pygraphviz"):
-        return {"image/svg+xml": render(team, "svg"), "text/plain": repr(team.spec)}
-    return {"text/vnd.mermaid": render(team, "mmd"), "text/plain": repr(team.spec)}
+        return {"image/svg+xml": to_svg(picture)}
+    return {"text/vnd.mermaid": to_mermaid(picture)}
 
 
 def _picture(team: BoundTeam, view: str, journal: Journal | None, upto: int | None) -> Picture:
