@@ -6,7 +6,7 @@ therefore go at a time, and between those steps each request only adds to the on
 
 from collections.abc import Sequence
 
-from teamgraph.prompts.handles import LEAST_OLD_BYTES, MOST_MEDIA_BYTES, large_in
+from teamgraph.prompts.handles import LEAST_OLD_BYTES, MOST_MEDIA_BYTES, START_BYTES, large_in
 from teamgraph.prompts.messages import room_in
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.tree import Call, ModelReply
@@ -51,7 +51,7 @@ def _size(calls: list[Call], ref: PromptRef) -> int:
     for call in calls:
         size = len(call.result or "")
         if size > large:
-            total += large // 8
+            total += START_BYTES
         elif size > LEAST_OLD_BYTES:
             total += size
         total += MEDIA_SIZE * len(call.files)

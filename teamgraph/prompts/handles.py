@@ -20,6 +20,8 @@ MARK = "is stored; to read or search it"
 """In every note with a handle. A request that has one must offer the tool that takes it."""
 LARGE_BYTES = 32_000
 """A result above this is large. So are the text files of one message, taken together."""
+START_BYTES = 1000
+"""Of a large result: enough to show its form, so that the model knows what to search for."""
 MOST_MEDIA_BYTES = 12 * 2**20
 """As base64, the least that providers take in a request is 20 MB."""
 MOST_RESULT_FILES = 20
@@ -48,7 +50,7 @@ class Handles:
         """A tool's result, or its start if it is large."""
         if _fits(text, self.large):
             return text
-        start = first_bytes(text, self.large // 8)
+        start = first_bytes(text, min(START_BYTES, self.large // 2))
         sizes = f"This is cut after {len(start)} of {len(text)} characters."
         return f"{start}\n[{sizes} {self._offer('The rest', handle)}]"
 

@@ -11,11 +11,9 @@ from teamgraph.state.values import USER, Json
 
 LEADS = {
     "delegate": (
-        "Answer simple requests yourself. For work that fits a member's role, call `delegate`, "
-        "several times in one reply if the tasks do not depend on each other. Check the results, "
-        "and delegate again if something is missing or wrong. Then write one complete answer: "
-        "whoever asked sees only that, and not your members' results. Say plainly what could not "
-        "be done."
+        "Answer simple requests yourself. `delegate` work that fits a member's role, and again if "
+        "its result is incomplete or wrong. Then write one complete answer, which is all that "
+        "whoever asked sees. Say what could not be done."
     ),
     "route": (
         "Call `delegate` once, for the member whose role fits the request best. Its answer goes "
@@ -24,8 +22,8 @@ LEADS = {
     "plan": (
         "Answer simple requests yourself. Break larger ones into tasks with `add_task`, all in one "
         "reply. The tasks then run, and you get their results. Add or change tasks if something "
-        "is missing or wrong. Then write one complete answer: whoever asked sees only that, and "
-        "not the tasks' results. Say plainly what could not be done."
+        "is missing or wrong. Then write one complete answer, which is all that whoever asked "
+        "sees. Say what could not be done."
     ),
     "merge": (
         "Write one complete answer from your members' results: whoever asked sees only your "
@@ -34,21 +32,19 @@ LEADS = {
     "review": "You check your members' work before it goes to whoever asked.",
 }
 MEMBER = (
-    "A reply with no tool call is your result, and ends your turn, so make it complete in itself. "
-    "Text that starts with a name in brackets comes from the user or another member."
+    "A reply with no tool call is your final result, so make it complete. "
+    "A [name] marks the words of the user or another member."
 )
 OPEN_TABLE = (
     "This is a discussion. To have someone speak next, write @ and their name. When nobody is "
     "mentioned it ends, and the last reply is the answer."
 )
 MEMBERS_SEE = (
-    "A member sees the task that you write, the request that you were given, attached files and "
-    "the latest messages of the conversation. It does not see your instructions, your tool "
-    "results or other members' results, so put what it needs of those in its task."
+    "A member sees its task, your request, attached files and the latest messages. Put in its task "
+    "what it needs from your instructions, tool results or other members' results."
 )
 MEMBERS_SEE_ONLY_THE_TASK = (
-    "A member sees only the task that you write and attached files. It does not see the request, "
-    "the conversation or any earlier result, so put all that it needs in its task."
+    "A member sees only the task and attached files, so put all that it needs in its task."
 )
 REVIEW = (
     "Check this result against the request. If it is correct and complete, reply with only the "
@@ -118,8 +114,8 @@ def _assignment(members: Sequence[str]) -> Json:
 
 def delegate_tool(members: Sequence[str]) -> Json:
     description = (
-        "Give a task to a member of your team, and get its result. Calls in one reply run at the "
-        "same time. A result marked partial, blocked, needs_user or failed is not a finished one."
+        "Give a member a task, and get its result. Independent calls in one reply run at once. "
+        "A result marked partial, blocked, needs_user or failed is unfinished."
     )
     return _team_tool("delegate", description, _assignment(members))
 
@@ -136,14 +132,14 @@ def handoff_tool(targets: Sequence[str]) -> Json:
     uses = []
     if any(target != USER for target in targets):
         uses.append(
-            "Pass the work to a member whose role fits it better. They take over, and are shown "
-            "the request, your tool results and your message."
+            "Pass the work to a member who fits it better. They see the request, your tool "
+            "results and your message."
         )
     if USER in targets:
-        uses.append(f'To ask the user a question that you cannot go on without, hand to "{USER}".')
+        uses.append(f'To ask what you cannot go on without, hand to "{USER}".')
     parameters = {
         "to": _one_of(targets, "Who goes next."),
-        "message": _text("What is done and what remains, or the question for the user."),
+        "message": _text("What is done and what remains, or your question."),
     }
     return _team_tool("handoff", " ".join([*uses, "This ends your turn."]), parameters)
 
@@ -151,14 +147,10 @@ def handoff_tool(targets: Sequence[str]) -> Json:
 UNFINISHED = ("partial", "blocked", "needs_user")
 REPORT_TOOL = _team_tool(
     "report",
-    "End your turn when you cannot finish the task. If you can, just reply with the result.",
+    "End your turn, only if you cannot finish the task.",
     {
-        "status": _one_of(
-            UNFINISHED,
-            "partial: some of it is done. blocked: something stops you. needs_user: only the user "
-            "can tell you what you need.",
-        ),
-        "result": _text("What you have so far and what is missing, or the question for the user."),
+        "status": _one_of(UNFINISHED, "needs_user if only the user can tell you."),
+        "result": _text("What you have and what is missing, or your question for the user."),
     },
 )
 

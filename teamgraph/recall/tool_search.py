@@ -14,7 +14,6 @@ MOST_FOUND = 5
 _LEAST_SHARE = 0.5
 """A tool is found only if its score is at least this share of the best one."""
 _MOST_TOPICS = 40
-_SUMMARY_CHARACTERS = 100
 _NAME_WEIGHT = 2
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -31,8 +30,8 @@ _PARAMETERS = {
 def search_tool(tools: Sequence[BoxedTool]) -> Tool:
     index = _Index(tools)
     description = (
-        f"Search {len(tools)} more tools. Those that it finds become yours to call. "
-        f"Search before you say that you cannot do something. {_contents(tools)}"
+        f"Search {len(tools)} more tools, to call those that it finds. "
+        f"Try it before you say that you cannot do something. {_contents(tools)}"
     )
     return Tool.from_schema(
         FIND_TOOLS, description.strip(), _PARAMETERS, index.find, idempotent=True
@@ -63,8 +62,7 @@ class _Index:
         if not found:
             topics = ", ".join(_topics(list(self._tools), least=1))
             return f"No tool matches. Try other words. The tools' names have these: {topics}."
-        lines = [f"- {tool.name}: {_summary(tool)}".rstrip(": ") for tool in found]
-        return "\n".join(["You can now call:", *lines])
+        return "\n".join(["You can now call:", *(f"- {tool.name}" for tool in found)])
 
     def _named_in(self, query: str) -> list[BoxedTool]:
         """The tools, if the query is nothing but a list of their names."""
@@ -83,8 +81,17 @@ class _Index:
             for tool, name, text in zip(self._tools.values(), self._names, self._texts, strict=True)
         }
         least = max(scores.values()) * _LEAST_SHARE
-        matching = [tool for tool, score in scores.items() if score and score >= least]
+        matching = self._having_all(terms) or [
+            tool for tool, score in scores.items() if score and score >= least
+        ]
         return sorted(matching, key=lambda tool: -scores[tool])[:MOST_FOUND]
+
+    def _having_all(self, terms: list[str]) -> list[BoxedTool]:
+        """The tools whose own names have every one of several terms. No other is then of use."""
+        if len(terms) < 2:
+            return []
+        names = zip(self._tools.values(), self._names, strict=True)
+        return [tool for tool, name in names if all(f" {term} " in name for term in terms)]
 
 
 def _spaced(name: str) -> str:
@@ -98,10 +105,6 @@ def _text_of(tool: Tool) -> str:
         if isinstance(schema, dict):
             parts.append(str(schema.get("description", "")))
     return " ".join(parts)
-
-
-def _summary(tool: Tool) -> str:
-    return tool.description.strip().partition("\n")[0][:_SUMMARY_CHARACTERS]
 
 
 def _contents(tools: Sequence[BoxedTool]) -> str:

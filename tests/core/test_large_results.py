@@ -66,7 +66,7 @@ def test_a_large_result_is_stored_whole_and_can_be_searched(setting):
     assert f"[at {LOG.index(NEEDLE)}] {NEEDLE}" in result.content
     before, after, _ = setting.stage.requests("a")
     assert "read_result" not in offered(before) and "read_result" in offered(after)
-    assert results_in(after)[0].startswith(LOG[:3000]) and size_of(after) < 8000
+    assert results_in(after)[0].startswith(LOG[:900]) and size_of(after) < 8000
     thread = restarted(team).thread(result.thread_id)
     assert [step.output for step in thread.steps() if step.name == "read_log"] == [LOG]
     assert team.replay(thread).matches

@@ -78,7 +78,13 @@ def test_the_best_match_comes_first(query, best):
     answer = solo(first(call("find_tools", query=query)), Toolbox([CRM, OTHERS])).run("Go").content
     lines = answer.splitlines()[1:]
 
-    assert lines[0].startswith(f"- {best}: ") and len(lines) <= 5
+    assert lines[0] == f"- {best}" and len(lines) <= 5
+
+
+def test_a_tool_whose_name_has_every_word_comes_alone():
+    answer = solo(first(call("find_tools", query="delete tickets")), Toolbox(CRM)).run("Go").content
+
+    assert answer.splitlines()[1:] == ["- delete_ticket"]
 
 
 @pytest.mark.parametrize("query", ["xylophone", "", "(((", "the"])
