@@ -85,6 +85,8 @@ def is_remembered(team: Turn) -> bool:
 
 def faces_user(turn: Turn) -> bool:
     """Whether the user, or the team's own mode, gave the agent this turn, and not another agent."""
+    if turn.delegation and turn.delegation.opened.is_item:
+        return False
     return turn.sender == USER or turn.opened.lead
 
 
@@ -307,7 +309,10 @@ class Attributor:
             if not is_first:
                 last = []
             return "\n\n".join([*results, *earlier, *last, turn.task])
-        request = self.assignment(team, with_request=with_request, size=size)
+        if delegation.opened.is_item:
+            request = self._request_alone(team)
+        else:
+            request = self.assignment(team, with_request=with_request, size=size)
         task = ""
         if is_first or not delegation.opened.review:
             task = self._delegated_task(turn)
@@ -318,6 +323,12 @@ class Attributor:
         if not request.startswith("Request: "):
             request = f"Request: {request}"
         return "\n\n".join([request, *results, *_task_line(task), *earlier, *last])
+
+    def _request_alone(self, team: Turn) -> str:
+        """For one item of a fan-out. The results that its team was given hold all the others."""
+        outermost_first = reversed(list(team.upward()))
+        tasks = (self.screen(outer.task, outer) for outer in outermost_first)
+        return "\n\n".join(dict.fromkeys(tasks))
 
     def assignment_since(self, turn: Turn, since: Turn, *, size: int) -> str:
         """A turn's assignment, without what its agent already knew in its turn `since`."""

@@ -20,7 +20,7 @@ def own_turns_before(turn: Turn) -> list[Turn]:
     assert turn.team and turn.delegation
     if turn.opened.review:
         return []
-    if turn.delegation.call:
+    if turn.delegation.call or turn.delegation.opened.is_item:
         earlier = [other for other in turn.delegation.turns if _has_replied(other, turn.member)]
     else:
         earlier = own_turns(turn.team, turn.member)
@@ -51,7 +51,7 @@ def thread_slice(
 ) -> str:
     """The earlier turns of the thread that go with a piece of work, within `size` bytes."""
     assert turn.team
-    if ref.slice_from is None and ref.holds_conversation:
+    if turn.item or (ref.slice_from is None and ref.holds_conversation):
         return ""
     outer: list[Turn] = []
     if ref.slice_from is not None:

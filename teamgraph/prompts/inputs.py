@@ -4,6 +4,7 @@ from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.prompts import format1
+from teamgraph.prompts.assignments import as_json, recorded_assignment
 from teamgraph.prompts.conversation import ConversationWriter
 from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.messages import Passage, clipped
@@ -12,6 +13,7 @@ from teamgraph.prompts.system import Prompt
 from teamgraph.state.keys import Key
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
+    FunctionStarted,
     HookStarted,
     ModelStarted,
     StepStarted,
@@ -66,6 +68,8 @@ def input_of(journal: Journal, turn: Turn, key: Key, started: StepStarted) -> An
             return {"messages": messages, "tools": []}
         case ToolStarted():
             return started.arguments
+        case FunctionStarted():
+            return as_json(recorded_assignment(journal.thread, turn, started))
         case HookStarted():
             return started.text
     return None

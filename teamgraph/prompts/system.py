@@ -16,6 +16,7 @@ class Profile:
 
     name: str
     team: str
+    """Empty for an agent that is run alone."""
     role: str
     job: str | None = None
     """For a lead, a key of `templates.LEADS`."""
@@ -29,7 +30,9 @@ class Profile:
     """Its own output schema."""
 
     def system_prompt(self) -> str:
-        paragraphs = [self._identity(), templates.LEADS[self.job] if self.job else templates.MEMBER]
+        paragraphs = [self._identity()]
+        if self.team:
+            paragraphs.append(templates.LEADS[self.job] if self.job else templates.MEMBER)
         if self.at_table:
             paragraphs.append(templates.OPEN_TABLE)
         roles = templates.role_list(self.roles)
@@ -48,8 +51,10 @@ class Profile:
     def _identity(self) -> str:
         if self.job:
             who = f"You lead {self.team}, a team of agents."
-        else:
+        elif self.team:
             who = f"You are {self.name}, in the team {self.team}."
+        else:
+            who = f"You are {self.name}."
         if self.role:
             who += f" Your role: {self.role}"
         return who
