@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ConfigDict, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
@@ -126,7 +126,9 @@ def _document() -> Json:
     paths: dict[str, Json] = {}
     for operation in _OPERATIONS:
         paths.setdefault(operation.path, {}).update(_path_item(operation, schemas))
-    schemas.named["Event"] = schemas.of(Event, "serialization")
+    # One at a time: pydantic loses a serializer's type that two members of a union share.
+    events = [schemas.of(kind, "serialization") for kind in get_args(Event)]
+    schemas.named["Event"] = {"anyOf": events}
     token = {"token": {"type": "http", "scheme": "bearer"}}
     return {
         "openapi": "3.1.0",

@@ -70,6 +70,7 @@ async def erase(request: Request) -> Response:
         raise Problem(403, "A user can erase only themselves.", field="user")
     registry = visitor.site.registry
     with as_field_error("user"):
-        counts = [await erase_user(store, None, user) for store in registry.stores]
+        teams = [listed.team for listed in await registry.all(user)]
+        counts = [await erase_user(store, teams, user) for store in registry.stores]
     by_kind = zip(*map(dataclasses.astuple, counts), strict=True)
     return JSONResponse(Erased(*map(sum, by_kind)).to_dict())
