@@ -10,7 +10,7 @@ import orjson
 BYTES_A_TOKEN = 4
 CACHED_PRICE = 0.1
 # OpenAI caches a start of 1,024 tokens or more, in steps of 128.
-LEAST_CACHED_BYTES = 1024 * BYTES_A_TOKEN
+LEAST_CACHED_TOKENS = 1024
 BLOCK_BYTES = 128 * BYTES_A_TOKEN
 
 
@@ -30,23 +30,29 @@ class Meter:
     def count(self, body: dict[str, Any]) -> tuple[int, int]:
         """A request's input tokens, and how many of those were cached."""
         model, prompt = body["model"], _prompt_of(body)
-        tokens, cached = len(prompt) // BYTES_A_TOKEN, self._cached(model, prompt) // BYTES_A_TOKEN
+        tokens, seen = len(prompt) // BYTES_A_TOKEN, self._seen(model, prompt) // BYTES_A_TOKEN
+        cached = seen if seen >= LEAST_CACHED_TOKENS else 0
         before, self._latest[model] = self._latest.get(model, b""), prompt
         self.totals["model_calls"] += 1
         self.totals["input_tokens"] += tokens
-        self.totals["billed_tokens"] += round(tokens - cached + cached * CACHED_PRICE)
+        self.totals["billed_tokens"] += _billed(tokens, cached)
+        self.totals["billed_with_no_minimum"] += _billed(tokens, seen)
         self.totals["repeated_tokens"] += _shared_bytes(before, prompt) // BYTES_A_TOKEN
         return tokens, cached
 
-    def _cached(self, model: str, prompt: bytes) -> int:
+    def _seen(self, model: str, prompt: bytes) -> int:
         """The bytes at the prompt's start that any earlier request to this model began with."""
-        start, cached = hashlib.blake2b(model.encode(), digest_size=16), 0
+        start, seen = hashlib.blake2b(model.encode(), digest_size=16), 0
         for end in range(BLOCK_BYTES, len(prompt) + 1, BLOCK_BYTES):
             start.update(prompt[end - BLOCK_BYTES : end])
-            if end >= LEAST_CACHED_BYTES and start.digest() in self._starts:
-                cached = end
+            if start.digest() in self._starts:
+                seen = end
             self._starts.add(start.digest())
-        return cached
+        return seen
+
+
+def _billed(tokens: int, cached: int) -> int:
+    return round(tokens - cached + cached * CACHED_PRICE)
 
 
 def _prompt_of(body: dict[str, Any]) -> bytes:

@@ -18,6 +18,12 @@ FRAMEWORKS = {
     "openai_agents": "OpenAI Agents",
     "pydantic_team": "Pydantic AI",
 }
+DETAILS = {
+    "billed_with_no_minimum": "if any start were cached",
+    "input_tokens": "with no cache",
+    "model_calls": "model calls",
+}
+LONG_WORKLOADS = ("tool_loop", "long_thread")
 
 
 def adapter(framework: str, workload: str) -> Path:
@@ -27,32 +33,38 @@ def adapter(framework: str, workload: str) -> Path:
     return HERE / ("peers/research" if is_research else "peers") / f"with_{framework}.py"
 
 
-def cell(figures: dict[str, float]) -> str:
-    if not figures:
-        return "-"
-    repeated = figures["repeated_tokens"] / figures["input_tokens"]
-    return f"{figures['billed_tokens']:,.0f} ({repeated:.0%})"
+def print_row(title: str, counts: list[float | None]) -> None:
+    ours, *peers = (count for count in counts if count is not None)
+    cells = ["-" if count is None else f"{count:,.0f}" for count in counts]
+    ratio = f"{ours / min(peers):.2f}" if peers else "-"
+    print("|", " | ".join([title, *cells, ratio]), "|", flush=True)
+
+
+def print_workload(workload: str, samples: list[dict[str, float]]) -> None:
+    print_row(f"`{workload}`", [figures.get("billed_tokens") for figures in samples])
+    if workload == "research":
+        for name, title in DETAILS.items():
+            print_row(f"`{workload}`, {title}", [figures[name] for figures in samples])
+    if workload in LONG_WORKLOADS:
+        shares = [f"{f['repeated_tokens'] / f['input_tokens']:.0%}" if f else "-" for f in samples]
+        print("|", " | ".join([f"`{workload}`, repeated", *shares]), "| |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    workloads = ["research", *WORKLOADS]
+    workloads = ["research", *(name for name in WORKLOADS if name != "load")]  # it is `delegate`
+    peers = list(FRAMEWORKS)[1:]
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
-    parser.add_argument(
-        "--peers", nargs="*", choices=list(FRAMEWORKS)[1:], default=list(FRAMEWORKS)[1:]
-    )
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     args = parser.parse_args()
     frameworks = ["teamgraph", *args.peers]
-    print(
-        "| Workload |", " | ".join(FRAMEWORKS[name] for name in frameworks), "| To the best peer |"
-    )
-    print("|---" + "|--:" * (len(frameworks) + 1) + "|")
+    titles = ["Workload", *(FRAMEWORKS[name] for name in frameworks), "To the best peer"]
+    print("|", " | ".join(titles), "|\n|---" + "|--:" * (len(titles) - 1) + "|")
     with model_server() as env:
         for workload in args.workloads:
-            row = [sample(adapter(name, workload), workload, "memory", env) for name in frameworks]
-            ours, *peers = (figures["billed_tokens"] for figures in row if figures)
-            ratio = f"{ours / min(peers):.2f}" if peers else "-"
-            print(f"| `{workload}` |", " | ".join(map(cell, row)), f"| {ratio} |", flush=True)
+            adapters = [adapter(name, workload) for name in frameworks]
+            arguments = [workload, "memory", "once"]
+            print_workload(workload, [sample(one, arguments, env) for one in adapters])
 
 
 if __name__ == "__main__":
