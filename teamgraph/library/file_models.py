@@ -133,11 +133,31 @@ class ChangedToolEntry(Entry):
     timeout: Seconds | None = UNSET
 
 
+class ToolboxOptions(Entry):
+    tools: OneOrMany["ToolValue"]
+    description: str = UNSET
+
+
+class ToolboxEntry(Entry):
+    """Tools that are offered only once the model has looked for them."""
+
+    toolbox: Annotated[Annotated[list["ToolValue"], IS_LIST] | ToolboxOptions, FirstForm()]
+
+
+class SkillsEntry(Entry):
+    """A folder of skills."""
+
+    skills: str
+
+
+_IS_SKILLS_FOLDER = When(lambda value: isinstance(value, dict) and type(value.get("skills")) is str)
 _WITH_CATALOGUE_KEYS = GetPydanticSchema(lambda _, build: build.generate_schema(ready_made_model()))
 ToolValue = TypeAliasType(
     "ToolValue",
     Annotated[
         Annotated[ChangedToolEntry, has_key("tool")]
+        | Annotated[ToolboxEntry, has_key("toolbox")]
+        | Annotated[SkillsEntry, _IS_SKILLS_FOLDER]
         | Annotated[McpServersEntry, LISTS_SERVERS]
         | Annotated[ClientMcpEntry, IS_CLIENT_FORM]
         | Annotated[ReadyMadeEntry, _WITH_CATALOGUE_KEYS, IS_MAPPING]

@@ -36,6 +36,7 @@ from teamgraph.spec.options import ModelSource
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.tool import ToolSource, tool
+from teamgraph.spec.toolbox import Toolbox
 from teamgraph.state.values import Json
 from teamgraph.tools import catalogue
 
@@ -92,6 +93,10 @@ def _read_tool(context: LoadContext, value: entries.ToolValue, key: Key) -> Tool
     with context.errors_at(key):
         if isinstance(value, entries.ChangedToolEntry):
             return _read_changed_tool(context, value, key)
+        if isinstance(value, entries.ToolboxEntry):
+            return _read_toolbox(context, value, (*key, "toolbox"))
+        if isinstance(value, entries.SkillsEntry):
+            return _read_ready_made(context, "skills", {"folder": value.skills}, key)
         if isinstance(value, McpServersEntry):
             return read_mcp_servers(context, value.servers, (*key, "mcpServers"))
         if isinstance(value, ClientMcpEntry):
@@ -101,6 +106,13 @@ def _read_tool(context: LoadContext, value: entries.ToolValue, key: Key) -> Tool
         if is_code(value):
             return context.imported(value, key)
         return _read_ready_made(context, value, {}, key)
+
+
+def _read_toolbox(context: LoadContext, entry: entries.ToolboxEntry, key: Key) -> Toolbox:
+    given = entry.toolbox
+    if isinstance(given, list):
+        return Toolbox(read_tools(context, given, key))
+    return Toolbox(read_tools(context, given.tools, (*key, "tools")), **given.keywords("tools"))
 
 
 def _read_changed_tool(

@@ -17,6 +17,7 @@ from teamgraph.library.imports import (
 )
 from teamgraph.library.trust import runs_command
 from teamgraph.spec.tool import Tool, ToolSource, tool
+from teamgraph.spec.toolbox import BoxedTool, Toolbox
 from teamgraph.state.values import Json
 from teamgraph.tools import catalogue
 
@@ -31,7 +32,14 @@ def tool_entries(source: ToolSource, folder: Path) -> list[str | Json]:
 
 
 def _entry(source: ToolSource, folder: Path) -> str | Json:
-    entry = imported_as(source) or _ready_made_entry(source, folder)
+    reference = imported_as(source)
+    if reference:
+        return reference
+    if type(source) is Toolbox:
+        return _toolbox_entry(source.sources, source.description, folder)
+    if isinstance(source, BoxedTool):  # as in another agent's `tools`
+        return _toolbox_entry([_unboxed(source)], source.box_description, folder)
+    entry = _ready_made_entry(source, folder)
     if entry:
         return entry
     if not isinstance(source, Tool):
@@ -44,6 +52,17 @@ def _entry(source: ToolSource, folder: Path) -> str | Json:
     # A script may have added guards in a part that does not run when it is imported.
     guards = {name: value for name, value in changed_fields(source).items() if name in _GUARDS}
     return _with_options(reference, guards)
+
+
+def _toolbox_entry(sources: list[ToolSource], description: str, folder: Path) -> Json:
+    tools = tool_entries(sources, folder)
+    if description:
+        return {"toolbox": {"description": description, "tools": tools}}
+    return {"toolbox": tools}
+
+
+def _unboxed(boxed: BoxedTool) -> Tool:
+    return Tool(**{field.name: getattr(boxed, field.name) for field in dataclasses.fields(Tool)})
 
 
 def _ready_made_entry(source: ToolSource, folder: Path) -> str | Json | None:

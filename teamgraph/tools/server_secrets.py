@@ -12,6 +12,11 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 """One that must be set."""
 _ANY_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^${}]*))?\}")
 
+# A password in a URL, or a value after a word such as `--token` or `api_key=`.
+_CREDENTIAL = re.compile(
+    r"://[^/\s]*:[^/\s$]+@|(key|token|secret|password|bearer)[= ]+[^\s&$-]", re.IGNORECASE
+)
+
 
 class ServerSecrets:
     def __init__(self) -> None:
@@ -54,3 +59,25 @@ def public_address(url: str) -> str:
     """A URL's scheme and host. Many have their key in the path or query."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def has_credential(address: str) -> bool:
+    """Whether a URL or a command seems to hold a key, so must not be saved."""
+    return _CREDENTIAL.search(address) is not None
+
+
+def variables_in(text: str) -> list[str]:
+    """All that it reads from the environment."""
+    return list(dict.fromkeys(found["name"] for found in _ANY_VARIABLE.finditer(text)))
+
+
+def as_variables(values: Mapping[str, str]) -> dict[str, str]:
+    """Headers or a command's variables as they are saved: with a `${NAME}` for each secret."""
+    return {name: _as_variable(name, value) for name, value in values.items()}
+
+
+def _as_variable(name: str, value: str) -> str:
+    """A default may be a secret too."""
+    if _ANY_VARIABLE.search(value):
+        return _ANY_VARIABLE.sub(r"${\g<name>}", value)
+    return "${" + re.sub(r"[^A-Z0-9]", "_", name.upper()) + "}"
