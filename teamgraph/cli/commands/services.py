@@ -1,16 +1,22 @@
-"""`serve`, `worker` and `copy`: teams as a service."""
+"""`serve`, `mcp`, `worker` and `copy`: teams as a service."""
 
 import logging
+import os
+import signal
+import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 import click
 
+from teamgraph.background import wait
 from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import note, print_json, say
 from teamgraph.cli.settings import warn_of_model
 from teamgraph.cli.stores import existing, open_team, store_for
 from teamgraph.cli.teams import chosen_model
+from teamgraph.errors import import_extra
 from teamgraph.library.defaults import check_default_model
 from teamgraph.team import Team
 from teamgraph.views.terminal_text import counted, printable
@@ -45,6 +51,8 @@ def serve(
 
     It needs the web extra. Every request needs a token: TEAMGRAPH_TOKEN, or else one that is made
     and printed as a link. --model is also for the teams that are made in the browser.
+
+    With the mcp extra, each team is a tool at /mcp; with the a2a extra, an agent at /a2a/TEAM.
     """
     from teamgraph import web
 
@@ -59,6 +67,42 @@ def serve(
         hosts=allow_host,
         model=chosen_model(options.model, options.base_url),
     )
+
+
+@command(
+    shared.STORE,
+    *shared.LOAD_OPTIONS,
+    shared.USER,
+    shared.BY,
+    examples="""
+        mcp research-desk
+        mcp ~/shop/support.yaml --store ~/shop/threads.db
+    """,
+)
+@click.argument("team")
+def mcp(options: Options, team: str) -> None:
+    """Offer a team as an MCP tool, over standard input and output.
+
+    It needs the mcp extra, and is meant to be started by an MCP client. An approval or a question
+    is put to the client's user. Whatever the team's code prints goes to standard error.
+    """
+    import_extra("mcp", "mcp")
+    from teamgraph.cli.local_team import LocalTeam
+    from teamgraph.protocols.mcp_stdio import serve_stdio
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a read of standard input cannot be cancelled
+    with _take_stdout() as protocol:
+        served = LocalTeam(options, team)
+        warn_of_model(served.team)
+        wait(serve_stdio(served, protocol))
+
+
+def _take_stdout() -> TextIO:
+    """Standard output. From now on, all else that is written to it goes to standard error."""
+    taken = os.fdopen(os.dup(1), "w", encoding="utf-8", newline="\n")
+    os.dup2(2, 1)  # for child processes and compiled libraries
+    sys.stdout = sys.stderr
+    return taken
 
 
 @command(
