@@ -7,7 +7,7 @@ from teamgraph.views.terminal_text import who
 
 
 def progress_text(event: Event) -> str | None:
-    """A line for an event that shows how far a run is. It holds no arguments and no results."""
+    """A line for an event that shows how far a run is."""
     match event:
         case events.MemberStarted():
             return f"{who(event.path)} started."
@@ -15,6 +15,10 @@ def progress_text(event: Event) -> str | None:
             return f"{who(event.path)} ended: {event.response.status}."
         case events.ToolStarted():
             return f"{who(event.path)} is running {event.tool}."
+        case events.ToolProgress():
+            return f"{who(event.path)}: {event.text}"
+        case events.MapProgress():
+            return f"{who(event.path)} has done {event.done:,} of {event.total:,}."
     return None
 
 
