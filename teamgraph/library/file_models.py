@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import ConfigDict, Field, GetPydanticSchema, RootModel
 from typing_extensions import TypeAliasType
 
-from teamgraph.graphs.modes import MODES
+from teamgraph.graphs.modes import MODES, Branch, Loop, Map
 from teamgraph.library.file_types import (
     IS_CODE,
     IS_FLAG,
@@ -44,6 +44,7 @@ from teamgraph.library.toolkit_models import ReadyMadeEntry, ready_made_model
 from teamgraph.models.messages import MEDIA
 from teamgraph.models.resolve import APIS
 from teamgraph.spec.limits import OnLimit, Per
+from teamgraph.spec.mode import Mode
 from teamgraph.state.values import Json
 from teamgraph.tools.catalogue import CATALOGUE
 
@@ -172,14 +173,49 @@ ToolsValue = OrImport[OneOrMany[ToolValue]]
 # Modes
 
 
-class BuiltInModeEntry(Entry):
-    """A built-in mode, with its options."""
+MODES_WITH_FUNCTION: dict[str, tuple[type[Mode], str]] = {
+    "map": (Map, "over"),
+    "branch": (Branch, "choose"),
+    "loop": (Loop, "until"),
+}
+"""Each with the option that is its function."""
+ModeName = Annotated[str, one_of([*MODES, *MODES_WITH_FUNCTION])]
 
-    name: Annotated[str, one_of(MODES)]
+
+class _ModeOptions(Entry):
     review: bool = UNSET
     mentions: bool = UNSET
     guests: bool = UNSET
+
+
+class BuiltInModeEntry(_ModeOptions):
+    """A built-in mode, with its options."""
+
+    name: ModeName
     max_iterations: PositiveCount = UNSET
+
+
+class MapModeEntry(_ModeOptions):
+    """The team's one member takes each item that the function `over` lists."""
+
+    name: Annotated[str, one_of(["map"])]
+    over: Code
+
+
+class BranchModeEntry(_ModeOptions):
+    """The function `choose` names the member that answers."""
+
+    name: Annotated[str, one_of(["branch"])]
+    choose: Code
+
+
+class LoopModeEntry(_ModeOptions):
+    """Members work in order, round after round, until the function `until` says so."""
+
+    name: Annotated[str, one_of(["loop"])]
+    until: Code
+    max_rounds: PositiveCount = UNSET
+    answer: str = UNSET
 
 
 class OwnModeEntry(Entry):
@@ -189,12 +225,20 @@ class OwnModeEntry(Entry):
     name: Code
 
 
+def _is_named(name: str) -> When:
+    return When(lambda value: isinstance(value, dict) and str(value.get("name")).lower() == name)
+
+
+_IS_MAP, _IS_BRANCH, _IS_LOOP = map(_is_named, MODES_WITH_FUNCTION)
 _NAMES_CODE = When(lambda value: isinstance(value, dict) and is_code(value.get("name")))
 ModeValue = Annotated[
     Annotated[OwnModeEntry, _NAMES_CODE]
+    | Annotated[MapModeEntry, _IS_MAP]
+    | Annotated[BranchModeEntry, _IS_BRANCH]
+    | Annotated[LoopModeEntry, _IS_LOOP]
     | Annotated[BuiltInModeEntry, IS_MAPPING]
     | Annotated[Code, IS_CODE]
-    | Annotated[str, one_of(MODES)],
+    | ModeName,
     FirstForm(),
 ]
 
@@ -284,6 +328,7 @@ class MemberEntry(Entry):
     hooks: HooksEntry | None = _optional("Functions, as module:name.")
     memory: bool | None = _optional("Remember facts across threads.")
     knowledge: KnowledgeValue | None = _optional("Files, folders or patterns to search.")
+    store: str | None = _optional("A SQLite file, or a postgresql:// URL. The outermost is used.")
 
 
 class AgentEntry(MemberEntry):
@@ -292,8 +337,31 @@ class AgentEntry(MemberEntry):
     output_schema: OutputSchemaValue | None = _optional("A JSON Schema, or a type.")
 
 
+class _MemberOptions(Entry):
+    """Those of `Member`."""
+
+    name: Name = UNSET
+    role: str = UNSET
+    idempotent: bool = UNSET
+
+
+class ImportedMemberEntry(_MemberOptions):
+    """An agent, a team, a function or a runnable in Python code, as module:name."""
+
+    reference: Code = Field(alias="import")
+
+
+class RemoteAgentEntry(_MemberOptions):
+    """An A2A agent. ${NAME} in its url or headers is read from the environment."""
+
+    url: str
+    headers: dict[str, str] = UNSET
+    timeout: Annotated[Seconds | None, described_as("a number of seconds or null")] = UNSET
+
+
 MemberValue = Annotated[
-    Annotated[ImportEntry, has_key("import")]
+    Annotated[ImportedMemberEntry, has_key("import")]
+    | Annotated[RemoteAgentEntry, has_key("url")]
     | Annotated["TeamEntry", has_key("members")]
     | AgentEntry,
     FirstForm(),
@@ -304,11 +372,10 @@ class TeamEntry(MemberEntry):
     """A team: the whole file, or a member that has `members`."""
 
     schema_path: str = Field(UNSET, alias="$schema")
-    members: OrImport[NonEmptyList[MemberValue]] = Field(description="Agents and teams.")
+    members: OrImport[NonEmptyList[MemberValue]] = Field(description="Agents, teams and others.")
     mode: ModeValue | None = _optional("The way of working.")
     lead: OrImport[AgentEntry] | None = _optional("An agent to lead, in place of the default one.")
     handoffs: dict[str, OneOrMany[str]] | None = _optional("Who may hand work to whom.")
     limits: LimitsEntry | None = _optional("One budget for all that is inside. null lifts a limit.")
     stop: StopEntry | None = _optional("A condition that ends a run early.")
     history: HistoryEntry | None = _optional("What goes with a handoff.")
-    store: str | None = _optional("A SQLite file, or a postgresql:// URL.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from teamgraph.agent import Agent
 from teamgraph.errors import DefinitionError, refuse_unknown
 from teamgraph.graphs.modes import mode_of
 from teamgraph.library import option_readers as readers
@@ -13,17 +14,19 @@ from teamgraph.library.document import Document, Key
 from teamgraph.library.error_location import key_of_error
 from teamgraph.library.file_models import (
     AgentEntry,
+    ImportedMemberEntry,
     ImportEntry,
     MemberEntry,
     MemberValue,
+    RemoteAgentEntry,
     TeamEntry,
 )
+from teamgraph.library.function_members import read_imported_member, read_remote_agent
 from teamgraph.library.load_context import LoadContext
 from teamgraph.library.trust import guarded_against_leaks
 from teamgraph.library.validation import check
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
-from teamgraph.spec.agent import Agent
 from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 
@@ -76,6 +79,7 @@ class _Arguments:
     def add_shared(self, entry: MemberEntry) -> None:
         self.add("name", entry.name)
         self.add("role", entry.role)
+        self.add("store", entry.store, readers.read_store)
         self.add("memory", entry.memory)
         self.add("rules", entry.rules, readers.read_rules)
         self.add("knowledge", entry.knowledge, readers.read_knowledge)
@@ -121,7 +125,6 @@ class _Loader:
         model = self._model(entry, key, inherited)
         arguments = _Arguments(self.context, key, model=model, **overrides)
         arguments.add("mode", entry.mode, readers.read_mode)
-        arguments.add("store", entry.store, readers.read_store)
         arguments.add("limits", entry.limits, readers.read_limits)
         arguments.add("stop", entry.stop, readers.read_stop)
         arguments.add("history", entry.history, readers.read_history)
@@ -158,10 +161,14 @@ class _Loader:
             raise DefinitionError(f"A team file can have at most {MAX_MEMBERS:,} members.")
         return [self._member(entry, (*key, index), model) for index, entry in enumerate(value)]
 
-    def _member(self, entry: MemberValue, key: Key, model: ModelSource) -> object:
+    def _member(self, entry: MemberValue | ImportEntry, key: Key, model: ModelSource) -> object:
         match entry:
             case ImportEntry():
                 return self.context.imported(entry.reference, (*key, "import"))
+            case ImportedMemberEntry():
+                return read_imported_member(self.context, entry, key)
+            case RemoteAgentEntry():
+                return read_remote_agent(self.context, entry, key)
             case TeamEntry():
                 return self.team(entry, key, model)
             case AgentEntry():

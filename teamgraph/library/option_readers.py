@@ -186,6 +186,8 @@ def read_mode(context: LoadContext, value: entries.ModeValue, key: Key) -> str |
         name, options = value, {}
     else:
         name, options = value.name, value.keywords("name")
+    if name in entries.MODES_WITH_FUNCTION:
+        return _read_mode_with_function(context, name, options, key) or name
     mode = context.imported(name, key) if is_code(name) else MODES[name]
     if context.needs_trust or (name in MODES and not options):
         return name
@@ -201,6 +203,18 @@ def read_mode(context: LoadContext, value: entries.ModeValue, key: Key) -> str |
         return _with_options(mode, options)
     except TypeError as error:
         raise DefinitionError(f"{name!r} cannot be built: {error}.") from error
+
+
+def _read_mode_with_function(
+    context: LoadContext, name: str, options: Json, key: Key
+) -> Mode | None:
+    kind, option = entries.MODES_WITH_FUNCTION[name]
+    if option not in options:
+        raise DefinitionError(f"It needs a function: {{name: {name}, {option}: module:function}}.")
+    function = context.imported(options[option], (*key, option))
+    if context.needs_trust:
+        return None
+    return kind(**options | {option: function})
 
 
 def _with_options(mode: Mode | type[Mode], options: Json) -> Mode:

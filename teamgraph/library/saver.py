@@ -9,12 +9,15 @@ from typing import Any
 
 from teamgraph.errors import DefinitionError
 from teamgraph.graphs.modes import MODES, mode_of
+from teamgraph.library.file_models import MODES_WITH_FUNCTION
+from teamgraph.library.function_members import function_member_data
 from teamgraph.library.imports import imported_as, required_reference
 from teamgraph.library.tool_saver import changed_fields, path_in_file, tool_entries
 from teamgraph.library.trust import store_without_secrets
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback, resolve_model
 from teamgraph.spec.base import Definition
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import listed_targets
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.mode import HandoffMap, Mode
@@ -23,6 +26,7 @@ from teamgraph.spec.rules import CATEGORIES
 from teamgraph.spec.stop import Stop
 from teamgraph.state.values import Json, storable
 from teamgraph.team import Team
+from teamgraph.team_methods import TeamMethods
 
 _KEY_ORDER = (
     *("name", "role", "mode", "model", "store", "limits", "rules", "stop", "history", "memory"),
@@ -40,9 +44,14 @@ def team_data(team: Team, folder: Path) -> Json:
 def _member_data(member: Definition, folder: Path, path: str, inherited_model: object) -> Json:
     data: Json = {}
 
-    def data_of(inner: Definition) -> Json:
-        model = data.get("model", inherited_model)
-        return _member_data(inner, folder, f"{path}/{inner.name}", model)
+    def data_of(inner: Definition | Member) -> Json:
+        inner_path = f"{path}/{inner.name}"
+        if isinstance(inner, Definition):
+            return _member_data(inner, folder, inner_path, data.get("model", inherited_model))
+        try:
+            return function_member_data(inner)
+        except DefinitionError as error:
+            raise DefinitionError(f"The member {inner_path!r} cannot be saved: {error}") from error
 
     given: dict[str, Any] = dict(member.given)
     for option in sorted(given, key=_KEY_ORDER.index):
@@ -82,7 +91,7 @@ def _option_data(member: Definition, option: str, value: Any, folder: Path) -> o
             return tool_entries(value, folder)
         case "knowledge":
             return _knowledge(member, folder)
-        case "store" if isinstance(member, Team):
+        case "store" if isinstance(member, TeamMethods):
             return _store(member.store_location, folder)
     if option in _WRITERS:
         return _WRITERS[option](value)
@@ -116,6 +125,10 @@ def _mode(value: str | Mode) -> str | Json:
     reference = imported_as(mode)
     if reference:
         return reference
+    kind, function = MODES_WITH_FUNCTION.get(mode.name, (None, ""))
+    if type(mode) is kind:
+        written = {function: required_reference(getattr(mode, function))}
+        return {"name": mode.name, **changed_fields(mode), **written}
     is_built_in = type(MODES.get(mode.name)) is type(mode)
     name = mode.name if is_built_in else required_reference(type(mode))
     options = changed_fields(mode)
