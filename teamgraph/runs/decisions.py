@@ -116,7 +116,7 @@ def _as_record(
         )
     if decided.action == "extend" and not decided.value:
         figures = requirement.arguments
-        decided.value = {figures["measure"]: figures["extension"]}
+        decided.value = figures.get("extensions") or {figures["measure"]: figures["extension"]}
     if is_answer and requirement.tool is None:
         _check_answer(root, requirement, decided)
     return decided, {}
