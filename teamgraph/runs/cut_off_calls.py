@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.approval import doubt_message
-from teamgraph.state.records import RequirementOpened, ToolStarted
+from teamgraph.nodes.fan_out import named
+from teamgraph.state.records import CallStarted, RequirementOpened, ToolStarted
 from teamgraph.state.reducer import requirement_of
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.tree import RecordedStep, ThreadState
@@ -29,19 +30,26 @@ def cut_off_calls(journal: Journal) -> list[CutOffCall]:
     calls = []
     for step in thread.steps.values():
         started = step.started
-        if not isinstance(started, ToolStarted) or started.repeatable:
-            continue
-        if _is_unasked(step, thread):
-            opened = RequirementOpened(
-                id=_id_of(step, thread),
-                requirement_kind="uncertain",
-                path=step.turn.path,
-                message=doubt_message(step.name),
-                tool=step.name,
-                arguments=started.arguments,
-            )
+        needs_a_person = isinstance(started, CallStarted) and not started.repeatable
+        if needs_a_person and _is_unasked(step, thread):
+            opened = _question(step, _id_of(step, thread))
             calls.append(CutOffCall(step, opened, requirement_of(opened, thread.id, row.user_id)))
     return calls
+
+
+def _question(step: RecordedStep, requirement_id: str) -> RequirementOpened:
+    """As the run itself would ask it, of a tool or of a function member."""
+    what, arguments = named(step.turn), {}
+    if isinstance(step.started, ToolStarted):
+        what, arguments = step.name, step.started.arguments
+    return RequirementOpened(
+        id=requirement_id,
+        requirement_kind="uncertain",
+        path=step.turn.path,
+        message=doubt_message(what),
+        tool=step.name,
+        arguments=arguments,
+    )
 
 
 def _is_unasked(step: RecordedStep, thread: ThreadState) -> bool:

@@ -103,6 +103,11 @@ def _as_record(
     is_answer = decided.action == "answer"
     is_input = is_answer and requirement.kind == "input" and requirement.tool is not None
     is_edit = decided.action == "approve" and decided.value is not None
+    member = root.find(requirement.path)
+    if is_edit and member and member.spec.as_function:
+        raise InvalidInput(
+            f"{requirement.member} is a member and not a tool, so it has no arguments to change."
+        )
     if is_input or is_edit:
         agent = root.find_agent(requirement.path)
         tool = agent.tools.get(requirement.tool or "") if agent else None

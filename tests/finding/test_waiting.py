@@ -13,7 +13,17 @@ from fixtures.archive import archive
 from support.desk import ANSWER, desk, run_desk
 from support.workers import results_in, solo, sql, until
 
-from teamgraph import Agent, InvalidInput, Rules, StaleDecision, Team, TeamGraphError, tool
+from teamgraph import (
+    Agent,
+    Assignment,
+    InvalidInput,
+    Rules,
+    RunContext,
+    StaleDecision,
+    Team,
+    TeamGraphError,
+    tool,
+)
 from teamgraph.background import wait
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.testing import ScriptedModel, assert_replays, call
@@ -144,6 +154,37 @@ def test_an_idempotent_call_that_was_cut_off_needs_nobody(tmp_path, spawn, log):
     child.kill()
     team = looking_team(tmp_path / "store.db", log)
     assert team.thread("t").status == "interrupted" and team.requirements() == []
+
+
+def paying_team(store, log):
+    def pay(assignment: Assignment, ctx: RunContext) -> str:
+        ctx.add_usage(input_tokens=7)
+        log.add("paying")
+        log.wait_for("go")
+        return "Paid."
+
+    return Team("t", [pay], mode="pipeline", store=store)
+
+
+def run_paying(store, log):
+    paying_team(store, log).run("Pay", thread_id="t")
+
+
+def test_a_function_member_that_was_cut_off(any_store, spawn, log):
+    child = spawn(run_paying, any_store, log)
+    log.wait_for("paying")
+    child.kill()
+    log.add("go")
+    team = paying_team(any_store, log)
+    [doubt] = team.requirements()
+    assert (doubt.kind, doubt.member) == ("uncertain", "pay") and "pay was cut off" in doubt.message
+    with pytest.raises(InvalidInput, match="no arguments"):
+        team.resume("t", doubt.approve({"amount": 1}))
+    result = team.resume("t", doubt.approve())
+    assert result.content == "Paid." and result.usage.input_tokens >= 7
+    assert sql(team, "select output, input_tokens from steps") == [
+        ("Paid.", result.usage.input_tokens)
+    ]
 
 
 def test_those_of_a_format_1_store(tmp_path):

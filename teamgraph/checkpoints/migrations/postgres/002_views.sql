@@ -1,4 +1,5 @@
 -- `error` also holds the error of a tool that raised, and `name` the model that answered.
+-- A step's usage includes what its own code reported.
 
 create or replace view steps as
 with tries as (
@@ -8,7 +9,7 @@ with tries as (
 forks as (select thread, max(seq) as forked from journal where kind = 'forked' group by thread),
 ends as (
     select
-        thread, key, max(seq) as latest,
+        thread, key, max(seq) filter (where kind = 'finished') as latest,
         sum((fields #>> '{usage,requests}')::bigint) as requests,
         sum((fields #>> '{usage,input_tokens}')::bigint) as input_tokens,
         sum((fields #>> '{usage,output_tokens}')::bigint) as output_tokens,
@@ -16,7 +17,7 @@ ends as (
         sum((fields #>> '{usage,cost}')::float8) as cost
     from journal join tries using (thread, key) left join forks using (thread), readable(body) fields
     -- A step that failed in the parent, and was tried again in the fork, counts from the fork on.
-    where kind = 'finished' and not coalesce(forked between seq and tries.latest, false)
+    where kind in ('finished', 'usage') and not coalesce(forked between seq and tries.latest, false)
     group by thread, key
 )
 select

@@ -1,4 +1,5 @@
 -- `error` also holds the error of a tool that raised, and `name` the model that answered.
+-- A step's usage includes what its own code reported.
 
 drop view steps;
 create view steps as
@@ -9,7 +10,7 @@ with tries as (
 forks as (select thread, max(seq) as forked from journal where kind = 'forked' group by thread),
 ends as (
     select
-        thread, key, max(seq) as latest,
+        thread, key, max(seq) filter (where kind = 'finished') as latest,
         sum(json_extract(body, '$.usage.requests')) as requests,
         sum(json_extract(body, '$.usage.input_tokens')) as input_tokens,
         sum(json_extract(body, '$.usage.output_tokens')) as output_tokens,
@@ -17,7 +18,7 @@ ends as (
         sum(json_extract(body, '$.usage.cost')) as cost
     from journal join tries using (thread, key) left join forks using (thread)
     -- A step that failed in the parent, and was tried again in the fork, counts from the fork on.
-    where kind = 'finished' and not coalesce(forked between seq and tries.latest, false)
+    where kind in ('finished', 'usage') and not coalesce(forked between seq and tries.latest, false)
     group by thread, key
 )
 select
