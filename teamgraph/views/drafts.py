@@ -1,6 +1,7 @@
-"""Replies that are still being written."""
+"""Replies that are still being written, and what steps say of their progress."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from teamgraph.state import events
@@ -59,8 +60,20 @@ def _shortened(text: str) -> str:
 class Drafts(dict[str, Draft]):
     """By step. A draft of the run's answer stays until the run ends; others go once complete."""
 
+    def __init__(self) -> None:
+        self.progress: dict[str, events.ToolProgress] = {}
+        """The latest of each step that is at work."""
+
     def add(self, event: Event) -> None:
         match event:
+            case events.ToolProgress():
+                self.progress[event.step] = event
+            case events.ToolCompleted():
+                self.progress.pop(event.step, None)
+            case events.MemberCompleted():
+                self._end_progress(lambda last: last.step.startswith(f"{event.turn}/"))
+            case events.Activity(type="hook_completed"):
+                self._end_progress(lambda last: (last.path, last.tool) == (event.path, event.name))
             case events.Content():
                 if event.step not in self:
                     self[event.step] = Draft(event.path, event.step, event.level)
@@ -72,3 +85,7 @@ class Drafts(dict[str, Draft]):
                     del self[event.step]
             case events.RunEnded() | events.RunFailure():
                 self.clear()
+                self.progress = {}
+
+    def _end_progress(self, has_ended: Callable[[events.ToolProgress], bool]) -> None:
+        self.progress = {step: last for step, last in self.progress.items() if not has_ended(last)}

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.secrets import MASK
+from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.typed_dicts import PlanTask
 from teamgraph.state.values import Json, Path
 
@@ -36,7 +37,9 @@ class Entry:
 class UserMessage(Entry):
     kind = "user_message"
     text: str
+    run_id: str = ""
     files: list[str] = field(default_factory=list)
+    """Their names."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -45,6 +48,8 @@ class AgentMessage(Entry):
 
     kind = "agent_message"
     text: str
+    files: list[StoredFile] = field(default_factory=list)
+    """With the answer: all that the run made."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -63,6 +68,8 @@ class Assignment(Entry):
     """The member who handed it over, if one did."""
     is_repeat: bool = False
     """Whether its task is the one above it, word for word."""
+    is_item: bool = False
+    """Whether it is known to be one item of a `Map`."""
     content: str = ""
     error: str = ""
 
@@ -83,6 +90,18 @@ class ToolUse(Entry):
     arguments: Json = field(default_factory=dict)
     """With secrets masked."""
     output: str = ""
+    files: list[StoredFile] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class ItemCount(Entry):
+    """How far a `Map` has come. It becomes an entry once each of its items has ended."""
+
+    kind = "item_count"
+    done: int
+    total: int
+    item: str
+    """The last to end."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,9 @@ from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Path
 from teamgraph.views.drafts import Draft
-from teamgraph.views.entries import Assignment, Plan, Thought, ToolUse
+from teamgraph.views.entries import Assignment, ItemCount, Plan, Thought, ToolUse
 from teamgraph.views.terminal import Part, Screen
-from teamgraph.views.terminal_live import LiveArea, mark, task_line
+from teamgraph.views.terminal_live import LiveArea, items_text, mark, task_line
 from teamgraph.views.terminal_text import call_text, ending_text, one_line, requirement_text, who
 from teamgraph.views.transcript import Transcript, Update
 
@@ -84,8 +84,12 @@ class _Log:
                 sender_path = (*update.path[:-1], sender)
                 self._line(sender_path, " → ", (update.member, "bold"), _aside(": ", update.task))
             case Assignment(status="running"):
-                if update.sender is None:
+                if update.sender is None and not update.is_item:
                     self._line(update.path, (" starts", "dim"))
+            case Assignment(status="finished", is_item=True) if not self._show_members:
+                pass  # its count follows
+            case ItemCount():
+                self._line(update.path, f" {items_text(update)}", _aside(": ", update.item))
             case Assignment():
                 self._print_end_of_turn(update)
             case ToolUse() if update.status != "running":

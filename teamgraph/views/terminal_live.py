@@ -12,9 +12,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from teamgraph.state.values import Path
-from teamgraph.views.entries import PlannedTask, ToolUse
+from teamgraph.views.entries import ItemCount, PlannedTask, ToolUse
 from teamgraph.views.terminal import Part, SafeMarkdown, styled
-from teamgraph.views.terminal_text import call_text, one_line, who
+from teamgraph.views.terminal_text import call_text, counted, one_line, who
 from teamgraph.views.transcript import Transcript
 
 _MARKS = {
@@ -36,6 +36,10 @@ def task_line(task: PlannedTask) -> list[Part]:
     if task.depends_on:
         line.append((f" (after {', '.join(task.depends_on)})", "dim"))
     return line
+
+
+def items_text(count: ItemCount) -> str:
+    return f"{count.done:,} of {counted(count.total, 'item')}"
 
 
 class LiveArea:
@@ -64,6 +68,8 @@ class LiveArea:
         lines: list[Text] = []
         for plan in self._transcript.plans.copy().values():
             lines += [styled(*task_line(task)) for task in plan.tasks]
+        for count in self._transcript.open_maps.copy().values():
+            lines.append(styled("  ", mark("running"), f" {who(count.path)} {items_text(count)}"))
         now = time.monotonic()
         spinner = (str(self._spinner.render(now)), "cyan")
         for path, what in self._activities().items():
@@ -82,6 +88,8 @@ class LiveArea:
             if call not in self._call_lines:  # long arguments are slow to write out
                 self._call_lines[call] = one_line(call_text(call.tool, call.arguments))
             activities[call.path].append(self._call_lines[call])
+        for progress in transcript.drafts.progress.copy().values():
+            activities[progress.path].append(one_line(progress.text))
         for draft in transcript.drafts.copy().values():
             if self._show_members and not draft.is_answer:
                 activities[draft.path].append(one_line(draft.tail[-60:]))

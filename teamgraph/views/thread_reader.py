@@ -27,6 +27,7 @@ from teamgraph.state.events import Event
 from teamgraph.state.requirements import MEASURES, Requirement
 from teamgraph.state.secrets import MASK
 from teamgraph.state.step_reducer import MODEL_KINDS
+from teamgraph.state.stored_files import StoredFile, files_of
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 from teamgraph.views.entries import DecisionMade
@@ -107,6 +108,14 @@ class ThreadReader:
         if asked is None or asked.decision is None:
             return None
         return DecisionMade(asked.decision.action, asked.decision.value, asked.decision.by)
+
+    def files(self) -> list[StoredFile]:
+        """Those that were sent or made, the oldest first. Reading their `data` blocks."""
+        return [*map(self.journal.open_file, files_of(self.journal.thread.runs))]
+
+    def files_sent_with(self, run_id: str) -> list[StoredFile]:
+        run = self.journal.thread.requests.get(run_id)
+        return [*map(self.journal.open_file, run.opened.files)] if run else []
 
     def masked(self, requirement: Requirement) -> Json:
         """Its arguments, with a mask for each secret. Format 1 has the secrets themselves."""

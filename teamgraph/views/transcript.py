@@ -13,6 +13,7 @@ from teamgraph.views.entries import (
     AgentMessage,
     Assignment,
     Entry,
+    ItemCount,
     Notice,
     Plan,
     PlannedTask,
@@ -54,6 +55,7 @@ class Transcript:
         """The last to change its plan."""
         self.open_turns: dict[str, Assignment] = {}
         self.open_calls: dict[str, ToolUse] = {}
+        self.open_maps: dict[str, ItemCount] = {}
         self.complete_steps: set[str] = set()
         """The steps whose whole text has come."""
         self.seq = 0
@@ -92,6 +94,8 @@ class Transcript:
                 return self._start_call(event)
             case events.ToolCompleted():
                 return self._end_call(event)
+            case events.MapProgress():
+                return self._count_item(event)
             case events.PlanUpdated():
                 return self._update_plan(event)
             case events.Required():
@@ -156,14 +160,16 @@ class Transcript:
     def _close_open_work(self, seq: int, status: str) -> None:
         for entry in self._open_work().values():
             self._change(entry, seq, status)
-        self.open_turns, self.open_calls = {}, {}
+        self.open_turns, self.open_calls, self.open_maps = {}, {}, {}
 
     def _start_run(self, event: events.RunStarted) -> UserMessage:
         self._close_open_work(event.seq, "cancelled")
         self.plans = {}
         self._last_message = None
         self._last_task = event.task
-        return self._append(UserMessage(event.seq, event.path, text=event.task, files=event.files))
+        message = UserMessage(event.seq, event.path, text=event.task, files=event.files)
+        message.run_id = event.run_id
+        return self._append(message)
 
     def _add_message(self, event: events.Text) -> AgentMessage | None:
         self.complete_steps.add(event.step)
@@ -180,12 +186,14 @@ class Transcript:
         self._close_open_work(event.seq, "finished")
         answer, last = event.result.content, self._last_message
         if last and last.text.strip() == answer.strip():
+            last.files = event.result.files
             return self._change(last, event.seq, "answer")
         path = event.path
         author = event.result.messages[-1].name
         if author:
             path = (*path, author)
-        return self._append(AgentMessage(event.seq, path, "answer", text=answer))
+        files = event.result.files
+        return self._append(AgentMessage(event.seq, path, "answer", text=answer, files=files))
 
     def _add_assignment(self, seq: int, path: Path, task: str) -> Assignment:
         is_repeat = task == self._last_task
@@ -202,14 +210,27 @@ class Transcript:
         if event.turn not in self.open_turns:
             self.open_turns[event.turn] = self._add_assignment(event.seq, event.path, event.task)
         self._mark_task_running(event)
+        if any(count.path == event.path[:-1] for count in self.open_maps.values()):
+            self.open_turns[event.turn].is_item = True
         return self._change(self.open_turns[event.turn], event.seq, "running")
 
     def _end_turn(self, event: events.MemberCompleted) -> Assignment:
         entry = self.open_turns.pop(event.turn, None)
         entry = entry or self._add_assignment(event.seq, event.path, "")
+        entry.is_item |= event.response.item is not None
         entry.content = event.response.content
         entry.error = event.response.error or ""
         return self._change(entry, event.seq, event.response.status)
+
+    def _count_item(self, event: events.MapProgress) -> ItemCount:
+        count = ItemCount(
+            event.seq, event.path, done=event.done, total=event.total, item=event.item
+        )
+        if event.done < event.total:
+            self.open_maps[event.turn] = count
+            return count
+        self.open_maps.pop(event.turn, None)
+        return self._append(count)
 
     def _start_call(self, event: events.ToolStarted) -> ToolUse:
         entry = self.open_calls.get(event.step)
@@ -223,7 +244,7 @@ class Transcript:
         started = self.open_calls.pop(event.step, None)
         entry = started or self._append(ToolUse(event.seq, event.path, tool=event.tool))
         entry.arguments = self.masked(event.tool, event.arguments)
-        entry.output = event.output
+        entry.output, entry.files = event.output, event.files
         if not event.failed:
             return self._change(entry, event.seq, "finished")
         if event.step in self._cut_off:

@@ -1,13 +1,35 @@
 """How each piece of a run's work stands. Events do not say who waits, or who was cut off."""
 
+from collections import Counter
+from dataclasses import dataclass, field
+
 from teamgraph.state.event_builder import board_of
 from teamgraph.state.keys import Key
+from teamgraph.state.outputs import item_label
 from teamgraph.state.tree import RecordedStep, ThreadState, Turn
 from teamgraph.state.values import Path
 from teamgraph.views.entries import PlannedTask
 
 _WHEN_NOT_RUNNING = {"paused": "waiting", "queued": "waiting", "interrupted": "interrupted"}
 _MOST_TELLING = ("running", "interrupted", "failed", "waiting", "cancelled")
+_ITEMS_NAMED = 5
+"""Of each status that is worth naming."""
+
+
+@dataclass
+class Items:
+    """The items of one `Map`."""
+
+    team: Path
+    by_status: Counter[str] = field(default_factory=Counter)
+    named: list[tuple[str, str]] = field(default_factory=list)
+    """The label and status of a few that are at work, or have failed."""
+    done: int = 0
+    """However they ended."""
+
+    @property
+    def total(self) -> int:
+        return self.by_status.total()
 
 
 class WorkStatus:
@@ -83,6 +105,23 @@ class WorkStatus:
         return ended | {
             path: min(statuses, key=_MOST_TELLING.index) for path, statuses in unfinished.items()
         }
+
+    def of_items(self) -> list[Items]:
+        """Of each `Map` that has begun. One that runs several times has them all counted."""
+        maps: dict[Path, Items] = {}
+        for team in self._thread.run.root.downward():
+            for work in team.delegations:
+                if not work.opened.is_item:
+                    continue
+                if team.path not in maps:
+                    maps[team.path] = Items(team.path)
+                items, status = maps[team.path], self.of_turn(work.turns[-1])
+                items.by_status[status] += 1
+                items.done += work.outcome is not None
+                is_notable = status in ("running", "failed", "interrupted")
+                if is_notable and items.by_status[status] <= _ITEMS_NAMED:
+                    items.named.append((item_label(work.opened.task), status))
+        return list(maps.values())
 
     def plan_of(self, lead: Path) -> list[PlannedTask]:
         """The tasks on that lead's latest board."""

@@ -39,6 +39,11 @@ def _colour(name: str) -> str:
     return f"c{zlib.crc32(name.encode()) % _COLOURS}"
 
 
+def _for_a_page(message: str) -> str:
+    """Without the advice to a programmer that ends a `Map`'s. Its card has the same figures."""
+    return message.partition(" It needs about Limits(")[0]
+
+
 def _moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
@@ -68,6 +73,7 @@ _templates.filters.update(
     colour=_colour,
     ago=_ago,
     moment=_moment,
+    for_a_page=_for_a_page,
     clip=clip,
     amount=labels.amount,
     counted=counted,

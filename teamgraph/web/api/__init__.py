@@ -3,6 +3,7 @@
 from starlette.routing import Route
 
 from teamgraph.web.api import agui, chat, openapi, runs, stored
+from teamgraph.web.downloads import download_file
 
 ROUTES = [
     Route("/openapi.json", openapi.document),
@@ -15,6 +16,7 @@ ROUTES = [
     Route("/api/threads/{thread}/events", runs.follow_thread),
     Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
     Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),
+    Route("/api/threads/{thread}/files/{file}", download_file),
     Route("/api/requirements", stored.list_requirements),
     Route("/api/users/{user}", stored.erase, methods=["DELETE"]),
     Route("/v1/models", chat.list_models),

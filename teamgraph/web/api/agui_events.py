@@ -57,6 +57,8 @@ class Translator:
                 ids = self._call_ids(event.step)
                 message_id = f"{ids['tool_call_id']}:result"
                 yield ag.ToolCallResultEvent(message_id=message_id, content=event.output, **ids)
+            case events.ToolProgress() | events.MapProgress():
+                yield ag.CustomEvent(name=event.type, value=event.to_dict())
             case events.PlanUpdated():
                 yield ag.CustomEvent(name="plan", value=event.tasks)
             case events.RunEnded():
@@ -141,6 +143,8 @@ class Translator:
             else:
                 reason = result.stop_reason or result.status
                 yield ag.SubagentErrorEvent(subagent_run_id=key, message=reason, code=result.status)
+        if result.files:
+            yield ag.CustomEvent(name="files", value=[file.to_dict() for file in result.files])
         yield ag.StateSnapshotEvent(snapshot=result.state)
         answer = None
         outcome: Any = ag.RunFinishedCancelledOutcome()

@@ -166,6 +166,8 @@ async def _chunks(job: Job, head: Json, page: str, with_usage: bool) -> AsyncGen
 def _content(result: RunResult, page: str) -> str:
     """A chat app has no cards, so what is not an answer or a question points to the thread."""
     if result.status == "completed":
+        if result.files and result.output is None:
+            return f"{result.content}\n\nThe files are here: {page}"
         return result.content
     waiting = [r.message for r in result.requirements if r.kind != "input" or r.tool]
     if waiting:

@@ -19,6 +19,7 @@ from teamgraph.state.values import Json
 from teamgraph.views.erasure import Erased
 from teamgraph.web.addresses import link
 from teamgraph.web.api import agui, bodies, chat, responses, runs, stored
+from teamgraph.web.downloads import download_file
 
 _ANY_OBJECT = dict[str, Any]
 """An object whose shape another protocol defines."""
@@ -81,6 +82,7 @@ _OPERATIONS = [
         list[responses.Waiting],
         query=bodies.RequirementsQuery,
     ),
+    Operation("/api/threads/{id}/files/{file}", download_file),
     Operation("/api/users/{user}", stored.erase, Erased, deletes=True),
     Operation("/v1/models", chat.list_models, _ANY_OBJECT),
     Operation("/v1/models/{team}", chat.get_model, _ANY_OBJECT),
@@ -161,6 +163,8 @@ def _responses(operation: Operation, schemas: _Schemas) -> Json:
         content |= schemas.response(operation.returns)
     if operation.streams:
         content["text/event-stream"] = {"schema": {"type": "string"}}
+    if operation.handler is download_file:
+        content["*/*"] = {}
     by_status = {"200": {"description": "Done.", "content": content}}
     if operation.handler is runs.start_run:
         later = schemas.response(responses.ThreadSummary)

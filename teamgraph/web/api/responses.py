@@ -12,6 +12,7 @@ from teamgraph.state import typed_dicts
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.serialization import JsonTime, Serializable, WithKeys
+from teamgraph.state.stored_files import FileInfo
 from teamgraph.state.usage import Usage
 
 
@@ -73,6 +74,8 @@ class Thread(ThreadSummary):
     messages: list[Annotated[teamgraph.Message, WithKeys(typed_dicts.Message)]]
     usage: Usage
     metadata: dict[str, Any]
+    files: list[FileInfo]
+    """Those that were sent, and those that tools made."""
 
     @classmethod
     def read(cls, thread: teamgraph.Thread) -> Self:
@@ -87,6 +90,7 @@ class Thread(ThreadSummary):
                 messages=thread.messages,
                 usage=thread.usage,
                 metadata=thread.metadata,
+                files=[file.to_dict() for file in thread.files],
             )
             if thread.row.true_status == status:
                 return details

@@ -2,6 +2,7 @@
 
 from starlette.routing import Route
 
+from teamgraph.web.downloads import download_file
 from teamgraph.web.pages import (
     debugger,
     decisions,
@@ -42,6 +43,7 @@ _GETS = {
     f"{_THREAD}/earlier": live.earlier,
     f"{_THREAD}/live": live.stream,
     f"{_THREAD}/changes": live.changes,
+    f"{_THREAD}/files/{{file}}": download_file,
     f"{_THREAD}/invite": thread.show_guests,
     f"{_THREAD}/save": wizard.from_thread,
     f"{_THREAD}/debug": debugger.show,

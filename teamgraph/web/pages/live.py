@@ -52,6 +52,7 @@ def _stamp(thread: Conversation) -> str:
     row = thread.row
     drafts = thread.site.runner.drafts(row.team, row.id)
     pieces = sum(len(draft.pieces) for of_a_job in drafts for draft in of_a_job.values())
+    pieces += sum(last.seq for of_a_job in drafts for last in of_a_job.progress.values())
     clock = row.now // _EXPIRY_SHOWS_WITHIN if row.status == "paused" else 0
     return f"{row.seq}.{row.true_status}.{pieces}.{clock:.0f}"
 

@@ -12,6 +12,7 @@ from teamgraph.views.thread_reader import ThreadReader
 
 @dataclass(frozen=True)
 class MemberRow:
+    path: Path
     name: str
     role: str
     depth: int
@@ -32,7 +33,7 @@ def member_rows(team: TeamSpec, reader: ThreadReader, asking: Collection[Path]) 
         status = statuses.get(member.path, "idle")
         if member.path in asking:
             status = "needs_user"
-        rows.append(MemberRow(member.name, member.role, member.depth, badge, status))
+        rows.append(MemberRow(member.path, member.name, member.role, member.depth, badge, status))
     return rows
 
 

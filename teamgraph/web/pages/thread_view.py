@@ -3,7 +3,8 @@
 from markupsafe import Markup
 from starlette.requests import Request
 
-from teamgraph.views.drafts import Draft
+from teamgraph.state.events import ToolProgress
+from teamgraph.views.drafts import Draft, Drafts
 from teamgraph.views.entries import Entry
 from teamgraph.views.team_outline import rules_of
 from teamgraph.views.transcript import Transcript
@@ -63,11 +64,18 @@ class ThreadView:
     async def regions(self) -> dict[str, Markup]:
         """By the id of the element that each fills."""
         reader = self.thread.reader
+        progress = self._progress()
         state = reader.version, reader.status, self.transcript.seq, len(reader.requirements)
-        if state != self._rendered_for:
-            self._rendered_for = state
-            self._regions = self._regions_with(await self._cards())
-        return self._regions | {"speaking": self._render("drafts", drafts=self._drafts())}
+        if (state, progress) != self._rendered_for:
+            self._rendered_for = state, progress
+            self._regions = self._regions_with(await self._cards(), progress)
+        speaking = self._render(
+            "drafts",
+            drafts=self._drafts(),
+            progress=progress,
+            counts=list(self.transcript.open_maps.values()),
+        )
+        return self._regions | {"speaking": speaking}
 
     async def _cards(self) -> list[Card]:
         thread = self.thread
@@ -76,7 +84,7 @@ class ThreadView:
             for requirement in thread.reader.requirements
         ]
 
-    def _regions_with(self, cards: list[Card]) -> dict[str, Markup]:
+    def _regions_with(self, cards: list[Card], progress: list[ToolProgress]) -> dict[str, Markup]:
         reader, team = self.thread.reader, self.thread.team_with_guests()
         asking = {card.requirement.path for card in cards if card.may_decide}
         status = reader.status
@@ -89,6 +97,9 @@ class ThreadView:
             "facts": self._render(
                 "panel",
                 members=panel.member_rows(team, reader, asking),
+                progress={last.path: last.text for last in progress},
+                maps=reader.work.of_items(),
+                files=reader.files(),
                 plan=reader.work.plan_of(self.transcript.latest_lead),
                 meters=reader.meters(self.thread.team),
                 usage=reader.usage,
@@ -97,6 +108,20 @@ class ThreadView:
             ),
         }
 
+    def _live_sources(self) -> list[Drafts]:
+        """What is live only is not stored, so a page that opens late gets it from the run."""
+        thread = self.thread
+        return [self.transcript.drafts, *thread.site.runner.drafts(thread.row.team, thread.id)]
+
+    def _progress(self) -> list[ToolProgress]:
+        reader = self.thread.reader
+        if reader.status != "running":
+            return []
+        latest: dict[str, ToolProgress] = {}
+        for source in self._live_sources():
+            latest |= source.progress
+        return [latest[step] for step in reader.work.open_steps if step in latest]
+
     def _drafts(self) -> list[Draft]:
         """Everyone who is inside a model call, with as much as the reader may see of the reply."""
         thread = self.thread
@@ -104,9 +129,7 @@ class ThreadView:
             return []
         calls = thread.reader.open_model_calls()
         drafts = {step: Draft(path, step) for step, path in calls.items()}
-        # Pieces of text are not stored, so a page that opens late gets them from the run itself.
-        of_this_process = thread.site.runner.drafts(thread.row.team, thread.id)
-        for source in (self.transcript.drafts, *of_this_process):
+        for source in self._live_sources():
             for step, draft in source.items():
                 is_visible = self.shows_chatter or not draft.is_inner
                 if step and is_visible and not draft.is_complete:
