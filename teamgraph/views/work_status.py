@@ -41,7 +41,7 @@ class WorkStatus:
         steps = [step for step in thread.steps.values() if step.turn.run is thread.run]
         self.open_steps = {step.key: step for step in steps if self._is_in_progress(step)}
         self._at_work = _with_their_teams([step.turn for step in self.open_steps.values()])
-        self._failed = _with_their_teams(self._failed_turns(steps))
+        self._failed = self._failed_turns(steps)
 
     def _is_in_progress(self, step: RecordedStep) -> bool:
         """A call that was cut off stays open while a person is asked, and if they skip it."""
@@ -50,19 +50,17 @@ class WorkStatus:
             return False
         return self._status != "running" or step.key not in self._asked
 
-    def _failed_turns(self, steps: list[RecordedStep]) -> list[Turn]:
-        """A turn that fails its run is left open, to be tried again. The reason names it."""
+    def _failed_turns(self, steps: list[RecordedStep]) -> set[Key]:
+        """A turn that fails is left open if no lead will read of it, to be tried again."""
+        last_steps = {step.turn: step for step in steps}
+        failed = [turn for turn, step in last_steps.items() if _has_failed(step)]
         run = self._thread.run
-        if self._status != "failed" or run.ended is None:
-            return []
+        if self._status != "failed" or run.ended is None:  # a Map goes on with its other items
+            return {one.key for turn in failed for one in turn.upward() if one.item}
         reason = run.ended.reason or ""
-        named = [
-            turn
-            for turn in run.root.downward()
-            if turn.outcome is None and reason.startswith(f"{'/'.join(turn.path)} failed")
-        ]
-        with_a_failed_step = {step.turn for step in steps if step.failure}
-        return [turn for turn in named if turn in with_a_failed_step] or named
+        open_turns = [turn for turn in run.root.downward() if turn.outcome is None]
+        named = [turn for turn in open_turns if reason.startswith(f"{'/'.join(turn.path)} failed")]
+        return _with_their_teams(failed or named)
 
     def of_turn(self, turn: Turn) -> str:
         if turn.outcome:
@@ -139,6 +137,13 @@ class WorkStatus:
             else:
                 tasks.append(task)
         return tasks
+
+
+def _has_failed(step: RecordedStep) -> bool:
+    """A tool's error is only told to its model."""
+    if step.failure is None or step.turn.outcome or step.kind == "tool":
+        return False
+    return not step.failure.interrupted
 
 
 def _with_their_teams(turns: list[Turn]) -> set[Key]:

@@ -24,15 +24,15 @@ def counting(total, gate=None, stops_at=None, fails_at=None):
 
 def test_five_hundred_items_are_a_few_lines_of_the_panel(visit, serve):
     gate = Gate()
-    web = serve(counting(500, gate, stops_at="parcel 7"))
+    web = serve(counting(500, gate, stops_at="parcel 499"))
     page = visit(f"{web.url}/teams/shop")
     send(page, "Go")
     for _ in ("live", "opened late"):
         expect(page.locator(".items .meter")).to_contain_text("499 of 500")
-        expect(page.locator(".items li")).to_have_text(["parcel 7Working"])
+        expect(page.locator(".items li")).to_have_text(["parcel 499Working"])
         expect(page.locator("#speaking")).to_contain_text("499 of 500 items")
         for place in ("#speaking", "#facts"):
-            expect(page.locator(place)).to_contain_text("On the scales: parcel 7")
+            expect(page.locator(place)).to_contain_text("On the scales: parcel 499")
         page.reload()
     gate.is_open = True
     has_status(page, "Done")
