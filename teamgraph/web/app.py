@@ -22,6 +22,7 @@ from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
+from teamgraph.web.api.protocols import Protocols
 from teamgraph.web.deciders import Deciders, MayDecide
 from teamgraph.web.guard import Access, Guard, Identify, too_large
 from teamgraph.web.problems import respond
@@ -73,17 +74,19 @@ def create_app(
     access = Access(token, identify, hosts, origins)
     registry = TeamRegistry(teams, store, model)
     site = Site(registry, Deciders(may_decide), trusts_users=trust_users, deps=deps)
+    protocols = Protocols()
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with contextlib.suppress(StoreError):  # each request tries again
             await site.open()
         yield
+        await protocols.close()
         await site.close()
 
     static = Mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app = Starlette(
-        routes=[*api.ROUTES, *pages.ROUTES, static],
+        routes=[*api.ROUTES, *protocols.routes, *pages.ROUTES, static],
         middleware=_middleware(access),
         exception_handlers={TeamGraphError: respond, HTTPException: respond, 413: too_large},
         lifespan=lifespan,
@@ -106,6 +109,7 @@ def _middleware(access: Access) -> list[Middleware]:
             allow_origins=access.origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
+            expose_headers=["Mcp-Session-Id"],
         )
         layers.append(cors)
     return [*layers, Middleware(Guard, access)]

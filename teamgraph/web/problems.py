@@ -21,6 +21,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ModelError: 502,
     errors.StoreError: 503,
 }
+_FOR_PROGRAMS = ("/api/", "/v1/", "/openapi.json", "/mcp", "/a2a/", "/.well-known/")
 _PAUSED = "The thread is paused. Decide its requirements first, or cancel it."
 """In place of the core's words, which name Python methods."""
 
@@ -34,7 +35,7 @@ class Problem(errors.TeamGraphError):
 
 
 def is_api(request: Request) -> bool:
-    return inner_path(request).startswith(("/api/", "/v1/", "/openapi.json"))
+    return inner_path(request).startswith(_FOR_PROGRAMS)
 
 
 def status_of(error: Exception) -> int:

@@ -13,6 +13,7 @@ from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, import_extra
 from teamgraph.team import Team
+from teamgraph.web.api.protocols import addresses_text
 from teamgraph.web.app import create_app
 from teamgraph.workers import Webhook
 
@@ -50,6 +51,7 @@ def serve(
             print(f"teamgraph is ready. Open {link} and sign in with your token", flush=True)
         else:
             print(f"teamgraph is ready. Open {link}?token={quote(token)}", flush=True)
+        print(addresses_text(link), flush=True)
         config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3)
         with contextlib.suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
