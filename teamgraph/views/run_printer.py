@@ -8,6 +8,7 @@ from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
+from teamgraph.state.stored_files import size_in_words
 from teamgraph.state.values import Path
 from teamgraph.views.drafts import Draft
 from teamgraph.views.entries import Assignment, ItemCount, Plan, Thought, ToolUse
@@ -22,6 +23,10 @@ async def show(events: AsyncGenerator[Event, None], *, show_members: bool = Fals
     screen = Screen(sys.stdout)
     result = await watch(events, screen, show_members=show_members)
     print_answer(result, screen)
+    for file in result.files:
+        screen.line(
+            ("It made ", "dim"), one_line(file.name), (f" ({size_in_words(file.size)})", "dim")
+        )
     print_ending(result, screen)
     return result
 

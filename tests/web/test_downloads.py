@@ -72,3 +72,8 @@ def test_a_chat_app_is_told_where_the_files_are(serve):
     body = {"model": "shop", "messages": [{"role": "user", "content": "Go"}]}
     said = web.post("/v1/chat/completions", json=body).json()["choices"][0]["message"]["content"]
     assert "dot.png" in web.get(said.split()[-1], follow_redirects=True).text
+
+
+def test_the_terminal_names_them(capsys):
+    making(File(b"a,b", "table.csv")).print_response("Go")
+    assert "It made table.csv (3 bytes)" in capsys.readouterr().out
