@@ -30,6 +30,10 @@ from .graphs.modes import (
     Swarm,
     Tasks,
 )
+from .evaluation.case import Case
+from .evaluation.report import Report
+from .evaluation.run import aevaluate, evaluate
+from .evaluation.scorers import Judge
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge
@@ -65,6 +69,7 @@ __all__ = [
     "Blocked",
     "Branch",
     "Broadcast",
+    "Case",
     "Checkpointer",
     "Coordinate",
     "Decision",
@@ -77,6 +82,7 @@ __all__ = [
     "History",
     "Hooks",
     "InvalidInput",
+    "Judge",
     "Knowledge",
     "Limits",
     "Loop",
@@ -92,6 +98,7 @@ __all__ = [
     "Pipeline",
     "Progress",
     "Replay",
+    "Report",
     "Requirement",
     "Resource",
     "Retry",
@@ -120,6 +127,8 @@ __all__ = [
     "Uploads",
     "Usage",
     "Work",
+    "aevaluate",
+    "evaluate",
     "load_team",
     "save_team",
     "suggest_team",

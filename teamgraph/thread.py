@@ -61,6 +61,11 @@ class Thread:
     def __repr__(self) -> str:
         return f"Thread({self.id!r})"
 
+    def _repr_html_(self) -> str:
+        from teamgraph.views.notebook import thread_html
+
+        return thread_html(self.read())
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Thread) and (self.store, self.id) == (other.store, other.id)
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from teamgraph.background import wait
+from teamgraph.checkpoints.counts import count_neighbours
 from teamgraph.checkpoints.derived_rows import derived_rows
 from teamgraph.checkpoints.driver import Queries, Statement
 from teamgraph.checkpoints.leases import LEASE_SECONDS
@@ -262,6 +263,7 @@ class Journal:
                 self._fence = columns["fence"] if columns["status"] == "running" else None
             self._committed(count, blobs)
             if columns.get("status") not in (None, "running", "queued"):
+                await count_neighbours(db, self.row.number)
                 await self.store.run_ended()
 
     def set(self, **columns: Any) -> None:

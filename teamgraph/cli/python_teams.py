@@ -2,9 +2,12 @@
 
 import importlib
 import importlib.util
+import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any, cast
 
 from teamgraph.cli.output import explained, short_path
 from teamgraph.errors import DefinitionError, suggest
@@ -37,6 +40,21 @@ def python_team(module: str, name: str) -> Team:
         choices = ", ".join(f"{label}:{key}" for key in outermost.values())
         raise DefinitionError(f"{label} has {len(outermost)} teams. Say which: {choices}.")
     return next(iter(outermost))
+
+
+def python_function(given: str) -> Callable[..., Any]:
+    """From `file.py:name` or `package.module:name`."""
+    module, _, name = given.rpartition(":")
+    if not (module and name):
+        raise DefinitionError(f"Name a function as file.py:name or module:name, not {given!r}.")
+    try:
+        names = vars(_import(os.path.abspath(module) if module.endswith(".py") else module))
+    except Exception as error:
+        raise DefinitionError(f"Cannot load {module}: {explained(error)}") from error
+    functions = {key: value for key, value in names.items() if callable(value)}
+    if name not in functions:
+        raise DefinitionError(f"{module} has no function {name!r}. {suggest(name, functions)}")
+    return cast(Callable[..., Any], functions[name])
 
 
 def _import(module: str) -> ModuleType:

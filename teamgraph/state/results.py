@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from teamgraph.errors import TeamGraphError
-from teamgraph.state import typed_dicts
+from teamgraph.state import notebook, typed_dicts
 from teamgraph.state.records import MemberStatus
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.serialization import JsonOutput, Serializable, WithKeys
@@ -65,3 +65,6 @@ class RunResult(Serializable):
                 usage=self.usage,
             )
         return self._output
+
+    def _repr_html_(self) -> str:
+        return notebook.result_html(self)
