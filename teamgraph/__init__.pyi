@@ -58,6 +58,7 @@ from .state.tree import Message, Outcome, Progress
 from .state.usage import Usage
 from .team import Team
 from .thread import Thread
+from .tools.remote_agent import RemoteAgent
 from .tools.resources import Resource
 from .tools.skills import Skills
 
@@ -97,6 +98,7 @@ __all__ = [
     "Outcome",
     "Pipeline",
     "Progress",
+    "RemoteAgent",
     "Replay",
     "Report",
     "Requirement",

@@ -46,7 +46,7 @@ _SECTIONS = {
         storage.erase,
         memory.memory,
     ],
-    "Deploy": [services.serve, services.worker, routines.routines, services.copy],
+    "Deploy": [services.serve, services.mcp, services.worker, routines.routines, services.copy],
 }
 
 _HELP = """Teams of AI agents, compiled to LangGraph state graphs.

@@ -23,6 +23,7 @@ from teamgraph.spec.assignment import MemberResult
 from teamgraph.spec.context import Resumption, RunContext
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.output import OutputSchema
+from teamgraph.spec.start_over import StartOver
 from teamgraph.spec.stored_values import stored_value
 from teamgraph.state.inherited import signature
 from teamgraph.state.records import FunctionStarted, RunEnded, SchemaRef, ToolFinished, TurnEnded
@@ -108,7 +109,8 @@ class _FunctionStep:
         if note and ctx.step:
             await journal.load([note])
             answers = self._answers.values
-            ctx.step.resumption = Resumption(journal.blobs[note], answers[-1] if answers else None)
+            latest = answers[-1] if answers else None
+            ctx.step.resumption = Resumption(journal.blobs[note], latest, len(answers))
 
     async def _value(self, ctx: RunContext) -> Any:
         try:
@@ -119,6 +121,10 @@ class _FunctionStep:
             return value
         except (Blocked, TurnError):
             raise
+        except StartOver as error:
+            failure = TurnError(str(error))
+            failure.note = b""
+            raise failure from error
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and is_cancelling():
                 raise

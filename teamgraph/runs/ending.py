@@ -8,6 +8,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
+from teamgraph.runs.abandoned_questions import abandon_questions
 from teamgraph.runs.delivery import TeamHooks
 from teamgraph.runs.notices import delivering, hooks_of, set_receivers
 from teamgraph.runs.rate_limits import retry_for
@@ -71,6 +72,9 @@ async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
             journal.set(tries=tries)
         if ending.status == "queued" and retry:
             journal.set(lease_until=retry.at, expires_at=retry.deadline)
+    is_for_good = ending.status in ("completed", "stopped") or ending == CANCELLED
+    if is_for_good and journal.thread.requirements:
+        await abandon_questions(journal, runtime.root)
     return True
 
 
@@ -105,7 +109,10 @@ async def cancel_and_notify(
     """As `cancel`. If the run ends here, the team's `notify` hooks are told before it returns."""
     journal = Journal(store, thread_id)
     async with delivering(journal, team):
-        return await _cancel(journal, team.spec.name, graceful, hooks_of(store, team.spec))
+        was_going = await _cancel(journal, team.spec.name, graceful, hooks_of(store, team.spec))
+    if was_going and journal.thread.run.status == "cancelled":
+        await abandon_questions(journal, team)
+    return was_going
 
 
 async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> bool:

@@ -21,6 +21,8 @@ class Resumption(NamedTuple):
     note: bytes
     answer: Any
     """`None` if it paused for something other than a question."""
+    answer_count: int
+    """Of all its tries. A cancel voids a question, and `answer` is then the one before."""
 
 
 class CurrentStep(Protocol):
