@@ -23,7 +23,7 @@ Position = tuple[tuple[int, int], ...]
 _FAR = 10**12
 _BEFORE_REPLIES = ("earlier", "edited", "pre", "context", "facts", "plan", "summary")
 _NAMED_PARTS = {name: (place - 10) * _FAR for place, name in enumerate(_BEFORE_REPLIES)}
-_NAMED_PARTS |= {"post": _FAR, "heard": 2 * _FAR}
+_NAMED_PARTS |= {"interrupt": 0, "post": _FAR, "heard": 2 * _FAR}
 
 
 class Key(str):
