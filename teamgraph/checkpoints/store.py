@@ -16,6 +16,7 @@ from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.saver_deletion import forget_team_statements
 from teamgraph.checkpoints.tables import OF_THREADS
+from teamgraph.checkpoints.thread_query import ThreadQuery
 from teamgraph.spec.hooks import Hook
 from teamgraph.state.tree import ThreadState
 
@@ -44,6 +45,8 @@ class Store:
         """False for a scratch store, whose runs nobody is told of."""
         self.webhook: Hook | None = None
         """A `notify` hook for every team that this process runs on this store."""
+        self.offers_search = False
+        """Whether a worker here indexes the threads' words before anyone has searched them."""
         self._cached_states: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
         self._flushed_at = 0.0
         weakref.finalize(self, db.close)
@@ -91,24 +94,13 @@ class Store:
         team: str | None = None,
         user_id: str | None = None,
         status: str | None = None,
-        since: float | None = None,
         limit: int | None = None,
     ) -> list[ThreadRow]:
-        """Threads, the newest first. `since` is matched against their last change."""
-        depends_on_lease = status in ("running", "interrupted")  # SQL cannot tell these apart
-        wanted = {"team = ?": team, "user_id = ?": user_id, "updated_at >= ?": since}
-        wanted["status = ?"] = "running" if depends_on_lease else status
-        given = {test: value for test, value in wanted.items() if value is not None}
-        where = " and ".join(given) or "true"
-        sql = f"{select_rows(self.db)} where {where} order by number desc"
-        values = list(given.values())
-        if limit is not None and not depends_on_lease:
-            sql += " limit ?"
-            values.append(limit)
-        rows = [ThreadRow(*row) for row in await self.db.rows(sql, *values)]
-        if depends_on_lease:
-            rows = [row for row in rows if row.true_status == status]
-        return rows[:limit]
+        """Threads, the newest first. `views.finding` checks its arguments, and has more filters."""
+        query = ThreadQuery(None if team is None else [team], user_id, status)
+        depends_on_lease = status in ("running", "interrupted")
+        rows = await query.candidates(self.db, None if depends_on_lease else limit)
+        return [row for row in rows if status in (None, row.true_status)][:limit]
 
     async def run_ended(self) -> None:
         """Flush the store. Among many runs that is done once a second, and by the last of them."""

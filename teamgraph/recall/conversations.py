@@ -53,10 +53,12 @@ async def with_terms(
     return [row for row in rows if all(f" {t} " in stored[row.number, row.seq] for t in terms)]
 
 
+async def was_searched(db: Driver) -> bool:
+    return bool(await db.rows("select 1 from thread_words limit 1"))
+
+
 async def index_quiet_threads(db: Driver, seconds: float) -> None:
-    """If this store has ever been searched, index what has not changed for so long."""
-    if not await db.rows("select 1 from thread_words limit 1"):
-        return
+    """Index the threads that have not changed for so long."""
     after = 0
     while True:
         found = await db.rows(

@@ -43,6 +43,7 @@ class Site:
             await self.registry.copy_options()
             self._has_copied_options = True
         for store in self.registry.stores:
+            store.offers_search = True
             if store not in self._workers or self._workers[store].done():
                 work = self._work(store)
                 self._workers[store] = asyncio.create_task(work, context=contextvars.Context())

@@ -15,7 +15,7 @@ from teamgraph.background import call, end_tasks, wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, ThreadNotFound
-from teamgraph.recall.conversations import index_quiet_threads
+from teamgraph.recall.conversations import index_quiet_threads, was_searched
 from teamgraph.runs.delivery import TeamHooks, deliver_due
 from teamgraph.runs.ending import MOST_TRIES
 from teamgraph.runs.notices import hooks_of
@@ -245,7 +245,9 @@ class Worker:
             await unattended.record_cut_off_calls(self._store, hooks)
 
     async def _index_threads(self) -> None:
-        await index_quiet_threads(self._store.db, _INDEX_EVERY)
+        store = self._store
+        if store.offers_search or await was_searched(store.db):
+            await index_quiet_threads(store.db, _INDEX_EVERY)
 
     async def _renew_reservations(self) -> None:
         if self._concurrency:

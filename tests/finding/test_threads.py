@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 from fixtures.archive import archive
-from support.workers import results_in, solo, sql
+from starlette.testclient import TestClient
+from support.workers import results_in, solo, sql, until, working
 
 from teamgraph import Hooks, InvalidInput, ThreadNotFound, tool
 from teamgraph.testing import call
+from teamgraph.web import create_app
 from teamgraph.workers import copy_store
 
 
@@ -135,6 +137,25 @@ def test_a_search_reads_no_more_threads_than_its_page_needs():
     assert ids(team.threads(search="common", limit=2)) == ["39", "38"]
     assert sql(team, "select count(*) from thread_words") == [(2,)]
     assert ids(team.threads(search="rare", limit=1)) == ["1"]
+
+
+def test_a_worker_keeps_the_index_of_a_store_that_has_been_searched(any_store, monkeypatch):
+    monkeypatch.setattr("teamgraph.workers.worker._INDEX_EVERY", 0.02)
+    team = solo(any_store)
+    with working(team):
+        team.submit("Jam").wait(60)
+        assert sql(team, "select * from thread_words") == []
+        team.threads(search="jam")
+        team.run("Marmalade")
+        until(lambda: "marmalad" in str(sql(team, "select terms from thread_words")))
+
+
+def test_a_server_indexes_before_anyone_searches(tmp_path, monkeypatch):
+    monkeypatch.setattr("teamgraph.workers.worker._INDEX_EVERY", 0.02)
+    team = solo(tmp_path / "store.db")
+    team.run("Marmalade")
+    with TestClient(create_app(team, token="secret")):
+        until(lambda: sql(team, "select terms from thread_words"))
 
 
 def test_writing_in_the_oldest_thread_puts_it_first_by_change(any_store):
