@@ -50,7 +50,7 @@ if (cards) {
   // The second half of a double click could land on the next card, unread.
   on("click", ".ask button", (_, event) => event.detail > 1 && event.preventDefault());
   // Enter on a checkbox would send its form, and so approve.
-  on("keydown", ".fields input", (_, event) => event.key === "Enter" && event.preventDefault());
+  on("keydown", ".call-form input", (_, event) => event.key === "Enter" && event.preventDefault());
 }
 
 if (inbox) {
