@@ -55,10 +55,7 @@ class LocalTeam(ServedTeam):
         if thread_id:
             team = await team_for_thread(team, thread_id, self._made)
         options["user_id"] = self.user
-        job = await self.runner.start(team, task, **options)
-        # So that `teamgraph approve` finds the team.
-        await PreparedRun(team, None, self._origin, thread_id=job.thread_id).save_origin()
-        return job
+        return await self.runner.start_prepared(PreparedRun(team, task, self._origin, **options))
 
     async def may_decide(self, requirement: Requirement) -> bool:
         return True

@@ -12,7 +12,7 @@ from teamgraph.protocols.a2a_tasks import ids_in, task_id_of
 from teamgraph.protocols.served_team import ServedTeam
 from teamgraph.state.events import Event
 from teamgraph.state.values import digest, to_bytes, to_json
-from teamgraph.tools.a2a_parts import IN_REPLY_TO, IN_TEXT, Content, has_long_number
+from teamgraph.tools.a2a_parts import IN_REPLY_TO, IN_TEXT, Content, may_be_rounded
 from teamgraph.views.run_lookup import RunLookup, RunView
 from teamgraph.workers.runner import Job
 
@@ -53,9 +53,10 @@ async def find_task(served: ServedTeam, task_id: str) -> Watched:
 
 
 async def take_message(served: ServedTeam, message: a2a.Message) -> Watched:
-    content = Content.of(part for part in message.parts if IN_TEXT not in part.metadata)
-    if has_long_number(content.data):
+    parts = [part for part in message.parts if IN_TEXT not in part.metadata]
+    if any(map(may_be_rounded, parts)):
         raise InvalidInput("A data part rounds numbers from 2**53 up. Send such a one as text.")
+    content = Content.of(parts)
     if not message.task_id:
         return await _start(served, message, content)
     found = await find_task(served, message.task_id)

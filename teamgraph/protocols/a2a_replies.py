@@ -11,8 +11,10 @@ from teamgraph.state.values import from_json
 from teamgraph.tools.a2a_parts import Content
 from teamgraph.views.run_lookup import RunView
 
-_YES = re.compile(r"(?:yes|approved?)(?:\s+(?P<id>[\w-]+))?[.!]?", re.IGNORECASE)
-_NO = re.compile(r"(?:no|reject(?:ed)?)\b[\s,.:!]*(?P<reason>.*)", re.IGNORECASE | re.DOTALL)
+_YES = re.compile(r"(?:yes|approved?)[.!]?", re.IGNORECASE)
+_NO = re.compile(  # not "no problem"
+    r"(?:no(?=[,.:!]|$)|reject(?:ed)?\b)[\s,.:!]*(?P<reason>.*)", re.IGNORECASE | re.DOTALL
+)
 _TAKE_ANSWERS = ("input", "external")
 
 
@@ -42,22 +44,23 @@ def how_to_reply(run: RunView, requirement: Requirement) -> str:
 def decision_in(
     content: Content, run: RunView, own: Sequence[Requirement], in_reply_to: str | None
 ) -> Decision:
-    """What a reply in words decides, of the first of the caller's `own` requirements."""
-    requirement = own[0]
-    if in_reply_to not in (None, requirement.id):
+    """What a reply in words decides: of the caller's `own`, the one it names, or else the first."""
+    text = content.text.strip()
+    words = re.findall(r"[\w-]+", text[:200])
+    named = next((one for one in own if one.id in words[:2]), None)
+    requirement = named or own[0]
+    if in_reply_to not in (None, own[0].id):
         raise InvalidInput("That question is no longer open.")
     if requirement.kind in _TAKE_ANSWERS:
         return requirement.answer(_answer(content, requirement))
-    text = content.text.strip()
+    if named:
+        text = re.sub(rf"\s*{re.escape(named.id)}", "", text, count=1)
     no = _NO.fullmatch(text)
     if no:
         return requirement.reject(no["reason"])
-    yes = _YES.fullmatch(text)
-    if yes is None:
+    if not _YES.fullmatch(text):
         raise InvalidInput("That reply was neither a plain yes nor a no.")
-    named = yes["id"] or in_reply_to
-    is_meant = named == requirement.id or (named is None and _is_the_only_one(run))
-    if not is_meant:
+    if not (named or in_reply_to or _is_the_only_one(run)):
         raise InvalidInput("That reply does not say which request it approves.")
     if requirement.kind == "limit":
         return requirement.extend()

@@ -3,14 +3,13 @@
 from urllib.parse import quote, unquote
 
 from a2a import types as a2a
-from a2a.helpers import new_data_part
 from a2a.types import TaskState
 
 from teamgraph.protocols.a2a_replies import how_to_reply
 from teamgraph.protocols.served_team import ServedTeam
 from teamgraph.protocols.wording import unanswered_text
 from teamgraph.state.values import storable
-from teamgraph.tools.a2a_parts import file_part
+from teamgraph.tools.a2a_parts import data_part, file_part
 from teamgraph.views.run_lookup import RunView
 from teamgraph.views.terminal_text import requirement_text
 
@@ -79,7 +78,7 @@ async def _artifacts(run: RunView) -> list[a2a.Artifact]:
         return []
     artifacts = [answer_artifact(run.result.content)]
     if run.result.output is not None:
-        part = new_data_part(storable(run.result.output), "application/json")
+        part = data_part(storable(run.result.output))
         artifacts.append(a2a.Artifact(artifact_id="output", name="output", parts=[part]))
     for place, file in enumerate(await run.files(), 1):
         parts = [file_part(file)]
@@ -100,5 +99,5 @@ async def _question(served: ServedTeam, run: RunView, note: str) -> a2a.Message:
     text = "\n".join(filter(None, [note, requirement_text(asked), advice]))
     message = _message(run, asked.id, text, a2a.Role.ROLE_AGENT)
     listed = {"requirements": [requirement.to_dict() for requirement in run.requirements]}
-    message.parts.append(new_data_part(listed, "application/json"))
+    message.parts.append(data_part(listed))
     return message

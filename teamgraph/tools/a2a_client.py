@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -16,6 +16,7 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 from a2a.utils.errors import TaskNotFoundError
 
 from teamgraph.errors import TeamGraphError
+from teamgraph.state.values import to_text
 from teamgraph.tools.a2a_parts import IN_REPLY_TO, Content
 
 _AT_REST = TERMINAL_TASK_STATES | INTERRUPTED_TASK_STATES
@@ -125,7 +126,8 @@ class RemoteTask:
             delay = min(2 * delay, _SLOWEST_POLL)
             await self._fetch(self._task.id)
         status = self._task.status
-        said = get_message_text(status.message)
+        content = Content.of(status.message.parts)
+        said = content.text or to_text(content.value or "")
         if status.state == TaskState.TASK_STATE_COMPLETED:
             return _result_of(self._task)
         if status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
@@ -153,11 +155,33 @@ def _message(parts: Sequence[a2a.Part]) -> a2a.Message:
     return a2a.Message(message_id=str(uuid.uuid4()), role=a2a.Role.ROLE_USER, parts=parts)
 
 
+def _with_whole_files(parts: Sequence[a2a.Part]) -> Iterator[a2a.Part]:
+    """A file may have come in pieces, which repeat its name or have none."""
+    pieces: list[list[a2a.Part]] = []
+    for part in parts:
+        if pieces and _continues(pieces[-1][0], part):
+            pieces[-1].append(part)
+        else:
+            pieces.append([part])
+    for first, *rest in pieces:
+        if rest:
+            first.raw = b"".join(piece.raw for piece in (first, *rest))
+        yield first
+
+
+def _continues(first: a2a.Part, part: a2a.Part) -> bool:
+    if not (first.HasField("raw") and part.HasField("raw")):
+        return False
+    if part.filename:
+        return part.filename == first.filename
+    return not part.media_type
+
+
 def _result_of(task: a2a.Task) -> Content:
     """Its artifacts, whose text may have come in pieces, and else the agent's last words."""
     result = Content()
     for artifact in task.artifacts:
-        content = Content.of(artifact.parts)
+        content = Content.of(_with_whole_files(artifact.parts))
         result.texts += filter(None, ["".join(content.texts)])
         result.data += content.data
         result.files += content.files

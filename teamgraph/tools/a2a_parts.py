@@ -1,23 +1,31 @@
 """The parts of A2A messages and artifacts, as text, data and files. It needs the `a2a` extra."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from a2a import types as a2a
+from a2a.helpers import new_data_part
 from google.protobuf.json_format import MessageToDict
 
 from teamgraph.errors import InvalidInput
 from teamgraph.state.files import File
 from teamgraph.state.media_types import type_by_name
+from teamgraph.state.values import LongFloat, from_json, to_json
 
 IN_REPLY_TO = "in_reply_to"
 """In a reply's metadata: the id of the message that asked."""
 IN_TEXT = "in_text"
 """In a data part's metadata: the message's text has the same data, so a model need not read it."""
 
+JSON = "application/json"
+
+_IS_DATA = "is_data"
 _MOST_EXACT = 2**53
+_DEEPEST = 20
+"""Protobuf nests 100 messages deep, and takes up to three for one level of JSON."""
 
 
 @dataclass
@@ -31,6 +39,8 @@ class Content:
         content = cls()
         for part in parts:
             match part.WhichOneof("content"):
+                case "text" if _IS_DATA in part.metadata:
+                    content.data.append(_data_in_text(part))
                 case "text":
                     content.texts.append(part.text)
                 case "data":
@@ -57,13 +67,34 @@ def file_part(file: File) -> a2a.Part:
     return a2a.Part(url=file.url, filename=file.name, media_type=file.media_type)
 
 
-def has_long_number(value: Any) -> bool:
-    """Whether a data part, whose numbers are all floats, may have rounded it."""
+def data_part(value: Any) -> a2a.Part:
+    """A data part has only floats, so JSON that it would change goes as text, marked as data."""
+    if _fits_a_data_part(value, _DEEPEST):
+        return new_data_part(value, JSON)
+    part = a2a.Part(text=to_json(value), media_type=JSON)
+    part.metadata.update({_IS_DATA: True})
+    return part
+
+
+def may_be_rounded(part: a2a.Part) -> bool:
+    return part.HasField("data") and not _fits_a_data_part(MessageToDict(part.data), math.inf)
+
+
+def _fits_a_data_part(value: Any, levels: float) -> bool:
     if isinstance(value, dict):
-        return any(map(has_long_number, value.values()))
+        value = list(value.values())
     if isinstance(value, list):
-        return any(map(has_long_number, value))
-    return isinstance(value, int | float) and abs(value) >= _MOST_EXACT
+        return levels > 0 and all(_fits_a_data_part(item, levels - 1) for item in value)
+    if isinstance(value, int | float):
+        return abs(value) < _MOST_EXACT and not isinstance(value, LongFloat)
+    return True
+
+
+def _data_in_text(part: a2a.Part) -> Any:
+    try:
+        return from_json(part.text)
+    except ValueError as error:
+        raise InvalidInput(f"A part that is marked as data is not JSON: {error}") from None
 
 
 def _file_in(part: a2a.Part) -> File:

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from a2a import types as a2a
-from a2a.helpers import new_data_part
 
 from teamgraph.spec.assignment import Assignment
 from teamgraph.state.files import File
 from teamgraph.state.values import storable, to_text
-from teamgraph.tools.a2a_parts import IN_TEXT, file_part, has_long_number
-
-_JSON = "application/json"
+from teamgraph.tools.a2a_parts import IN_TEXT, JSON, data_part, file_part
 
 
 def task_parts(
@@ -24,17 +21,13 @@ def task_parts(
         text = "\n".join(["Earlier in this conversation:", *lines, "", text])
     parts = [a2a.Part(text=text)]
     given = storable(assignment.input)
-    if _fits_a_data_part(given) and _JSON in card.default_input_modes:
-        parts.append(new_data_part(given, _JSON))
+    if isinstance(given, dict | list) and JSON in card.default_input_modes:
+        parts.append(data_part(given))
         parts[-1].metadata.update({IN_TEXT: True})
     return [*parts, *map(file_part, files)]
 
 
 def answer_parts(answer: Any) -> list[a2a.Part]:
-    if _fits_a_data_part(answer):
-        return [new_data_part(answer, _JSON)]
+    if isinstance(answer, dict | list):
+        return [data_part(answer)]
     return [a2a.Part(text=to_text(answer))]
-
-
-def _fits_a_data_part(value: Any) -> bool:
-    return isinstance(value, dict | list) and not has_long_number(value)

@@ -100,6 +100,8 @@ class _VisitedTeam(ServedTeam):
         return await self._visitor.may_decide(self._listed, requirement)
 
     def where_to_decide(self, thread_id: str) -> str:
+        if self.user:  # whoever decides may not see the thread
+            return f"at {full_link(self._request, 'inbox')}"
         return f"at {full_link(self._request, 'teams', self._listed.name, 'threads', thread_id)}"
 
 
