@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from teamgraph.errors import DefinitionError
-from teamgraph.library.pasted_text import is_misread, json_as_yaml, tidied
+from teamgraph.library.pasted_text import has_odd_layout, json_as_yaml, tidied
 from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json, storable
 
@@ -68,6 +68,7 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     unquoted: dict[Key, str] = field(default_factory=dict)
     """Each value that had no quotes, as it was typed."""
+    has_misread_layout: bool = False
 
     def value_at(self, key: Key) -> Any:
         return functools.reduce(operator.getitem, key, self.data)
@@ -159,18 +160,11 @@ def parse(source: str | bytes, name: str) -> Document:
         if tidied(text) == text:
             raise
         return _read(tidied(text), name)
-    if _has_misread_layout(document):
+    # Text that reads well as it is keeps its no-break spaces and slashes.
+    if document.has_misread_layout or not isinstance(document.data, dict):
         with contextlib.suppress(TeamFileError):
             return _read(tidied(text), name)
     return document
-
-
-def _has_misread_layout(document: Document) -> bool:
-    """Text that reads well as it is keeps its no-break spaces and slashes."""
-    if not isinstance(document.data, dict):
-        return True
-    keys = (str(key[-1]) for key in document.lines if key)
-    return any(map(is_misread, [*keys, *document.unquoted.values()]))
 
 
 def _read(text: str, name: str) -> Document:
@@ -255,6 +249,7 @@ class _Reader:
             self.document.unquoted.pop(key, None)
             return event.value, at + 1
         self.document.unquoted[key] = event.value
+        self.document.has_misread_layout |= has_odd_layout(event.value)
         return scalar(event.value), at + 1
 
     def _list(self, at: int, key: Key, depth: int) -> tuple[list[Any], int]:
@@ -274,6 +269,8 @@ class _Reader:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(at, "A key must be text. Put quotes around `{` and `[`.", key)
             name, inner = event.value, (*key, event.value)
+            if not event.style and (name.startswith("//") or has_odd_layout(name)):
+                self.document.has_misread_layout = True
             if name in seen:
                 raise self._error(at, f"This key is already on line {seen[name]}.", inner)
             seen[name] = self.document.lines[inner] = self._line(at)

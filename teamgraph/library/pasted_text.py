@@ -16,9 +16,9 @@ _STRING_OR_COMMENT = re.compile(rf"{_JSON_STRING}|//[^\r\n]*|/\*.*?(?:\*/|\Z)", 
 _STRING_OR_LAST_COMMA = re.compile(rf"{_JSON_STRING}|,(?=\s*+[}}\]])", re.DOTALL)
 
 
-def is_misread(unquoted: str) -> bool:
-    """Whether a key or a value without quotes has taken in what was meant as layout."""
-    return unquoted.startswith("//") or bool(_ODD_SPACE_AS_LAYOUT.search(unquoted))
+def has_odd_layout(unquoted: str) -> bool:
+    """Whether a key or a value without quotes has taken in a space that was meant as layout."""
+    return bool(_ODD_SPACE_AS_LAYOUT.search(unquoted))
 
 
 def tidied(text: str) -> str:

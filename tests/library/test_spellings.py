@@ -85,6 +85,12 @@ def test_text_that_reads_well_is_kept_as_it_is():
     assert (team.role, team.given["instructions"]) == ("Note:\xa010\xa0kg", prompt)
 
 
+def test_a_key_in_quotes_is_never_taken_for_layout():
+    schema = {"type": "object", "properties": {"//": {}, "Prix:\xa0": {"title": "10\xa0kg"}}}
+    data = {"name": "t", "members": [{"name": "a", "output_schema": schema}]}
+    assert read_team(json.dumps(data, ensure_ascii=False)).members[0].output_schema == schema
+
+
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
