@@ -7,7 +7,7 @@ whatever is left when stats are read.
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -15,6 +15,9 @@ from teamgraph.checkpoints.driver import Driver, Row, Statement
 from teamgraph.checkpoints.run_counter import CountedRun, RunCounter
 from teamgraph.errors import StoreError
 
+OnBacklog = Callable[[int], object] | None
+"""Told how many threads are to be counted, if they are so many that there will be a wait."""
+_BACKLOG = 10_000
 _EVERY, _NEIGHBOURS = 50, 200
 _RECORDS_IN_A_BATCH = 10_000
 _ROWS_IN_A_STATEMENT = 500
@@ -42,9 +45,14 @@ async def count_neighbours(db: Driver, number: int) -> None:
             await _count(db, batch)
 
 
-async def count_all(db: Driver, condition: str, values: Sequence[object]) -> None:
+async def count_all(
+    db: Driver, condition: str, values: Sequence[object], on_backlog: OnBacklog = None
+) -> None:
     """Count what has changed in the threads `t` that meet a condition."""
-    for batch in _batches(await _changed(db, condition, *values)):
+    changed = await _changed(db, condition, *values)
+    if on_backlog and len(changed) > _BACKLOG:
+        on_backlog(len(changed))
+    for batch in _batches(changed):
         await _count(db, batch)
         await asyncio.sleep(0)
 

@@ -26,6 +26,7 @@ from teamgraph.state.results import RunResult
 from teamgraph.state.tree import RecordedRequirement, Run, ThreadState
 from teamgraph.state.usage import Usage
 from teamgraph.team import Team
+from teamgraph.tools import resources
 from teamgraph.views.terminal_text import one_line, requirement_text
 
 AnyTeam = Team | Agent
@@ -65,6 +66,12 @@ class TrialRun:
 
     async def run(self) -> RunResult:
         """The result of the last run. Raises `NoRecord`, or whatever a run raises."""
+        try:
+            return await self._run_all()
+        finally:  # a run that is left paused would hold what its live tools opened
+            await resources.release((self._team.storage, self.thread_id), paused=False)
+
+    async def _run_all(self) -> RunResult:
         recording = self._case.recording
         if recording is None:
             result = await self._ask(self._team.bound, request_of(self._case, self.thread_id))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import dataclasses
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, Literal
 
 from teamgraph.checkpoints.connect import driver_for
-from teamgraph.checkpoints.counts import count_all
+from teamgraph.checkpoints.counts import OnBacklog, count_all
 from teamgraph.checkpoints.driver import Driver, Statement
 from teamgraph.checkpoints.store import Store
 from teamgraph.checkpoints.worker_threads import off_the_loop
@@ -158,15 +159,19 @@ class ThreadFigures:
     figures: Figures
 
 
-async def read_stats(store: Store, selection: Selection, metadata_name: str | None = None) -> Stats:
+async def read_stats(
+    store: Store,
+    selection: Selection,
+    metadata_name: str | None = None,
+    on_backlog: OnBacklog = None,
+) -> Stats:
     stats = Stats()
-    async with _counted(store, selection) as db:
-        await _add_days(stats, db, selection)
-        await _add_members_and_tools(stats, db, selection)
-        stats.metadata_names = await _metadata_names(db, selection)
-        names = stats.metadata_names[:MOST_NAMES] if metadata_name is None else [metadata_name]
-        for name in names:
-            stats.metadata[name] = await _by_metadata(db, selection, name)
+    async with _counted(store, selection, on_backlog) as db:
+        await asyncio.gather(
+            _add_days(stats, db, selection),
+            _add_members_and_tools(stats, db, selection),
+            _add_metadata(stats, db, selection, metadata_name),
+        )
     return stats
 
 
@@ -197,14 +202,16 @@ async def threads_behind(
 
 
 @contextlib.asynccontextmanager
-async def _counted(store: Store, selection: Selection) -> AsyncIterator[Driver]:
+async def _counted(
+    store: Store, selection: Selection, on_backlog: OnBacklog = None
+) -> AsyncIterator[Driver]:
     """The database, with its counts up to date. A long query on it holds up no run."""
     with contextlib.ExitStack() as stack:
         db = store.db
         if db.dialect == "sqlite" and not store.in_memory:
             db = stack.enter_context(contextlib.closing(driver_for(db.name)))
         stack.enter_context(off_the_loop())
-        await count_all(db, *selection.of_threads)
+        await count_all(db, *selection.of_threads, on_backlog)
         yield db
 
 
@@ -234,6 +241,13 @@ async def _add_members_and_tools(stats: Stats, db: Driver, selection: Selection)
     for kind, name, *sums in rows:
         groups = stats.tools if kind == "tool" else stats.members
         groups[name] = Figures.of(sums)
+
+
+async def _add_metadata(stats: Stats, db: Driver, selection: Selection, name: str | None) -> None:
+    stats.metadata_names = await _metadata_names(db, selection)
+    names = stats.metadata_names[:MOST_NAMES] if name is None else [name]
+    values = await asyncio.gather(*(_by_metadata(db, selection, name) for name in names))
+    stats.metadata = dict(zip(names, values, strict=True))
 
 
 async def _metadata_names(db: Driver, selection: Selection) -> list[str]:

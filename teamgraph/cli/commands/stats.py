@@ -104,13 +104,18 @@ def stats(
         work = threads_behind(store, selection, kind, name, failed=failed, order=order, limit=limit)
         _print_threads(wait(work), as_json=options.json)
         return
-    summed = wait(read_stats(store, selection, (group or "").partition(".")[2] or None))
+    table, _, metadata_name = (group or "").partition(".")
+    summed = wait(read_stats(store, selection, metadata_name or None, _note_backlog))
     if options.json:
         print_json(summed.to_dict())
     elif summed.total.runs:
-        _print_stats(summed, group and group.partition(".")[0])
+        _print_stats(summed, table or None)
     else:
         note(f"No runs found in {place_of(found)}. --store names another.")
+
+
+def _note_backlog(threads: int) -> None:
+    note(f"Counting {threads:,} threads. This is done only once.")
 
 
 def _labels(given: str | None) -> Json:
