@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len, set_cell_size
+
 from teamgraph.state import notebook
 from teamgraph.views.terminal_text import counted, one_line, usage_text
 
@@ -15,8 +17,8 @@ _NAME_WIDTH, _REMARK_WIDTH = 50, 500
 
 def as_text(report: Report) -> str:
     rows = _rows(report)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
     return "\n".join([*lines, "", *_remarks(report), summary(report)])
 
 

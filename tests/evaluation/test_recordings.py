@@ -10,6 +10,7 @@ import pytest
 from fixtures.archive import archive
 from pydantic import BaseModel, SecretStr
 from support.evaluating import desk, in_turn, recorded, results_since_the_task, same
+from support.web import TOKEN, Served
 
 from teamgraph import (
     Agent,
@@ -20,6 +21,7 @@ from teamgraph import (
     Knowledge,
     Limits,
     Map,
+    RemoteAgent,
     Rules,
     RunContext,
     RunFailed,
@@ -31,6 +33,7 @@ from teamgraph import (
 )
 from teamgraph.testing import AutoModel, ScriptedModel, call
 from teamgraph.tools import MCPTools
+from teamgraph.web import create_app
 
 TESTS = Path(__file__).parents[1]
 MODES = ["coordinate", "route", "broadcast", "tasks", "pipeline", "swarm", "open_table"]
@@ -418,3 +421,17 @@ def test_a_lone_agent_gets_its_tools_files_and_may_search_its_toolbox():
 
     [case] = evaluate(agent.replace(model=ScriptedModel(other_query)), thread, same).cases
     assert (case.error, [file.data for file in case.result.files]) == (None, [b"a,b"])
+
+
+def test_a_remote_member_is_not_called():
+    model = ScriptedModel(["From afar."])
+    server = Served(create_app(desk(model), token=TOKEN))
+    try:
+        remote = RemoteAgent(f"{server.url}/a2a/desk", headers={"Authorization": f"Bearer {TOKEN}"})
+        team = Team("near", [remote], mode="pipeline")
+        report = evaluate(team, [recorded(team), Case("Something new.")], same)
+    finally:
+        server.stop()
+        server.join()
+    assert (report.cases[0].answer, len(model.requests)) == ("From afar.", 1)
+    assert "desk has no recorded result" in report.cases[1].error
