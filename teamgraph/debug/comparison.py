@@ -55,6 +55,18 @@ def pairs_of(old_steps: Sequence[Step], new_steps: Sequence[Step]) -> list[Pair]
     return pairs
 
 
+def changed_part(line: str, other: str) -> tuple[str, str, str]:
+    """The start that two lines share, what only the first has, and the end that they share."""
+    start = _shared_start(line, other)
+    end = len(line) - _shared_start(line[start:][::-1], other[start:][::-1])
+    return line[:start], line[start:end], line[end:]
+
+
+def _shared_start(one: Sequence[Hashable], other: Sequence[Hashable]) -> int:
+    shortest = min(len(one), len(other))
+    return next((n for n in range(shortest) if one[n] != other[n]), shortest)
+
+
 def _matched(
     old: Sequence[Hashable], new: Sequence[Hashable]
 ) -> Iterator[tuple[bool, slice, slice]]:
@@ -62,8 +74,7 @@ def _matched(
 
     A common start always matches, so that the first difference is where the two really part.
     """
-    shortest = min(len(old), len(new))
-    start = next((n for n in range(shortest) if old[n] != new[n]), shortest)
+    start = _shared_start(old, new)
     yield True, slice(0, start), slice(0, start)
     is_long = max(len(old), len(new)) - start > _MOST_FOR_EXACT
     matcher = difflib.SequenceMatcher(None, old[start:], new[start:], autojunk=is_long)

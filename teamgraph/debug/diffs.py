@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from teamgraph.debug.steps import Step
-from teamgraph.state.values import Json
+from teamgraph.state.values import Json, digest
 
 _WIDTH = 160
+_MOST_CHARACTERS = 100_000
 _SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?;] |$)|.{{1,{_WIDTH}}}")
 
 
@@ -106,7 +107,17 @@ def _entry(step: Step) -> Entry:
     output = output_text(step.output)
     if output is None and step.error:
         output = f"Error: {step.error}"
-    return Entry(maker, heading, tuple(readable(output or "")), step)
+    lines = readable(_start_of(output or ""))
+    lines += (f"file {file.name}: {file.id}" for file in step.files)
+    return Entry(maker, heading, tuple(lines), step)
+
+
+def _start_of(text: str) -> str:
+    """The hash stands for the rest, so that a difference there still shows."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    rest = text[_MOST_CHARACTERS:]
+    return f"{text[:_MOST_CHARACTERS]}\n[{len(rest):,} more characters: {digest(rest.encode())}]"
 
 
 def timeline(steps: Sequence[Step]) -> list[str]:

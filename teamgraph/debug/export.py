@@ -175,7 +175,7 @@ async def import_export(
         records = [_imported(record) for record in content["records"]]
         check_records(records, columns["team"])
         _check_blobs(records, blobs)
-        records = list(without_approvals(records, is_trusted=is_trusted))
+        records = without_approvals(records, is_trusted=is_trusted)
     except _MALFORMED as error:
         raise InvalidInput(f"The export's records do not make a thread: {error!r}") from error
     if team not in (None, columns["team"]):

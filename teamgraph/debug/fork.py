@@ -2,31 +2,24 @@
 
 import dataclasses
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
-from teamgraph.debug.known_calls import add_known_calls, has_raised, retry_failed_calls
+from teamgraph.debug.edited_outputs import edited_output
+from teamgraph.debug.known_calls import add_known_calls, retry_failed_calls
 from teamgraph.debug.steps import step_at
 from teamgraph.errors import InvalidInput, suggest
-from teamgraph.models.base import Reply, ToolCall
-from teamgraph.nodes.model_step import finished_with
-from teamgraph.nodes.returned_values import store_returned
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.records import (
+    CallStarted,
     Record,
-    StepOutput,
     StepStarted,
-    TextFinished,
     ThreadForked,
-    ToolFinished,
-    ToolStarted,
     blobs_used,
 )
-from teamgraph.state.tree import RecordedStep, ThreadState
-from teamgraph.state.usage import Usage
-from teamgraph.state.values import to_text
+from teamgraph.state.tree import ThreadState
 
 UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
 
@@ -61,7 +54,7 @@ async def fork(
     child, row = Journal(parent.store, thread_id or uuid.uuid4().hex[:20]), parent.row
     replacement = None
     if output is not UNCHANGED:
-        replacement = _edited_output(parent.thread, step, output, child)
+        replacement = edited_output(parent.thread, step, output, child)
     columns = NewThread(
         team=row.team,
         user_id=row.user_id,
@@ -78,7 +71,7 @@ async def fork(
             child.add_record(dataclasses.replace(record, seq=0))
         forked = ThreadForked(parent=row.id, step=chosen.index, live=sorted(live))
         add_known_calls(forked, parent.thread, child.thread, records)
-        if replacement is None and has_raised(step.output):
+        if replacement is None and chosen.has_raised:
             retry_failed_calls(forked, step.name)
         bodies = [*(record.body for record in kept), first_try, forked]
         for name in blobs_used(bodies):  # a later run's files stay behind
@@ -110,49 +103,6 @@ def _without_unfinished(records: list[Record]) -> list[Record]:
 
 def _as_edited(started: StepStarted) -> StepStarted:
     edited = dataclasses.replace(started, edited=True)
-    if isinstance(edited, ToolStarted):
+    if isinstance(edited, CallStarted):
         edited.carried = False
     return edited
-
-
-def _edited_output(
-    thread: ThreadState, step: RecordedStep, output: Any, child: Journal
-) -> StepOutput:
-    """The `finished` record for an edited output."""
-    if step.kind == "tool":
-        returned = store_returned(child, output)
-        return ToolFinished(result=returned.text, files=returned.files)
-    if step.kind == "hook" and output is None:
-        return TextFinished()
-    if step.kind != "model":
-        return TextFinished(text=to_text(output))
-    reply = dataclasses.replace(_as_reply(output), usage=Usage())
-    if not (reply.text.strip() or reply.calls):
-        raise InvalidInput("A model's output needs some text or a call.")
-    return finished_with(thread, reply)
-
-
-def _as_reply(output: Any) -> Reply:
-    if isinstance(output, Reply) or output is None:
-        return output or Reply()
-    parts = _as_list(output)
-    if isinstance(output, Mapping) and output and output.keys() <= {"text", "calls", "reasoning"}:
-        calls = _as_list(output.get("calls") or [])
-        parts = [output.get("text") or "", *map(_as_call, calls)]
-    text = "".join(to_text(part) for part in parts if not isinstance(part, ToolCall))
-    return Reply(text, [part for part in parts if isinstance(part, ToolCall)])
-
-
-def _as_list(given: Any) -> list[Any]:
-    if isinstance(given, list | tuple):
-        return list(given)
-    return [given]
-
-
-def _as_call(given: Any) -> ToolCall:
-    match given:
-        case ToolCall():
-            return given
-        case {"name": str(name)} if isinstance(given.get("arguments"), dict | None):
-            return ToolCall(name, given.get("arguments", {}))
-    raise InvalidInput(f'Each of "calls" is {{"name": ..., "arguments": {{...}}}}, not {given!r}.')

@@ -11,6 +11,7 @@ from teamgraph.state.records import (
     RequirementOpened,
     RunOpened,
     RunResumed,
+    StepFailed,
     ToolStarted,
 )
 from teamgraph.state.reducer import reduced
@@ -34,41 +35,62 @@ def check_records(records: list[Record], team: str) -> None:
             raise ValueError(f"a requirement does not name its tool, {opened.tool}")
 
 
-def without_approvals(records: list[Record], *, is_trusted: bool) -> Iterator[Record]:
+def without_approvals(records: list[Record], *, is_trusted: bool) -> list[Record]:
     """An approval covers one call, and that is the original thread's. The copy asks again.
 
-    What a web user brings also loses the rest of what only the team's owner or a decider may give:
-    limits, the input of calls that are yet to run, and requests to make a call outside.
+    What a web user brings also loses all else that only the team's owner or a decider may give.
     """
-    thread = reduced("", records)
-    unspent = thread.run.asked.values()
-    void = {one.opened.id for one in unspent if _is_void(one, thread, is_trusted)}
-    unasked = set()
     if not is_trusted:
-        external = (one for one in thread.run.undecided if one.requirement.kind == "external")
-        unasked = {one.opened.id for one in external}
-        void |= unasked
+        records = list(_without_privileges(records))
+    thread = reduced("", records)
+    decisions = (asked.decision for asked in thread.run.asked.values() if asked.decision)
+    void = {one.id for one in decisions if one.action not in ("reject", "expire", "answer")}
+    kept = []
     for record in records:
         body = record.body
-        if isinstance(body, RequirementDecided) and body.id in void:
-            continue
-        if isinstance(body, RequirementOpened) and body.id in unasked:
-            continue
         if isinstance(body, ToolStarted) and thread.steps[record.key].output is None:
-            body = dataclasses.replace(body, imported=True)
-        if not is_trusted:
-            body = _without_limits(body)
-        yield record if body is record.body else new_record(record.at, record.key, body)
+            kept.append(_with_body(record, dataclasses.replace(body, imported=True)))
+        elif not (isinstance(body, RequirementDecided) and body.id in void):
+            kept.append(record)
+    return kept
 
 
-def _is_void(asked: RecordedRequirement, thread: ThreadState, is_trusted: bool) -> bool:
-    if asked.decision is None or asked.decision.action in ("reject", "expire"):
-        return False
-    if asked.decision.action != "answer":
+def _without_privileges(records: list[Record]) -> Iterator[Record]:
+    """Without limits, answers to steps that are yet to run, and requests for a call outside.
+
+    A runnable's saved checkpoints go too, since loading them can run code. It is then cut off.
+    """
+    thread = reduced("", records)
+    asked = thread.run.asked.values()
+    unanswered = {one.opened.id for one in asked if _is_input_to_come(one, thread)}
+    unasked = {one.opened.id for one in asked if _must_be_asked_afresh(one, thread)}
+    unanswered |= unasked
+    for record in records:
+        match record.body:
+            case RequirementDecided(id=name) if name in unanswered:
+                continue
+            case RequirementOpened(id=name) if name in unasked:
+                continue
+            case StepFailed(note=str()):
+                continue
+        yield _with_body(record, _without_limits(record.body))
+
+
+def _is_input_to_come(asked: RecordedRequirement, thread: ThreadState) -> bool:
+    call, step = thread.calls.get(asked.key), thread.steps.get(asked.key.parent)
+    is_waiting = (call and call.result is None) or (step and step.output is None)
+    return asked.requirement.kind == "input" and bool(is_waiting)
+
+
+def _must_be_asked_afresh(asked: RecordedRequirement, thread: ThreadState) -> bool:
+    step = thread.steps.get(asked.key.parent)
+    if step and step.note and step.output is None:
         return True
-    call = thread.calls.get(asked.key)
-    is_yet_to_run = call is not None and call.result is None
-    return not is_trusted and asked.requirement.kind == "input" and is_yet_to_run
+    return asked.requirement.kind == "external" and asked.decision is None
+
+
+def _with_body(record: Record, body: Body) -> Record:
+    return record if body is record.body else new_record(record.at, record.key, body)
 
 
 def _without_limits(body: Body) -> Body:

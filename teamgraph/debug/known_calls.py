@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import cast
 
+from teamgraph.debug.steps import has_raised
 from teamgraph.state.inherited import is_call_to, signature, signature_of
-from teamgraph.state.records import Record, StepOutput, ThreadForked, ToolFinished, ToolStarted
+from teamgraph.state.records import CallStarted, Record, ThreadForked, ToolFinished
 from teamgraph.state.tree import RecordedStep, ThreadState
 
 
@@ -17,13 +18,16 @@ def add_known_calls(
     after: dict[str, list[ToolFinished]] = defaultdict(list)
     in_doubt = set(parent.in_doubt)
     called = []
-    for call, step in _tool_steps(parent):
+    for call, step in _call_steps(parent):
         output = cast(ToolFinished | None, step.output)
         is_before_cut = step.key in child.steps and not child.steps[step.key].is_open
         if not (is_before_cut or step.failure):
             called.append(call)
-        if step.is_open or (output and output.timed_out):
+        is_half_done = output is None and step.note is not None  # a runnable paused or failed
+        if step.is_open or is_half_done or (output and output.timed_out):
             in_doubt.add(call)
+        elif step.failure and step.kind == "function":
+            forked.retried.append(call)
         elif output and step.key in child.steps:
             before[call] = [output]
         elif output:
@@ -57,15 +61,6 @@ def _add_decided_calls(forked: ThreadForked, parent: ThreadState) -> None:
             forked.waiting.append(shown)
 
 
-def has_raised(output: StepOutput | None) -> bool:
-    """Whether a tool ended in an error. One that timed out may still be at work."""
-    return isinstance(output, ToolFinished) and output.failed and not _is_in_doubt(output)
-
-
-def _is_in_doubt(output: ToolFinished) -> bool:
-    return output.timed_out or output.stale
-
-
 def retry_failed_calls(forked: ThreadForked, tool: str) -> None:
     """Have a mended tool's failed calls run again. One that later worked keeps that result."""
     for call in [call for call in forked.carried if is_call_to(tool, call)]:
@@ -75,10 +70,10 @@ def retry_failed_calls(forked: ThreadForked, tool: str) -> None:
             forked.retried.append(call)
 
 
-def _tool_steps(thread: ThreadState) -> Iterator[tuple[str, RecordedStep]]:
+def _call_steps(thread: ThreadState) -> Iterator[tuple[str, RecordedStep]]:
     """Each with its call's signature."""
     for step in thread.steps.values():
-        if isinstance(step.started, ToolStarted):
+        if isinstance(step.started, CallStarted):
             yield signature(step.started), step
 
 
@@ -88,6 +83,6 @@ def _names_by_call(thread: ThreadState, records: list[Record]) -> dict[str, set[
         if isinstance(record.body, ThreadForked):
             for call, known in record.body.names.items():
                 names[call].update(known)
-    for call, step in _tool_steps(thread):
+    for call, step in _call_steps(thread):
         names[call].update([step.name, *step.path])
     return names

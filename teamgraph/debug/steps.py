@@ -14,13 +14,14 @@ from teamgraph.prompts.inputs import input_of
 from teamgraph.prompts.system import Prompt
 from teamgraph.state.activity import is_in_progress
 from teamgraph.state.records import (
+    CallStarted,
     ModelStarted,
     StepOutput,
     SummaryStarted,
     ToolFinished,
-    ToolStarted,
     blobs_used,
 )
+from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.tree import RecordedStep
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path, storable
@@ -30,13 +31,13 @@ Origin = Literal["made", "edited", "carried", "given"]
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One model call, tool call, summary, plan, hook or look-up of facts."""
+    """One model call, tool call, function member's turn, summary, plan, hook or look-up."""
 
     index: int
     kind: str
-    """`model`, `tool`, `summary`, `reasoning`, `hook` or `memory`."""
+    """`model`, `tool`, `function`, `summary`, `reasoning`, `hook` or `memory`."""
     name: str
-    """Of the model, tool or hook."""
+    """Of the model, tool, member or hook."""
     path: Path
     run_id: str
     started_at: datetime = field(repr=False)
@@ -87,10 +88,25 @@ class Step:
         """A model's `{"text", "calls"}`, or any other step's text. `fork` takes the same."""
         return output_of(self.kind, self._recorded.output)
 
+    @property
+    def files(self) -> list[StoredFile]:
+        """Those that a tool or a function returned."""
+        output = self._recorded.output
+        refs = output.files if isinstance(output, ToolFinished) else []
+        return [*map(self._journal.open_file, refs)]
+
+    @property
+    def has_raised(self) -> bool:
+        """Whether it is a call that ended in an error, so that a fork from it makes it again."""
+        if self.kind == "function":
+            return self._recorded.failure is not None and not self._recorded.failure.interrupted
+        return has_raised(self._recorded.output)
+
     def to_dict(self, *, whole: bool = True) -> Json:
         names = ("index", "kind", "name", "run_id", "duration", "error", "key", "origin", "copied")
         described = {name: getattr(self, name) for name in names} | {"path": list(self.path)}
         described |= {"started_at": self.started_at.isoformat(), "usage": self.usage.to_dict()}
+        described["files"] = [file.to_dict() for file in self.files]
         if whole:
             described |= {"input": self.input, "output": self.output}
         return described
@@ -102,11 +118,18 @@ def output_of(kind: str, output: StepOutput | None) -> Any:
     if isinstance(output, ToolFinished):
         return output.result
     if kind != "model":
-        return output.text
+        return output.text if output.retry is None else f"Sent back: {output.retry}"
     reply = {"text": output.text or "", "calls": [*map(dataclasses.asdict, output.calls)]}
     if output.reasoning:
         reply["reasoning"] = output.reasoning
     return reply
+
+
+def has_raised(output: StepOutput | None) -> bool:
+    """Whether a tool ended in an error. One that timed out or went stale may still be at work."""
+    if not isinstance(output, ToolFinished):
+        return False
+    return output.failed and not (output.timed_out or output.stale)
 
 
 async def load_prompts(journal: Journal) -> None:
@@ -143,7 +166,7 @@ def _origin_of(recorded: RecordedStep, answered: set[str]) -> Origin:
     started = recorded.started
     if started.edited:
         return "edited"
-    if isinstance(started, ToolStarted) and started.carried:
+    if isinstance(started, CallStarted) and started.carried:
         return "carried"
     return "given" if recorded.key in answered else "made"
 

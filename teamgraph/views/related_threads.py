@@ -6,7 +6,9 @@ from teamgraph.checkpoints.store import Store
 _MOST_FORKS = 50
 
 
-async def related_threads(store: Store, row: ThreadRow, user: str | None) -> dict[str, list[ThreadRow]]:
+async def related_threads(
+    store: Store, row: ThreadRow, user: str | None
+) -> dict[str, list[ThreadRow]]:
     """Its original, its forks and its original's other forks, of those that `user` may see."""
     sql = f"{select_rows(store.db)} where team = ? and number != ?"
     values: list[object] = [row.team, row.number]

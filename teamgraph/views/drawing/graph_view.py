@@ -9,9 +9,9 @@ from langgraph.constants import END, START
 from teamgraph.graphs.compile import Graph, team_graph
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, node_name, shape_of
 from teamgraph.nodes.bound import BoundAgent, BoundMember, BoundTeam
-from teamgraph.state.tree import Delegation, RecordedStep, Turn
+from teamgraph.state.tree import Delegation, Turn
 from teamgraph.state.values import Path
-from teamgraph.views.drawing.picture import MOST_IN_RANKS, Arrow, Card, Line, Picture
+from teamgraph.views.drawing.picture import MOST_IN_RANKS, Arrow, Card, Line, Picture, job_of
 from teamgraph.views.drawing.trail import Trail
 
 _TERMINALS = {START: "start", END: "end"}
@@ -89,6 +89,8 @@ class _View:
         return card
 
     def _member(self, bound: BoundMember, job: str, node: str, graph: Graph) -> Card:
+        if job == "function":
+            return self._function(bound, node)
         if job != "subgraph":
             assert bound.as_agent
             return self._job(bound.as_agent, job, node)
@@ -124,9 +126,16 @@ class _View:
         elif bound.is_lead:
             kind = "lead"
         card = self.cards[bound.path, job] = self.picture.card(bound.path, node, kind)
-        steps = [step for step in self.trail.steps[bound.path] if _job_of(step) == job]
+        steps = [step for step in self.trail.steps[bound.path] if job_of(step.kind) == job]
         waiting = [r for r in self.trail.waits_at(bound.path) if bool(r.tool) == (job == "tools")]
+        card.job = job
         self.trail.mark(card, {"step": len(steps)}, steps, waiting)
+        return card
+
+    def _function(self, bound: BoundMember, node: str) -> Card:
+        card = self.cards[bound.path, "function"] = self.picture.card(bound.path, node, "function")
+        steps = self.trail.steps[bound.path]
+        self.trail.mark(card, {"step": len(steps)}, steps, self.trail.waits_at(bound.path))
         return card
 
     def moves(self) -> Iterator[tuple[Any, Any]]:
@@ -145,7 +154,7 @@ class _View:
                 yield from self._agent_moves(turn)
 
     def _agent_moves(self, turn: Turn) -> Iterator[tuple[Any, Any]]:
-        jobs = [_job_of(step) for step in self.trail.steps_in[turn]]
+        jobs = [job_of(step.kind) for step in self.trail.steps_in[turn]]
         if not turn.outcome and any(r.tool for r in self.trail.waits_at(turn.path)):
             jobs.append("tools")
         for job, following in pairwise(jobs):
@@ -180,16 +189,13 @@ class _View:
             yield last, end
 
     def _entry(self, path: Path, job: str = "model") -> Card | None:
-        return self.cards.get((path, "subgraph")) or self.cards.get((path, job))
+        sole = self.cards.get((path, "subgraph")) or self.cards.get((path, "function"))
+        return sole or self.cards.get((path, job))
 
 
 def _is_faint(source: str, target: str, last: str) -> bool:
     """Whether an edge is for pausing, ending or trying again, and not for passing work."""
     return target in (last, source) or not {APPROVAL, DISPATCH}.isdisjoint((source, target))
-
-
-def _job_of(step: RecordedStep) -> str:
-    return "tools" if step.kind == "tool" else "model"
 
 
 def _batch_of(delegation: Delegation) -> str:

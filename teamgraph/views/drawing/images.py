@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from teamgraph.errors import import_extra
 from teamgraph.views.drawing.dot import Dot
-from teamgraph.views.drawing.picture import Card, Picture, as_label
+from teamgraph.views.drawing.picture import Card, Picture, path_text
 
 _SVG = "http://www.w3.org/2000/svg"
 _PNG = {"dpi": "144", "size": "50,50"}  # sharp on dense screens, and at most 7,200 pixels a side
@@ -32,11 +32,14 @@ def to_svg(picture: Picture) -> str:
         about[f"e{number}"] = {"data-from": _path(arrow.source), "data-to": _path(arrow.target)}
         if arrow.both_ways:
             about[f"e{number}"]["data-both-ways"] = "true"
+    jobs = {card.id: card.job for card in picture.root.walk() if card.job}
     for element in svg.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
     for group in svg.iter("g"):
         known = about.get(group.get("id", "").removesuffix("-heading"), {})
         group.attrib |= known
+        if group.get("id") in jobs:
+            group.set("data-job", jobs[group.attrib["id"]])
         for title in group.findall("title"):
             title.text = " → ".join(list(known.values())[:2]) or _path(picture.root)
     _fix_text_widths(svg, dot)
@@ -59,7 +62,7 @@ def _fix_text_widths(svg: ElementTree.Element, dot: Dot) -> None:
 
 
 def _path(card: Card) -> str:
-    return "/".join(name if name.isprintable() else as_label(name) for name in card.path)
+    return path_text(card.path)
 
 
 @functools.cache

@@ -22,6 +22,7 @@ COLOURS = {
     "guest": Colours("#faf5ff", "#a855f7"),
     "user": Colours("#334155", "#334155", "#ffffff"),
     "terminal": Colours("#334155", "#334155", "#ffffff"),
+    "function": Colours("#ecfeff", "#0891b2"),
     "tools": Colours("#f0f9ff", "#38bdf8"),
     "gate": Colours("#f1f5f9", "#cbd5e1"),
     "team": Colours("#f8fafc", "#cbd5e1"),
@@ -60,6 +61,8 @@ class Card:
     states: list[str] = field(default_factory=list)
     """What a thread did here. The last one gives the colour."""
     inside: list[Card] = field(default_factory=list)
+    job: str = ""
+    """In the graph view: which of its member's nodes it is."""
 
     @property
     def look(self) -> str:
@@ -125,6 +128,16 @@ class Picture:
             else:
                 drawn[ends] = arrow
         return sorted(drawn.values(), key=lambda arrow: list(ARROWS).index(arrow.look))
+
+
+def job_of(kind: str) -> str:
+    """The node of an agent that makes this kind of step."""
+    return "tools" if kind == "tool" else "model"
+
+
+def path_text(path: Path) -> str:
+    """As an SVG's `data-path` has it."""
+    return "/".join(name if name.isprintable() else as_label(name) for name in path)
 
 
 def as_label(text: str) -> str:

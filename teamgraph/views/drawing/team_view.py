@@ -4,14 +4,18 @@ import textwrap
 from collections import Counter
 from collections.abc import Collection
 
+from teamgraph.graphs.modes import Branch, Loop, Map
 from teamgraph.nodes.bound import BoundAgent, BoundTeam
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, list_tools
+from teamgraph.spec.toolbox import BoxedTool
 from teamgraph.state.values import USER, Path
 from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture, as_label
 from teamgraph.views.drawing.trail import Trail
+from teamgraph.views.terminal_text import counted
 
 _PLAIN_TOOLS_SHOWN = 6
 
@@ -43,8 +47,12 @@ def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Pa
             cards[name] = _team(picture, part.as_team, trail, guests)
         elif part.as_agent:
             cards[name] = _agent(picture, part.as_agent, trail, guests)
+        elif part.spec.as_function:
+            cards[name] = _function(picture, part.path, part.spec.as_function, trail)
     starters = spec.mode.starters(team.members, team.lead)
-    if len(starters) == 1 and starters[0] != team.lead:
+    if isinstance(spec.mode, Map):
+        cards[starters[0]].lines.insert(0, Line("takes each item", "first"))
+    elif len(starters) == 1 and starters[0] != team.lead:
         cards[starters[0]].lines.insert(0, Line("goes first", "first"))
     if any(USER in targets for targets in spec.handoffs.values()):
         cards[USER] = picture.card((*team.path, USER), USER, "user")
@@ -53,7 +61,8 @@ def _team(picture: Picture, team: BoundTeam, trail: Trail, guests: Collection[Pa
     arrows = []
     for name, targets in spec.handoffs.items():
         for to in targets:
-            leads_back = place[to] < place[name] and name in spec.handoffs[to]
+            returns = name in spec.handoffs.get(to, ())
+            leads_back = place[to] < place[name] and (returns or isinstance(spec.mode, Loop))
             arrows.append(Arrow(cards[name], cards[to], leads_back=leads_back))
     picture.connect(arrows)
     return box
@@ -66,7 +75,10 @@ def _way_of_working(team: TeamSpec) -> str:
         "reviewed": team.mode.review,
         "everyone can hand to everyone": is_open,
         "members are chosen at run time": not team.members,
+        "code picks one": isinstance(team.mode, Branch),
     }
+    if isinstance(team.mode, Loop):
+        notes[f"up to {counted(team.mode.max_rounds, 'round')}"] = True
     return " · ".join([team.mode.name, *(note for note, holds in notes.items() if holds)])
 
 
@@ -77,15 +89,36 @@ def _agent(picture: Picture, agent: BoundAgent, trail: Trail, guests: Collection
     elif agent.path in guests:
         kind = "guest"
     card = picture.card(agent.path, agent.spec.name, kind)
-    role = textwrap.wrap(as_label(agent.spec.role[:200]), 30, max_lines=3, placeholder="…")
+    role = _wrapped(agent.spec.role)
     if kind not in ("member", agent.spec.name):
         role.insert(0, kind)
     steps = trail.steps[agent.path]
     calls = Counter(step.name for step in steps if step.kind == "tool")
     card.lines = [Line(text, "role") for text in role] + _tools(agent, calls)
-    counts = {"turn": len(trail.turns_of[agent.path]), "step": len(steps)}
-    trail.mark(card, counts, steps, trail.waits_at(agent.path), trail.failed_turns(agent.path))
+    _mark(card, trail)
     return card
+
+
+def _function(picture: Picture, path: Path, member: Member, trail: Trail) -> Card:
+    card = picture.card(path, member.name, "function")
+    kind = "function"
+    if member.is_runnable:
+        kind = "runnable"
+    elif type(member.thing).__name__ == "RemoteAgent":  # its module needs an extra
+        kind = "remote agent"
+    card.lines = [Line(kind, "tool"), *(Line(text, "role") for text in _wrapped(member.role))]
+    _mark(card, trail)
+    return card
+
+
+def _wrapped(role: str) -> list[str]:
+    return textwrap.wrap(as_label(role[:200]), 30, max_lines=3, placeholder="…")
+
+
+def _mark(card: Card, trail: Trail) -> None:
+    path, steps = card.path, trail.steps[card.path]
+    counts = {"turn": len(trail.turns_of[path]), "step": len(steps)}
+    trail.mark(card, counts, steps, trail.waits_at(path), trail.failed_turns(path))
 
 
 def _tools(agent: BoundAgent, calls: Counter[str]) -> list[Line]:
@@ -93,13 +126,17 @@ def _tools(agent: BoundAgent, calls: Counter[str]) -> list[Line]:
     guards = {tool.name: _guard(agent, tool) for tool in agent.spec.tools}
     guards |= dict.fromkeys(calls.keys() - guards.keys(), "")
     plain = [name for name, guard in guards.items() if not (guard or calls[name])]
+    in_boxes = {tool.name for tool in agent.spec.tools if isinstance(tool, BoxedTool)}
+    boxed = in_boxes.intersection(plain)
+    plain = [name for name in plain if name not in boxed]
     hidden = set()
     if len(plain) > _PLAIN_TOOLS_SHOWN:
         hidden = set(plain[_PLAIN_TOOLS_SHOWN - 1 :])
-    shown = [name for name in guards if name not in hidden]
+    shown = [name for name in guards if name not in hidden and name not in boxed]
     lines = [_tool_line(name, guards[name], calls[name]) for name in shown]
     has = {
         f"{len(hidden)} more tools": hidden,
+        f"{counted(len(boxed), 'tool')} in a toolbox": boxed,
         "memory": agent.remembers,
         "knowledge": agent.knowledge,
     }

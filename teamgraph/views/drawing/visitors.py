@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec.agent import Agent
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import default_edges
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.names import find_name
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool
@@ -26,7 +27,7 @@ def with_visitors(team: BoundTeam, journal: Journal) -> BoundTeam:
 def _with_placeholders(
     team: TeamSpec, path: Path, absent: Sequence[Path], journal: Journal
 ) -> TeamSpec:
-    members: list[Member] = list(team.members)
+    members: list[MemberSpec] = list(team.members)
     for index, member in enumerate(members):
         if member.as_team:
             inner_path = (*path, member.name)
@@ -44,7 +45,7 @@ def _with_placeholders(
 
 
 def _edges(
-    team: TeamSpec, members: Sequence[Member], visitors: Sequence[str]
+    team: TeamSpec, members: Sequence[MemberSpec], visitors: Sequence[str]
 ) -> dict[str, tuple[str, ...]]:
     """The team's own map among these members, and the mode's default for the rest."""
     default = default_edges(team.mode, [member.name for member in members], team.lead_name)
@@ -59,7 +60,7 @@ def _edges(
     return edges
 
 
-def _placeholder(path: Path, journal: Journal) -> Agent:
+def _placeholder(path: Path, journal: Journal) -> MemberSpec:
     """The guest itself if this process invited it, or else an agent with its name and tools."""
     name, role = path[-1], ""
     tool_names: list[str] = []
@@ -71,6 +72,8 @@ def _placeholder(path: Path, journal: Journal) -> Agent:
         record = journal.thread.guests[name]
         role, tool_names = record.role, list(record.tools)
     steps = journal.thread.steps.values()
+    if any(step.kind == "function" and step.path == path for step in steps):
+        return Member(lambda: None, name=name, role="")
     tool_names += [step.name for step in steps if step.kind == "tool" and step.path == path]
     tools = [Tool.from_schema(tool, "", {}, print) for tool in dict.fromkeys(tool_names)]
     return Agent(name, role=role, tools=tools)

@@ -3,14 +3,13 @@
 import asyncio
 from dataclasses import dataclass
 from itertools import groupby
-from os.path import commonprefix
 from typing import Self
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.checkpoints.rows import ThreadRow
-from teamgraph.debug.comparison import pairs_of
+from teamgraph.debug.comparison import changed_part, pairs_of
 from teamgraph.debug.steps import Step
 from teamgraph.state.usage import Usage
 from teamgraph.thread import Thread
@@ -84,13 +83,6 @@ def _page(
         sides=(old, new),
         runs=runs,
         differences=sum(not same for same, _ in runs),
-        split=_split,
+        split=changed_part,
         back=back,
     )
-
-
-def _split(line: str, other: str) -> tuple[str, str, str]:
-    """The start that two lines share, what only the first has, and the end that they share."""
-    start = len(commonprefix([line, other]))
-    end = len(line) - len(commonprefix([line[start:][::-1], other[start:][::-1]]))
-    return line[:start], line[start:end], line[end:]

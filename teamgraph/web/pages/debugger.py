@@ -48,7 +48,9 @@ class Choice:
         given = request.query_params
         view = "graph" if given.get("view") == "graph" else "team"
         query = given.get("q", "")[:_LONGEST_QUERY]
-        return cls(given.get("step", ""), view, query, given.get("member", ""), given.get("job", ""))
+        return cls(
+            given.get("step", ""), view, query, given.get("member", ""), given.get("job", "")
+        )
 
     def is_at_node(self, step: Step) -> bool:
         is_inside = not self.member or f"{path_text(step.path)}/".startswith(f"{self.member}/")
@@ -138,7 +140,8 @@ class Debugger:
     @property
     def later_tools(self) -> list[str]:
         """Those whose recorded results a fork from the chosen step could take."""
-        return sorted({step.name for step in self.steps[self.index :] if step.kind == "tool"})
+        later = self.steps[self.index :]
+        return sorted({step.name for step in later if step.kind in ("tool", "function")})
 
     @property
     def models(self) -> list[str]:

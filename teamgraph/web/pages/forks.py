@@ -41,6 +41,8 @@ async def fork(request: Request) -> Response:
 def _edit(form: Form, step: Step) -> Any:
     """The output that the form gives. It comes filled in, so what is left as it was is no edit."""
     text, recorded = form.raw("text"), step.output
+    if "began_empty" in form and not text:
+        return UNCHANGED
     if step.kind == "model":
         calls = form.json("calls", "The calls") if form.text("calls") else []
         recorded = recorded or {"text": "", "calls": []}
