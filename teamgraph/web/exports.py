@@ -6,7 +6,7 @@ import uuid
 from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from teamgraph.background import wait
 from teamgraph.checkpoints.rows import ThreadRow
@@ -14,66 +14,39 @@ from teamgraph.debug.export import export_bytes, import_export, parse_export
 from teamgraph.library.made_teams import Listed
 from teamgraph.state.values import Json
 from teamgraph.views.run_requests import identifier
-from teamgraph.web.addresses import link
-from teamgraph.web.api import responses
-from teamgraph.web.api.bodies import Id, Query, as_field_error, read_query
-from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.responses import redirect
 from teamgraph.web.site import Visitor, team_at, thread_at
-
-
-class ImportQuery(Query):
-    thread_id: Id | None = None
-    """By default the export's own, or a new one if that is taken."""
 
 
 async def export_thread(request: Request) -> Response:
     """A thread as one JSON file, with its prompts and files."""
     Visitor.of(request).check_trusted("read a team's prompts")
     stored = (await thread_at(request)).thread
-    journal = await asyncio.to_thread(stored.read)
-    data = await asyncio.to_thread(lambda: wait(export_bytes(journal)))
+    data = await asyncio.to_thread(lambda: wait(export_bytes(stored.read())))
     name = quote(re.sub(r"[/\\]", "_", stored.id), safe="")
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}.json"}
     return Response(data, headers=headers, media_type="application/json")
 
 
-async def import_thread(request: Request) -> Response:
-    """Store an export as a thread of the caller's. Nothing runs, and no approval comes with it."""
-    listed = await _importing_team(request)
-    thread_id = read_query(request, ImportQuery).thread_id
-    with as_field_error("body"):
-        row = await _import(request, listed, await request.body(), "in the request", thread_id)
-    return JSONResponse(responses.ThreadSummary.of_row(row).to_dict())
-
-
-async def import_upload(request: Request) -> Response:
-    listed, form = await _importing_team(request), await Form.of(request)
-    if len(form.uploads) != 1:
-        raise Problem(400, "Choose one exported thread.", field="file")
-    [(upload, data)] = form.uploads
-    row = await _import(request, listed, data, upload.filename or "file", None)
-    return redirect(request, link(request, "teams", row.team, "threads", row.id))
-
-
-async def _importing_team(request: Request) -> Listed:
+async def importing_team(request: Request) -> Listed:
     """An export can hold any reply of a model, so importing is as strong as editing a fork."""
     Visitor.of(request).check_trusted("import threads")
     return await team_at(request)
 
 
-async def _import(
-    request: Request, listed: Listed, data: bytes, name: str, thread_id: str | None
+async def store_export(
+    visitor: Visitor, listed: Listed, data: bytes, name: str, thread_id: str | None = None
 ) -> ThreadRow:
-    store, owner = listed.team.storage, Visitor.of(request).user
+    """It becomes the visitor's. `name` is what errors call it."""
     content = await asyncio.to_thread(parse_export, data, name)
     if thread_id is not None and not await _is_free(listed, thread_id):
         raise Problem(409, f"The id {thread_id!r} cannot be used. Give another.", field="thread_id")
     thread_id = thread_id or _own_id(content)
     if thread_id is None or not await _is_free(listed, thread_id):
         thread_id = uuid.uuid4().hex[:20]
-    importing = import_export(store, content, listed.name, thread_id, owner=owner, is_trusted=False)
+    importing = import_export(
+        listed.team.storage, content, listed.name, thread_id, owner=visitor.user, is_trusted=False
+    )
     journal = await asyncio.to_thread(wait, importing)
     return journal.row
 

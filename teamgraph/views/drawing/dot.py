@@ -17,6 +17,7 @@ from teamgraph.views.drawing.picture import (
 from teamgraph.views.drawing.ring import ring
 
 _FONT = "Helvetica,Arial,sans-serif"
+_MOST_IN_A_COLUMN = 6
 _TITLE_SIZE, _HEADING_SIZE = 17, 13
 _LAYOUTS: dict[str, dict[str, object]] = {
     "dot": {"rankdir": "LR", "compound": "true", "nodesep": 0.28, "ranksep": 0.6},
@@ -34,7 +35,9 @@ class Dot:
         self.arrows = [*filter(_can_be_drawn, picture.drawn_arrows("faint", "plain"))]
         cards = self.root.inside
         is_flat = not any(card.inside for card in cards)
-        is_large = picture.is_crowded or len(cards) > MOST_IN_RANKS
+        self._sent = Counter(arrow.source for arrow in self.arrows if arrow.look != "faint")
+        is_tall = max(self._sent.values(), default=0) > _MOST_IN_A_COLUMN
+        is_large = picture.is_crowded or is_tall or len(cards) > MOST_IN_RANKS
         self.layout = "dot"
         self.places: dict[Card, tuple[float, float]] = {}
         if is_flat and is_large:
@@ -45,8 +48,7 @@ class Dot:
 
     def _on_a_ring(self, cards: list[Card]) -> dict[Card, tuple[float, float]]:
         """Whoever alone hands work to most of the others sits in the middle."""
-        sent = Counter(arrow.source for arrow in self.arrows if arrow.look != "faint")
-        hubs = [card for card in cards if sent[card] > len(cards) / 3]
+        hubs = [card for card in cards if self._sent[card] > len(cards) / 3]
         if len(hubs) != 1:
             return ring(cards)
         return ring([card for card in cards if card is not hubs[0]]) | {hubs[0]: (0.0, 0.0)}

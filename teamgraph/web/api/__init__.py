@@ -2,7 +2,8 @@
 
 from starlette.routing import Route
 
-from teamgraph.web.api import agui, chat, openapi, runs, stored
+from teamgraph.web import exports
+from teamgraph.web.api import agui, chat, imports, openapi, runs, stored
 from teamgraph.web.downloads import download_file
 
 ROUTES = [
@@ -10,9 +11,11 @@ ROUTES = [
     Route("/api/teams", runs.list_teams),
     Route("/api/teams/{team}/runs", runs.start_run, methods=["POST"]),
     Route("/api/teams/{team}/threads", stored.list_threads),
+    Route("/api/teams/{team}/imports", imports.import_thread, methods=["POST"]),
     Route("/api/teams/{team}/ag-ui", agui.run_agent, methods=["POST"]),
     Route("/api/threads/{thread}", stored.get_thread),
     Route("/api/threads/{thread}", stored.delete_thread, methods=["DELETE"]),
+    Route("/api/threads/{thread}/export", exports.export_thread),
     Route("/api/threads/{thread}/events", runs.follow_thread),
     Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
     Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),

@@ -17,8 +17,9 @@ from teamgraph.state.events import Event
 from teamgraph.state.results import RunResult
 from teamgraph.state.values import Json
 from teamgraph.views.erasure import Erased
+from teamgraph.web import exports
 from teamgraph.web.addresses import link
-from teamgraph.web.api import agui, bodies, chat, responses, runs, stored
+from teamgraph.web.api import agui, bodies, chat, imports, responses, runs, stored
 from teamgraph.web.downloads import download_file
 
 _ANY_OBJECT = dict[str, Any]
@@ -61,6 +62,14 @@ _OPERATIONS = [
         list[responses.ThreadSummary],
         query=bodies.ThreadsQuery,
     ),
+    Operation(
+        "/api/teams/{team}/imports",
+        imports.import_thread,
+        responses.ThreadSummary,
+        _ANY_OBJECT,
+        imports.ImportQuery,
+    ),
+    Operation("/api/threads/{id}/export", exports.export_thread, _ANY_OBJECT),
     Operation("/api/teams/{team}/ag-ui", agui.run_agent, body=_ANY_OBJECT, streams=True),
     Operation("/api/threads/{id}", stored.get_thread, responses.Thread),
     Operation("/api/threads/{id}", stored.delete_thread, responses.Deleted, deletes=True),

@@ -2,12 +2,16 @@
 
 from starlette.routing import Route
 
+from teamgraph.web import exports
 from teamgraph.web.downloads import download_file
 from teamgraph.web.pages import (
+    comparison,
     debugger,
     decisions,
     editor,
+    forks,
     home,
+    imports,
     inbox,
     live,
     memory,
@@ -16,6 +20,7 @@ from teamgraph.web.pages import (
     team,
     thread,
     thread_list,
+    trials,
     wizard,
 )
 
@@ -47,8 +52,9 @@ _GETS = {
     f"{_THREAD}/invite": thread.show_guests,
     f"{_THREAD}/save": wizard.from_thread,
     f"{_THREAD}/debug": debugger.show,
-    f"{_THREAD}/debug/step": debugger.show_step,
-    f"{_THREAD}/compare": debugger.compare,
+    f"{_THREAD}/debug/step": debugger.show_changes,
+    f"{_THREAD}/compare": comparison.compare,
+    f"{_THREAD}/export.json": exports.export_thread,
 }
 _POSTS = {
     "/new": messages.start,
@@ -60,6 +66,7 @@ _POSTS = {
     f"{_TEAM}/memory": memory.change,
     f"{_TEAM}/routines": routines.change,
     f"{_TEAM}/delete": team.delete,
+    f"{_TEAM}/import": imports.upload,
     f"{_THREAD}/messages": messages.send,
     f"{_THREAD}/decide": decisions.decide,
     f"{_THREAD}/limit": decisions.change_limit,
@@ -69,7 +76,8 @@ _POSTS = {
     f"{_THREAD}/options": thread.set_options,
     f"{_THREAD}/invite": thread.invite,
     f"{_THREAD}/delete": thread.delete,
-    f"{_THREAD}/fork": debugger.fork,
+    f"{_THREAD}/fork": forks.fork,
+    f"{_THREAD}/try": trials.try_step,
 }
 
 ROUTES = [

@@ -95,6 +95,11 @@ class Debugger:
         return self.steps[int(wanted)]
 
     @property
+    def member(self) -> str:
+        """The chosen step's, as the drawing names it."""
+        return path_text(self.step.path) if self.step else ""
+
+    @property
     def stamps(self) -> dict[str, str]:
         """For each part of the page, a text that changes whenever the part does."""
         version, choice, step = _version(self.row), self.choice, self.step

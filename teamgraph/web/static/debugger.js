@@ -9,7 +9,7 @@ const byId = (id) => document.getElementById(id);
 const chosen = new URLSearchParams(location.search);
 const slider = byId("slider");
 const timeline = new Timeline(byId("timeline"));
-const graph = new Graph(document.querySelector(".graph"), ({ dataset }) => {
+const graph = new Graph(byId("graph"), ({ dataset }) => {
   choose({ member: dataset.path, job: dataset.job });
   byId("steps").scrollIntoView({ block: "nearest" });
 });
@@ -66,17 +66,18 @@ function replaceParts(html) {
 }
 
 function show(names) {
-  const { index, count } = document.querySelector("#position output").dataset;
+  const { index, count, member } = document.querySelector("#position output").dataset;
   slider.max = Math.max(count - 1, 0);
   if (!isOutdated) slider.value = index;
   if (names.includes("timeline")) timeline.draw();
-  if (names.includes("drawing")) graph.draw();
   const found = document.querySelector("[data-found]")?.dataset.found;
   timeline.mark(index, found === undefined ? null : new Set(found.split(" ")));
-  for (const node of document.querySelectorAll(".graph [data-path]")) {
+  for (const node of document.querySelectorAll("#graph [data-path]")) {
     const isPicked = node.dataset.path === chosen.get("member") && (node.dataset.job ?? null) === chosen.get("job");
     node.classList.toggle("picked", isPicked);
+    node.classList.toggle("chosen", node.matches(".current") && node.dataset.path === member);
   }
+  if (names.includes("drawing")) graph.draw();
   if (index === shownStep) return;
   if (shownStep !== undefined) graph.showCurrent();
   shownStep = index;
@@ -95,7 +96,7 @@ function showInList(row) {
 
 slider.addEventListener("input", () => choose({ step: slider.value }));
 on("click", "[data-nudge]", ({ dataset }) => {
-  if (shownStep === undefined || !byId("detail").querySelector("header")) return;
+  if (!byId("detail").querySelector("header")) return; // there are no steps yet
   slider.stepUp(Number(dataset.nudge));
   choose({ step: slider.value });
 });

@@ -1,6 +1,6 @@
 // A drawing that pans and zooms, by mouse, touch and keyboard. It keeps its place when it is redrawn.
 
-const READABLE = 1.1; // the scale at which the smallest text has 11 pixels
+const READABLE = 1; // the scale at which the smallest text has 10 pixels
 const LARGEST = 4;
 const DRAG_PIXELS = 5;
 const KEY_PIXELS = 60;
@@ -46,13 +46,18 @@ export class Graph {
       node.setAttribute("tabindex", "0");
       node.setAttribute("role", "button");
     }
+    this.box.style.setProperty("--height", `${svg.viewBox.baseVal.height * 1.2}px`);
     if (!this.#isMoved) this.#centre(Math.max(this.#fittingScale(), READABLE));
     this.#apply();
-    if (!this.#isMoved) this.#show(svg.querySelector(".node.current, .node.waiting") ?? svg.querySelector(".node"));
+    if (!this.#isMoved) this.#show(this.#mainNode() ?? svg.querySelector(".node"));
   }
 
   showCurrent() {
-    this.#show(this.box.querySelector(".node.current"));
+    this.#show(this.#mainNode());
+  }
+
+  #mainNode() {
+    return this.box.querySelector(".node.chosen") ?? this.box.querySelector(".node:is(.current, .waiting)");
   }
 
   forgetPlace() {
