@@ -2,24 +2,22 @@
 
 import base64
 import os
-import uuid
 from pathlib import Path
 from typing import Any, cast
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
+from teamgraph.debug.files import read_file, write_file
 from teamgraph.debug.imported_records import check_records, without_approvals
 from teamgraph.errors import InvalidInput
 from teamgraph.prompts.system import Prompt
 from teamgraph.runs.request import identifier
 from teamgraph.state.codec import read_record
 from teamgraph.state.records import ModelStarted, Record, SummaryStarted, blobs_used
-from teamgraph.state.store_files import REFUSAL, is_store_file
 from teamgraph.state.values import Json, digest, from_json, to_bytes, to_json
 
 FORMAT, VERSION = "teamgraph-thread", 2
-MAX_EXPORT_BYTES = 2**30
 _COLUMNS = ("team", "user_id", "title", "parent")
 _LONGEST_TITLE = 1000
 _MALFORMED = (
@@ -47,14 +45,7 @@ async def export_bytes(journal: Journal) -> bytes:
 
 
 async def export(journal: Journal, path: str | os.PathLike[str]) -> Path:
-    data = await export_bytes(journal)
-    target = Path(path).expanduser()
-    try:
-        _refuse_store_file(target)
-        _replace(target.resolve(), data)
-    except OSError as error:
-        raise InvalidInput(f"Cannot write the export {target}: {error}") from error
-    return target
+    return write_file(path, await export_bytes(journal), "export")
 
 
 def _exported(record: Record) -> Json:
@@ -63,24 +54,6 @@ def _exported(record: Record) -> Json:
 
 def _imported(plain: Json) -> Record:
     return read_record(0, float(plain["at"]), plain["key"], plain["kind"], to_json(plain["body"]))
-
-
-def _replace(target: Path, data: bytes) -> None:
-    """All at once, so that a failure spoils no older export."""
-    if target.exists() and not target.is_file():
-        raise OSError("it is not a file.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _refuse_store_file(path: Path) -> None:
-    if is_store_file(path):
-        raise OSError(f"{REFUSAL}.")
 
 
 def _encoded_blob(data: bytes) -> Json:
@@ -108,7 +81,7 @@ def _canonical(value: Any) -> Any:
 
 
 def read_export(path: str | os.PathLike[str]) -> Json:
-    return parse_export(_read_bytes(Path(path).expanduser()), os.fspath(path))
+    return parse_export(read_file(path, "export"), os.fspath(path))
 
 
 def parse_export(data: bytes, path: str) -> Json:
@@ -136,17 +109,6 @@ def parse_export(data: bytes, path: str) -> Json:
             "To change a step, fork the thread."
         )
     return content
-
-
-def _read_bytes(path: Path) -> bytes:
-    try:
-        _refuse_store_file(path)
-        size = path.stat().st_size
-        if size <= MAX_EXPORT_BYTES:
-            return path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"Cannot read the export {path}: {error}") from error
-    raise InvalidInput(f"The export {path} has {size:,} bytes, over the limit of 1 GB.")
 
 
 async def import_export(

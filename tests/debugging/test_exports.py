@@ -8,7 +8,7 @@ from support.model_server import Raw
 from support.teams import approve_all
 
 from teamgraph import Agent, File, InvalidInput, RunFailed, Team
-from teamgraph.debug import export
+from teamgraph.debug import export, files
 from teamgraph.testing import ScriptedModel, assert_replays
 
 
@@ -153,7 +153,7 @@ def test_a_file_that_cannot_be_used_is_named(tmp_path):
     team = Team("team", [Agent("a", model=ScriptedModel(["Hi."]))], mode="swarm")
     thread = team.thread(team.run("Go.").thread_id)
     with (huge := tmp_path / "huge.json").open("wb") as file:
-        file.truncate(export.MAX_EXPORT_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     for path, words in (tmp_path / "gone.json", "No such file"), (huge, "over the limit of 1 GB"):
         with pytest.raises(InvalidInput, match=words):
             team.import_thread(path)

@@ -35,7 +35,21 @@ def test_no_address_or_form_gives_a_500(web):
     assert web.get(f"{THREAD}/debug?step=00000000099").status_code == 404
     odd = ["", "-1", "0", "2", "5", "1e1", "1.5", "²", "٣", "\0", "9" * 5000, "nan", "t", "[", "/"]
     odd += ["edit", "graph", "[{}]", "null", "{}", "a:b"]
-    names = "step view q member job seen with how text calls live instructions model".split()
+    names = [
+        "step",
+        "view",
+        "q",
+        "member",
+        "job",
+        "seen",
+        "with",
+        "how",
+        "text",
+        "calls",
+        "live",
+        "instructions",
+        "model",
+    ]
     chance = random.Random(0)
     for _ in range(40):
         given = {name: chance.choice(odd) for name in chance.sample(names, 5)}

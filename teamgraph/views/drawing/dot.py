@@ -109,7 +109,9 @@ class Dot:
         look["color"] = ARROWS[arrow.look]
         look["penwidth"] = {"taken": 2.2, "plain": 1.2, "faint": 0.7}[arrow.look]
         if arrow.taken:
-            look |= {"label": f" {arrow.taken} ", "fontcolor": ARROWS["taken"]}
+            # Only `dot` makes room for a label. Elsewhere, an `xlabel` looks for a free place.
+            look["label" if self.layout == "dot" else "xlabel"] = f" {arrow.taken} "
+            look["fontcolor"] = ARROWS["taken"]
         elif arrow.conditional:
             look["style"] = "dashed"
         if arrow.look == "faint":
