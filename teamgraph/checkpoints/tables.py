@@ -38,6 +38,7 @@ OF_USERS = (
     UserRows("routines", "user_id = ?"),
     UserRows("web_teams", "owner = ?"),
     UserRows("uploads", "owner = ?"),
+    UserRows("web_drafts", "owner = ?"),
 )
 """They are deleted in this order, after the user's threads."""
 

@@ -1,6 +1,6 @@
 """Builds teams from the untrusted team files that the browser makes, and such files from teams."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -9,12 +9,14 @@ from teamgraph.errors import TeamGraphError
 from teamgraph.library.document import parse
 from teamgraph.library.files import read_team, team_from_dict, team_to_dict, team_to_yaml
 from teamgraph.library.imports import name_of
+from teamgraph.library.setups import Setup
 from teamgraph.library.validation import check
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
+from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.spec.options import ModelSource, is_factory
 from teamgraph.spec.tool import ToolSource
 from teamgraph.state.values import Json
@@ -56,9 +58,11 @@ class Builder:
         """The team of a file, to check and look at but not to run."""
         return team_from_dict(data | {"model": data.get("model") or _STAND_IN})
 
-    def team(self, data: Json, store: Store) -> Team:
-        team = _with_default(self.sketch(data), self.model)
-        return team.replace(store=store)
+    def team(self, setup: Setup, store: Store) -> Team:
+        """The team of a saved setup."""
+        team = _with_default(self.sketch(setup.file()), self.model)
+        keys = {part["name"]: part["key"] for part in setup.parts}
+        return _with_team_only_memories(team, keys).replace(store=store)
 
     def agent(self, data: Json) -> Agent:
         [member] = self.sketch({"name": "team", "mode": "swarm", "members": [data]}).members
@@ -66,19 +70,19 @@ class Builder:
         return member.as_agent
 
     def guest(self, data: Json, team: Team) -> Agent:
-        guest = self.agent(data)
+        guest = _with_team_only_memories(self.agent(data), {})
         if guest.model is None and team.model is None:
             return guest.replace(model=next(team.bound.agents()).model)
         return guest
 
-    def read(self, content: bytes, name: str) -> Json:
-        """An uploaded file, in the one form that the editor knows. Its errors give the line."""
+    def read(self, content: bytes, name: str) -> tuple[Json, list[str]]:
+        """An uploaded file as `portable` gives it. Its errors give the line."""
         document = parse(content, name)
         model = None
         if not check(document).model:
             model = resolve_model(_STAND_IN)
         read_team(content, source=name, model=model)
-        return self.portable(self.sketch(document.data))[0]
+        return self.portable(self.sketch(document.data))
 
     def shared(self, team: Team) -> str:
         """A file that anyone can open safely."""
@@ -99,6 +103,7 @@ class Builder:
         """A copy without what needs code or trust, which is added to `left_out`."""
         changes = _options_to_reset(member, left_out)
         changes["tools"] = _portable_tools(member, left_out)
+        changes["memory"] = member.memory
         if member.given["rules"]:
             changes["rules"] = member.rules.unchecked()
         is_default = member.model is self.model and self.is_model_chosen
@@ -120,6 +125,23 @@ def _with_default(member: DefinitionT, model: ModelSource) -> DefinitionT:
         return member
     members = [_with_default(inner, model) for inner in team.members]
     return member.with_options(model=model, members=members)
+
+
+def _with_team_only_memories(member: DefinitionT, keys: Mapping[str, str]) -> DefinitionT:
+    """A copy whose agents keep their facts in the team: under their keys, or else their names."""
+    if not any(part.as_agent and part.memory for _, part in member.walk()):
+        return member
+    team = member.as_team
+    if team is None:
+        key = keys.get(member.name, member.name)
+        return member.with_options(memory=TeamOnlyMemory(member.name, key))
+    lead = team.given["lead"]
+    return member.with_options(
+        lead=lead and _with_team_only_memories(lead, keys),
+        members=[
+            _with_team_only_memories(inner, {} if inner.as_team else keys) for inner in team.members
+        ],
+    )
 
 
 def _options_to_reset(member: Definition, left_out: list[str]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.runs.guests import guests_of, with_guests
-from teamgraph.spec.handoffs import default_edges, reachable
+from teamgraph.spec.handoffs import default_edges, out_of_reach
 from teamgraph.spec.mode import HandoffMap
 from teamgraph.spec.rules import RECALL_TOOLS
 from teamgraph.spec.stop import Stop
@@ -70,10 +70,11 @@ def _map_among(team: TeamSpec, members: list[str]) -> HandoffMap:
     for name in default:
         if set(team.handoffs[name]) != set(old_default[name]):
             edges[name] = [to for to in team.handoffs[name] if to in default or to == USER]
-    starters = team.starters(members)
     for name in members:  # a mention can bring in a member whom only those left out could reach
-        if name not in reachable(edges, starters):
-            edges[starters[0]].append(name)
+        unreached = out_of_reach(team.mode, edges, members, team.lead_name)
+        if name in unreached:
+            senders = [s for s in default if name in default[s] and s not in unreached]
+            edges[[*senders, *team.starters(members)][0]].append(name)
     return {name: to for name, to in edges.items() if set(to) != set(default[name])}
 
 

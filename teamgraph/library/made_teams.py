@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError
+from teamgraph.library.setups import Setup
 from teamgraph.spec.options import ModelSource
-from teamgraph.state.values import Json, from_json
+from teamgraph.state.values import from_json
 from teamgraph.team import Team
 
 if TYPE_CHECKING:
@@ -22,11 +23,12 @@ log = logging.getLogger("teamgraph")
 
 @dataclass(frozen=True)
 class Listed:
-    """A team, and for one made in the browser, the version of its file."""
+    """A team, and for one made in the browser, the version of its setup and its maker."""
 
     team: Team
     version: int = 0
     body: str = ""
+    owner: str | None = None
 
     @property
     def name(self) -> str:
@@ -37,8 +39,8 @@ class Listed:
         return bool(self.version)
 
     @property
-    def data(self) -> Json:
-        return dict(from_json(self.body))
+    def setup(self) -> Setup:
+        return Setup.saved(from_json(self.body))
 
 
 class MadeTeams:
@@ -56,40 +58,67 @@ class MadeTeams:
 
         return Builder(self._model, self._given)
 
-    def _build(self, version: int, body: str) -> Listed:
-        return Listed(self.builder.team(from_json(body), self.store), version, body)
+    def _build(self, owner: str, version: int, body: str) -> Listed:
+        team = self.builder.team(Setup.saved(from_json(body)), self.store)
+        return Listed(team, version, body, owner or None)
 
-    def _build_if_valid(self, name: str, version: int, body: str) -> Listed | None:
+    def _build_if_valid(self, name: str, owner: str, version: int, body: str) -> Listed | None:
         """One team that can no longer be built must not hide the others."""
         try:
-            return self.build(version, body)
+            return self.build(owner, version, body)
         except DefinitionError as error:
             log.warning("The stored team %r is left out: %s", name, error)
             return None
 
     async def all(self, user: str | None = None) -> list[Listed]:
-        """One user's teams, or with `None`, everyone's."""
+        """One user's teams. With `None`, a team for each name that anyone has used."""
         rows = await self.store.db.rows(
-            "select name, version, body from web_teams t where ? in ('', owner) and version ="
-            " (select max(version) from web_teams where name = t.name) order by name",
+            "select name, owner, version, body from web_teams t where ? in ('', owner) and version"
+            " = (select max(version) from web_teams where name = t.name and owner = t.owner)"
+            " order by name, owner",
             user or "",
         )
-        usable = (self._usable(*row) for row in rows)
-        return [listed for listed in usable if listed]
+        by_name: dict[str, Listed] = {}
+        for row in rows:
+            listed = by_name.get(row[0]) or self._usable(*row)
+            if listed:
+                by_name[listed.name] = listed
+        return list(by_name.values())
 
-    async def get(self, name: str, version: int | None = None) -> Listed | None:
-        """That version of a team, or with none, the latest."""
+    async def get(
+        self, name: str, version: int | None = None, *, user_id: str | None = None
+    ) -> Listed | None:
+        """That version, or the latest, of the team that this user's threads run under.
+
+        It is the user's own, or else the one that has no owner. With no user, it may be anyone's.
+        """
+        user = user_id or ""
         rows = await self.store.db.rows(
-            "select version, body from web_teams where name = ? and ? in (0, version)"
+            "select owner, version, body from web_teams where name = ? and ? in (0, version)"
+            " and owner = (select owner from web_teams where name = ?"
+            " and (owner in (?, '') or ? = '') order by owner != ?, owner limit 1)"
             " order by version desc limit 1",
-            name,
-            version or 0,
+            *(name, version or 0, name, user, user, user),
         )
         if not rows:
             return None
         return self.build(*rows[0])
 
-    async def delete(self, name: str) -> None:
+    async def names(self, user: str | None) -> list[str]:
+        """Those of `all`, and of teams that can no longer be built."""
+        sql = "select distinct name from web_teams where ? in ('', owner)"
+        return [name for (name,) in await self.store.db.rows(sql, user or "")]
+
+    async def add(self, listed: Listed) -> bool:
+        """Store a version. False if that version is there already."""
+        stored = await self.store.db.rows(
+            "insert into web_teams values (?, ?, ?, ?) on conflict do nothing returning version",
+            *(listed.owner or "", listed.name, listed.version, listed.body),
+        )
+        return bool(stored)
+
+    async def delete(self, name: str, owner: str | None = None) -> None:
         """Delete every version of a team, from the disk too."""
-        await self.store.db.rows("delete from web_teams where name = ?", name)
+        sql = "delete from web_teams where name = ? and owner = ?"
+        await self.store.db.rows(sql, name, owner or "")
         await self.store.db.purge()

@@ -43,8 +43,7 @@ Tools:
 {tools}"""
 _EXISTING = """
 
-These agents exist. Prefer one that fits to a new one: list it under its own name, and leave its \
-other fields empty.
+These agents exist. Prefer one that fits to a new one: list it under its own name, and {fields}.
 {agents}"""
 _RETRY = "That team cannot be built: {problem} Reply with only the mended JSON."
 
@@ -70,6 +69,13 @@ async def asuggest_team(
     description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
 ) -> Team:
     """`suggest_team`, for async code."""
+    return await design_team(description, agents, model, takes_agents=True)
+
+
+async def design_team(
+    description: str, agents: Iterable[Agent | Team], model: ModelSource, *, takes_agents: bool
+) -> Team:
+    """Without `takes_agents`, every member is new, and may only have the name of one of them."""
     if not isinstance(description, str) or not description.strip():
         raise InvalidInput("Describe what the team should do.")
     if model is None:
@@ -78,7 +84,7 @@ async def asuggest_team(
     existing, designer = _by_name(agents), resolve_model(model)
     output = OutputSchema.of(_proposal_schema())
     messages = [
-        {"role": "system", "content": _system_prompt(existing, output)},
+        {"role": "system", "content": _system_prompt(existing, output, takes_agents)},
         {"role": "user", "content": storable(description)},
     ]
     request, spent = Request(messages, schema=dict(output.definition)), Usage()
@@ -86,7 +92,7 @@ async def asuggest_team(
         reply = await designer.complete(request)
         spent.add(reply.usage)
         try:
-            return _build(output.parse(reply.text), existing, model)
+            return _build(output.parse(reply.text), existing if takes_agents else {}, model)
         except (InvalidInput, DefinitionError) as error:
             problem = error
         answer = {"role": "assistant", "content": reply.text or "{}"}
@@ -134,14 +140,17 @@ def _proposal_schema() -> Json:
     )
 
 
-def _system_prompt(existing: Mapping[str, Agent | Team], output: OutputSchema) -> str:
+def _system_prompt(
+    existing: Mapping[str, Agent | Team], output: OutputSchema, takes_agents: bool
+) -> str:
     modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
     prompt = _PROMPT.format(
         modes=templates.role_list(modes), tools=templates.role_list(_free_tools())
     )
     if existing:
         about = {name: _about(agent) for name, agent in existing.items()}
-        prompt += _EXISTING.format(agents=templates.role_list(about))
+        fields = "leave its other fields empty" if takes_agents else "fill in its other fields too"
+        prompt += _EXISTING.format(agents=templates.role_list(about), fields=fields)
     return f"{prompt}\n\n{templates.SCHEMA.format(schema=to_json(output.definition['schema']))}"
 
 

@@ -108,17 +108,17 @@ async def team_for_thread(team: Team, thread_id: str, made: MadeTeams) -> Team:
     Raises `DefinitionError` if this process cannot build that.
     """
     found = await made.store.db.rows(
-        "select t.number, o.body from threads t join web_threads o using (team, id, created_at)"
-        " where t.id = ? and t.team = ?",
+        "select t.number, t.user_id, o.body from threads t"
+        " join web_threads o using (team, id, created_at) where t.id = ? and t.team = ?",
         thread_id,
         team.name,
     )
     if not found:
         return team
-    [(number, body)] = found
+    [(number, user_id, body)] = found
     options = ThreadOptions.read(body)
     if options.version is not None:
-        kept = await made.get(team.name, options.version)
+        kept = await made.get(team.name, options.version, user_id=user_id)
         if kept is None:
             raise DefinitionError(f"The thread keeps a setup of {team.name!r} that is gone.")
         team = kept.team

@@ -14,6 +14,7 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.driver import Driver, Statement
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.recall.terms import Ranking, indexed, query_terms
+from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import digest, storable
 
@@ -46,48 +47,107 @@ class Fact:
         return self.text
 
 
-class _FactStore:
-    """One user's facts, as a team and some of its agents see them. All the SQL is here."""
+Owner = str | TeamOnlyMemory
+"""An agent. One that is known by its name alone has its facts in every team."""
+_Place = tuple[str | None, str | None]
+"""A fact's `team` and `agent` columns."""
 
-    def __init__(self, db: Driver, team: str, agents: Sequence[str], user_id: str | None) -> None:
+
+def _name_of(agent: Owner) -> str:
+    return agent if isinstance(agent, str) else agent.name
+
+
+class _FactStore:
+    """One user's facts, as a team and some of its agents see them. All the SQL is here.
+
+    With `sees_all`, that includes what guests and former members have kept in the team.
+    """
+
+    def __init__(
+        self,
+        db: Driver,
+        team: str,
+        agents: Sequence[Owner],
+        user_id: str | None,
+        *,
+        sees_all: bool = False,
+    ) -> None:
         self.db = db
         self.team = team
-        self.agents = tuple(agents)
+        self.agents = {_name_of(agent): agent for agent in agents}
         self.user = json.dumps(user_id)
-        self._owners = (team, *agents)
-        owner_tests = ["m.team = ?"] + ["m.agent = ?"] * len(agents)
-        self._owned = f"({' or '.join(owner_tests)})"
+        self._names = {self._place_of(agent): _name_of(agent) for agent in agents}
+        tests = ["m.team = ?" if sees_all else "m.team = ? and m.agent is null"]
+        tests += ["coalesce(m.team, '') = ? and m.agent = ?"] * len(self._names)
+        self._owned = f"({' or '.join(tests)})"
+        self._owners = (team, *(column or "" for place in self._names for column in place))
 
     @classmethod
-    def of_agent(cls, db: Driver, team: str, agent: str | None, user_id: str | None) -> _FactStore:
+    def of_agent(
+        cls, db: Driver, team: str, agent: Owner | None, user_id: str | None
+    ) -> _FactStore:
         """What one agent sees. With no `agent`, that is only what the whole team sees."""
         return cls(db, team, [agent] if agent else [], user_id)
 
+    def _place_of(self, agent: Owner | None) -> _Place:
+        if isinstance(agent, str):
+            return None, agent
+        return self.team, agent.key if agent else None
+
     async def facts(self) -> list[Fact]:
         rows = await self.db.rows(
-            "select m.id, text, agent, s.id, created_at, terms from memories m"
+            "select m.id, text, m.team, agent, s.id, created_at, terms from memories m"
             " left join memory_shares s on s.user_key = m.user_key and s.id = m.id and s.team = ?"
             f" where m.user_key = ? and ({self._owned} or s.id is not null)"
             " order by created_at, m.id",
             *(self.team, self.user, *self._owners),
         )
-        return [
-            Fact(id, text, agent, bool(share), datetime.fromtimestamp(at, UTC), terms)
-            for id, text, agent, share, at, terms in rows
-        ]
+        facts = []
+        for id, text, team, agent, share, at, terms in rows:
+            name = self._names.get((team, agent), agent)
+            facts.append(Fact(id, text, name, bool(share), datetime.fromtimestamp(at, UTC), terms))
+        return facts
 
-    async def add(self, fact: str, agent: str | None) -> str:
-        """The id comes from the content, so saying a fact again only makes it the newest."""
-        text = _one_line(fact)
-        team = self.team if agent is None else None
-        id = digest(json.dumps([self.user, team, agent, text.casefold()]).encode())[:12]
+    async def add(self, fact: str, agent: Owner | None) -> str:
+        """Saying a fact again only makes it the newest."""
+        text, place = _one_line(fact), self._place_of(agent)
+        id = await self._id_of_text(text, place) or await self._free_id(text, place)
         await self.db.rows(
             "insert into memories (user_key, id, team, agent, text, terms, created_at)"
             " values (?, ?, ?, ?, ?, ?, ?) on conflict (user_key, id)"
             " do update set text = excluded.text, created_at = excluded.created_at",
-            *(self.user, id, team, agent, text, indexed(text), time.time()),
+            *(self.user, id, *place, text, indexed(text), time.time()),
         )
         return id
+
+    async def _id_of_text(self, text: str, place: _Place) -> str | None:
+        rows = await self.db.rows(
+            "select id, text from memories where user_key = ? and terms = ?"
+            " and coalesce(team, '') = ? and coalesce(agent, '') = ?",
+            *(self.user, indexed(text), *(column or "" for column in place)),
+        )
+        return next((id for id, kept in rows if kept.casefold() == text.casefold()), None)
+
+    async def _free_id(self, text: str, place: _Place) -> str:
+        """It comes from the content, so that two processes that add one fact store it once."""
+        id = digest(json.dumps([self.user, *place, text.casefold()]).encode())[:12]
+        edited = "select 1 from memories where user_key = ? and id = ? and text != ?"
+        while await self.db.rows(edited, self.user, id, text):
+            id = digest(id.encode())[:12]
+        return id
+
+    async def update(self, id: str, fact: str) -> None:
+        text = _one_line(fact)
+        owned = f"user_key = ? and id = ? and {self._owned}"
+        values = (self.user, id, *self._owners)
+        places = await self.db.rows(f"select team, agent from memories m where {owned}", *values)
+        if not places:
+            raise InvalidInput("That fact is shared by an agent that is not in this team.")
+        if await self._id_of_text(text, places[0]) not in (None, id):
+            raise InvalidInput("Another fact says just that already. Forget this one instead.")
+        sql = f"update memories as m set text = ?, terms = ? where {owned}"
+        await self.db.rows(sql, text, indexed(text), *values)
+        await self.db.purge()
 
     async def delete(self, id: str | None) -> bool:
         """Delete one fact, or all, of those that the team or these agents own."""
@@ -137,7 +197,7 @@ def _one_line(fact: str) -> str:
     return text
 
 
-def memory_tools(db: Driver, *, team: str, agent: str | None, user_id: str | None) -> list[Tool]:
+def memory_tools(db: Driver, *, team: str, agent: Owner | None, user_id: str | None) -> list[Tool]:
     """`remember` and `forget`. New facts are `agent`'s own, or the team's if that is `None`."""
     stored = _FactStore.of_agent(db, team, agent, user_id)
 
@@ -150,7 +210,7 @@ def memory_tools(db: Driver, *, team: str, agent: str | None, user_id: str | Non
         if fact is None:
             return f"No fact has the id {id!r}. It may be forgotten already."
         was_deleted = await stored.delete(id)
-        if not was_deleted and fact.agent not in (None, agent):
+        if not was_deleted and fact.agent not in (None, *stored.agents):
             raise InvalidInput(f"That fact belongs to {fact.agent}, and only it can forget it.")
         return "Forgotten."
 
@@ -172,7 +232,7 @@ def _templates() -> tuple[Tool, Tool]:
 
 
 async def facts_for(
-    db: Driver, *, team: str, agent: str | None, user_id: str | None, task: str
+    db: Driver, *, team: str, agent: Owner | None, user_id: str | None, task: str
 ) -> str:
     """Prompt text with the facts that an agent may see: all, or the most relevant and recent."""
     facts = await _FactStore.of_agent(db, team, agent, user_id).facts()
@@ -191,11 +251,24 @@ async def facts_for(
 
 
 async def any_deleted(
-    db: Driver, *, team: str, agent: str | None, user_id: str | None, lines: Collection[str]
+    db: Driver, *, team: str, agent: Owner | None, user_id: str | None, lines: Collection[str]
 ) -> bool:
     """Whether some of these lines, which `facts_for` gave earlier, are no longer remembered."""
     facts = await _FactStore.of_agent(db, team, agent, user_id).facts()
     return not set(map(_prompt_line, facts)).issuperset(lines)
+
+
+async def key_by_name(
+    db: Driver, *, team: str, agents: Sequence[TeamOnlyMemory], user_id: str | None
+) -> None:
+    """Keep the agents' facts under their names, where a new team of this name looks for them."""
+    if agents:
+        await db.rows(
+            f"update memories set agent = case agent {'when ? then ? ' * len(agents)} else agent"
+            " end where user_key = ? and team = ?",
+            *(word for agent in agents for word in (agent.key, agent.name)),
+            *(json.dumps(user_id), team),
+        )
 
 
 def _prompt_line(fact: Fact) -> str:
@@ -215,9 +288,9 @@ class Memories:
     """One user's facts in a team: the team's, its agents' own, and those shared with it."""
 
     def __init__(
-        self, db: Driver, *, team: str, agents: Sequence[str], user_id: str | None
+        self, db: Driver, *, team: str, agents: Sequence[Owner], user_id: str | None
     ) -> None:
-        self._facts = _FactStore(db, team, agents, user_id)
+        self._facts = _FactStore(db, team, agents, user_id, sees_all=True)
 
     def list(self) -> builtins.list[Fact]:
         """All the facts, oldest first."""
@@ -230,7 +303,13 @@ class Memories:
                 f"The team {self._facts.team!r} has no agent {agent!r} with a memory. "
                 + suggest(agent, self._facts.agents)
             )
-        return self._get(wait(self._facts.add(fact, agent)))
+        return self._get(wait(self._facts.add(fact, self._facts.agents.get(agent or ""))))
+
+    def update(self, id: str | Fact, text: str) -> Fact:
+        """Change what a fact says. It keeps its id, its owner, its date and its sharing."""
+        fact = self._get(_id_of(id))
+        wait(self._facts.update(fact.id, text))
+        return self._get(fact.id)
 
     def delete(self, id: str | Fact) -> bool:
         """Forget a fact, and say whether it was there. An outside agent's is only unshared."""

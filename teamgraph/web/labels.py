@@ -1,5 +1,7 @@
 """What the pages call things."""
 
+from teamgraph.views.terminal_text import dollars
+
 MODES = {
     "coordinate": ("Coordinate", "The lead hands out work as needed, then writes one answer."),
     "route": ("Route", "The lead picks one member, whose answer comes straight to you."),
@@ -18,6 +20,8 @@ CATEGORIES = {
     "payment": "Make a payment",
     "password": "Enter a password",
 }
+
+VERDICTS = {"": "Agent's rule", "ask": "Always ask", "never": "Never"}
 
 LIMITS = {
     "steps": "Steps",
@@ -68,6 +72,4 @@ def amount(value: float | None, measure: str = "") -> str:
         return "No limit"
     if measure != "cost":
         return f"{value:,.0f}"
-    if 0 < value < 0.1:
-        return f"${value:.4f}"
-    return f"${value:,.2f}"
+    return dollars(value)

@@ -3,19 +3,26 @@
 from collections.abc import Iterable
 
 from teamgraph.checkpoints.connect import Location
+from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, suggest
 from teamgraph.library.made_teams import Listed, MadeTeams
+from teamgraph.library.setups import Setup
 from teamgraph.library.thread_options import copy_options
 from teamgraph.spec.names import find_name, first_clash, loosely
 from teamgraph.spec.options import ModelSource
-from teamgraph.state.values import Json, to_json
+from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.web.problems import Problem
 
 
+class TeamChanged(Problem):
+    def __init__(self) -> None:
+        super().__init__(409, "Someone changed this team meanwhile.")
+
+
 class TeamRegistry:
-    """Made teams belong to their maker."""
+    """Made teams belong to their maker, and so do their names."""
 
     def __init__(self, teams: Iterable[Team], store: Location | Store, model: ModelSource) -> None:
         teams = list(teams)
@@ -50,7 +57,7 @@ class TeamRegistry:
                 await copy_options(listed.name, self.store.db, own.db)
 
     async def all(self, user: str | None) -> list[Listed]:
-        """One user's teams, or with `None`, everyone's."""
+        """One user's teams. With `None`, a team for each name: `of_thread` finds a thread's own."""
         made = [listed for listed in await self.made.all(user) if listed.name not in self.given]
         return [*self.given.values(), *made]
 
@@ -63,37 +70,43 @@ class TeamRegistry:
             return teams[found]
         raise Problem(404, f"There is no team {name!r}. {suggest(name, teams)}", field=field)
 
+    async def of_user(self, listed: Listed, user_id: str | None) -> Listed:
+        """The team of this name that a user's threads and routines run under."""
+        if not listed.is_editable or listed.owner == user_id:
+            return listed
+        return await self.made.get(listed.name, user_id=user_id) or listed
+
+    async def of_thread(self, listed: Listed, row: ThreadRow) -> Listed:
+        return await self.of_user(listed, row.user_id)
+
     async def earlier(self, listed: Listed, version: int | None) -> Listed:
         """That version of a team, or with none, the team as it is."""
         if version is None or not listed.is_editable:
             return listed
-        return await self.made.get(listed.name, version) or listed
+        return await self.made.get(listed.name, version, user_id=listed.owner) or listed
 
     def shared(self, listed: Listed) -> str:
         """A team's file, for anyone. It names a model only if the team itself does."""
         if listed.is_editable:
-            return self.builder.shared(self.builder.sketch(listed.data))
+            return self.builder.shared(self.builder.sketch(listed.setup.file()))
         return self.builder.shared(listed.team)
 
-    async def check_name(self, name: str) -> None:
-        """Whether a new team can have it."""
+    async def check_name(self, user: str | None, name: str) -> None:
+        """Whether a new team of this user's can have it."""
         if not name.strip("."):
             raise Problem(400, "Give the team a name.", field="name")
-        stored = await self.store.db.rows("select distinct name from web_teams")
-        if loosely(name) in map(loosely, [*self.given, *(row[0] for row in stored)]):
-            raise Problem(409, f"There is already a team {name!r}. Choose another name.")
+        if loosely(name) in map(loosely, [*self.given, *await self.made.names(user)]):
+            message = f"There is already a team {name!r}. Choose another name."
+            raise Problem(409, message, field="name")
 
-    async def save(self, user: str | None, data: Json, *, after: int = 0) -> Listed:
-        """Store a new team, or the version that follows `after`."""
-        listed = self.made.build(after + 1, to_json(data))
+    async def save(self, owner: str | None, data: Json, *, after: int = 0) -> Listed:
+        """Store a setup as a new team, or as the version that follows `after`."""
+        listed = self.made.build(owner or "", after + 1, str(Setup.saved(data)))
         if not after:
-            await self.check_name(listed.name)
-        if not await self.store.db.rows(
-            "insert into web_teams values (?, ?, ?, ?) on conflict do nothing returning version",
-            *(user or "", listed.name, listed.version, listed.body),
-        ):
-            raise Problem(409, "Someone changed this team meanwhile. Reload to see the change.")
+            await self.check_name(owner, listed.name)
+        if not await self.made.add(listed):
+            raise TeamChanged
         return listed
 
     async def delete(self, listed: Listed) -> None:
-        await self.made.delete(listed.name)
+        await self.made.delete(listed.name, listed.owner)

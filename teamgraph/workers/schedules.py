@@ -1,6 +1,7 @@
 """A cron expression in a time zone."""
 
 import difflib
+import functools
 from datetime import datetime
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -35,9 +36,14 @@ def read_cron(cron: object) -> str:
     return " ".join(fields)
 
 
+@functools.cache  # listing them reads the disk
+def _zones() -> dict[str, str]:
+    return {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime"})}
+
+
 def read_timezone(timezone: object) -> str:
     """The IANA name, however it was capitalised."""
-    zones = {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime"})}
+    zones = _zones()
     wanted = str(timezone)[:_LONGEST].strip().replace(" ", "_").lower()
     if wanted in zones:
         return zones[wanted]

@@ -92,7 +92,7 @@ def test_made_teams_are_stored_and_a_stale_edit_is_refused(serve, any_store):
         ("name: x\nmembers: [{name: a, tools: ['os:getcwd']}]", "import and run"),
         (
             "name: x\nmodel: {model: 'openai:m', api_key_env: HOME}\nmembers: [{name: a}]",
-            "trust",
+            "the key in HOME",
         ),
         ("name: x\nmode: rout\nmembers: [{name: a}]", "line 2"),
         ("", "empty"),
@@ -140,6 +140,7 @@ def test_no_form_however_filled_breaks_the_server(serve, any_store):
     usual = {"team_file": team_file.xpath(".//*[@name='team_file']/@value"), "id": [asked["id"]]}
     usual |= {
         "section": ["goal", "members", "work", "rules"],
+        "draft": ["d"],
         "mode": list(MODES),
         "team": ["desk"],
     }
@@ -153,8 +154,11 @@ def test_no_form_however_filled_breaks_the_server(serve, any_store):
         "raise:1",
         "pick:a",
         "pick:x",
+        "reuse:0",
+        "restore:1",
+        "reset",
     ]
-    usual["action"] = ["add", "share", "extend", "extend:again", "answer", "approve"]
+    usual["action"] = ["add", "share", "update", "extend", "extend:again", "answer", "approve"]
     odd = [
         "",
         " ",
@@ -172,7 +176,8 @@ def test_no_form_however_filled_breaks_the_server(serve, any_store):
         "x" * 300,
     ]
     names = "text name 0.name 1.name 0.model lead picked on step how calls edited arguments fact"
-    names += " cron task timezone remove thread version wait turns per limit agent description to"
+    names += " cron task timezone remove pause update thread version wait turns per limit agent"
+    names += " description to"
     paths = [
         r.path
         for r in pages.ROUTES
@@ -246,7 +251,7 @@ def test_memories_are_shared_unshared_and_asked_about(serve):
     web.post("/teams/desk/memory", data={"action": "unshare", "fact": own.id})
     assert not any(fact.shared for fact in memories)
     assert web.post("/teams/desk/delete").status_code == 400
-    for choice, left in (("keep", ["a's own", "the team's"]), ("delete", ["a's own"])):
+    for choice, left in (("keep", ["a's own", "the team's"]), ("delete", [])):
         web.run("Go", team="desk")
         web.post("/teams/desk/delete", data={"memories": choice})
         assert [fact.text for fact in memories] == left

@@ -27,10 +27,11 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
     page.get_by_label("Goal", exact=True).fill("Answers letters")
     page.keyboard.press("Enter")
 
+    at_step(page, "Members")
+    press(page, "Next")
+    expect(page.get_by_role("alert")).to_contain_text("needs a member")
     press(page, "Add writer")
     expect(page.get_by_label("Role in this team")).to_have_value("Letters")
-    press(page, "Next")
-    expect(page.get_by_role("alert")).to_contain_text("two or more")
     for number, name in ((2, "checker"), (3, "boss")):
         press(page, "New agent")
         card = page.get_by_role("group", name=f"Member {number}")
@@ -85,7 +86,7 @@ def test_the_wizard_makes_the_team_that_was_clicked(visit, serve, shop, tmp_path
     press(page, "Save changes")
     expect(page.get_by_text("Saved.")).to_be_visible()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Share as a template").click()
+        page.get_by_role("link", name="Download").click()
     download.value.save_as(file := tmp_path / download.value.suggested_filename)
     team = load_team(file)
     assert (file.name, team.role, team.mode.name) == ("desk.yaml", "Answers letters", "route")

@@ -61,6 +61,19 @@ def add(options: Options, team: str, fact: str, agent: str | None) -> None:
     print_result(added.id, _described(added), as_json=options.json)
 
 
+@command(
+    *_SCOPE, shared.JSON, group=memory, examples='memory update support.yaml 5d1e "Prefers calls"'
+)
+@_TEAM
+@_ID
+@click.argument("fact")
+def update(options: Options, team: str, id: str, fact: str) -> None:
+    """Change what a fact says, and print its id."""
+    memories = _memories(options, team)
+    updated = memories.update(_fact_id(memories, id), fact)
+    print_result(updated.id, _described(updated), as_json=options.json)
+
+
 @command(*_SCOPE, group=memory, examples="memory delete support.yaml 5d1e")
 @_TEAM
 @_ID

@@ -61,6 +61,7 @@ _POSTS = {
     "/wizard": wizard.advance,
     "/wizard/suggest": wizard.from_description,
     "/wizard/import": wizard.from_file,
+    "/wizard/discard": wizard.discard,
     f"{_TEAM}/setup/{{section}}": editor.change,
     f"{_TEAM}/changed": editor.apply_change,
     f"{_TEAM}/memory": memory.change,

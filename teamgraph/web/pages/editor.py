@@ -8,19 +8,24 @@ from starlette.responses import Response
 
 from teamgraph.errors import DefinitionChanged, DefinitionError, RunFailed
 from teamgraph.library.made_teams import Listed
+from teamgraph.team import STATUSES
 from teamgraph.views.team_outline import members_of, model_names, rules_of
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
-from teamgraph.web.pages import sections
+from teamgraph.web.pages import section_checks, section_forms, sections
 from teamgraph.web.pages.edited_team import EditedTeam
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.handoff_map import HandoffMap
-from teamgraph.web.pages.team import check_editable
+from teamgraph.web.pages.sections import SectionView
+from teamgraph.web.pages.team import check_editable, threads_among
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, team_at
 
 _TIME_TO_STOP = 45
+_ADVICE = " Go on with the team as it was"
+"""Where the core's error turns to what a program should do."""
+_UNFINISHED = [status for status in STATUSES if status != "completed"]
 
 
 def _section(request: Request) -> str:
@@ -34,8 +39,22 @@ async def show(request: Request) -> Response:
     listed, section = await team_at(request), _section(request)
     if not (listed.is_editable and Visitor.of(request).site.trusts_users):
         return _read_only_page(request, listed, section)
-    shown = await sections.view(request, section, EditedTeam(listed.data))
-    return page(request, "team/editor.html", listed=listed, version=listed.version, **vars(shown))
+    shown = await sections.view(Visitor.of(request), section, EditedTeam(listed.setup.data))
+    return _editor_page(request, listed, shown, listed.version)
+
+
+def _editor_page(
+    request: Request, listed: Listed, shown: SectionView, version: int, status: int = 200
+) -> Response:
+    return page(
+        request,
+        "team/editor.html",
+        status,
+        listed=listed,
+        version=version,
+        is_overtaken=status == 409,
+        **vars(shown),
+    )
 
 
 def _read_only_page(request: Request, listed: Listed, section: str) -> Response:
@@ -56,28 +75,43 @@ async def change(request: Request) -> Response:
     visitor, listed, form = Visitor.of(request), await team_at(request), await Form.of(request)
     check_editable(request, listed)
     section = _section(request)
-    edited, selection = await sections.edit(request, section, form)
+    edited, selection = await section_forms.edit(visitor, section, form)
+    edited.data["name"] = listed.name
     version = form.number("version", "The version") or 0
     if form.text("do") != "save":
-        shown = await sections.view(request, section, edited, selection)
-        return page(request, "team/editor.html", listed=listed, version=version, **vars(shown))
-    if version != listed.version:
-        raise Problem(409, "Someone changed this team meanwhile. Reload to see the change.")
-    sections.check_members(edited, least=min(len(listed.team.parts), 2))
-    data = edited.finished() | {"name": listed.name}
-    await visitor.site.registry.save(visitor.user, data, after=version)
+        shown = await sections.view(visitor, section, edited, selection)
+        return _editor_page(request, listed, shown, version)
+    if version != listed.version:  # what was typed stays, and saving again replaces the other's
+        shown = await sections.view(visitor, section, edited)
+        return _editor_page(request, listed, shown, listed.version, 409)
+    connected = await _check(visitor, section, edited)
+    await visitor.site.registry.save(listed.owner, edited.data, after=version)
     under_way = await _under_way(visitor, listed)
     for thread in under_way:
         if thread.options.version is None:  # until the question is answered, nothing changes
             thread.options.version = version
             await thread.save_options()
-    if under_way:
-        return redirect(request, link(request, "teams", listed.name, "changed"))
-    return redirect(request, link(request, "teams", listed.name, "setup", section, saved=1))
+    address = ("changed",) if under_way else ("setup", section)
+    said = {"saved": 1, "connected": connected or None}
+    return redirect(request, link(request, "teams", listed.name, *address, **said))
+
+
+async def _check(visitor: Visitor, section: str, edited: EditedTeam) -> int:
+    """Returns how many members had to be connected again."""
+    section_checks.check_goal(edited)
+    connected = 0
+    if section == "members":
+        section_checks.check_members(edited)
+        connected = len(edited.map.reconnect())
+    section_checks.check_work(edited)
+    await asyncio.to_thread(section_checks.check_rules, edited, visitor.site.registry)
+    return connected
 
 
 async def _under_way(visitor: Visitor, listed: Listed) -> list[Conversation]:
-    return [await visitor.open(listed, row) for row in await visitor.unfinished(listed)]
+    """All that can be continued, stopped threads too."""
+    rows = [row for status in _UNFINISHED for row in await visitor.rows(listed, status=status)]
+    return await threads_among(visitor, listed, rows)
 
 
 async def show_change(request: Request) -> Response:
@@ -106,7 +140,7 @@ async def _take_new_setup(thread: Conversation) -> str | None:
     try:
         await thread.check_work_fits()
     except (DefinitionChanged, DefinitionError) as error:
-        return f"“{thread.row.title[:60]}” keeps its setup. {error}"
+        return f"“{thread.row.title[:60]}” keeps its setup. {str(error).partition(_ADVICE)[0]}"
     await thread.save_options()
     if thread.row.true_status == "running" and await thread.team.acancel(thread.id, graceful=True):
         try:

@@ -45,7 +45,9 @@ class Form:
     def all(self, name: str) -> list[str]:
         return self._texts.get(name, [])
 
-    def number(self, name: str, label: str, *, whole: bool = True) -> Any:
+    def number(
+        self, name: str, label: str, *, whole: bool = True, least: int = 0, most: int = 10**15
+    ) -> Any:
         """`None` if it is left empty."""
         text = self.text(name)
         if not text:
@@ -54,9 +56,12 @@ class Form:
             value = float(text)
         except ValueError:
             value = math.nan
-        if not 0 <= value < 10**15 or (whole and not value.is_integer()):
+        if value > most:
+            raise Problem(400, f"{label} can be at most {most:,}.", field=name)
+        if not least <= value or (whole and not value.is_integer()):
             kind = "a whole number" if whole else "a number"
-            raise Problem(400, f"{label} must be {kind} from 0 up, not {text[:40]!r}.", field=name)
+            message = f"{label} must be {kind} from {least} up, not {text[:40]!r}."
+            raise Problem(400, message, field=name)
         return int(value) if value.is_integer() else value
 
     def json(self, name: str, label: str) -> Any:

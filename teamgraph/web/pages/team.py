@@ -4,12 +4,15 @@ import asyncio
 from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
+from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
-from teamgraph.recall.memory import Memories
+from teamgraph.recall.memory import key_by_name
+from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.web.addresses import link
+from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import page, redirect
@@ -42,6 +45,11 @@ async def show_threads(request: Request) -> Response:
     )
 
 
+def back_to_tab(request: Request, listed: Listed, tab: str) -> Response:
+    """A script follows it too, and puts the tab in place without losing what is typed there."""
+    return RedirectResponse(link(request, "teams", listed.name, tab), 303)
+
+
 async def share(request: Request) -> Response:
     visitor, listed = Visitor.of(request), await team_at(request)
     visitor.check_trusted("read a team's prompts")
@@ -55,23 +63,35 @@ async def delete(request: Request) -> Response:
     check_editable(request, listed)
     if form.text("memories") not in ("keep", "delete"):
         raise Problem(400, "Say whether to keep or delete its memories.", field="memories")
-    if await visitor.rows(listed, status="running", limit=1):
+    running = await visitor.rows(listed, status="running")
+    if await threads_among(visitor, listed, running):
         raise Problem(409, "One of its threads is running. Stop that first.")
-    routines = Routines(listed.team)
+    registry, routines = visitor.site.registry, Routines(listed.team)
     for routine in await routines.alist(user_id=visitor.user):
-        await routines.aremove(routine.id)
-    for row in await visitor.rows(listed):
-        await (await visitor.open(listed, row)).delete()
-    if form.text("memories") == "delete":
-        await asyncio.to_thread(_forget, listed.team.memories(user_id=visitor.user))
-    await visitor.site.registry.delete(listed)
+        if (await registry.of_user(listed, routine.user_id)).owner == listed.owner:
+            await routines.aremove(routine.id)
+    for thread in await threads_among(visitor, listed, await visitor.rows(listed)):
+        await thread.delete()
+    for user_id in {visitor.user, listed.owner}:
+        if form.text("memories") == "delete":
+            await asyncio.to_thread(listed.team.memories(user_id=user_id).clear)
+        else:
+            await _keep_memories(listed, user_id)
+    await registry.delete(listed)
     return redirect(request, link(request))
 
 
-def _forget(memories: Memories) -> None:
-    """An agent's own facts go with it into other teams, so they stay."""
-    for fact in memories:
-        if fact.agent is None:
-            memories.delete(fact)
-        elif fact.shared:
-            memories.unshare(fact)
+async def _keep_memories(listed: Listed, user_id: str | None) -> None:
+    agents = [TeamOnlyMemory(part["name"], part["key"]) for part in listed.setup.parts]
+    await key_by_name(listed.team.storage.db, team=listed.name, agents=agents, user_id=user_id)
+
+
+async def threads_among(
+    visitor: Visitor, listed: Listed, rows: list[ThreadRow]
+) -> list[Conversation]:
+    """Without those of another user's team of the same name."""
+    threads = []
+    for row in rows:
+        if (await visitor.site.registry.of_thread(listed, row)).owner == listed.owner:
+            threads.append(await visitor.open(listed, row))
+    return threads

@@ -1,29 +1,73 @@
-"""What the wizard can start from. Each gives the data of a team file."""
+"""What the wizard can start from. Each gives a setup."""
 
 from teamgraph.library.builder import Builder
-from teamgraph.library.suggestions import asuggest_team, team_from_thread
+from teamgraph.library.setups import Setup
+from teamgraph.library.suggestions import design_team, team_from_thread
 from teamgraph.library.templates import load_template
+from teamgraph.library.trust import TrustNeeded
+from teamgraph.models.default import DEFAULT_MODELS, DefaultModel
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.names import loosely
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.web.conversation import Conversation
+from teamgraph.web.pages.agents import KnownAgent
+from teamgraph.web.pages.sections import namesakes
+from teamgraph.web.problems import Problem
 
 
-def from_template(builder: Builder, name: str) -> Json:
-    return builder.portable(load_template(name))[0]
+def from_template(builder: Builder, name: str) -> Setup:
+    return _setup(*builder.portable(load_template(name)))
 
 
-async def from_description(builder: Builder, description: str, agents: dict[str, Json]) -> Json:
-    existing = [builder.agent(data) for data in agents.values()]
-    team = await asuggest_team(description, agents=_distinct(existing), model=builder.model)
-    return _without_model(builder.portable(team)[0])
+def from_file(builder: Builder, content: bytes, name: str) -> Setup:
+    try:
+        return _setup(*builder.read(content, name))
+    except TrustNeeded as error:
+        asks = "".join(f"\n  - {ask}" for ask in error.asks)
+        message = (
+            f"A team that is made here can use only ready-made tools and known providers. {name} "
+            f"asks to:{asks}\nTake that out of the file, and import it again."
+        )
+        raise Problem(400, message, field="file") from None
 
 
-def from_thread(builder: Builder, thread: Conversation) -> tuple[Json, list[str]]:
-    """Also gives what a file cannot hold."""
+async def from_description(
+    builder: Builder, description: str, agents: dict[str, KnownAgent]
+) -> Setup:
+    """Its members are new. Where one has the name of a known agent, that one is offered."""
+    if isinstance(builder.model, DefaultModel) and builder.model.find() is None:
+        raise Problem(
+            409,
+            "This server has no model to suggest a team. Start from a template, or start the "
+            f"server with a provider's key, such as {next(iter(DEFAULT_MODELS))}.",
+        )
+    existing = _distinct([builder.agent(agent.data) for agent in agents.values()])
+    team = await design_team(description, existing, builder.model, takes_agents=False)
+    setup = Setup(_without_model(builder.portable(team)[0]))
+    setup.data["suggested"] = [part["id"] for part in setup.parts]
+    setup.data["notes"] = [
+        f"Your team {known.team} has a {known.data['name']} too. At the next step, you can use "
+        "that one in place of the suggested one."
+        for known in namesakes(setup, agents).values()
+    ]
+    return setup
+
+
+def from_thread(builder: Builder, thread: Conversation) -> Setup:
     name = f"{thread.row.team[:95]} copy"
-    return builder.portable(team_from_thread(thread.thread, thread.team, name=name))
+    data, left_out = builder.portable(team_from_thread(thread.thread, thread.team, name=name))
+    if thread.in_use.is_editable and "model" not in thread.in_use.setup.data:
+        data = _without_model(data)
+    return _setup(data, left_out)
+
+
+def _setup(data: Json, left_out: list[str]) -> Setup:
+    setup = Setup(data)
+    if left_out:
+        note = f"Left out, since a team made here cannot hold code: {', '.join(left_out)}."
+        setup.data["notes"] = [note]
+    return setup
 
 
 def _distinct(agents: list[Agent]) -> list[Agent | Team]:
@@ -31,4 +75,5 @@ def _distinct(agents: list[Agent]) -> list[Agent | Team]:
 
 
 def _without_model(data: Json) -> Json:
+    """The server's model stays the server's: a team that names none follows it."""
     return {key: value for key, value in data.items() if key != "model"}

@@ -18,10 +18,10 @@ function showAlert() {
 on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
 on("click", "[data-close]", (button) => button.closest("dialog").close());
 on("click", "[data-bookmarklet]", (_, event) => event.preventDefault());
-on("change", "[data-redraw]", (field) => field.closest("form").dispatchEvent(new Event("redraw")));
 on("click", "[data-fill]", (button) => {
   const field = document.getElementById(button.dataset.fill);
   field.value = button.value;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
   field.focus();
 });
 
@@ -58,28 +58,4 @@ on("htmx:error", "form", (_, { detail }) => {
 on("htmx:response:error", "form", (_, { detail }) => {
   if (detail.ctx.response.status === 500) alertBox.textContent = "The server failed. See its log.";
 });
-
-// A setup lives only in its form until it is saved, so ask before leaving it.
-let isUnsaved = false;
-on("input", ".setup", () => (isUnsaved = true));
-on("submit", ".setup", () => (isUnsaved = true));
-on("htmx:after:request", "form", (_, { detail }) => {
-  if (detail.ctx.response.headers.has("HX-Redirect")) isUnsaved = false;
-});
-addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
-
-// A new step of the wizard starts at its top, for the eye and for the keyboard.
-let step = document.querySelector("[data-step]")?.dataset.step;
-document.addEventListener("htmx:after:swap", () => {
-  const stepper = document.querySelector("[data-step]");
-  if (stepper && stepper.dataset.step !== step) {
-    step = stepper.dataset.step;
-    scrollTo(0, 0);
-    stepper.focus({ preventScroll: true });
-  }
-});
-
-for (const field of document.querySelectorAll("[data-timezone]")) {
-  field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
-}
 document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
