@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import TeamGraphError
+from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.library.document import parse
 from teamgraph.library.files import read_team, team_from_dict, team_to_dict, team_to_yaml
+from teamgraph.library.from_thread import with_only
 from teamgraph.library.imports import name_of
 from teamgraph.library.setups import Setup
 from teamgraph.library.validation import check
@@ -16,8 +17,9 @@ from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.base import Definition
-from teamgraph.spec.member import TeamOnlyMemory
+from teamgraph.spec.member import MemberSpec, TeamOnlyMemory
 from teamgraph.spec.options import ModelSource, is_factory
+from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import ToolSource
 from teamgraph.state.values import Json
 from teamgraph.team import Team
@@ -95,6 +97,8 @@ class Builder:
 
         The result is shared, so copy it before changing it.
         """
+        if team.members and not _has_agents(team):
+            raise DefinitionError(f"Every member of {team.name} is code, which no file can hold.")
         left_out: list[str] = []
         data = team_to_dict(self._stripped(team, left_out))
         return _without_default(data), left_out
@@ -106,16 +110,37 @@ class Builder:
         changes["memory"] = member.memory
         if member.given["rules"]:
             changes["rules"] = member.rules.unchecked()
+        if member.given.get("store"):
+            changes["store"] = None
         is_default = member.model is self.model and self.is_model_chosen
         if member.model is None or is_default or not _fits_a_file("model", member.model):
             changes["model"] = resolve_model(_STAND_IN) if member.as_team else None
         team = member.as_team
         if team:
-            lead = team.given["lead"]
-            changes["store"] = None
-            changes["members"] = [self._stripped(inner, left_out) for inner in team.members]
-            changes["lead"] = lead and self._stripped(lead, left_out)
+            changes = self._portable_members(team, left_out) | changes
         return member.with_options(**changes)
+
+    def _portable_members(self, team: TeamSpec, left_out: list[str]) -> dict[str, Any]:
+        kept = {m.name: m for m in team.members if isinstance(m, Definition) and _has_agents(m)}
+        code = [member.name for member in team.members if member.name not in kept]
+        left_out += [f"the member {name} of {team.name}" for name in code]
+        changes = with_only(team, kept) if code else {}
+        lead = team.given["lead"]
+        changes["members"] = [self._stripped(member, left_out) for member in kept.values()]
+        changes["lead"] = lead and self._stripped(lead, left_out)
+        return changes
+
+
+def _has_agents(member: MemberSpec) -> bool:
+    team = member.as_team
+    if team is None:
+        return member.as_agent is not None
+    return not team.members or any(map(_has_agents, team.members))
+
+
+def _definitions_in(team: TeamSpec) -> list[Definition]:
+    """The members of a team from an untrusted file, which are all agents and teams."""
+    return [member for member in team.members if isinstance(member, Definition)]
 
 
 def _with_default(member: DefinitionT, model: ModelSource) -> DefinitionT:
@@ -123,7 +148,7 @@ def _with_default(member: DefinitionT, model: ModelSource) -> DefinitionT:
     team = member.as_team
     if team is None or not _is_stand_in(team.model):
         return member
-    members = [_with_default(inner, model) for inner in team.members]
+    members = [_with_default(inner, model) for inner in _definitions_in(team)]
     return member.with_options(model=model, members=members)
 
 
@@ -139,7 +164,8 @@ def _with_team_only_memories(member: DefinitionT, keys: Mapping[str, str]) -> De
     return member.with_options(
         lead=lead and _with_team_only_memories(lead, keys),
         members=[
-            _with_team_only_memories(inner, {} if inner.as_team else keys) for inner in team.members
+            _with_team_only_memories(inner, {} if inner.as_team else keys)
+            for inner in _definitions_in(team)
         ],
     )
 

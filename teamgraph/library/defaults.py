@@ -2,13 +2,13 @@
 
 from teamgraph.errors import DefinitionError
 from teamgraph.models.default import WHAT_TO_SET, DefaultModel
-from teamgraph.spec.member import Member
+from teamgraph.spec.member import MemberSpec
 from teamgraph.team import Team
 
 
 def lacks_model(member: object) -> bool:
     """Whether an agent, or one inside a team, is given no model there."""
-    if not isinstance(member, Member) or member.model is not None:
+    if not isinstance(member, MemberSpec) or member.model is not None:
         return False
     if member.as_team:
         return any(map(lacks_model, member.as_team.parts))

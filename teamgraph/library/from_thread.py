@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.runs.guests import guests_of, with_guests
@@ -45,20 +46,22 @@ def team_from_thread(thread: Thread, team: Team | None = None, *, name: str | No
     gone = sorted(present - whole.handoffs.keys())
     if gone:
         raise DefinitionError(f"{gone[0]!r} took part in {thread.id!r}, but has left the team.")
-    members = [member for member in whole.members if member.name in present]
-    known = {USER, *RECALL_TOOLS, *present}
-    for part in whole.parts:
-        if part is whole.lead or part.name in present:
-            known.add(part.name)
-            known.update(tool.name for tool in part.all_tools())
-    return source.replace(
-        name=name or source.name,
-        members=members,
-        handoffs=_map_among(whole, [member.name for member in members]) or None,
-        rules=source.given["rules"] and source.rules.unchecked(),
-        stop=source.stop and _still_possible(source.stop, known),
-        store=None,
-    )
+    return source.replace(name=name or source.name, store=None, **with_only(whole, present))
+
+
+def with_only(team: TeamSpec, names: Collection[str]) -> dict[str, Any]:
+    """The changes to a team's options that leave it only its lead and these members."""
+    members = [member for member in team.members if member.name in names]
+    known = {USER, *RECALL_TOOLS}
+    for part in filter(None, [team.lead, *members]):
+        known.add(part.name)
+        known.update(tool.name for tool in part.all_tools())
+    return {
+        "members": members,
+        "handoffs": _map_among(team, [member.name for member in members]) or None,
+        "rules": team.given["rules"] and team.rules.unchecked(),
+        "stop": team.stop and _still_possible(team.stop, known),
+    }
 
 
 def _map_among(team: TeamSpec, members: list[str]) -> HandoffMap:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from teamgraph.checkpoints.store import Store
@@ -17,6 +17,7 @@ from teamgraph.team import Team
 
 if TYPE_CHECKING:
     from teamgraph.library.builder import Builder
+    from teamgraph.recall.uploads import Uploads
 
 log = logging.getLogger("teamgraph")
 
@@ -41,6 +42,40 @@ class Listed:
     @property
     def setup(self) -> Setup:
         return Setup.saved(from_json(self.body))
+
+    @cached_property
+    def upload_keys(self) -> dict[str, str]:
+        """By each member's path, such as "research/writer", what its uploads are kept under."""
+        if self.is_editable:
+            return self.setup.keys
+        takers = [path for path, part in self.team.walk() if not part.as_function]
+        return {"/".join(path[1:]): "/".join(path[1:]) for path in takers[1:]}
+
+    def uploads(self, user_id: str | None) -> Uploads:
+        """A made team's are its maker's. For any other team, each user has their own."""
+        from teamgraph.recall.uploads import Uploads  # slow to import, and often not needed
+
+        return Uploads(self.team.storage, self.name, self.owner if self.is_editable else user_id)
+
+    async def with_uploads(self, user_id: str | None) -> Listed:
+        """The team as it runs for this user."""
+        team = await self.uploads(user_id).given_to(self.team, self.upload_keys)
+        if team is self.team:
+            return self
+        if _count_knowledge(team) > _count_knowledge(self.team):
+            team = _guarded(team)
+        return replace(self, team=team)
+
+
+def _count_knowledge(team: Team) -> int:
+    return sum(len(part.knowledge) for _, part in team.walk())
+
+
+@lru_cache(maxsize=128)  # each copy of a team compiles its own graph
+def _guarded(team: Team) -> Team:
+    from teamgraph.library.trust import guarded_against_leaks
+
+    return guarded_against_leaks(team)
 
 
 class MadeTeams:

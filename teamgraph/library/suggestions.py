@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from teamgraph.agent import Agent as RunnableAgent
 from teamgraph.background import wait
 from teamgraph.errors import DefinitionError, InvalidInput, ModelError
 from teamgraph.graphs.modes import MODES
@@ -164,7 +165,8 @@ def _build(proposal: Json, existing: Mapping[str, Agent | Team], model: ModelSou
         known = find_name(name, existing)
         if known:
             return existing[known]
-        return Agent(name.strip(), tools=[*map(catalogue.build, dict.fromkeys(tools))], **texts)
+        built = [catalogue.build(tool) for tool in dict.fromkeys(tools)]
+        return RunnableAgent(name.strip(), tools=built, **texts)
 
     members = [member(**proposed) for proposed in proposal["members"]]
     options = {key: proposal[key] for key in ("role", "mode", "instructions")}

@@ -9,7 +9,7 @@ from teamgraph.checkpoints.driver import Driver
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError
-from teamgraph.library.made_teams import MadeTeams
+from teamgraph.library.made_teams import Listed, MadeTeams
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.mode import HandoffMap
 from teamgraph.state.values import Json, from_json, to_json
@@ -102,27 +102,34 @@ class ThreadOptions:
         await db.purge()
 
 
-async def team_for_thread(team: Team, thread_id: str, made: MadeTeams) -> Team:
-    """The team as a thread in `made.store` has it: with its options, guests and earlier setup.
+async def team_for_thread(
+    team: Team, thread_id: str, made: MadeTeams, *, is_made: bool = False
+) -> Team:
+    """The team as a thread in `made.store` has it: with its options, guests, setup and uploads.
 
-    Raises `DefinitionError` if this process cannot build that.
+    With `is_made`, that is the team of this name that the thread's owner made, as it is now.
+    Raises `DefinitionError` if this process cannot build it.
     """
     found = await made.store.db.rows(
-        "select t.number, t.user_id, o.body from threads t"
-        " join web_threads o using (team, id, created_at) where t.id = ? and t.team = ?",
+        "select t.number, t.user_id, o.body, exists (select 1 from uploads u"
+        " where u.owner = coalesce(t.user_id, '') and u.team = t.team)"
+        " from threads t left join web_threads o using (team, id, created_at)"
+        " where t.id = ? and t.team = ?",
         thread_id,
         team.name,
     )
     if not found:
         return team
-    [(number, user_id, body)] = found
-    options = ThreadOptions.read(body)
-    if options.version is not None:
-        kept = await made.get(team.name, options.version, user_id=user_id)
-        if kept is None:
-            raise DefinitionError(f"The thread keeps a setup of {team.name!r} that is gone.")
-        team = kept.team
-    team = options.applied_to(team)
+    [(number, user_id, body, has_uploads)] = found
+    options = ThreadOptions.read(body or "{}")
+    listed: Listed | None = Listed(team)
+    if is_made or options.version is not None:
+        listed = await made.get(team.name, options.version, user_id=user_id)
+    if listed is None:
+        raise DefinitionError(f"The thread keeps a setup of {team.name!r} that is gone.")
+    if has_uploads or listed.is_editable:
+        listed = await listed.with_uploads(user_id)
+    team = options.applied_to(listed.team)
     options.restore_guests(team, made.store, number, made)
     return team
 

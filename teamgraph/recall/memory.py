@@ -14,6 +14,7 @@ from teamgraph.background import wait
 from teamgraph.checkpoints.driver import Driver, Statement
 from teamgraph.errors import InvalidInput, suggest
 from teamgraph.recall.terms import Ranking, indexed, query_terms
+from teamgraph.recall.word_forms import Vocabulary, words_to_list
 from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.values import digest, storable
@@ -279,7 +280,9 @@ def _by_importance(facts: list[Fact], task: str) -> list[Fact]:
     """The few newest, which a task may refer to in other words, and then the best matches."""
     newest_first = facts[::-1]
     ranking = Ranking([fact.terms for fact in facts], len(facts))
-    score = ranking.scorer([term for term in query_terms(task) if ranking.frequency(term)])
+    vocabulary = Vocabulary(word for fact in facts for word in words_to_list(fact.terms))
+    terms = query_terms(task)
+    score = ranking.scorer(terms, {term: vocabulary.forms(term) for term in terms})
     best = sorted(newest_first, key=lambda fact: -score(fact.terms))
     return list(dict.fromkeys([best[0], *newest_first[:3], *best]))
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from teamgraph.models.base import Model
 from teamgraph.nodes.bound import BoundMember, BoundTeam
 from teamgraph.runs.setup import describe as describe
+from teamgraph.spec.function_member import Member
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.requirements import Requirement
@@ -17,10 +18,12 @@ from teamgraph.state.values import Path
 if TYPE_CHECKING:
     from teamgraph.team import Team
 
+CodeKind = Literal["function", "runnable", "remote agent"]
+
 
 @dataclass(frozen=True)
 class MemberOutline:
-    """An agent or a nested team."""
+    """A member of any kind."""
 
     path: Path
     role: str
@@ -28,6 +31,8 @@ class MemberOutline:
     mode: str | None = None
     """Only a team has one."""
     tools: tuple[str, ...] = ()
+    code: CodeKind | None = None
+    """What it is, if it is neither an agent nor a team."""
 
     @property
     def name(self) -> str:
@@ -59,7 +64,17 @@ def members_of(team: TeamSpec) -> list[MemberOutline]:
         elif part.as_agent:
             tools = tuple(tool.name for tool in part.as_agent.tools)
             members.append(MemberOutline(path, part.role, path in leads, tools=tools))
+        elif part.as_function:
+            members.append(MemberOutline(path, part.role, code=_code_kind(part.as_function)))
     return members[1:]
+
+
+def _code_kind(member: Member) -> CodeKind:
+    from teamgraph.tools.remote_agent import RemoteAgent
+
+    if isinstance(member.thing, RemoteAgent):
+        return "remote agent"
+    return "runnable" if member.is_runnable else "function"
 
 
 def rules_of(team: TeamSpec) -> RuleSummary:

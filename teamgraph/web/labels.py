@@ -12,6 +12,13 @@ MODES = {
     "open_table": ("Open table", "Whoever is @mentioned speaks next."),
 }
 
+MODES_FROM_CODE = {
+    "map": ("Map", "Code lists the items, the one member takes each, and the results are a list."),
+    "branch": ("Branch", "Code picks one member, whose answer comes straight to you."),
+    "loop": ("Loop", "Members work in order, round after round, until code says that it is done."),
+    "solo": ("Solo", "One agent works alone."),
+}
+
 CATEGORIES = {
     "new_site": "Visit a new site",
     "submit_form": "Submit a form",
@@ -39,32 +46,10 @@ OPTIONS = {
     "guests": ("Guests", "Other agents can be invited to this thread."),
 }
 
-STATUSES = {
-    "running": "Working",
-    "paused": "Needs you",
-    "completed": "Done",
-    "finished": "Done",
-    "cancelled": "Stopped",
-    "stopped": "Ended early",
-    "needs_user": "Needs you",
-    "partial": "Partly done",
-}
-
-DECISIONS = {
-    "approve": "Approved",
-    "reject": "Rejected",
-    "answer": "Answered",
-    "extend": "Limit raised",
-    "expire": "Expired, so skipped",
-}
-
 
 def mode(name: str) -> tuple[str, str]:
-    return MODES.get(name, (name.replace("_", " ").capitalize(), "A mode written in Python."))
-
-
-def status(name: str) -> str:
-    return STATUSES.get(name, name.capitalize())
+    own = (name.replace("_", " ").capitalize(), "A mode written in Python.")
+    return MODES.get(name) or MODES_FROM_CODE.get(name, own)
 
 
 def amount(value: float | None, measure: str = "") -> str:

@@ -24,8 +24,6 @@ from teamgraph.web.team_registry import TeamRegistry
 from teamgraph.workers.runner import Job, Runner, log
 from teamgraph.workers.worker import Worker
 
-_UNFINISHED = ("running", "queued", "paused", "interrupted", "failed")
-
 
 class Site:
     def __init__(
@@ -108,10 +106,8 @@ class Visitor:
     async def rows(self, listed: Listed, **filters: Any) -> list[ThreadRow]:
         return await listed.team.storage.rows(team=listed.name, user_id=self.user, **filters)
 
-    async def unfinished(self, listed: Listed) -> list[ThreadRow]:
-        return [row for status in _UNFINISHED for row in await self.rows(listed, status=status)]
-
     async def open(self, listed: Listed, row: ThreadRow) -> Conversation:
+        listed = await self.site.registry.of_thread(listed, row)
         thread = Conversation(self.site, self.user, listed, listed, row, ThreadOptions())
         await thread.read_options()
         return thread
@@ -166,6 +162,7 @@ class Visitor:
         if thread_id in (".", ".."):  # clients would take it out of every address
             raise Problem(400, f"A thread's id cannot be {thread_id!r}.", field="thread_id")
         options |= {"thread_id": thread_id, "user_id": self.user, "deps": self.site.deps}
+        listed = await listed.with_uploads(self.user)
         return PreparedRun(listed.team, task, answerable=(), **options)
 
 

@@ -16,7 +16,7 @@ from teamgraph.web.pages import section_checks, section_forms, sections
 from teamgraph.web.pages.edited_team import EditedTeam
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.pages.handoff_map import HandoffMap
-from teamgraph.web.pages.sections import SectionView
+from teamgraph.web.pages.section_forms import Selection
 from teamgraph.web.pages.team import check_editable, threads_among
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import page, redirect
@@ -36,16 +36,27 @@ def _section(request: Request) -> str:
 
 
 async def show(request: Request) -> Response:
-    listed, section = await team_at(request), _section(request)
-    if not (listed.is_editable and Visitor.of(request).site.trusts_users):
-        return _read_only_page(request, listed, section)
-    shown = await sections.view(Visitor.of(request), section, EditedTeam(listed.setup.data))
-    return _editor_page(request, listed, shown, listed.version)
+    visitor, listed, section = Visitor.of(request), await team_at(request), _section(request)
+    if not (listed.is_editable and visitor.site.trusts_users):
+        return _read_only_page(request, await listed.with_uploads(visitor.user), section)
+    return await _editor_page(request, listed, EditedTeam(listed.setup.data), listed.version)
 
 
-def _editor_page(
-    request: Request, listed: Listed, shown: SectionView, version: int, status: int = 200
+async def _editor_page(
+    request: Request,
+    listed: Listed,
+    edited: EditedTeam,
+    version: int,
+    selection: Selection | None = None,
+    status: int = 200,
 ) -> Response:
+    visitor = Visitor.of(request)
+    uploads = await listed.uploads(visitor.user).all()
+    in_use = {"", *listed.upload_keys.values()}
+    has_documents = any(one.kind == "document" and one.member in in_use for one in uploads)
+    shown = await sections.view(
+        visitor, _section(request), edited, selection, has_documents=has_documents
+    )
     return page(
         request,
         "team/editor.html",
@@ -79,11 +90,9 @@ async def change(request: Request) -> Response:
     edited.data["name"] = listed.name
     version = form.number("version", "The version") or 0
     if form.text("do") != "save":
-        shown = await sections.view(visitor, section, edited, selection)
-        return _editor_page(request, listed, shown, version)
+        return await _editor_page(request, listed, edited, version, selection)
     if version != listed.version:  # what was typed stays, and saving again replaces the other's
-        shown = await sections.view(visitor, section, edited)
-        return _editor_page(request, listed, shown, listed.version, 409)
+        return await _editor_page(request, listed, edited, listed.version, status=409)
     connected = await _check(visitor, section, edited)
     await visitor.site.registry.save(listed.owner, edited.data, after=version)
     under_way = await _under_way(visitor, listed)
@@ -136,8 +145,9 @@ async def apply_change(request: Request) -> Response:
 
 async def _take_new_setup(thread: Conversation) -> str | None:
     """Returns why, if it cannot. A run cannot change its team, so it is stopped and continued."""
-    thread.options.version, thread.in_use = None, thread.listed
+    thread.options.version = None
     try:
+        thread.in_use = await thread.listed.with_uploads(thread.row.user_id)
         await thread.check_work_fits()
     except (DefinitionChanged, DefinitionError) as error:
         return f"“{thread.row.title[:60]}” keeps its setup. {str(error).partition(_ADVICE)[0]}"

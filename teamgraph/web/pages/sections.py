@@ -44,7 +44,12 @@ class SectionView:
 
 
 async def view(
-    visitor: Visitor, section: str, edited: EditedTeam, selection: Selection | None = None
+    visitor: Visitor,
+    section: str,
+    edited: EditedTeam,
+    selection: Selection | None = None,
+    *,
+    has_documents: bool = False,
 ) -> SectionView:
     selection = selection or Selection()
     shown = SectionView(section, edited, selection.picked, selection.is_added)
@@ -54,7 +59,7 @@ async def view(
     elif section == "work":
         _add_map(shown)
     elif section == "rules":
-        await asyncio.to_thread(_add_rules, shown, visitor.site.registry.builder)
+        await asyncio.to_thread(_add_rules, shown, visitor.site.registry.builder, has_documents)
     return shown
 
 
@@ -85,9 +90,11 @@ def _add_map(shown: SectionView) -> None:
         shown.warning = str(problem)
 
 
-def _add_rules(shown: SectionView, builder: Builder) -> None:
+def _add_rules(shown: SectionView, builder: Builder, has_documents: bool) -> None:
     file = shown.edited.file()
     _drop_limits(file)
+    if has_documents:  # a file cannot name them, and the rules count facts as just as private
+        file["memory"] = True
     shown.rules = rules_of(builder.sketch(file))
     # The rule against leaks is found by trying, so that it is written in one place.
     rules = file.get("rules", {})

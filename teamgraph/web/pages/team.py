@@ -1,4 +1,4 @@
-"""A team's threads, and what its menu does."""
+"""What a team's menu does, and what its tabs share."""
 
 import asyncio
 from urllib.parse import quote
@@ -8,41 +8,20 @@ from starlette.responses import RedirectResponse, Response
 
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.library.made_teams import Listed
-from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.recall.memory import key_by_name
 from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
-from teamgraph.web.responses import page, redirect
+from teamgraph.web.responses import redirect
 from teamgraph.web.site import Visitor, team_at
 from teamgraph.workers.routines import Routines
-
-_PAGE = 50
 
 
 def check_editable(request: Request, listed: Listed) -> None:
     if not (listed.is_editable and Visitor.of(request).site.trusts_users):
         raise Problem(403, f"{listed.name} is defined outside the browser, so is read-only here.")
-
-
-async def show_threads(request: Request) -> Response:
-    visitor, listed = Visitor.of(request), await team_at(request)
-    wanted = request.query_params.get("show", "")
-    most = _PAGE
-    if wanted.isdecimal() and len(wanted) < 7:
-        most = int(wanted)
-    rows = await visitor.rows(listed, limit=most + 1)
-    return page(
-        request,
-        "team/threads.html",
-        listed=listed,
-        teams=await visitor.teams(),
-        rows=rows[:most],
-        more=most * 4 if len(rows) > most else None,
-        switches=ThreadOptions().switches(listed.team),
-    )
 
 
 def back_to_tab(request: Request, listed: Listed, tab: str) -> Response:
@@ -77,6 +56,7 @@ async def delete(request: Request) -> Response:
             await asyncio.to_thread(listed.team.memories(user_id=user_id).clear)
         else:
             await _keep_memories(listed, user_id)
+    await listed.uploads(visitor.user).clear()
     await registry.delete(listed)
     return redirect(request, link(request))
 

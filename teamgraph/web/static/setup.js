@@ -87,7 +87,7 @@
     }
   }
 
-  document.addEventListener("input", ({ target }) => target.form?.method === "post" && noteChange(target));
+  document.addEventListener("input", ({ target }) => target.form?.dataset.item && noteChange(target));
   document.addEventListener("change", ({ target }) => {
     if (target.closest("[data-redraw]")) target.form.querySelector("[value=redraw]").click();
   });
@@ -131,7 +131,7 @@
 
   addEventListener("beforeunload", (event) => {
     const typed = [...changed, ...(sending?.taken ?? [])];
-    const isUnsaved = typed.some(differs) || document.querySelector("[data-unsaved]");
+    const isUnsaved = typed.some((field) => field.type !== "search" && differs(field)) || document.querySelector("[data-unsaved]");
     if (isUnsaved && !isLeaving) event.preventDefault();
   });
   // A page that comes back from the browser's cache may be one that was left after a save.
