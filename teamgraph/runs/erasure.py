@@ -20,6 +20,7 @@ from teamgraph.tools import resources
 STOP_SECONDS = 5.0
 """For how long the user's runs get to stop. A slower one can no longer write its thread."""
 _POLL_SECONDS = 0.05
+_working: set[asyncio.Task["Erased"]] = set()  # a loop holds its tasks only weakly
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,15 @@ async def erase(
     user = identifier("user_id", user_id)
     if user is None:
         raise InvalidInput("Name the user to erase.")
+    known = [teams] if isinstance(teams, TeamSpec) else list(teams or ())
+    # A task of its own, since the caller may be a tool in one of the runs that it cancels.
+    work = asyncio.create_task(_erase(store, known, user))
+    _working.add(work)
+    work.add_done_callback(_working.discard)
+    return await asyncio.shield(work)
+
+
+async def _erase(store: Store, teams: list[TeamSpec], user: str) -> Erased:
     db = store.db
     # Routines go first, so that none starts a thread meanwhile.
     routines = await db.rows("delete from routines where user_id = ? returning id", user)
@@ -53,7 +63,7 @@ async def erase(
         await resources.release((store, thread_id), paused=False)
     made_teams = await db.rows("select distinct name from web_teams where owner = ?", user)
     deleted = await _delete_own_rows(db, user)
-    await _erase_files(db, [teams] if isinstance(teams, TeamSpec) else teams or (), user)
+    await _erase_files(db, teams, user)
     try:
         await db.rewrite()
     except StoreError as error:
@@ -65,8 +75,6 @@ async def erase(
 
 async def _stop_runs(store: Store, user: str) -> None:
     """A tool that still ran after the erasure could remember a fact, or write a file."""
-    db = store.db
-    await db.rows("update threads set notifies = 0 where user_id = ? and notifies != 0", user)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(STOP_SECONDS):
             while await _cancel_running(store, user):
@@ -78,7 +86,7 @@ async def _cancel_running(store: Store, user: str) -> bool:
     running = [row for row in rows if row.is_leased]
     for row in running:
         if row.cancel != AT_ONCE:
-            sql = "update threads set cancel = ? where number = ? and fence = ?"
+            sql = "update threads set cancel = ?, notifies = 0 where number = ? and fence = ?"
             await store.db.rows(sql, AT_ONCE, row.number, row.fence)
             store.leases.signal(row.number, AT_ONCE)
     return bool(running)

@@ -1,7 +1,6 @@
 """`team.erase`: all of one user goes, from the disk too, and nothing of anyone else."""
 
 import asyncio
-import random
 import sqlite3
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -10,13 +9,15 @@ from pathlib import Path
 import pytest
 from support.desk import desk
 from support.notices import refund, refunding
-from support.workers import solo, sql, working
+from support.workers import solo, sql, until, working
 
-from teamgraph import Checkpointer, File, Hooks, InvalidInput, StoreError, ThreadBusy
+from teamgraph import Checkpointer, File, Hooks, InvalidInput, RunContext, StoreError, ThreadBusy
 from teamgraph.checkpoints import tables
 from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
+from teamgraph.runs import erasure
 from teamgraph.state.values import digest
+from teamgraph.testing import call
 from teamgraph.workers import Routines, copy_store
 
 ADA, BOB = "zqxjkvbw", "vwkqjzxp"
@@ -86,16 +87,14 @@ def test_no_file_of_a_large_store_holds_their_words(tmp_path, monkeypatch, spawn
     spawn(stay_open, store, log)
     log.wait_for("open")
     use_everything(store, ADA)
-    chance, team = random.Random(1), solo(store)
-    users = [f"{BOB}{number:02}" for number in range(25)]
-    for user in chance.choices(users, k=400) + users:  # so that rows move between pages
-        text = f"{user} " * chance.choice([1, 5, 30, 100, 300])
-        team.run(text, thread_id=f"{user}{chance.randrange(6)}", user_id=user)
-    team.threads(search=ADA)
-    for user in [ADA, *chance.sample(users, len(users))]:
-        assert files_with(store.parent, user)
-        team.erase(user)
-        assert files_with(store.parent, user) == []
+    use_everything(store, BOB)
+    with closing(sqlite3.connect(store)) as db:  # copies in free space, as moved rows can leave
+        db.executescript(
+            "pragma secure_delete = off; create table scrap as select * from journal;"
+            " drop table scrap"
+        )
+    shop(store).erase(ADA)
+    assert files_with(store.parent, ADA) == [] and files_with(store.parent, BOB)
 
 
 def test_postgres_keeps_them_in_no_table_and_no_queued_job(postgres, postgres_url):
@@ -158,6 +157,17 @@ async def test_nobody_is_notified_of_an_erased_run():
     await began.wait()
     await team.aerase(ADA)
     assert (await running).status == "cancelled" and told == []
+
+
+def test_a_tool_can_erase_the_user_whose_run_it_is_in(any_store):
+    async def close_account(ctx: RunContext) -> str:
+        await team.aerase(ctx.user_id)
+        return "Closed."
+
+    team = solo(any_store, [call("close_account")], tools=[close_account], memory=True)
+    team.memories(user_id=ADA).add("Likes tea.")
+    assert team.run("Forget me", user_id=ADA).status == "cancelled"
+    until(lambda: ADA not in str(everything(team)) and not erasure._working)
 
 
 def test_it_raises_if_a_reader_keeps_the_words_on_the_disk(tmp_path, monkeypatch):

@@ -96,6 +96,16 @@ def test_a_member_hears_of_its_own_requirements_and_of_the_end():
     assert (first, second) == ([outer[0], outer[2]], outer[1:])
 
 
+def test_an_agent_on_its_own_is_told():
+    told = []
+    clerk = Agent(
+        "clerk", tools=[refund], model=ScriptedModel(refunding), hooks=Hooks(notify=told.append)
+    )
+    [asked] = clerk.run("Refund").requirements
+    clerk.resume(asked.thread_id, asked.approve())
+    assert types_of(told) == ["requirement", "run_completed"]
+
+
 def test_a_hook_that_no_other_process_could_find_is_refused():
     clerk = Agent("clerk", model=ScriptedModel(["Hi."]), hooks=Hooks(notify=print))
     with pytest.raises(DefinitionError, match="Give it to 't' instead"):
