@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NoReturn, Self, Unpack
 
 import click
@@ -100,10 +101,12 @@ class Runner:
             )
         return runner, thread
 
-    def finish(self, task: Task, **settings: Unpack[RunOptions]) -> NoReturn:
+    def finish(
+        self, task: Task, *, at: datetime | None = None, **settings: Unpack[RunOptions]
+    ) -> NoReturn:
         """Do one task, print what came of it, and exit with its code."""
-        if self.options.submit:
-            self._submit(self._prepare(task, **settings))
+        if self.options.submit or at:
+            self._submit(self._prepare(task, **settings), at)
             sys.exit(COMPLETED)
         try:
             result = self.run(task, **settings)
@@ -200,8 +203,8 @@ class Runner:
         except ThreadNotFound:
             return None
 
-    def _submit(self, run: PreparedRun) -> None:
-        status = wait(run.submit())
+    def _submit(self, run: PreparedRun, at: datetime | None) -> None:
+        status = wait(run.submit(at))
         data = {"status": status, "thread_id": run.thread_id}
         print_result(run.thread_id, data, as_json=self.options.json)
         note(f"The thread is {status}.")

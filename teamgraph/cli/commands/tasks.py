@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from datetime import datetime
 
 import click
 
@@ -13,6 +14,7 @@ from teamgraph.cli.output import note, print_error, suggest_commands
 from teamgraph.cli.runner import Runner
 from teamgraph.cli.settings import warn_of_settings
 from teamgraph.cli.standard_input import is_redirected, task_text
+from teamgraph.cli.start_time import start_time
 from teamgraph.cli.stores import store_arguments, thread_id_for
 from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.library.defaults import check_default_model
@@ -39,6 +41,10 @@ _SAVE = click.option("--save", metavar="FOLDER", help="Write the files that its 
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Attach a file or a URL.")
 @click.option("--state", metavar="JSON", help="An object to merge into the thread's state.")
 @_SAVE
+@click.option("--metadata", metavar="JSON", help="Labels by which `threads` finds the thread.")
+@click.option(
+    "--at", type=start_time, metavar="TIME", help="Submit it for later: 2h, or 2027-03-01T09:00."
+)
 def run(
     options: Options,
     team: str,
@@ -47,6 +53,8 @@ def run(
     files: tuple[str, ...],
     state: str | None,
     save: str | None,
+    metadata: str | None,
+    at: datetime | None,
 ) -> None:
     """Give a team a task, and watch it work.
 
@@ -69,10 +77,12 @@ def run(
     runner.save_to = save
     runner.finish(
         text,
+        at=at,
         thread_id=thread_id_for(runner.team.storage, thread),
         user_id=options.user,
         files=files,
         state=read_json(state, "--state") if state else None,
+        metadata=read_json(metadata, "--metadata") if metadata else None,
     )
 
 
