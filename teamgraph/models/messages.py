@@ -1,7 +1,6 @@
 """From our messages to those that servers take: merged roles, files, and output schemas."""
 
 import base64
-import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from teamgraph.errors import RequestRefused
 from teamgraph.models.base import Request
 from teamgraph.state.media_types import bare, is_text_type
+from teamgraph.state.stored_files import decoded
 from teamgraph.state.values import Json
 
 MEDIA = ("image", "audio", "video", "pdf")
@@ -90,12 +90,10 @@ def content_parts(
 
 
 def decode_text(name: str, data: bytes) -> str:
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise RequestRefused(
-            f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8."
-        ) from None
+    text = decoded(data)
+    if text is None:
+        raise RequestRefused(f"{name!r} is not text in UTF-8 or UTF-16. Save it as UTF-8.")
+    return text
 
 
 def without_echo(message: Json) -> Json:

@@ -17,7 +17,7 @@ from teamgraph.nodes.summaries import UnusableSummary
 from teamgraph.nodes.visibility import next_ref
 from teamgraph.prompts.handles import kind_key, message_part
 from teamgraph.prompts.inputs import render
-from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage
+from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage, room_in
 from teamgraph.prompts.system import Prompt
 from teamgraph.prompts.thread_files import usable_files
 from teamgraph.state.keys import Key
@@ -229,7 +229,11 @@ class ModelStep:
         number = self._turn.run.number
         if self._can_name_files(ref, before=number) or self._can_name_made_files(ref):
             return True
-        return self._can_name_files(ref, before=number + 1)
+        # Bytes say little of an image's tokens, so a long history is suspected first.
+        history_may_be_why = (
+            self._overflows == 1 and self._last_sent.size > room_in(ref.window) // 2
+        )
+        return not history_may_be_why and self._can_name_files(ref, before=number + 1)
 
     def _can_name_files(self, ref: PromptRef, *, before: int) -> bool:
         """Stop showing the files of the runs before this one, if any were sent."""

@@ -1,11 +1,15 @@
 """From what a function of the user's returned to the text and the files that are stored."""
 
+import base64
+import contextlib
 import dataclasses
+import mimetypes
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.errors import InvalidInput
 from teamgraph.state.files import File
 from teamgraph.state.records import FileRef
 from teamgraph.state.stored_files import decoded_text, described, stored_reference
@@ -58,10 +62,25 @@ def _without_files(value: Any, keep: Callable[[File], str]) -> Any:
     if isinstance(value, list):
         return [_without_files(item, keep) for item in value]
     if isinstance(value, dict):
+        file = _file_of_block(value)
+        if file:
+            return keep(file)
         return {key: _without_files(item, keep) for key, item in value.items()}
     if isinstance(value, File):
         return keep(value)
     return value
+
+
+def _file_of_block(block: dict[Any, Any]) -> File | None:
+    """LangChain's tools give a file as a content block."""
+    if "base64" not in block:
+        return None
+    match block:
+        case {"type": "image" | "audio" | "video" | "file", "mime_type": str(media_type)}:
+            name = block["type"] + (mimetypes.guess_extension(media_type) or "")
+            with contextlib.suppress(ValueError, TypeError, InvalidInput):  # then it is plain data
+                return File(base64.b64decode(block["base64"], validate=True), name, media_type)
+    return None
 
 
 def _cleaned(file: File, clean: Clean) -> File:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from weakref import WeakKeyDictionary
 
 from teamgraph.background import call as call_function
 from teamgraph.errors import InvalidInput
@@ -22,6 +23,9 @@ from teamgraph.tools.result_reader import Stored
 
 PAGE_BYTES = 24_000
 _MOST_LISTED = 20
+_KEPT_DOCUMENTS = 4
+_documents: WeakKeyDictionary[Runtime, dict[str, Stored]] = WeakKeyDictionary()
+"""The latest that each run has read, by hash, since a long one takes seconds and many calls."""
 
 
 def bound_reader(runtime: Runtime, turn: Turn) -> Tool:
@@ -35,6 +39,7 @@ def bound_reader(runtime: Runtime, turn: Turn) -> Tool:
 class _StoredTexts:
     def __init__(self, runtime: Runtime, turn: Turn) -> None:
         self._journal, self._thread, self._turn = runtime.journal, runtime.thread, turn
+        self._documents = _documents.setdefault(runtime, {})
 
     async def fetch(self, handle: str) -> Stored:
         call = self._call(handle)
@@ -77,8 +82,13 @@ class _StoredTexts:
         [file] = await self._journal.load_files([ref])
         if not (file.data and can_read(file.media_type)):
             return Stored(f"There is no text to read in {described(ref)}.", files=[file])
+        if ref["hash"] in self._documents:
+            return self._documents[ref["hash"]]
         media_type = file.media_type
         if bare(media_type) in HTML_TYPES:  # as its source, which is how a small one is shown
             media_type = "text/plain"
         document = await call_function(read_document, file.data, file.name, media_type)
-        return Stored(document.text, document.is_csv)
+        if len(self._documents) >= _KEPT_DOCUMENTS:
+            del self._documents[next(iter(self._documents))]
+        stored = self._documents[ref["hash"]] = Stored(document.text, document.is_csv)
+        return stored

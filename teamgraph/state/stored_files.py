@@ -104,8 +104,12 @@ def decoded_text(file: File) -> str | None:
     """Of a text file in UTF-8 or UTF-16."""
     if not (file.data and is_text_type(file.media_type)):
         return None
+    return decoded(file.data)
+
+
+def decoded(data: bytes) -> str | None:
     try:
-        return file.data.decode(json.detect_encoding(file.data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         return None
 

@@ -16,8 +16,9 @@ OTHER_NAME = "read_stored_result"
 """For an agent that has a `read_result` of its own."""
 MOST_MATCHES = 20
 _MOST_WORDS = 10
+_LINE_REACH = 1000
 _AROUND = 200
-"""Characters on each side of a match, where its line is longer than that."""
+"""Characters on each side of a match, where its line does not end within `_LINE_REACH`."""
 _FOOTER_BYTES = 100
 _PARAMETERS = {
     "type": "object",
@@ -38,6 +39,10 @@ class Stored:
     is_csv: bool = False
     files: Sequence[File] = ()
     """To be shown again, with the text's first part."""
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        return Tables(self.text, is_csv=self.is_csv)
 
 
 @functools.cache
@@ -81,7 +86,7 @@ def first_bytes(text: str, size: int) -> str:
 
 def _page(stored: Stored, start: int, size: int) -> str:
     """A table is cut between rows, and each of its parts has the header."""
-    text, tables = stored.text, Tables(stored.text, is_csv=stored.is_csv)
+    text, tables = stored.text, stored.tables
     header = first_bytes(tables.header_at(start), size // 4)
     size -= len(header.encode())
     end = start + len(first_bytes(text[start : start + size + 1], size))
@@ -96,11 +101,7 @@ def _page(stored: Stored, start: int, size: int) -> str:
 
 def _matches(stored: Stored, query: str, start: int, size: int) -> str:
     """The places that have the query, in any case. If none has, those that have all its words."""
-    text, tables, query = (
-        stored.text,
-        Tables(stored.text, is_csv=stored.is_csv),
-        query.strip()[:_AROUND],
-    )
+    text, tables, query = stored.text, stored.tables, query.strip()[:_AROUND]
     words = query.split()[:_MOST_WORDS]
     if any(_spans(text, [query], 0)):
         words = [query]
@@ -124,15 +125,22 @@ def _spans(text: str, words: list[str], start: int) -> Iterator[tuple[int, int]]
     longest, *others = sorted(words, key=len, reverse=True)
     pattern = re.compile(re.escape(longest), re.IGNORECASE)
     while found := pattern.search(text, start):
-        earliest = max(found.start() - _AROUND, 0)
-        latest = min(found.end() + _AROUND, len(text))
-        begin = text.rfind("\n", earliest, found.start()) + 1 or earliest
-        end = text.find("\n", found.end(), latest)
-        if end < 0:
-            end = latest
+        begin, end = _line_around(text, found.start(), found.end())
         around = text[begin:end].casefold()
         if all(word.casefold() in around for word in others):
             yield begin, end
             start = end
         else:
             start = found.end()
+
+
+def _line_around(text: str, start: int, stop: int) -> tuple[int, int]:
+    begin = text.rfind("\n", max(start - _LINE_REACH, 0), start) + 1
+    if begin == 0 and start > _LINE_REACH:
+        begin = start - _AROUND
+    end = text.find("\n", stop, stop + _LINE_REACH)
+    if end >= 0:
+        return begin, end
+    if stop + _LINE_REACH >= len(text):
+        return begin, len(text)
+    return begin, stop + _AROUND

@@ -1,5 +1,6 @@
 """Files that tools return: who sees them, where they are found, and what they outlive."""
 
+import base64
 import concurrent.futures
 import copy
 import json
@@ -7,6 +8,7 @@ import pickle
 import sqlite3
 
 import pytest
+from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import SecretStr
@@ -152,6 +154,23 @@ def test_a_file_is_found_anywhere_in_a_result(value, text):
 
     assert result.files == [CHART]
     assert team.thread(result.thread_id).steps()[1].output == text
+
+
+def test_a_langchain_tools_image_block_is_a_file():
+    @langchain_tool
+    def draw() -> list:
+        """Draw."""
+        image = {
+            "type": "image",
+            "base64": base64.b64encode(PNG).decode(),
+            "mime_type": "image/png",
+        }
+        return [image, image | {"base64": "no such thing"}]
+
+    team = solo([call("draw"), "Done."], draw)
+
+    assert team.run("Draw").files == [File(PNG, "image.png")]
+    assert "no such thing" in results_in(team.model.requests[-1])[0]
 
 
 def test_a_tool_hook_gets_the_file_and_may_replace_it():

@@ -76,6 +76,18 @@ def test_a_file_that_is_too_large_for_the_provider_goes_to_tools():
     assert "big.png (image/png, 4.2 MB). It is not shown" in str(model.requests[-1].messages)
 
 
+def test_a_long_history_gives_way_before_the_tasks_own_image():
+    def reply(request):
+        is_long = request.purpose == "model" and len(str(request.messages)) > 12_000
+        return ContextOverflow("Too long.") if is_long and files_in(request) else "Hello."
+
+    team, model = solo(reply, context_window=8000)
+    for _ in range(4):
+        team.run("word " * 700, thread_id="t")
+    team.run("Look", thread_id="t", files=[File(PNG + bytes(50_000), "a.png")])
+    assert files_in(model.requests[-1]) == ["a.png"]
+
+
 def test_an_address_that_has_expired_is_only_named():
     expired = []
     team, model = solo(lambda r: RequestRefused("403") if expired and files_in(r) else "Hello.")

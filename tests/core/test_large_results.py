@@ -120,6 +120,15 @@ def test_a_match_in_one_long_line_comes_with_what_is_around_it():
     assert '{"number":9000,"state":"late"}' in answer and len(answer) < 500
 
 
+def test_a_match_in_a_wide_row_comes_with_the_whole_row():
+    row = "start," + "cell," * 150 + "needle" + ",cell" * 150 + ",end"
+    table = tool(lambda: f"{LOG[:50_000]}\n{row}\n{LOG[:50_000]}", name="table")
+
+    assert (
+        solo(reading(call("table"), search="needle"), table).run("Go").content.endswith(f"] {row}")
+    )
+
+
 def test_a_result_below_the_limit_is_shown_whole_and_brings_no_tool():
     team = solo(first(call("get")), tool(lambda: "x" * 32_000, name="get"))
 
