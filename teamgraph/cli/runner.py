@@ -64,7 +64,8 @@ class Runner:
         row = wait(store.row(str(thread_id_for(store, thread))))
         if row is None or row.origin or row.team != name:
             return None
-        made = wait(MadeTeams(store, chosen_model(options.model, options.base_url)).get(name))
+        teams = MadeTeams(store, chosen_model(options.model, options.base_url))
+        made = wait(teams.get(name, user_id=row.user_id))
         if made is None:
             return None
         return cls(options, made.team, Source(name), is_made=True)
@@ -76,7 +77,8 @@ class Runner:
             return
         model = chosen_model(self.options.model, self.options.base_url)
         thread_id = str(thread_id_for(store, thread))
-        self.team = wait(team_for_thread(self.team, thread_id, MadeTeams(store, model)))
+        made = MadeTeams(store, model)
+        self.team = wait(team_for_thread(self.team, thread_id, made, is_made=self.is_made))
         if self.is_made and model:
             self.team = self.team.replace(model=model)
 
