@@ -71,7 +71,8 @@ class Conversation:
     async def read_options(self) -> None:
         registry = self.site.registry
         self.options = await ThreadOptions.load(self.listed.team.storage.db, self.row)
-        self.in_use = await registry.earlier(self.listed, self.options.version)
+        kept = await registry.earlier(self.listed, self.options.version)
+        self.in_use = await kept.with_uploads(self.row.user_id)
 
     def team_with_guests(self) -> TeamSpec:
         self.restore_guests()

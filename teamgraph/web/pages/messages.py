@@ -102,6 +102,7 @@ async def _begin(
 ) -> Response:
     visitor = Visitor.of(request)
     site = visitor.site
+    listed = await listed.with_uploads(visitor.user)
     job = await site.runner.start(
         options.applied_to(listed.team),
         text,
