@@ -12,6 +12,7 @@ import venv
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pexpect
 import pytest
 
@@ -87,6 +88,28 @@ def test_a_served_team_answers(cli, words, team, status):
         child.sendintr()
         assert exit_code(child) == 0
     assert [thread["status"] for thread in cli.json("threads")] == [status]
+
+
+def test_behind_a_proxy_only_a_decider_approves(cli):
+    words = ("--user-header", "X-User", "--decider", "manager", "--port", "0")
+    with terminal("serve", "shop.py", *words) as child:
+        child.expect(r"(http://127\.0\.0\.1:\d+)/\S*\?token=(\S+)\s")
+        address, token = child.match.groups()
+
+        def post(user, path, body):
+            headers = {"Authorization": f"Bearer {token}", "X-User": user}
+            url = f"{address}/api/{path}"
+            return httpx.post(url, json=body, headers=headers, timeout=60, trust_env=False)
+
+        task = {"task": cli.task("17"), "thread_id": "t"}
+        [asked] = post("customer", "teams/shop/runs", task).json()["requirements"]
+        decisions = [{"id": asked["id"], "action": "approve"}]
+        answers = [
+            post(user, "threads/t/decisions", decisions) for user in ("", "customer", "manager")
+        ]
+        assert [answer.status_code for answer in answers] == [401, 403, 200]
+        child.sendintr()
+        assert exit_code(child) == 0
 
 
 def test_help_and_reading_load_nothing_heavy(cli):

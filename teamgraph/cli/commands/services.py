@@ -11,6 +11,7 @@ import click
 
 from teamgraph.background import wait
 from teamgraph.cli import options as shared
+from teamgraph.cli.notifying import NOTIFY, PUBLIC_URL, webhook_for
 from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import note, print_json, say
 from teamgraph.cli.settings import warn_of_model
@@ -44,18 +45,42 @@ def _opened(options: Options, teams: Sequence[str]) -> list[Team]:
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A name by which the server is reached."
 )
+@NOTIFY
+@PUBLIC_URL
+@click.option(
+    "--user-header", metavar="NAME", help="The header in which your proxy names the signed-in user."
+)
+@click.option(
+    "--decider", multiple=True, metavar="USER", help="A user who decides approvals and limits."
+)
 def serve(
-    options: Options, teams: tuple[str, ...], port: int, host: str, allow_host: tuple[str, ...]
+    options: Options,
+    teams: tuple[str, ...],
+    port: int,
+    host: str,
+    allow_host: tuple[str, ...],
+    notify: str | None,
+    public_url: str | None,
+    user_header: str | None,
+    decider: tuple[str, ...],
 ) -> None:
     """Serve teams in a browser and over HTTP.
 
     It needs the web extra. Every request needs a token: TEAMGRAPH_TOKEN, or else one that is made
     and printed as a link. --model is also for the teams that are made in the browser.
 
+    Whoever has the token sees and decides everything. With --user-header, each user sees only their
+    own threads and answers only their questions, and each --decider decides the rest.
+
     With the mcp extra, each team is a tool at /mcp; with the a2a extra, an agent at /a2a/TEAM.
     """
     from teamgraph import web
+    from teamgraph.web.deciders import by_header, by_staff
 
+    webhook = webhook_for(notify, public_url)
+    _log_from(logging.WARNING)
+    if decider and not user_header:
+        raise click.UsageError("--decider needs --user-header, to tell users apart.")
     given = _opened(options, teams)
     for team in given:
         warn_of_model(team)
@@ -65,6 +90,9 @@ def serve(
         port=port,
         store=store_for(options),
         hosts=allow_host,
+        webhook=webhook,
+        identify=by_header(user_header) if user_header else None,
+        may_decide=by_staff(decider) if decider else None,
         model=chosen_model(options.model, options.base_url),
     )
 
@@ -118,7 +146,16 @@ def _take_stdout() -> TextIO:
 @click.option(
     "--drain", default=15.0, show_default=True, help="Seconds that runs get to finish at a stop."
 )
-def worker(options: Options, teams: tuple[str, ...], concurrency: int, drain: float) -> None:
+@NOTIFY
+@PUBLIC_URL
+def worker(
+    options: Options,
+    teams: tuple[str, ...],
+    concurrency: int,
+    drain: float,
+    notify: str | None,
+    public_url: str | None,
+) -> None:
     """Run submitted threads, expire approvals and fire routines.
 
     It also works for the store's teams that were made in the browser. SIGTERM or Ctrl-C drains it:
@@ -126,22 +163,29 @@ def worker(options: Options, teams: tuple[str, ...], concurrency: int, drain: fl
     """
     from teamgraph.workers import Worker
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_LogLines("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.getLogger("teamgraph")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    webhook = webhook_for(notify, public_url)
+    _log_from(logging.INFO)
     given = _opened(options, teams)
     for team in given:
         check_default_model(team)
+    store = given[0].storage if given else existing(store_for(options))
+    store.webhook = webhook
     Worker(
         given,
-        store=None if given else existing(store_for(options)),
+        store=None if given else store,
         concurrency=concurrency,
         drain=drain,
         model=chosen_model(options.model, options.base_url),
     ).run()
+
+
+def _log_from(level: int) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogLines("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.getLogger("teamgraph")
+    log.addHandler(handler)
+    log.setLevel(level)
+    log.propagate = False
 
 
 class _LogLines(logging.Formatter):
