@@ -105,6 +105,7 @@ class RemoteTask:
         match event.WhichOneof("payload"):
             case "task":
                 task.CopyFrom(event.task)
+                self._report()
             case "message":
                 task.status.state = TaskState.TASK_STATE_COMPLETED
                 task.status.message.CopyFrom(event.message)

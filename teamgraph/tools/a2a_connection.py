@@ -29,7 +29,7 @@ _HTTP_ADVICE = re.compile(r"\nFor more information check: \S+")
 
 @contextlib.asynccontextmanager
 async def connected(
-    url: str, headers: Mapping[str, str]
+    url: str, headers: Mapping[str, str], timeout: float | None
 ) -> AsyncIterator[tuple[a2a.AgentCard, Client]]:
     """An agent's card and its client. Any error inside becomes one that is safe to store."""
     secrets, address = ServerSecrets(), public_address(url)
@@ -42,7 +42,7 @@ async def connected(
             timeout=httpx2.Timeout(_TIME_TO_CONNECT, read=None),  # the member has its own timeout
             event_hooks={"response": [_limit_size]},
         ) as http:
-            card = await _card_at(http, url)
+            card = await _card_at(http, url, min(timeout or _TIME_TO_CONNECT, _TIME_TO_CONNECT))
             if headers or urlsplit(url).password:
                 _keep_to_server(card, url)
             bindings = ["JSONRPC", "HTTP+JSON"]
@@ -54,15 +54,17 @@ async def connected(
         raise TeamGraphError(f"The agent at {address} gave no result: {cause}.") from None
 
 
-async def _card_at(http: httpx2.AsyncClient, url: str) -> a2a.AgentCard:
+async def _card_at(http: httpx2.AsyncClient, url: str, timeout: float) -> a2a.AgentCard:
     """The SDK's own reader logs the whole address."""
     parts = urlsplit(url)
     if not parts.path.endswith(".json"):
         parts = parts._replace(path=parts.path.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH)
     try:
-        async with asyncio.timeout(_TIME_TO_CONNECT):
+        async with asyncio.timeout(timeout):
             response = await http.get(parts.geturl())
-    except (TimeoutError, httpx2.TransportError) as error:
+    except TimeoutError:
+        raise TeamGraphError(f"it sent no card within {timeout} s") from None
+    except httpx2.TransportError as error:
         raise TeamGraphError(f"it cannot be reached ({reason(error)})") from None
     if not response.is_success:
         status = f"{response.status_code} {response.reason_phrase}"

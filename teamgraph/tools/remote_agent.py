@@ -140,7 +140,7 @@ class RemoteAgent:
     def _connected(self) -> AbstractAsyncContextManager[tuple[AgentCard, Client]]:
         from teamgraph.tools.a2a_connection import connected
 
-        return connected(self.url, self.headers)
+        return connected(self.url, self.headers, self.timeout)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -118,11 +118,18 @@ def test_another_process_can_answer_and_a_replay_sends_nothing(remote, tmp_path)
     assert asked.task_id == answered.task_id
 
 
-@every_server
-def test_one_that_hangs_fails_and_its_task_is_cancelled(remote, kind):
-    clerk = remote(**kind)
-    with pytest.raises(RunFailed, match="its timeout of 1 s"):
-        team_of(clerk.url, timeout=1).run("hang")
+def test_one_that_never_sends_its_card_fails():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        team = team_of(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.2)
+        with pytest.raises(RunFailed, match="sent no card within"):
+            team.run("hello")
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_one_that_hangs_fails_and_its_task_is_cancelled(remote, streaming):
+    clerk = remote(streaming=streaming)
+    with pytest.raises(RunFailed, match="its timeout of 3 s"):
+        team_of(clerk.url, timeout=3).run("hang")
     until(lambda: clerk.cancelled)
 
 
