@@ -18,7 +18,7 @@ def steps_with(steps: Sequence[Step], query: str) -> list[Step]:
 
 def _text_of(step: Step) -> str:
     """A model's input is left out: it repeats earlier steps, so each later one would match."""
-    parts = [*step.path[1:], step.kind, step.name, output_text(step.output) or ""]
+    parts = [*step.path[1:], step.kind, step.name, step.item or "", output_text(step.output) or ""]
     if step.instructions is None and step.input is not None:
         parts.append(to_text(step.input))
     if step.error:

@@ -13,6 +13,7 @@ from teamgraph.errors import InvalidInput
 from teamgraph.prompts.inputs import input_of
 from teamgraph.prompts.system import Prompt
 from teamgraph.state.activity import is_in_progress
+from teamgraph.state.outputs import item_label
 from teamgraph.state.records import (
     CallStarted,
     ModelStarted,
@@ -59,6 +60,12 @@ class Step:
     @property
     def member(self) -> str:
         return self.path[-1]
+
+    @property
+    def item(self) -> str | None:
+        """Inside a `Map`: the start of the item that it worked on."""
+        turn = self._recorded.turn.item
+        return item_label(turn.opened.task) if turn else None
 
     @property
     def is_running(self) -> bool:

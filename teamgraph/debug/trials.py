@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +14,14 @@ from teamgraph.models.base import Model, Request
 from teamgraph.models.resolve import resolve_model
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.model_step import finished_with
+from teamgraph.prompts.handles import kind_key
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import Passage
 from teamgraph.prompts.summaries import summary_messages
 from teamgraph.prompts.system import Prompt
 from teamgraph.spec.options import ModelSource
 from teamgraph.state.prompt_ref import PromptRef
-from teamgraph.state.records import ModelStarted, SummaryStarted
+from teamgraph.state.records import FileRef, ModelStarted, SummaryStarted
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, storable
 
@@ -63,8 +65,8 @@ async def try_step(
     if not isinstance(started, ModelStarted | SummaryStarted):
         raise InvalidInput(f"Step {step.index} is a {step.kind} step, and asks no model.")
     chosen = _todays_model(journal, team, step) if model is None else resolve_model(model)
-    request = await _request(journal, step, started, instructions)
     await chosen.prepare()
+    request = await _request(journal, step, started, instructions, chosen)
     began = time.monotonic()
     reply = await chosen.complete(request)
     duration = time.monotonic() - began
@@ -93,7 +95,11 @@ def _todays_model(journal: Journal, team: BoundTeam | None, step: Step) -> Model
 
 
 async def _request(
-    journal: Journal, step: Step, started: ModelStarted | SummaryStarted, instructions: str | None
+    journal: Journal,
+    step: Step,
+    started: ModelStarted | SummaryStarted,
+    instructions: str | None,
+    model: Model,
 ) -> Request:
     turn, ref = step._recorded.turn, started.ref
     prompt = Prompt.read(journal.blobs[started.prompt])
@@ -105,6 +111,10 @@ async def _request(
         is_plan = started.step_kind == "reasoning"
         replies = started.after if is_plan else step._recorded.key.number - 1
         passage = render(journal.thread, turn, ref, prompt, replies, is_plan)
+        refused = _refused_kinds(model, passage.files)
+        if refused:  # they are only named, as in a run with this model
+            ref = dataclasses.replace(ref, unseen=(*ref.unseen, *refused))
+            passage = render(journal.thread, turn, ref, prompt, replies, is_plan)
     await journal.load(file["hash"] for file in passage.files if "hash" in file)
     return Request(
         messages=passage.messages,
@@ -116,6 +126,14 @@ async def _request(
         purpose=step.kind,
         idle_tools=prompt.idle_tools,
     )
+
+
+def _refused_kinds(model: Model, files: Sequence[FileRef]) -> set[str]:
+    return {
+        kind_key(file)
+        for file in files
+        if not model.accepts(file["media_type"], by_url=bool(file.get("url")))
+    }
 
 
 def _with_instructions(prompt: Prompt, ref: PromptRef, text: str) -> tuple[Prompt, PromptRef]:

@@ -74,6 +74,7 @@ def test_a_fork_at_a_failed_item_runs_only_that_one():
     with pytest.raises(RunFailed):
         team.run("Go.", thread_id="t")
     [failed] = (step for step in team.thread("t").steps() if step.has_raised)
+    assert failed.item == "2"
     broken.clear()
     assert team.run(None, thread_id=team.thread("t").fork(failed.index).id).output == [2, 4, 6]
     assert sorted(ran) == [1, 2, 3]

@@ -84,3 +84,13 @@ def test_what_cannot_be_tried_says_why(refunded):
         refunded.try_step(0, instructions=["Hi."])
     with pytest.raises(ModelError, match="Down"):
         refunded.try_step(0, model=ScriptedModel([RuntimeError("Down")]))
+
+
+def test_a_model_that_cannot_take_a_picture_is_told_its_name():
+    team = Team("t", [Agent("a")], mode="pipeline", model=ScriptedModel(["A dot."]))
+    team.run("Look.", thread_id="t", files=[File(b"\x89PNG\r\n\x1a\n\xff\x00", "dot.png")])
+    blind, requests = recording("I cannot see it.")
+    blind.accepts = lambda media_type, by_url=False: False
+    trial = team.thread("t").try_step(0, model=blind)
+    assert "'type': 'file'" in str(trial.step.input) and "'type': 'file'" not in str(trial.input)
+    assert "dot.png" in str(requests[0].messages)

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import json
 import re
@@ -8,7 +9,17 @@ from xml.etree import ElementTree
 import pygraphviz
 import pytest
 
-from teamgraph import Agent, InvalidInput, Limits, Rules, RunFailed, Team, TeamGraphError, tool
+from teamgraph import (
+    Agent,
+    InvalidInput,
+    Limits,
+    Rules,
+    RunFailed,
+    Team,
+    TeamGraphError,
+    Toolbox,
+    tool,
+)
 from teamgraph.graphs.modes import MODES
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.tools import MCPTools
@@ -286,3 +297,27 @@ def test_notebooks_show_a_team_with_or_without_the_extra(tmp_path, monkeypatch):
     with pytest.raises(TeamGraphError, match="'draw' extra"):
         support().draw(tmp_path / "t.svg")
     assert not (tmp_path / "t.svg").exists()
+
+
+def test_a_toolbox_is_one_line_beside_its_guarded_tools():
+    boxed = Toolbox([refund, *(tool(search, name=f"t{n}") for n in range(200))])
+    team = Team("t", [Agent("a", tools=[search, boxed])], model="ollama:x")
+    assert Drawn(team)["a"][1] == ["search", "refund (needs approval)", "+ 200 tools in a toolbox"]
+
+
+def test_a_step_is_lit_with_those_that_were_still_at_work_when_it_began():
+    has_begun = asyncio.Event()
+
+    async def reply(request):
+        name = request.path[-1]
+        if name == "slow":
+            await has_begun.wait()
+        elif name == "late":
+            has_begun.set()
+        return "Done."
+
+    members = [Agent("slow"), Agent("fast"), Agent("late")]
+    team = Team("t", members, mode="broadcast", model=ScriptedModel(reply))
+    team.run("Go", thread_id="t")
+    cards = Drawn(team, "t", upto=2).cards
+    assert {name for (_, name), card in cards.items() if "current" in card[0]} == {"slow", "late"}

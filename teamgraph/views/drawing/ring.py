@@ -23,7 +23,7 @@ def ring(cards: Sequence[Card]) -> dict[Card, tuple[float, float]]:
         for (x1, y1), (x2, y2) in itertools.pairwise(points)
     )
     along = [0, *itertools.accumulate(steps)]
-    radius = max(1.2 * len(cards) / along[-1], 1.2 * width, 1.5 * height)
+    radius = max(1.05 * len(cards) / along[-1], 1.2 * width, 1.5 * height)
     places = (
         points[bisect.bisect(along, along[-1] * n / len(cards)) - 1] for n in range(len(cards))
     )
