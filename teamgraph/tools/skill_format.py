@@ -36,7 +36,7 @@ def parse_skill(data: bytes, where: str) -> Skill:
     found = _FRONT_MATTER.match(text)
     if not found:
         raise _bad(where, "it must start with a name and a description, between two lines of ---")
-    fields = _fields(found[1], where)
+    fields = _fields(found[1].replace("\xa0", " "), where)
     name = unicodedata.normalize("NFKC", _text_of("name", fields, _MAX_NAME, where))
     if not _NAME.fullmatch(name) or name != name.lower():
         raise _bad(where, f"its name, {name!r}, may have only a-z, digits and single hyphens")
@@ -55,8 +55,10 @@ def _fields(front_matter: str, where: str) -> dict[str, object]:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "Put a value that has a colon in quotes"
         raise _bad(where, f"its YAML is wrong{line}: {error.problem}. {advice}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise _bad(where, "its front matter is not YAML") from None
+    except yaml.YAMLError:
+        raise _bad(where, "its front matter has a control character") from None
+    except RecursionError:
+        raise _bad(where, "its YAML is nested too deep") from None
     return fields if isinstance(fields, dict) else {}
 
 

@@ -1,5 +1,6 @@
 """All that a reader sees in a folder is found, and what is not is named."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,13 @@ def test_the_word_itself_comes_before_its_forms(write, monkeypatch, sample):
     write({f"docs/hay{n}.txt": f"Heu Nummer {n}" for n in range(40)})
     write({"docs/a.txt": "Stromrechnung", "docs/b.txt": "Rechnungen", "docs/c.txt": "Rechnung"})
     assert found("Rechnung") == ["c.txt", "b.txt", "a.txt"]
+
+
+def test_a_long_query_whose_words_all_have_many_forms(db, write):
+    stems = ["".join(letters) * 2 for letters in itertools.product("klmnop", repeat=3)]
+    words = [stem + ending for stem in stems for ending in "abcfghjkmnopqrtuvwxz"]
+    write({"docs/a.txt": " ".join(words)})
+    assert found(" ".join(stems), db) == ["a.txt"] * 5
 
 
 def test_english_words_are_not_found_inside_others(write):

@@ -93,6 +93,14 @@ async def test_a_removed_upload_leaves_the_disk(tmp_path):
     assert (grep.returncode, grep.stdout) == (1, b"")
 
 
+async def test_erasing_a_user_takes_their_uploads_out_of_the_index(uploads, any_store, db):
+    await uploads.add_document("a.md", b"Of Ann.")
+    await Uploads(any_store, "support", "bob").add_document("a.md", b"Of Bob.")
+    await Team("other", [Agent("a")], model=ScriptedModel([]), store=any_store).aerase("ann")
+    assert await uploads.all() == []
+    assert await db.rows("select text from knowledge_passages") == [("Of Bob.",)]
+
+
 async def test_each_agent_gets_its_own_and_its_teams(uploads, any_store, write):
     write({"docs/local.md": "pay local"})
     for member in ("", "w1", "inner", "lead"):

@@ -158,6 +158,21 @@ def test_a_cell_keeps_its_meaning(value, number_format, shown):
     assert text_of("a.xlsx", saved(workbook)) == f"## Sheet\n\n| {shown} |\n| --- |"
 
 
+@pytest.mark.parametrize("corner", ["A1", "A2"])
+def test_a_header_of_two_rows_names_each_column(corner):
+    workbook = openpyxl.Workbook()
+    sheet = workbook.active
+    for row in ([None, "Q1", None, "Q2"], [None, *["Units", "Price"] * 2], ["North", 1, 2, 3, 4]):
+        sheet.append(row)
+    sheet[corner] = "Region"
+    for cells in ("B1:C1", "D1:E1", f"{corner}:A2"):
+        sheet.merge_cells(cells)
+    assert text_of("a.xlsx", saved(workbook)).splitlines()[2::2] == [
+        "| Region | Q1 Units | Q1 Price | Q2 Units | Q2 Price |",
+        "| North | 1 | 2 | 3 | 4 |",
+    ]
+
+
 def test_the_gaps_of_a_sparse_sheet_cost_nothing():
     workbook = openpyxl.Workbook()
     workbook.active["A1"], workbook.active["XFD1048576"] = "first", "last"

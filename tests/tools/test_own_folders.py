@@ -87,9 +87,18 @@ def test_erasing_takes_a_users_folders_and_their_trash_only():
             for text in (f"old of {user}", f"new of {user}"):
                 write = call("write_file", path="a", text=text)
                 use(files, write, user_id=user, thread_id="t")
-    Files("notes").erase("ann")
+    use(Files(), WRITE, user_id="ann")
+    desk(files)[0].erase("ann")
+    assert not Files().folder_of("ann").exists()
     left = [path.read_text() for path in Path("notes").rglob("a")]
     assert sorted(left) == ["new of bob"] * 2 + ["old of bob"] * 2
+
+
+def test_a_model_hands_a_file_to_the_user():
+    attach = call("read_file", path="cv.md", attach=True)
+    team, _ = desk(Files(), WRITE, attach)
+    [file] = team.run("Go", user_id="ann").files
+    assert (file.name, file.media_type, file.data) == ("cv.md", "text/markdown", b"private")
 
 
 def test_per_is_checked_and_kept_in_a_team_file():

@@ -109,6 +109,7 @@ def test_a_file_that_is_not_text_is_given_as_it_is():
     [
         "\ufeff" + REFUNDS.replace("\n", "\r\n"),
         REFUNDS.encode("utf-16"),
+        REFUNDS.replace(": ", ":\xa0"),
         REFUNDS.replace("How to refund", ">-\n  How to\n  refund"),
         REFUNDS.replace("name: refunds", 'metadata:\n  version: 1.0\nname: "refunds" # ours'),
         "\n" + REFUNDS.replace("---", "--- "),

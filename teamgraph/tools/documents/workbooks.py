@@ -34,8 +34,8 @@ class _Sheet:
     name: str
     is_hidden: bool
     cells: dict[Place, str] = field(default_factory=dict)
-    merged: list[tuple[Place, int]] = field(default_factory=list)
-    """The first cell of each merged range, and its last row."""
+    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    """The first and last cell of each merged range."""
     comments: list[str] = field(default_factory=list)
 
 
@@ -101,7 +101,9 @@ def _sheets_in_detail(data: bytes, has_uncalculated: bool) -> Iterator[_Sheet]:
             if cell.comment:
                 sheet.comments.append(f"Comment on {cell.coordinate}: {cell.comment.text.strip()}")
         for merged in source.merged_cells.ranges:
-            sheet.merged.append(((merged.min_row, merged.min_col), merged.max_row))
+            sheet.merged.append(
+                ((merged.min_row, merged.min_col), (merged.max_row, merged.max_col))
+            )
         yield sheet
 
 
@@ -121,7 +123,7 @@ def _sheets_of_values(data: bytes) -> Iterator[_Sheet]:
                 text = _cell_text(getattr(value, "value", value), "")
                 if text:
                     sheet.cells[row, column] = text
-        sheet.merged = [(first, last[0]) for first, last in source.merged_cell_ranges or ()]
+        sheet.merged = source.merged_cell_ranges or []
         yield sheet
 
 
@@ -153,20 +155,40 @@ def _number_text(number: float, number_format: str) -> str:
     return f"{text} {currency[0]}" if currency else text
 
 
+def _column_groups(sheet: _Sheet, row: int, columns: list[int]) -> list[str]:
+    """The label over each column, if the row is the upper one of two that make a header."""
+    labels = [sheet.cells.get((row, column), "") for column in columns]
+    is_title = not any(labels[1:])
+    spans = [(left, right) for (top, left), (_, right) in sheet.merged if top == row]
+    if is_title or all(left == right for left, right in spans):
+        return []
+    for left, right in spans:
+        for index in range(bisect.bisect(columns, left), bisect.bisect(columns, right)):
+            labels[index] = sheet.cells.get((row, left), "")
+    return labels
+
+
 def _sheet_text(sheet: _Sheet) -> str:
     """Without its empty rows and columns."""
     cells = sheet.cells
     rows = sorted({row for row, _ in cells})
     columns = sorted({column for _, column in cells})
     _check_size(len(rows) * len(columns))
-    for (first, column), last in sheet.merged:
+    for (first, column), (last, _) in sheet.merged:
         label = cells.get((first, column), "")
         if re.search(r"[^\W\d]", label):  # a number that was repeated would be counted twice
             covered = rows[bisect.bisect(rows, first) : bisect.bisect(rows, last)]
             cells.update({(row, column): label for row in covered})
     table = [[cells.get((row, column), "") for column in columns] for row in rows]
     header = header_index(table)
-    titles = [" ".join(filter(None, row)) for row in table[:header]]
+    for upper in range(max(header - 1, 0), min(header + 1, len(rows) - 1)):
+        groups = _column_groups(sheet, rows[upper], columns)
+        if groups:
+            pairs = zip(groups, table.pop(upper + 1), strict=True)
+            table[upper] = [" ".join(dict.fromkeys(pair)) for pair in pairs]
+            header = upper
+            break
+    titles = [" | ".join(filter(None, row)) for row in table[:header]]
     heading = f"## {sheet.name} (hidden)" if sheet.is_hidden else f"## {sheet.name}"
     blocks = [heading, *titles, table_text(table[header:]), *sheet.comments]
     return "\n\n".join(filter(None, blocks))
