@@ -20,6 +20,7 @@ from pathlib import Path
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.recall.knowledge import Knowledge, knowledge_tool
 from teamgraph.recall.terms import Ranking, indexed, query_terms
+from teamgraph.recall.word_forms import Vocabulary, words_to_list
 
 FILES, PASSAGES_PER_FILE, QUERIES, CHECKED = 1000, 100, 200, 10
 SYLLABLES = [consonant + vowel for consonant in "bdfgkmnprtvz" for vowel in "aou"]
@@ -56,10 +57,12 @@ class Exhaustive:
     def __init__(self, passages):
         self.terms = [indexed(passage) for passage in passages]
         self.ranking = Ranking(self.terms, len(self.terms))
+        self.vocabulary = Vocabulary(word for terms in self.terms for word in words_to_list(terms))
 
     def share_of_best(self, query, result):
         """The score of the five passages that were found, over that of the best five."""
-        score = self.ranking.scorer(query_terms(query))
+        terms = query_terms(query)
+        score = self.ranking.scorer(terms, {term: self.vocabulary.forms(term) for term in terms})
         found = [score(indexed(hit.partition("\n")[2])) for hit in result.split("\n\n")]
         return sum(found) / sum(heapq.nlargest(5, map(score, self.terms)))
 

@@ -92,23 +92,19 @@ class Ranking:
 
         Of the `forms` of a term, the one that scores best in a text counts.
         """
-        groups = [self._weights(term, forms[term] if forms else {term: 1}) for term in query]
+        weights: dict[str, list[tuple[str, float]]] = {}  # by form: each term that it serves
+        for term in query:
+            most = self.weight(term)  # a rare form of a common word is worth no more than the word
+            for form, worth in (forms[term] if forms else {term: 1}).items():
+                weights.setdefault(form, []).append((term, worth * min(most, self.weight(form))))
 
         def score(terms: str) -> float:
             saturation = 1.2 * (0.25 + 0.75 * len(terms) / self._length)
-            total = 0.0
-            for weights in groups:
-                best = 0.0
-                for form, weight in weights:
-                    count = terms.count(form)
-                    if count:
-                        best = max(best, weight * count / (count + saturation))
-                total += best
-            return total
+            best: dict[str, float] = {}
+            for form in weights.keys() & terms.split():
+                count = terms.count(f" {form} ")
+                for term, weight in weights[form]:
+                    best[term] = max(best.get(term, 0), weight * count / (count + saturation))
+            return math.fsum(best.values())  # the same in any order
 
         return score
-
-    def _weights(self, term: str, forms: Forms) -> list[tuple[str, float]]:
-        """A rare form of a common word weighs no more than that word."""
-        most = self.weight(term)
-        return [(f" {form} ", forms[form] * min(most, self.weight(form))) for form in forms]

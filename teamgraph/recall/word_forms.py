@@ -10,11 +10,11 @@ import itertools
 import operator
 from collections.abc import Iterable, Iterator
 
-INFLECTED = 0.9
-COMPOUND = 0.5
+INFLECTED = 0.7
+COMPOUND = 0.35
 """What a match of each kind is worth, against one of the word itself."""
 
-_MOST_FORMS = 20
+_MOST_FORMS = 15
 _ENGLISH = {"the", "and", "with", "that", "this", "are", "from", "you", "it", "which", "not"}
 _ENGLISH_SHARE = 0.04
 _HEBREW = "\u0590"  # from here on, scripts spell fewer vowels, so their words are shorter
