@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ from teamgraph.tools.files import DEFAULT_FOLDER, PER, Files
 from teamgraph.tools.mailbox import Mailbox
 from teamgraph.tools.mcp import MCPTools
 from teamgraph.tools.search import PROVIDERS, WebSearch
-from teamgraph.tools.server_secrets import VARIABLE
+from teamgraph.tools.server_secrets import VARIABLE, as_variables, has_credential
 from teamgraph.tools.skills import Skills
 from teamgraph.tools.toolkit import Toolkit
 
@@ -63,10 +62,6 @@ _FLAG: Json = {"type": "boolean"}
 _SECONDS: Json = {"type": "number", "exclusiveMinimum": 0}
 _GUARDS = _object(approval=_FLAG, category=_TEXT, idempotent=_FLAG, timeout=_SECONDS)
 
-# A password in a URL, or a value after a word such as `--token` or `api_key=`.
-_CREDENTIAL = re.compile(
-    r"://[^/\s]*:[^/\s$]+@|(key|token|secret|password|bearer)[= ]+[^\s&$-]", re.IGNORECASE
-)
 _PRIVATE_FOLDERS = [("per", "user"), ("per", "thread")]
 
 _TOOLKITS = {
@@ -233,7 +228,7 @@ def _options_of(toolkit: object, entry: Entry) -> Json:
         if value in (parameters[key].default, {}):
             continue
         if key in ("env", "headers"):
-            value = {name: _as_variable(name, text) for name, text in value.items()}
+            value = as_variables(value)
         elif isinstance(value, tuple):
             value = list(value)
         options[key] = value
@@ -244,7 +239,7 @@ def _has_credential(options: Json) -> bool:
     address = options.get("server") or options.get("url") or ""
     if not isinstance(address, str):
         address = " ".join(address)
-    return _CREDENTIAL.search(address) is not None
+    return has_credential(address)
 
 
 def _checked(name: str, options: Json | None) -> tuple[Entry, Json]:
@@ -261,10 +256,3 @@ def _checked(name: str, options: Json | None) -> tuple[Entry, Json]:
 
 def _field_values(tool: Tool) -> list[Any]:
     return [getattr(tool, field.name) for field in dataclasses.fields(tool)]
-
-
-def _as_variable(name: str, value: str) -> str:
-    if VARIABLE.search(value):
-        return value
-    variable = re.sub(r"[^A-Z0-9]", "_", name.upper())
-    return "${" + variable + "}"

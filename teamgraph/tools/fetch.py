@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.spec.tool import Tool, tool
-from teamgraph.state.media_types import bare, is_text_type, media_type_of
+from teamgraph.state.media_types import bare, is_text_type, is_zip_or_ole, media_type_of
 from teamgraph.tools.documents import read_document
 from teamgraph.tools.text import Start, document_part
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason
@@ -87,7 +87,8 @@ def _page_part(url: str, content_type: str, body: bytes, start: int) -> str:
     media_type = media_type_of(body, name, content_type)
     if not content_type and media_type == "text/plain":
         media_type = "text/html"
-    if is_text_type(media_type) and not body.startswith(b"%PDF-"):
+    is_document = body.startswith(b"%PDF-") or is_zip_or_ole(body)  # whatever the server calls it
+    if is_text_type(media_type) and not is_document:
         # As in a browser, a few stray bytes do not cost the page.
         body = html_to_unicode(content_type, body)[1].encode()
         media_type = f"{bare(media_type)}; charset=utf-8"

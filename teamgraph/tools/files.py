@@ -18,7 +18,7 @@ from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError, refu
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.tool import Tool, tool
 from teamgraph.state.files import File
-from teamgraph.state.media_types import OFFICE_TYPES, PDF, type_by_name
+from teamgraph.state.media_types import OFFICE_TYPES
 from teamgraph.tools.documents.reading import plain_text
 from teamgraph.tools.folder import Folder, check_is_file, check_size
 from teamgraph.tools.text import Start, file_part
@@ -131,7 +131,7 @@ class Files(Toolkit):
         self, path: str, text: str, append: bool = False, *, ctx: RunContext = _NO_RUN
     ) -> str:
         """Create or replace a text file, or append to it."""
-        if type_by_name(path) in (PDF, *OFFICE_TYPES.values()):
+        if path.lower().endswith((".pdf", *OFFICE_TYPES)):
             raise InvalidInput(f"{path!r} would not open, being only text. Write a .md or a .csv.")
         own = self._folder(ctx)
         with self._to_change(own, path) as file:

@@ -1,6 +1,7 @@
 """All that a reader sees in a folder is found, and what is not is named."""
 
 import itertools
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,17 @@ async def test_office_files_are_searched_and_the_rest_is_named(db, write, caplog
     assert result.startswith("[Source: docs/plan.pptx, page 1]")
     assert result.endswith("Mention the discount\n\nNot searched: docs/notes.odt.")
     assert "notes.odt" in caplog.text
+
+
+def test_a_documents_pictures_are_named_by_every_process(any_store, write):
+    write({"docs/a.docx": (SAMPLES / "handbook.docx").read_bytes()})
+    with zipfile.ZipFile("docs/a.docx", "a") as archive:
+        archive.writestr("word/media/image1.png", "x")
+    reports = [Knowledge("docs").index(any_store) for _ in range(2)]
+    assert [(each.read, each.left_out) for each in reports] == [
+        (1, {"docs/a.docx": "1 picture"}),
+        (0, {"docs/a.docx": "1 picture"}),
+    ]
 
 
 FORMS = {

@@ -2,6 +2,7 @@ import gzip
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -56,6 +57,13 @@ async def test_a_page_becomes_readable_text(site, fetch):
 )
 async def test_encodings_and_types(site, fetch, body, content_type, text):
     assert await fetch(site.page("/", body, content_type=content_type)) == f"{site.url}/\n\n{text}"
+
+
+@pytest.mark.parametrize("content_type", ["application/octet-stream", "text/plain"])
+async def test_a_document_is_read_whatever_its_server_calls_it(site, fetch, content_type):
+    workbook = (Path(__file__).parent / "documents/sales.xlsx").read_bytes()
+    assert "## Sales" in await fetch(site.page("/get", workbook, content_type=content_type))
+    assert (await fetch(site.page("/about.pdf", "<p>A page"))).endswith("\n\nA page")
 
 
 async def test_redirects_are_followed_with_their_cookies(site, fetch):

@@ -110,3 +110,5 @@ def test_per_is_checked_and_kept_in_a_team_file():
 def test_text_is_not_written_under_a_documents_name():
     with pytest.raises(InvalidInput, match="would not open"):
         Files().write_file("report.docx", "Hello")
+    Files().write_file("graph.dot", "digraph {}")  # also the ending of an old Word template
+    assert Files().read_file("graph.dot") == "digraph {}"

@@ -18,6 +18,8 @@ from teamgraph.tools.documents.document import MAX_MEMORY, MAX_SECONDS, Document
 
 _IDLE_SECONDS = 1.0  # a folder's files share one process
 _REMEMBERED = 4  # a long document is asked for again with each of its parts
+# With a thread for each core of a large machine, the libraries would start at the memory limit.
+_FEW_THREADS = {"OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "2"}
 
 _Process = subprocess.Popen[bytes]
 _idle: dict[_Process, threading.Timer] = {}
@@ -88,7 +90,7 @@ def _take_process() -> _Process:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(_import_paths())},
+            env=os.environ | _FEW_THREADS | {"PYTHONPATH": os.pathsep.join(_import_paths())},
         )
     except OSError as error:
         raise Refusal(f"its reader could not be started ({error.strerror})") from error

@@ -12,6 +12,7 @@ from teamgraph.state.media_types import (
     is_text_type,
     is_zip_or_ole,
     media_type_of,
+    type_by_name,
 )
 from teamgraph.tools.documents.document import MAX_BYTES, Document, Refusal, Unreadable
 
@@ -58,7 +59,8 @@ def _read(data: bytes, name: str, declared: str, url: str) -> Document:
     if not data:
         return Document(())
     kind = bare(media_type_of(data, name, declared))
-    if kind == PDF or data.startswith(b"%PDF-") or name.lower().endswith(".pdf"):
+    is_called_pdf = type_by_name(name) == PDF and not declared
+    if kind == PDF or data.startswith(b"%PDF-") or is_called_pdf:
         _require("pypdf", "pdf")
         return read_in_process("pdf", data)
     if is_zip_or_ole(data):
