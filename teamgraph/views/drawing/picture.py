@@ -22,7 +22,7 @@ COLOURS = {
     "guest": Colours("#faf5ff", "#a855f7"),
     "user": Colours("#334155", "#334155", "#ffffff"),
     "terminal": Colours("#334155", "#334155", "#ffffff"),
-    "function": Colours("#ecfeff", "#0891b2"),
+    "function": Colours("#ffffff", "#38bdf8"),
     "tools": Colours("#f0f9ff", "#38bdf8"),
     "gate": Colours("#f1f5f9", "#cbd5e1"),
     "team": Colours("#f8fafc", "#cbd5e1"),
