@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES, _MOST_IN_A_CELL = 50_000, 2_000
 _TEXT = "white-space:pre-wrap;overflow-wrap:anywhere;text-align:left;vertical-align:top"
+_CELL = f"{_TEXT};padding:.2em 1em .2em 0"
 _CARD = "border:1px solid #8886;border-radius:8px;padding:.7em 1em;max-width:60em;overflow-x:auto"
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or what lies between two prices becomes a formula
 
@@ -38,7 +39,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _row(tag: str, cells: Sequence[str]) -> str:
     texts = (escape(clip(cell, _MOST_IN_A_CELL)) for cell in cells)
-    return "<tr>" + "".join(f'<{tag} style="{_TEXT}">{text}</{tag}>' for text in texts) + "</tr>"
+    return "<tr>" + "".join(f'<{tag} style="{_CELL}">{text}</{tag}>' for text in texts) + "</tr>"
 
 
 def folded(summary: str, part: str) -> str:
@@ -65,6 +66,8 @@ def result_html(result: RunResult) -> str:
         parts.append(paragraph(result.content))
     if result.stop_reason:
         parts.append(paragraph(result.stop_reason, "Reason:"))
+    if result.files:
+        parts.append(paragraph(", ".join(file.name for file in result.files), "Files:"))
     parts += map(waiting, result.requirements)
     if result.member_responses:
         rows = _member_rows(result.member_responses, "")
