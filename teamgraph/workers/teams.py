@@ -62,15 +62,17 @@ class WorkerTeams:
         if is_given and self._team_for:
             team = await call(self._team_for, team, thread_id)
         try:
-            if not is_given:
-                team = await self._latest(team)
-            team = await team_for_thread(team, thread_id, self._made)
+            team = await team_for_thread(team, thread_id, self._made, is_made=not is_given)
             check_default_model(team)
         except DefinitionError as error:
             raise CannotBuild(str(error)) from error
         return team
 
-    async def _latest(self, team: Team) -> Team:
-        """A team may have been given a new rule since it was last listed."""
-        listed = await self._made.get(team.name)
-        return listed.team if listed else team
+    async def of_user(self, name: str, user_id: str | None) -> Team:
+        """The names of teams made in the browser are each user's own."""
+        if name in self.given:
+            return self.given[name]
+        listed = await self._made.get(name, user_id=user_id)
+        if listed is None:
+            raise DefinitionError(f"Its owner has no team {name!r}.")
+        return listed.team

@@ -265,7 +265,7 @@ class Worker:
                 with contextlib.suppress(ThreadNotFound):
                     await jobs.recover(store, row)
         await jobs.queue_expired(store, teams)
-        await fire_due(store, teams)
+        await fire_due(store, teams, team_of_user=self._teams.of_user)
 
     async def _list_teams(self) -> None:
         if self._list_given:
