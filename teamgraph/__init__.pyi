@@ -18,6 +18,10 @@ from .errors import (
     ThreadNotFound,
     ThreadPaused,
 )
+from .evaluation.case import Case
+from .evaluation.report import Report
+from .evaluation.run import aevaluate, evaluate
+from .evaluation.scorers import Judge
 from .graphs.modes import (
     Branch,
     Broadcast,
@@ -30,10 +34,6 @@ from .graphs.modes import (
     Swarm,
     Tasks,
 )
-from .evaluation.case import Case
-from .evaluation.report import Report
-from .evaluation.run import aevaluate, evaluate
-from .evaluation.scorers import Judge
 from .library.files import load_team, save_team
 from .library.suggestions import suggest_team
 from .recall.knowledge import Knowledge

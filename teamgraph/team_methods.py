@@ -74,6 +74,8 @@ class TeamMethods:
             files: Paths, URLs, bytes or `File`s, for the models and tools.
             output_schema: A type that the answer must be. `result.output` is the validated object.
             limits: Replaces the team's limits for this run.
+            if_busy: What a message does on a thread that is running or paused: `"refuse"` it,
+                `"queue"` it, `"interrupt"` the run, or `"steer"` the run.
             usage: A running total to add this call's usage into.
             metadata: JSON labels, by which `threads` finds the thread. No model sees them.
         """

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import orjson
 
@@ -21,11 +21,13 @@ from teamgraph.debug.diffs import difference, timeline
 from teamgraph.debug.steps import Step, load_prompts, steps_of
 from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
+from teamgraph.runs import inbox, runner
 from teamgraph.runs.decisions import decidable
 from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guest_record, with_guests
-from teamgraph.runs.request import identifier
+from teamgraph.runs.request import RunOptions, RunRequest, identifier
+from teamgraph.runs.rewind import edit_request, regenerate_request
 from teamgraph.spec.agent import Agent
 from teamgraph.spec.options import ModelSource
 from teamgraph.spec.output import parse_output
@@ -148,7 +150,7 @@ class Thread:
     @property
     def messages(self) -> list[Message]:
         """The conversation, over all its runs."""
-        return [message for run in self.read().thread.runs for message in messages_of(run)]
+        return [message for run in self.read().thread.current_runs for message in messages_of(run)]
 
     @property
     def files(self) -> list[StoredFile]:
@@ -159,6 +161,12 @@ class Thread:
     def file(self, file_id: str) -> StoredFile | None:
         """One of `files`, by its `id`."""
         return next((file for file in self.files if file.id == file_id), None)
+
+    @property
+    def queued(self) -> list[Message]:
+        """The messages that wait for a run of their own, in the order that they will have one."""
+        messages = inbox.waiting(self.read().thread)
+        return [Message(role="user", content=one.text) for one in messages if not one.steers]
 
     @property
     def state(self) -> Json:
@@ -262,6 +270,38 @@ class Thread:
         """`try_step`, for async code."""
         journal = Journal(self.store, self.id)
         return await trials.try_step(journal, self._team, index, instructions, model)
+
+    def edit(self, index: int, text: str, **options: Unpack[RunOptions]) -> RunResult:
+        """Put this text in place of the user's message `messages[index]`, and run from there.
+
+        All after it leaves the conversation, but stays in `steps()`. Models are told of the tools
+        that had already run. `state` stays as it is.
+
+        Args:
+            options: As for `Team.run`. The message keeps its files, unless others are given.
+        """
+        return wait(self.aedit(index, text, **options))
+
+    async def aedit(self, index: int, text: str, **options: Unpack[RunOptions]) -> RunResult:
+        """`edit`, for async code."""
+        return await self._run(edit_request(self.row.team, index, text, **self._own(options)))
+
+    def regenerate(self, **options: Unpack[RunOptions]) -> RunResult:
+        """Drop the last answer, and run the user's last message again, as `edit` does."""
+        return wait(self.aregenerate(**options))
+
+    async def aregenerate(self, **options: Unpack[RunOptions]) -> RunResult:
+        """`regenerate`, for async code."""
+        return await self._run(regenerate_request(self.row.team, **self._own(options)))
+
+    def _own(self, options: RunOptions) -> RunOptions:
+        return {"user_id": self.user_id, **options, "thread_id": self.id}
+
+    async def _run(self, request: RunRequest) -> RunResult:
+        if self._team is None:
+            raise DefinitionError("Open the thread through its team, with team.thread(id).")
+        self._team.check_models()
+        return await runner.run(self.store, self._team, request)
 
     def diff(self, other: Thread) -> str:
         """Where two threads' steps differ, as a unified diff. Empty if they do not."""

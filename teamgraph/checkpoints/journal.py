@@ -22,6 +22,7 @@ from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.codec import new_record, read_record
 from teamgraph.state.keys import Key
 from teamgraph.state.records import Body, FileRef, Record
+from teamgraph.state.redaction import Redact, redact_record
 from teamgraph.state.reducer import reduce
 from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.tree import ThreadState
@@ -55,6 +56,8 @@ class Journal:
         self.blobs: dict[str, bytes] = {}
         self.observers: list[Observer] = []
         self.on_cancel: Callable[[int], None] | None = None
+        self.redact: Redact | None = None
+        """Applied to each record that is added."""
         self.delivers_to = 0
         """The `Receiver`s whose notices this process delivers as they are committed."""
         self.failure: StoreError | None = None
@@ -160,6 +163,8 @@ class Journal:
         return records
 
     def add(self, key: Key, body: Body, *, at: float | None = None) -> None:
+        if self.redact:
+            redact_record(body, self.redact)
         # No two have the same time, so that a record can be known again in a LangGraph state.
         at = at or max(self.now(), self._last_at + _TICK)
         self.add_record(new_record(at, key, body))

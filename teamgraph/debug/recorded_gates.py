@@ -14,7 +14,7 @@ from teamgraph.nodes.user_input import check_stored_arguments
 from teamgraph.state import records
 from teamgraph.state.keys import Key
 from teamgraph.state.records import CallAnswered, TurnEnded
-from teamgraph.state.tree import Call, ModelReply, Turn
+from teamgraph.state.tree import Call, ModelReply, Turn, UserMessage
 
 
 class RecordedGates(LiveGates):
@@ -109,6 +109,17 @@ class RecordedGates(LiveGates):
         except Exception as error:  # a user's validator may raise anything
             reason = f"{name} cannot be called as it was: {error}"
             self._recording.note_difference(recorded.key, reason, arguments, None)
+
+    def messages_for(self, turn: Turn) -> list[UserMessage]:
+        recorded = self._recording.thread.turns.get(turn.key)
+        if recorded is None or self._recording.comes_after(turn.next_reply_key, self._segment):
+            return []
+        due = [one for one in recorded.heard[len(turn.heard) :] if one.replies <= len(turn.replies)]
+        return [self._runtime.thread.user_messages[one.message.id] for one in due]
+
+    async def user_wrote_before(self, following: Key) -> bool:
+        recorded = self._recording.thread.turns.get(following)
+        return recorded is not None and recorded.opened.sender is None
 
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
         recorded = self._recording.reply_at(reply.key)

@@ -15,10 +15,12 @@ from teamgraph.debug.steps import Step, steps_of
 from teamgraph.prompts import templates
 from teamgraph.state.keys import Key
 from teamgraph.state.records import (
+    AnswerWithdrawn,
     Body,
     CallAnswered,
     GuestInvited,
     HookStarted,
+    MessageReceived,
     MessagesEdited,
     Record,
     ReplyRefused,
@@ -62,7 +64,7 @@ def _lines_of(value: Any) -> list[str]:
 
 @dataclass
 class Segment:
-    """A part of a run in which the caller gave no new `state`, guest or edit."""
+    """A part of a run with no new `state`, guest or edit, and no message that came out of turn."""
 
     opening: Record
     """The record of the task, or of what the caller changed."""
@@ -88,6 +90,11 @@ class Recording:
             if isinstance(recorded.started, HookStarted) and recorded.started.when == "context":
                 self.context_hook_steps[key.parent].append((key, recorded.started))
         self.segments = _segments(records)
+        self.messages: dict[str, list[Record]] = defaultdict(list)
+        """By run, the records of the messages that came to steer it."""
+        for record in records:
+            if isinstance(record.body, MessageReceived) and record.body.how == "steer":
+                self.messages[record.key].append(record)
         self.started = {record.key: record.seq for record in records if record.kind == "started"}
         endings = ((r.key, r.body) for r in records if isinstance(r.body, TurnEnded))
         self.ended = {key for key, ended in endings if ended.status != "skipped"}
@@ -187,7 +194,7 @@ def _segments(records: Sequence[Record]) -> dict[str, list[Segment]]:
                 runs[run] = [Segment(record, guests)]
             case RunResumed() if body.state or body.removed_state or guests != runs[run][-1].guests:
                 _open_segment(runs[run], Segment(record, guests))
-            case MessagesEdited():
+            case MessagesEdited() | AnswerWithdrawn() | TurnOpened(aside=True):
                 _open_segment(runs[run], Segment(record, guests))
     return runs
 

@@ -19,7 +19,7 @@ from teamgraph.runs.guests import guests_of
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.output import parse_output
 from teamgraph.state.keys import Key
-from teamgraph.state.records import Body, HookStarted, RunOpened
+from teamgraph.state.records import AnswerWithdrawn, Body, HookStarted, RunOpened, TurnOpened
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import result_of
 from teamgraph.state.tree import Run
@@ -59,16 +59,31 @@ async def replay(
     recording = Recording(source, await source.read(0, source.seq), live, strict)
     journal = _ScratchJournal(recording)
     journal.blobs |= source.blobs
+    journal.redact = team.redact
     result = None
     for recorded in recording.thread.runs:
         for segment in recording.segments[recorded.key]:
-            runtime = await _replay_segment(journal, team, recording, segment, deps)
+            if _can_open(journal, team, segment):
+                runtime = await _replay_segment(journal, team, recording, segment, deps)
         _compare_ends(recording, recorded, runtime)
         if recorded.root.outcome and not runtime.run.root.outcome:
             # Later runs would build on an answer that the replay lacks.
             return Replay(recording.divergence, None)
         result = _end_as_recorded(journal, recorded)
     return Replay(recording.divergence, result)
+
+
+def _can_open(journal: Journal, team: BoundTeam, segment: Segment) -> bool:
+    """False if today's code has not come to the place where a message was answered."""
+    match segment.opening.body:
+        case AnswerWithdrawn():
+            return journal.thread.run.root.outcome is not None
+        case TurnOpened(member=member):
+            turn = journal.thread.turns.get(segment.opening.key.parent.parent)
+            if turn is None:
+                return False
+            return team.spec.is_dynamic or team.find_agent((*turn.path, member)) is not None
+    return True
 
 
 async def _replay_segment(
@@ -82,6 +97,8 @@ async def _replay_segment(
         body = dataclasses.replace(body, team=name)
     async with journal.locked(NewThread(team=name)):
         journal.add(opening.key, body, at=opening.at)
+        for message in recording.messages[opening.key] if isinstance(body, RunOpened) else ():
+            journal.add(message.key, message.body, at=message.at)
         journal.claim(lease=False)
     ctx = RunContext(
         deps=deps,
@@ -106,8 +123,10 @@ async def _replay_segment(
     recorded = recording.thread.turns[runtime.run.key].run
     runtime.run.limits, runtime.run.extended = recorded.limits, recorded.extended
     runtime.thread.extended = recording.thread.extended
+    root = recorded.root
     try:
-        await invoke_graph(runtime)
+        if root.delegations or root.outcome or recording.steps_in[recorded.key]:  # it had begun
+            await invoke_graph(runtime)
     finally:
         await resources.release(runtime.scope, paused=False)
     return runtime

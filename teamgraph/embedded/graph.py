@@ -128,6 +128,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 input = None
             elif input is not None:
                 input = await self._own_input(input, merged, saver)
+                inputs.redact_messages(input, self.compiled.team.redact)
             chunks: Any = super().astream(input, _with(config, INVOCATION, invocation), **options)
             async with contextlib.aclosing(_with_store_off_the_loop(chunks)) as chunks:
                 async for chunk in chunks:

@@ -15,6 +15,7 @@ from teamgraph.langgraph_internals import parents_values, read_overwrite
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.attachments import check_sendable
 from teamgraph.runs.request import RunRequest, identifier, read_state
+from teamgraph.state.redaction import Redact
 
 WRITABLE = ("messages", "state")
 NO_NEW_MESSAGE = 'The graph takes {"messages": [...]} with at least one new message.'
@@ -63,6 +64,25 @@ def writes_in(values: Mapping[str, Any]) -> dict[str, Any]:
     elif "state" in writes:
         writes["state"] = for_reducer(read_state(writes["state"]) or {})
     return writes
+
+
+def redact_messages(writes: dict[str, Any], redact: Redact | None) -> None:
+    """LangGraph saves its input before any node has seen it."""
+    if redact is None or "messages" not in writes:
+        return
+    messages = convert_to_messages(_listed(writes["messages"]))
+    writes["messages"] = [
+        message.model_copy(update={"content": _redacted_content(message.content, redact)})
+        for message in messages
+    ]
+
+
+def _redacted_content(content: Any, redact: Redact) -> Any:
+    if isinstance(content, list):
+        return [_redacted_content(part, redact) for part in content]
+    if isinstance(content, dict) and "text" in content:
+        return content | {"text": redact(content["text"])}
+    return redact(content) if content and isinstance(content, str) else content
 
 
 def user_of(config: RunnableConfig) -> str | None:

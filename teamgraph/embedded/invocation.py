@@ -38,9 +38,9 @@ from teamgraph.nodes.message_stream import MessageStream
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.runs.decisions import expire, open_requirements
 from teamgraph.runs.ending import CANCELLED, SUPERSEDED, end_run, result_or_raise
+from teamgraph.runs.leased_run import live_runtime
 from teamgraph.runs.notices import RunNotices
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.runner import live_runtime
 from teamgraph.runs.start import admit
 from teamgraph.state.records import RunEnded, blobs_used
 from teamgraph.state.requirements import Decision

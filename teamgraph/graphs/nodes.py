@@ -15,6 +15,7 @@ from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, Shape, node_
 from teamgraph.graphs.state import Next, Update
 from teamgraph.graphs.superstep import Superstep
 from teamgraph.langgraph_internals import starting_afresh, write_channel
+from teamgraph.nodes.asides import run_aside, unfinished_aside
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
 from teamgraph.nodes.function import run_function
@@ -86,7 +87,10 @@ class OpenNode(Node):
 
 
 class ApprovalNode(Node):
-    """Interrupts while a person is needed. A run goes on from here after any pause."""
+    """Interrupts while a person is needed, and has the user's messages answered meanwhile.
+
+    A run goes on from here after any pause.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self.name, self._shape = APPROVAL, shape
@@ -97,7 +101,9 @@ class ApprovalNode(Node):
         if runtime is None:
             return _team_update(invocation, no_moves(await invocation.come_to_rest(), [APPROVAL]))
         scheduler.look_again(runtime)
-        root = runtime.run.root
+        root, aside = runtime.run.root, unfinished_aside(runtime.run)
+        if aside:
+            await perform(runtime, aside, run_aside(runtime, aside))
         upcoming = await next_moves(invocation, runtime, self._shape, root, {_TEAM: APPROVAL})
         return _team_update(invocation, upcoming)
 

@@ -296,6 +296,7 @@ class HooksEntry(Entry):
     post: OneOrMany[Code] = Field(default_factory=list)
     tool: OneOrMany[Code] = Field(default_factory=list)
     notify: OneOrMany[Code] = Field(default_factory=list)
+    redact: OneOrMany[Code] = Field(default_factory=list)
 
 
 # Agents and teams

@@ -12,6 +12,7 @@ from teamgraph.errors import DefinitionError
 from teamgraph.models.base import Model
 from teamgraph.models.default import default_model
 from teamgraph.models.resolve import resolve_model
+from teamgraph.nodes.redactors import redactor_of
 from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
 from teamgraph.spec.agent import Agent
@@ -23,6 +24,7 @@ from teamgraph.spec.options import instructions_text
 from teamgraph.spec.team import AnyMember, TeamSpec
 from teamgraph.spec.tool import Tool
 from teamgraph.spec.toolbox import BoxedTool
+from teamgraph.state.redaction import Redact
 from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import USER, Json, Path
 from teamgraph.tools.result_reader import OTHER_NAME, READ_RESULT, reader_tool
@@ -136,6 +138,10 @@ class BoundTeam(BoundMember):
         """The lead, as it is when it checks a result."""
         assert self.spec.lead
         return BoundAgent(self.spec.lead, self, reviewing=True)
+
+    @cached_property
+    def redact(self) -> Redact | None:
+        return redactor_of(self.spec)
 
     @cached_property
     def uses_recall(self) -> bool:

@@ -25,7 +25,7 @@ async def screen_texts(runtime: Runtime, turn: Turn, texts: dict[str, Turn]) -> 
         for place, hook in enumerate(hooks):
             started = HookStarted(step_kind="hook", name=hook_name(hook), when="context", text=text)
             started.of, started.last = original, place == len(hooks) - 1
-            started.earlier = source.run is not turn.run
+            started.earlier = source.run is not turn.run or turn.opened.aside
             key = turn.key.hook("context", first + place)
             text = await through_hook(runtime, turn, key, hook, started)
 

@@ -9,9 +9,16 @@ from teamgraph.nodes.batches import next_key, open_batch
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.hooks import through_hooks
 from teamgraph.nodes.runtime import Runtime, Suspended, TurnError
-from teamgraph.nodes.team_answers import addressed_member, end_with, passed_review, review_or_answer
+from teamgraph.nodes.team_answers import (
+    addressed_member,
+    end_with,
+    passed_review,
+    review_or_answer,
+    send_back,
+)
 from teamgraph.nodes.turns import abandon, open_turn, run_pre_hooks
 from teamgraph.prompts import templates
+from teamgraph.prompts.asides import WROTE_BEFORE_ANSWER, WROTE_BEFORE_QUESTION
 from teamgraph.prompts.assignments import input_for
 from teamgraph.spec.mentions import mentions
 from teamgraph.spec.mode import Answer, Assign, Move, Work
@@ -32,6 +39,8 @@ async def coordinate(runtime: Runtime, team: Turn) -> None:
     if runtime.team(team).spec.hooks.pre and not team.delegations:
         await runtime.gates.check_stops(team)
         await run_pre_hooks(runtime, team)
+    if team.run.withdrawn and team.team is None:
+        send_back(runtime, team, team.run.withdrawn, WROTE_BEFORE_ANSWER)
     for last in _unfinished_endings(runtime, team):
         if last.key not in runtime.suspended:
             try:
@@ -84,6 +93,9 @@ async def _after_users_answer(
     runtime: Runtime, team: Turn, last: Turn, question: str
 ) -> TurnOpened:
     await runtime.gates.check_stops(team)
+    is_new = last.may_answer and (last.key, "input") not in team.run.asked
+    if is_new and last.replies and await runtime.gates.user_wrote_before(last.next_turn_key):
+        return TurnOpened(member=last.member, task=WROTE_BEFORE_QUESTION)
     asked = RequirementOpened(requirement_kind="input", path=last.path, message=question)
     decision = runtime.gates.decision(last, last.key, asked)
     if decision.action == "reject":

@@ -8,7 +8,7 @@ from teamgraph.errors import Blocked, ModelError
 from teamgraph.nodes.live_step import LiveStep, current_step
 from teamgraph.nodes.model_step import ModelStep, step_usage
 from teamgraph.nodes.questions import Interrupted
-from teamgraph.nodes.runtime import ModelTask, Output, Runtime, Suspended, TurnError
+from teamgraph.nodes.runtime import ModelTask, NewMessage, Output, Runtime, Suspended, TurnError
 from teamgraph.state.keys import Key
 from teamgraph.state.records import StepFailed, StepStarted, TextFinished
 from teamgraph.state.tree import Turn, path_of
@@ -77,6 +77,9 @@ class LiveEffects:
             ending = self._runtime.ending
             if ending and ending.status == "cancelled":  # that commit brought the news
                 raise Suspended
+            has_inbox = started.step_kind == "model" and self._runtime.thread.inbox
+            if has_inbox and self._runtime.gates.messages_for(turn):
+                raise NewMessage
         except BaseException:
             self._journal.add(key, StepFailed(error="It never began.", unsent=True))
             raise

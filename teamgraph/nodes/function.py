@@ -160,15 +160,16 @@ class _FunctionStep:
             return self._with_own_text(value)
         if value is None:
             return ToolFinished(result="")
-        returned = store_returned(journal, value)
+        returned = store_returned(journal, value, journal.redact)
         if returned.files:
             return ToolFinished(result=returned.text, files=returned.files)
         text, schema = _stored(value, self._member.output)
         return ToolFinished(result=text, schema=schema)
 
     def _with_own_text(self, result: MemberResult) -> ToolFinished:
+        journal = self._runtime.journal
         parts = [result.text, *result.files] if result.files else result.text
-        returned = store_returned(self._runtime.journal, parts)
+        returned = store_returned(journal, parts, journal.redact)
         finished = ToolFinished(result=returned.text.strip(), files=returned.files)
         if result.output is not None:
             finished.output, finished.schema = _stored(result.output, None)

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from teamgraph.errors import RateLimited
-from teamgraph.nodes import approval, fan_out, function_checks, reply_checks
+from teamgraph.nodes import approval, fan_out, function_checks, reply_checks, steering
 from teamgraph.nodes.cleared_call import ClearedCall, ClearedFunction
 from teamgraph.nodes.limits import NOTHING, Overrun, limits_of, overrun
 from teamgraph.nodes.live_step import LiveStep
@@ -27,7 +27,7 @@ from teamgraph.state.records import (
     TurnEnded,
 )
 from teamgraph.state.step_reducer import MODEL_KINDS
-from teamgraph.state.tree import Call, ModelReply, Turn, path_of
+from teamgraph.state.tree import Call, ModelReply, Turn, UserMessage, path_of
 from teamgraph.state.values import Path
 
 _log = logging.getLogger("teamgraph")
@@ -200,6 +200,13 @@ class LiveGates:
 
     def authorize_function(self, turn: Turn, started: FunctionStarted) -> ClearedFunction:
         return function_checks.authorize(self._runtime, turn, started)
+
+    def messages_for(self, turn: Turn) -> list[UserMessage]:
+        return steering.due_to(self._runtime.thread, turn)
+
+    async def user_wrote_before(self, following: Key) -> bool:
+        await self._journal.exchange()
+        return bool(steering.unread(self._runtime.thread))
 
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
         agent = self._runtime.agent(turn)

@@ -42,7 +42,8 @@ async def through_hooks(
     """
     for place, hook in enumerate(hooks, message * len(hooks)):
         started = HookStarted(step_kind="hook", name=hook_name(hook), when=when, text=text)
-        started.message, started.earlier = message, when == "edited"
+        started.message = message
+        started.earlier = when in ("edited", "message") or turn.opened.aside
         text = await through_hook(runtime, turn, turn.key.hook(when, place), hook, started)
     return text
 
@@ -77,10 +78,10 @@ async def _call_hook(
     except (Blocked, TurnError) as error:
         if interrupted := as_interrupted(error.__cause__ or error):
             raise interrupted from None
-        if isinstance(error.__cause__, Retry) and started.when == "post":
+        if isinstance(error.__cause__, Retry) and started.when == "post" and not started.earlier:
             retry = str(error.__cause__)
         elif started.earlier:
-            _log.warning("An earlier message is withheld from %s: %s", turn.member, error)
+            _log.warning("A hook of %s withheld a message: %s", turn.member, error)
             replacement = templates.WITHHELD  # or one old message would end every later one
         else:
             raise

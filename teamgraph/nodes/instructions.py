@@ -42,7 +42,7 @@ async def prompt_for(runtime: Runtime, task: ModelTask, ref: PromptRef) -> Promp
         prompt = prompt.with_tools(late_tools)
     schema = _schema_for(turn, agent)
     ref.typed = schema is not None and schema is not agent.spec.output
-    if task.is_plan:
+    if task.is_plan or turn.opened.aside:
         return prompt.without_tools()
     has_nothing_to_call = not (agent.offered_tools or late_tools or agent.control)
     if schema and (_is_mending(turn) or has_nothing_to_call):
@@ -96,7 +96,7 @@ def _is_mending(turn: Turn) -> bool:
 
 def _schema_for(turn: Turn, agent: BoundAgent) -> OutputSchema | None:
     """The schema that an agent is told of: the run's, if it may give the answer, or its own."""
-    if agent.reviewing:
+    if agent.reviewing or turn.opened.aside:
         return None
     mends_the_answer = _is_mending(turn) and not agent.spec.output
     if turn.run.opened.schema and (turn.may_answer or mends_the_answer):

@@ -58,7 +58,9 @@ class LiveStep:
         return ending is not None and ending.status == "cancelled" and self.step.is_open
 
     def progress(self, text: str) -> None:
-        step = self.step
+        step, redact = self.step, self.runtime.journal.redact
+        if redact:
+            text = redact(text)
         turn = step.turn
         level = level_of(turn.team if turn.team and step.kind == "function" else turn)
         event = events.ToolProgress(

@@ -6,7 +6,8 @@ from teamgraph.nodes.bound import BoundAgent
 from teamgraph.nodes.coordinator import would_answer
 from teamgraph.nodes.facts import recall_facts
 from teamgraph.nodes.instructions import written_instructions
-from teamgraph.nodes.runtime import MOST_OBJECTIONS, ModelTask, Runtime
+from teamgraph.nodes.runtime import MOST_OBJECTIONS, ModelTask, NewMessage, Runtime
+from teamgraph.nodes.steering import read_messages
 from teamgraph.nodes.task_board import change_board
 from teamgraph.nodes.tools import run_tools
 from teamgraph.nodes.turns import run_pre_hooks, run_schema, with_post_hooks
@@ -24,7 +25,7 @@ async def run_model(runtime: Runtime, turn: Turn) -> None:
         stopped = TurnEnded(status="partial", error=templates.WENT_IN_CIRCLES)
         runtime.gates.end_turn(turn, await with_post_hooks(runtime, turn, "", stopped))
     else:
-        reply = await _next_reply(runtime, turn, agent)
+        reply = await next_reply(runtime, turn, agent)
         await _take_reply(runtime, turn, agent, reply)
 
 
@@ -35,10 +36,20 @@ async def _take_reply(runtime: Runtime, turn: Turn, agent: BoundAgent, reply: Mo
         await _take_result(runtime, turn, agent, reply)
 
 
-async def _next_reply(runtime: Runtime, turn: Turn, agent: BoundAgent) -> ModelReply:
+async def next_reply(runtime: Runtime, turn: Turn, agent: BoundAgent) -> ModelReply:
+    while True:
+        try:
+            return await _ask(runtime, turn, agent)
+        except NewMessage:
+            continue
+
+
+async def _ask(runtime: Runtime, turn: Turn, agent: BoundAgent) -> ModelReply:
     if agent.spec.hooks.pre or agent.remembers:
         await runtime.gates.check_stops(turn)
         await run_pre_hooks(runtime, turn)
+    if runtime.thread.inbox:
+        await read_messages(runtime, turn)
     key = turn.next_reply_key
     instructions, writes_seen = None, 0
     if agent.fixed_prompt is None:
@@ -46,7 +57,7 @@ async def _next_reply(runtime: Runtime, turn: Turn, agent: BoundAgent) -> ModelR
         writes_seen = len(runtime.run.state.writes)
         instructions = await written_instructions(agent, ctx)
     facts = await recall_facts(runtime, turn) if agent.remembers else None
-    planner = None if agent.reviewing else agent.planner
+    planner = None if agent.reviewing or turn.opened.aside else agent.planner
     plan = turn.key.plan if planner else None
     if planner and plan and not _has_planned(runtime, turn):
         task = ModelTask(turn, plan, planner, True, instructions, writes_seen, facts)

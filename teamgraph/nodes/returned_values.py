@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import dataclasses
 import mimetypes
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
 from teamgraph.state.files import File
 from teamgraph.state.records import FileRef
-from teamgraph.state.stored_files import decoded_text, described, stored_reference
+from teamgraph.state.redaction import redacted_file
+from teamgraph.state.stored_files import described, stored_reference
 from teamgraph.state.unpacking import unpacked
 from teamgraph.state.values import clip, storable, to_json
 
@@ -39,7 +39,7 @@ def store_returned(journal: Journal, value: Any, clean: Clean | None = None) -> 
 
     def keep(file: File) -> str:
         if clean:
-            file = _cleaned(file, clean)
+            file = redacted_file(file, clean)
         ref = stored_reference(file)
         if file.data:
             journal.keep(file.data, ref["hash"])
@@ -81,14 +81,3 @@ def _file_of_block(block: dict[Any, Any]) -> File | None:
             with contextlib.suppress(ValueError, TypeError, InvalidInput):  # then it is plain data
                 return File(base64.b64decode(block["base64"], validate=True), name, media_type)
     return None
-
-
-def _cleaned(file: File, clean: Clean) -> File:
-    data = file.data
-    text = decoded_text(file)
-    if text is not None:
-        kept = clean(text)
-        if kept != text:
-            data = kept.encode() or b"\n"  # a file cannot be empty
-    url = file.url and clean(file.url)
-    return dataclasses.replace(file, data=data, name=clean(file.name), url=url)

@@ -101,7 +101,9 @@ class _GraphRun:
         self._ctx, self._counter, self._resumption = ctx, counter, ctx.step.resumption
         note = ormsgpack.unpackb(self._resumption.note) if self._resumption else {}
         self._thread_id: str = note.get("thread_id", ctx.call_id)
-        self._asked: str | None = note.get("asked")
+        self._answers = self._resumption.answer_count if self._resumption else 0
+        is_answered = self._answers > note.get("answers", 0)  # a cancel voids a question
+        self._asked: str | None = note.get("asked") if is_answered else None
         self._saver = saver_for(graph, note.get("checkpoints"))
         store = graph.store or get_runtime().store
         self._graph = graph.copy({"checkpointer": self._saver, "store": store})
@@ -150,5 +152,5 @@ class _GraphRun:
         return failure
 
     def _note(self, asked: str | None) -> bytes:
-        note = {"thread_id": self._thread_id, "asked": asked}
+        note = {"thread_id": self._thread_id, "asked": asked, "answers": self._answers}
         return ormsgpack.packb(note | {"checkpoints": dump_saver(self._saver)})

@@ -37,7 +37,7 @@ from teamgraph.state.records import (
     TextFinished,
     TurnEnded,
 )
-from teamgraph.state.tree import Call, ModelReply, Run, Turn
+from teamgraph.state.tree import Call, ModelReply, Run, Turn, UserMessage
 from teamgraph.state.values import Json, digest
 
 Output = TypeVar("Output", bound=StepOutput)
@@ -58,8 +58,12 @@ class TurnError(Exception):
     """What a function member needs, to go on from where it failed."""
 
 
+class NewMessage(Exception):
+    """A message has come for a request that was about to be sent, so that is written again."""
+
+
 class SentBack(Exception):
-    """A post-hook sent the turn's result back, so the turn goes on, unless this was the last time."""
+    """A post-hook sent the turn's result back. The turn goes on, unless that was the last time."""
 
     def __init__(self, told: str, last: Retry | None) -> None:
         super().__init__(told)
@@ -121,6 +125,12 @@ class Gates(Protocol):
 
     def authorize_function(self, turn: Turn, started: FunctionStarted) -> ClearedFunction:
         """Whether a function member runs, or takes a result that is already known."""
+
+    def messages_for(self, turn: Turn) -> list[UserMessage]:
+        """The user's messages that an agent is to read before its next reply."""
+
+    async def user_wrote_before(self, following: Key) -> bool:
+        """Whether a message has come that this turn is to read, in place of asking a question."""
 
     def objection(self, turn: Turn, reply: ModelReply) -> str | None:
         """Why a reply's text cannot be the turn's result."""
@@ -204,6 +214,8 @@ class Runtime:
         """How the run is to end, once the calls in progress have finished."""
         self.cause: BaseException | None = None
 
+        self.asides: list[Turn] = []
+        """Those that have ended since this process took the run up."""
         self.failed_items: dict[Turn, Exception] = {}
         """Turns inside a fan-out that failed. The run fails once the other items are done."""
         self.lent_places: dict[Key, Places] = {}

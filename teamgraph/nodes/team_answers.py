@@ -83,7 +83,7 @@ async def end_with(runtime: Runtime, team: Turn, content: str, ended: TurnEnded)
     try:
         runtime.gates.end_turn(team, await with_post_hooks(runtime, team, content, ended))
     except SentBack as told:
-        _send_back(runtime, team, ended, str(told))
+        send_back(runtime, team, ended, str(told))
         told.raise_if_last()
 
 
@@ -97,7 +97,7 @@ def _as_json(runtime: Runtime, content: str, ended: TurnEnded) -> str:
     return content if output is None else stored_value(output)[0]
 
 
-def _send_back(runtime: Runtime, team: Turn, ended: TurnEnded, told: str) -> None:
+def send_back(runtime: Runtime, team: Turn, ended: TurnEnded, told: str) -> None:
     """Give the member whose result it was another turn."""
     if ended.of is None or ended.speaker is None:
         raise TurnError(f"No one member gave the answer, so it cannot be sent back. {told}")

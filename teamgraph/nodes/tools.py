@@ -25,6 +25,7 @@ from teamgraph.nodes.watched_values import StaleState
 from teamgraph.prompts import templates
 from teamgraph.spec.context import RunContext
 from teamgraph.state.records import CallAnswered, RunEnded, ToolFinished
+from teamgraph.state.redaction import redacted_result
 from teamgraph.state.secrets import masked
 from teamgraph.state.tree import Turn
 
@@ -187,11 +188,16 @@ class ToolStep:
             output.failed = True
 
     def _succeeded(self, value: Any, journal: Journal) -> ToolFinished:
-        clean = functools.partial(masked, secrets=self._secrets) if self._secrets else None
+        clean = self._cleaned if self._secrets or self._runtime.journal.redact else None
         returned = store_returned(journal, value, clean)
         output = ToolFinished(result=self._cleared.preface + returned.text, files=returned.files)
         output.shown_again = self._is_reader and bool(returned.files)
         return output
+
+    def _cleaned(self, text: str) -> str:
+        """Before callbacks see it, and for its files too."""
+        text, redact = masked(text, self._secrets), self._runtime.journal.redact
+        return redacted_result(text, redact) if redact else text
 
     def _failed(self, error: BaseException) -> ToolFinished:
         kind = "" if isinstance(error, TimedOut) else f"{type(error).__name__}: "

@@ -33,7 +33,7 @@ def hooks_of(runtime: Runtime, turn: Turn) -> Hooks:
 async def run_pre_hooks(runtime: Runtime, turn: Turn) -> None:
     """Pass a new turn's task, and any earlier messages that came with it, through its hooks."""
     hooks = hooks_of(runtime, turn).pre
-    if not hooks or turn.replies or turn.delegations or turn.opened.review:
+    if not hooks or turn.replies or turn.delegations or turn.opened.review or turn.opened.aside:
         return
     before = [] if turn.team else turn.run.opened.before
     messages = [text for exchange in before for text in exchange]
@@ -69,7 +69,7 @@ async def with_post_hooks(
 
 async def _through_post_hooks(runtime: Runtime, turn: Turn, hooks: list[Hook], text: str) -> str:
     try:
-        return await through_hooks(runtime, turn, "post", hooks, text, message=turn.sent_back)
+        return await through_hooks(runtime, turn, "post", hooks, text, message=turn.results)
     except Retry as retry:
         told = SENT_BACK.format(reason=retry)
         runtime.journal.add(turn.key, ResultSentBack(text=told))

@@ -17,13 +17,16 @@ def next_ref(runtime: Runtime, turn: Turn, window: int) -> PromptRef:
     """A turn's steps share their start, so that each request only adds to the one before."""
     last = turn.replies[-1].ref if turn.replies else None
     if last and last.layout == LAYOUT and last.edits == runtime.thread.edits:
-        return dataclasses.replace(last, window=window, clip=None, empty_replies=0)
+        return dataclasses.replace(
+            last, window=window, clip=None, empty_replies=0, heard=len(turn.heard)
+        )
     return _first_ref(runtime, turn, window)
 
 
 def _first_ref(runtime: Runtime, turn: Turn, window: int) -> PromptRef:
     thread, history = runtime.thread, _history_option(runtime, turn)
     ref = PromptRef(layout=LAYOUT, window=window, turns=history.turns, edits=thread.edits)
+    ref.heard = len(turn.heard)
     ref.screened = runtime.agent(turn).screens_context
     if previous := thread.last_replies.get(turn.path):  # what had to be left out stays out
         ref.omit = previous.ref.omit

@@ -13,13 +13,18 @@ from teamgraph.state.keys import Key
 from teamgraph.state.order import comes_after
 from teamgraph.state.records import MessagesEdited
 from teamgraph.state.stored_files import described, files_made
-from teamgraph.state.tree import Call, Delegation, Outcome, Run, Turn
+from teamgraph.state.tree import Call, Delegation, Heard, Outcome, Run, Turn
 from teamgraph.state.values import USER, clip, to_json
 
 Screen = Callable[[str, Turn], str]
 """From a text, and the turn that it comes from, to what the reader may see of it."""
 
 _ARGUMENT_BYTES = 500
+_ALREADY_DONE_BYTES = 20_000
+_ALREADY_DONE = (
+    "[This message replaces an earlier try, for which these tools had already run. What they did "
+    "stands, so do not do it again.]"
+)
 _MOST_FILES_NAMED = 20
 
 
@@ -81,6 +86,12 @@ def is_remembered(team: Turn) -> bool:
         return False
     was_blocked = team.run.ended is not None and team.run.ended.blocked == "pre"
     return team.outcome is not None or (bool(team.delegations) and not was_blocked)
+
+
+def heard_text(heard: Heard) -> str:
+    if heard.answer is None:
+        return heard.text
+    return f"[Earlier, while the work waited] {heard.text}\n[They were told then: {heard.answer}]"
 
 
 def faces_user(turn: Turn) -> bool:
@@ -183,9 +194,28 @@ class Attributor:
             return []
         return [f"[{USER}] {self.screen(turn.opened.task, turn.run.root)}"]
 
+    def heard(self, turn: Turn) -> Iterator[str]:
+        """The user's messages that steered a turn."""
+        for heard in turn.heard:
+            yield f"[{USER}] {self.screen(heard_text(heard), turn.run.root)}"
+
+    def finished_calls(self, turn: Turn) -> Iterator[str]:
+        calls = (call for call in _calls_made(turn) if call.result is not None)
+        return (self._used(turn, call) for call in calls if not call.delegations)
+
+    def _already_done(self, run: Run) -> str:
+        """What the tools did for the messages that an edit or a regenerate dropped."""
+        turns = (turn for old in run.replaced for turn in old.root.downward())
+        calls = [(turn, call) for turn in turns for call in _calls_made(turn) if call.step]
+        lines = [clip(self._unfinished(turn, call), 3 * _ARGUMENT_BYTES) for turn, call in calls]
+        if not lines:
+            return ""
+        return "\n".join(["\n", _ALREADY_DONE, *newest_within(lines, _ALREADY_DONE_BYTES)])
+
     def ended_turn(self, turn: Turn) -> Iterator[str]:
         """For whoever comes next. A turn that passed its work on shows its calls too."""
         assert turn.outcome
+        yield from self.heard(turn)
         if turn.ending.then is not None:
             yield from (self._used(turn, call) for call in _calls_made(turn))
             aside = _text_beside_calls(turn)
@@ -207,6 +237,8 @@ class Attributor:
                     lines.append(self._unfinished(turn, call))
             if turn.outcome and not turn.ending.hidden:
                 lines.append(self.result(turn))
+        for turn in team.run.asides[-1:] if team is team.run.root else ():
+            lines += self.heard(turn)
         return "\n".join(lines)
 
     def _unfinished(self, turn: Turn, call: Call) -> str:
@@ -252,6 +284,9 @@ class Attributor:
                 if question.outcome and answer.opened.sender == USER:
                     answered = self.screen(answer.task, team.run.root)
                     lines[answer.key] = f"{self.result(question)}\n[{USER}] {answered}"
+        for message in team.run.messages if team is team.run.root else ():
+            if message.reader:
+                lines[message.id] = f"[{USER}] {self.screen(message.text, team)}"
         if team.outcome is None:
             return lines | {"cut off": self.cut_off(team)}
         result, author = _text(team.outcome), team.ending.speaker or team.member
@@ -302,7 +337,7 @@ class Attributor:
         """
         team, delegation = turn.team, turn.delegation
         if team is None or delegation is None:
-            return self.screen(turn.task, turn)
+            return self.screen(turn.task, turn) + self._already_done(turn.run)
         is_first = turn is delegation.turns[0]
         results, earlier, last = self._context(turn, size)
         if turn.rewritten and self.hooks is _unscreened:  # the request has passed no hook

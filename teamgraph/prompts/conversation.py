@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from teamgraph.prompts.attribution import Attributor, Screen, is_remembered
+from teamgraph.prompts.attribution import Attributor, Screen, heard_text, is_remembered
 from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.history import (
     later_messages,
@@ -246,7 +246,7 @@ class ConversationWriter:
 
     def _is_in_view(self, run: Run) -> bool:
         ref = self._ref
-        if run.key in ref.omit or not is_remembered(run.root):
+        if run.key in ref.omit or run.is_dropped_for(self._turn.run) or not is_remembered(run.root):
             return False
         if ref.holds_conversation and (self._team.team is None or ref.turns):
             return True
@@ -268,6 +268,8 @@ class ConversationWriter:
 
     def _add_notes(self, conversation: Conversation, turn: Turn, ref: PromptRef) -> None:
         """Whatever this step was told that the conversation does not hold yet."""
+        if ref.heard:
+            _add_heard(conversation, turn, ref.heard)
         if not self.with_notes or ref.layout == 1:
             return
         if ref.facts and turn.run.number >= self._ref.facts_from:
@@ -294,6 +296,13 @@ class ConversationWriter:
         if new:
             conversation.facts |= {*new}
             conversation.add_text("\n".join([heading, *new]))
+
+
+def _add_heard(conversation: Conversation, turn: Turn, count: int) -> None:
+    key, added = conversation.heard
+    for heard in turn.heard[added if key == turn.key else 0 : count]:
+        conversation.passage.extend(Passage.from_user(heard_text(heard)), NEW_MESSAGE)
+    conversation.heard = turn.key, count
 
 
 def _gave_the_answer(turn: Turn) -> bool:

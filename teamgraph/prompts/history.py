@@ -18,7 +18,7 @@ def own_turns(team: Turn, member: str) -> list[Turn]:
 def own_turns_before(turn: Turn) -> list[Turn]:
     """The agent's earlier turns on the task that its team is working on now."""
     assert turn.team and turn.delegation
-    if turn.opened.review:
+    if turn.opened.review or turn.opened.aside:
         return []
     if turn.delegation.call or turn.delegation.opened.is_item:
         earlier = [other for other in turn.delegation.turns if _has_replied(other, turn.member)]
@@ -98,3 +98,5 @@ def later_messages(
         is_own_handoff = turn.member == member and turn.ending.to is not None
         if is_shown and turn.key != answering and not is_own_handoff:
             yield from attributor.ended_turn(turn)
+        else:
+            yield from attributor.heard(turn)

@@ -22,6 +22,8 @@ class Conversation:
     runs_with_files: int = 0
     """How many of the thread's runs with files have been dealt with."""
     plan: str | None = None
+    heard: tuple[str, int] = ("", 0)
+    """The last turn that read a message of the user's, and how many of its messages are here."""
     typed_turn: str | None = None
     """The key of the last turn that was told of an output schema."""
 

@@ -8,7 +8,7 @@ from teamgraph.state.tree import Run, ThreadState
 
 def runs_with_any_files(thread: ThreadState) -> list[Run]:
     runs = {*thread.runs_with_files, *thread.runs_that_made_files}
-    return sorted(runs, key=lambda run: run.number)
+    return sorted((run for run in runs if run.replaced_by is None), key=lambda run: run.number)
 
 
 def usable_files(thread: ThreadState) -> list[FileRef]:

@@ -113,4 +113,4 @@ def _conversation(row: ThreadRow, records: Iterable[Row]) -> str:
     except (ValueError, LookupError, AttributeError, TypeError, AssertionError):
         log.warning("The thread %r cannot be read, so only its title is searched.", row.id)
         return row.title
-    return "\n".join(message.content for run in thread.runs for message in messages_of(run))
+    return "\n".join(message.content for run in thread.current_runs for message in messages_of(run))

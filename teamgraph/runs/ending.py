@@ -6,14 +6,17 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
+from teamgraph.nodes.asides import open_aside
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
+from teamgraph.nodes.steering import withdraws_answer
 from teamgraph.runs.abandoned_questions import abandon_questions
 from teamgraph.runs.delivery import TeamHooks
+from teamgraph.runs.inbox import release_or_open_next
 from teamgraph.runs.notices import delivering, hooks_of, set_receivers
 from teamgraph.runs.rate_limits import retry_for
 from teamgraph.spec.output import parse_output
-from teamgraph.state.records import RunEnded
+from teamgraph.state.records import AnswerWithdrawn, RunEnded
 from teamgraph.state.results import RunResult
 from teamgraph.state.run_results import result_of
 from teamgraph.state.stored_files import files_made
@@ -40,13 +43,16 @@ def _ending_of(runtime: Runtime) -> RunEnded:
     if not run.requirements:
         reason = "The team came to rest with no answer and no question."
         return RunEnded(status="failed", reason=reason)
-    questions = [r.message for r in run.requirements if r.kind == "input" and not r.tool]
-    limits = (r.message for r in run.requirements if r.kind == "limit")
-    return RunEnded(status="paused", content="\n\n".join(questions), reason=next(limits, None))
+    asides = [turn.outcome for turn in runtime.asides if turn.outcome]
+    said = [aside.content for aside in asides if aside.content]
+    said += (r.message for r in run.requirements if r.kind == "input" and not r.tool)
+    reasons = [r.message for r in run.requirements if r.kind == "limit"]
+    reasons += (aside.error for aside in asides if aside.error)
+    return RunEnded(status="paused", content="\n\n".join(said), reason=next(iter(reasons), None))
 
 
 async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
-    """Record the ending and release the thread, unless a decision has come that lets it go on."""
+    """Record the ending and release the thread, unless a decision or a message has come for it."""
     journal, run = runtime.journal, runtime.run
     async with journal.locked():
         row = journal.row
@@ -62,12 +68,19 @@ async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
                 runtime.end(CANCELLED)
             elif runtime.has_new_decisions and not runtime.ending:
                 return False
+        if journal.thread.inbox and not (runtime.ending or row.cancel) and _takes_message(runtime):
+            return False
         ending = _ending_of(runtime)
         if ending.status != "queued":
             journal.add(run.key, ending)
         # A worker goes on once an approval expires, and has only its own `deps` to do it with.
         is_for_workers = workers_may_resume and (runtime.deps is None or row.tries is not None)
-        journal.release(ending.status, _first_expiry(run) if is_for_workers else None)
+        if workers_may_resume:
+            release_or_open_next(
+                journal, ending.status, _first_expiry(run) if is_for_workers else None
+            )
+        else:
+            journal.release(ending.status)
         if ending.status == "queued" and tries:
             journal.set(tries=tries)
         if ending.status == "queued" and retry:
@@ -75,6 +88,16 @@ async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
     is_for_good = ending.status in ("completed", "stopped") or ending == CANCELLED
     if is_for_good and journal.thread.requirements:
         await abandon_questions(journal, runtime.root)
+    return True
+
+
+def _takes_message(runtime: Runtime) -> bool:
+    """Have a run that has come to rest go on, for a message that nobody has read."""
+    if runtime.run.root.outcome is None:
+        return open_aside(runtime)
+    if not withdraws_answer(runtime):
+        return False
+    runtime.journal.add(runtime.run.key, AnswerWithdrawn())
     return True
 
 
@@ -134,7 +157,7 @@ async def _cancel(journal: Journal, team: str, graceful: bool, hooks: TeamHooks)
         elif row.status in ("running", "paused", "queued"):
             set_receivers(journal, hooks)
             journal.add(journal.thread.run.key, CANCELLED)
-            journal.release("cancelled")
+            release_or_open_next(journal, "cancelled")
         else:
             return False
     if row.cancel:

@@ -14,7 +14,7 @@ from teamgraph.state.event_builder import STRIDE, EventBuilder, ending_event, le
 from teamgraph.state.events import LEVELS, Event, Level
 from teamgraph.state.keys import Key
 from teamgraph.state.records import ModelStarted, Record, ReplyRefused, StepFailed, TextFinished
-from teamgraph.state.tree import Run, Turn
+from teamgraph.state.tree import Run, Turn, UserMessage
 from teamgraph.state.values import Json
 
 
@@ -32,11 +32,16 @@ class EventStream:
         self._seq = 0
         self._journal: Journal
         self._builder: EventBuilder | None = None
+        self._message: UserMessage | None = None
         self.runtime: Runtime | None = None
 
     def follow(self, journal: Journal) -> None:
         self._journal = journal
         journal.observers.append(self)
+
+    def follow_message(self, message: UserMessage) -> None:
+        """Also deliver what another runner records for the run that has this message."""
+        self._message = message
 
     def attach(self, runtime: Runtime) -> None:
         self.runtime, runtime.listeners = runtime, self
@@ -52,8 +57,9 @@ class EventStream:
         return ready
 
     def added(self, record: Record) -> None:
-        if record.seq and self.runtime is None:
-            return  # the thread's past, which is being read
+        own_run = self.runtime.run if self.runtime else self._message and self._message.run
+        if own_run is not self._journal.thread.run and (record.seq or self.runtime):
+            return  # the thread's past, which is being read, or another message's run
         if self._builder is None:
             journal = self._journal
             self._builder = EventBuilder(journal.thread, parse_output, journal.open_file)
@@ -90,8 +96,8 @@ class EventStream:
         event = ending_event(run, self._journal.thread.id, parse_output, self._journal.open_file)
         event.thread_id, event.run_id = self._journal.thread.id, run.id
         self._seq = max(self._seq, (self._journal.seq - 1) * STRIDE + STRIDE // 2)
-        event.seq = self._journal.seq * STRIDE
         self._correct_answer(event)
+        event.seq = max(self._journal.seq * STRIDE, self._seq + 1)
         self._deliver(event)
 
     def _correct_answer(self, last: events.RunEnded | events.RunFailure) -> None:
@@ -110,6 +116,7 @@ class EventStream:
 
     def listener(self, turn: Turn, key: Key, started: ModelStarted) -> Listener:
         reply = self._replies[key] = _StreamedReply(self, turn, key, started.audience)
+        reply.is_withheld = self._journal.redact is not None  # a piece cannot be redacted
         return reply
 
     def show(self, reply: _StreamedReply | None) -> None:
@@ -143,6 +150,7 @@ class _StreamedReply:
     audience: str | None
     pieces: list[str] = field(default_factory=list)
     has_reasoned: bool = False
+    is_withheld: bool = False
 
     @property
     def streamed_text(self) -> str:
@@ -153,7 +161,7 @@ class _StreamedReply:
         return "content" if self.audience == "user" else "all"
 
     def text(self, piece: str) -> None:
-        if self.audience == "nobody" or not piece:
+        if self.audience == "nobody" or self.is_withheld or not piece:
             return
         if self.audience == "user" and not self.pieces:
             self.stream.show(self)
@@ -163,6 +171,8 @@ class _StreamedReply:
         )
 
     def reasoning(self, piece: str) -> None:
+        if self.is_withheld:
+            return
         where: Json = {"path": self.turn.path, "step": self.key, "level": level_of(self.turn)}
         if not self.has_reasoned:
             self.has_reasoned = True

@@ -4,17 +4,26 @@ from collections.abc import Iterable
 
 from teamgraph.errors import InvalidInput
 from teamgraph.runs.request import RunRequest
-from teamgraph.state.records import FileRef
-from teamgraph.state.tree import Run, ThreadState
+from teamgraph.state.records import FileRef, RunOpened
+from teamgraph.state.tree import Run, ThreadState, UserMessage
 from teamgraph.state.values import Json, storable, to_bytes
 
 
 def check_same_request(thread: ThreadState, run: Run, request: RunRequest) -> None:
     """Refuse a request whose `run_id` started this run, or answered it, with something else."""
     if run.id == request.run_id:
-        difference = _difference_from_task(run, request)
+        difference = _difference_from_task(run.opened, request)
     else:
         difference = _difference_from_answer(thread, run, request)
+    _refuse(thread, request, difference)
+
+
+def check_same_message(thread: ThreadState, message: UserMessage, request: RunRequest) -> None:
+    if request.text is not None:
+        _refuse(thread, request, _difference_from_task(message.received.opened, request))
+
+
+def _refuse(thread: ThreadState, request: RunRequest, difference: str | None) -> None:
     if difference:
         raise InvalidInput(
             f"The run_id {request.run_id!r} was already used with {difference}. "
@@ -23,8 +32,7 @@ def check_same_request(thread: ThreadState, run: Run, request: RunRequest) -> No
         )
 
 
-def _difference_from_task(run: Run, request: RunRequest) -> str | None:
-    opened = run.opened
+def _difference_from_task(opened: RunOpened, request: RunRequest) -> str | None:
     if request.text != opened.task:
         return "another task"
     if storable(request.before) != storable(opened.before):

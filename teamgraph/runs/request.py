@@ -6,15 +6,17 @@ import dataclasses
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, cast, get_args
 
-from teamgraph.errors import InvalidInput, refuse_unknown
+from teamgraph.errors import InvalidInput, refuse_unknown, suggest
 from teamgraph.runs.messages import TaskText, read_messages
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File, FileSource
+from teamgraph.state.keys import Key
 from teamgraph.state.labels import read_metadata
 from teamgraph.state.records import RunLimits
+from teamgraph.state.redaction import Redact, redacted_file, redacted_value
 from teamgraph.state.requirements import Decision
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import checked_copy
@@ -26,6 +28,15 @@ MAX_ID = 256
 
 Task = Any
 """Text, a message or messages, a decision or decisions, or `None` to go on."""
+IfBusy = Literal["refuse", "queue", "interrupt", "steer"]
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """Where an edit or a regenerate cuts the conversation."""
+
+    index: int | None
+    """Of a user's message in `thread.messages`. With `None`, the last."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -41,6 +52,7 @@ class RunOptions(TypedDict, total=False):
     limits: Limits | None
     usage: Usage | None
     metadata: Json | None
+    if_busy: IfBusy
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,12 @@ class RunRequest:
     limits: Limits | None = None
     usage: Usage | None = None
     metadata: Json | None = None
+    if_busy: IfBusy = "refuse"
+    rewind: Rewind | None = None
+    """With no `text`, the message there is sent again as it was."""
+    replaces: Key | None = None
+    kept: Sequence[tuple[str, str, str | None]] = ()
+    """These two are worked out from `rewind`, and are as in `RunOpened`."""
     start_at: float | None = None
     """For a submitted request: no worker takes it before then."""
     origin: str | None = None
@@ -88,7 +106,10 @@ class RunRequest:
         for option, kind in (("limits", Limits), ("usage", Usage)):
             if not isinstance(options.get(option), kind | None):
                 raise InvalidInput(f"`{option}` must be a {kind.__name__}.")
-        schema = options.get("output_schema")
+        schema, if_busy = options.get("output_schema"), options.get("if_busy") or "refuse"
+        if if_busy not in get_args(IfBusy):
+            advice = suggest(str(if_busy), get_args(IfBusy))
+            raise InvalidInput(f"if_busy={if_busy!r} is not valid. {advice}")
         return cls(
             thread_id or _new_thread_id(team, user_id, run_id),
             named=thread_id is not None,
@@ -101,6 +122,7 @@ class RunRequest:
             limits=options.get("limits"),
             usage=options.get("usage"),
             metadata=read_metadata(options.get("metadata")),
+            if_busy=if_busy,
             text=given.text if given else None,
             before=given.before if given else (),
             decisions=decisions,
@@ -108,7 +130,17 @@ class RunRequest:
 
     def without_input(self) -> RunRequest:
         """The same request as `run(None)`, which only goes on with the run."""
-        return dataclasses.replace(self, text=None, decisions=(), files=())
+        return dataclasses.replace(self, text=None, decisions=(), files=(), rewind=None)
+
+    def redacted(self, redact: Redact | None) -> RunRequest:
+        if redact is None or self.text is None:
+            return self
+        return dataclasses.replace(
+            self,
+            text=redact(self.text),
+            before=redacted_value(self.before, redact),
+            files=[redacted_file(file, redact) for file in self.files],
+        )
 
     @property
     def changes_the_run(self) -> bool:

@@ -1,34 +1,36 @@
-"""The one run loop. Every way of running a team, sync or async, streamed or not, ends up here."""
+"""Every way of running a team, sync or async, streamed or not, ends up here."""
 
 import asyncio
-import contextlib
+import dataclasses
+import logging
 import sys
+import time
 from collections.abc import Callable
-from typing import Any
 
-from teamgraph.background import is_cancelling, pace
+from teamgraph.background import pace
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.checkpoints.rows import AT_ONCE
 from teamgraph.checkpoints.store import Store
-from teamgraph.errors import StoreError, TeamGraphError
+from teamgraph.errors import RunFailed, TeamGraphError, ThreadBusy
+from teamgraph.nodes.asides import wants_answer
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.effects import LiveEffects
-from teamgraph.nodes.gates import LiveGates
-from teamgraph.nodes.inner_runs import UsageForwarder
 from teamgraph.nodes.live_step import current_step
 from teamgraph.nodes.runtime import Effects, Runtime
-from teamgraph.runs.ending import CALLER_LEFT, CANCELLED, end_run, result_or_raise
+from teamgraph.runs.decisions import open_requirements
+from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.event_stream import EventStream
+from teamgraph.runs.inbox import GRACE_SECONDS
+from teamgraph.runs.leased_run import LeasedRun, live_runtime
 from teamgraph.runs.notices import delivering
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.start import admit
+from teamgraph.runs.start import Admitted, admit
 from teamgraph.spec.limits import Limits
-from teamgraph.state.records import RunEnded
 from teamgraph.state.results import RunResult
-from teamgraph.tools import resources
+from teamgraph.state.tree import Run, UserMessage
 
 _STARTS_AT_ONCE = 2
-_working: set[asyncio.Task[None]] = set()  # a loop holds its tasks only weakly
+_POLL_SECONDS = 0.05
+_log = logging.getLogger("teamgraph")
 
 
 async def run(
@@ -41,68 +43,17 @@ async def run(
 ) -> RunResult:
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
-    journal = Journal.resumed(store, request.thread_id)
-    async with delivering(journal, team):
-        return await _run(journal, team, request, stream, effects)
-
-
-async def _run(
-    journal: Journal,
-    team: BoundTeam,
-    request: RunRequest,
-    stream: EventStream | None,
-    effects: Callable[[Runtime], Effects],
-) -> RunResult:
-    if stream:
-        stream.follow(journal)
     caller = current_step.get()
     if caller and caller.counts_cost:
         team.check_models(Limits(cost=0))
-    admitted = await admit(journal, team, request)
-    cause = None
-    if admitted.is_claimed:
-        runtime = live_runtime(journal, admitted.root, request.deps, effects)
-        before = runtime.run.usage.copy()
-        try:
-            if stream:
-                stream.attach(runtime)
-            await _LeasedRun(runtime).run()
-        except TeamGraphError as error:
-            error.thread_id = error.thread_id or request.thread_id
-            error.usage = error.usage or runtime.run.usage.copy()
-            raise
-        finally:
-            if request.usage is not None:
-                request.usage.add(runtime.run.usage.since(before))
-        cause = runtime.cause
-    elif stream:
-        stream.repeat_ending(admitted.run)
+    call = _Call(Journal.resumed(store, request.thread_id), team, request, stream, effects)
     try:
-        return await result_or_raise(journal, admitted.run, cause)
-    finally:
-        if (
-            len(journal.thread.runs) > 1 or admitted.run.status == "paused"
-        ):  # likely to be used again
-            journal.set_aside()
-
-
-def live_runtime(
-    journal: Journal,
-    root: BoundTeam,
-    deps: Any,
-    effects: Callable[[Runtime], Effects] = LiveEffects,
-) -> Runtime:
-    user_id = journal.row.user_id
-    caller = current_step.get()
-    runtime = Runtime(
-        journal, root, deps=deps, user_id=user_id, gates=LiveGates, effects=effects, caller=caller
-    )
-    if caller:
-        journal.observers.append(UsageForwarder(journal, caller))
-        caller.runtime.inner_runs.add(runtime)
-        if caller.is_cancelled:
-            runtime.end(CANCELLED)
-    return runtime
+        result = await call.result()
+    except RunFailed:
+        await call.finish()
+        raise
+    await call.finish()
+    return result
 
 
 async def _load_langgraph() -> None:
@@ -111,70 +62,116 @@ async def _load_langgraph() -> None:
         await asyncio.to_thread(__import__, "teamgraph.runs.graph_run")
 
 
-class _LeasedRun:
-    """Runs the graph under a lease. However it ends, that is recorded and the lease released."""
+@dataclasses.dataclass
+class _Call:
+    """One caller's request, until it has its result and has left no message without a runner."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._graph: asyncio.Task[None] | None = None
-        self._is_graph_cancelled = False
+    journal: Journal
+    team: BoundTeam
+    request: RunRequest
+    stream: EventStream | None
+    effects: Callable[[Runtime], Effects]
 
-    async def run(self) -> None:
-        # A task of its own, because a cancel that is repeated, as anyio's is, would break into
-        # LangGraph's clean-up and leave tools running.
-        work = asyncio.create_task(self._work())
-        _working.add(work)
-        work.add_done_callback(_working.discard)
+    async def result(self) -> RunResult:
+        journal, stream = self.journal, self.stream
+        if stream:
+            stream.follow(journal)
+        async with delivering(journal, self.team):
+            admitted = await admit(journal, self.team, self.request)
+            if admitted.message:
+                admitted = await self._wait_for(admitted.message)
+            cause = await self._execute(admitted) if admitted.is_claimed else None
+            if stream and not admitted.is_claimed:
+                stream.repeat_ending(admitted.run)
+            return await result_or_raise(journal, admitted.run, cause)
+
+    async def _execute(self, admitted: Admitted) -> BaseException | None:
+        """Returns the cause of the run's failure, if it failed."""
+        request = self.request
+        runtime = live_runtime(self.journal, admitted.root, request.deps, self.effects)
+        before = runtime.run.usage.copy()
         try:
-            await asyncio.shield(work)
-        except asyncio.CancelledError:
-            self._cancel(AT_ONCE, CALLER_LEFT)
-            await asyncio.wait([work])
-            raise
-
-    def _cancel(self, how: int, ending: RunEnded = CANCELLED) -> None:
-        self._runtime.end(ending)
-        if how == AT_ONCE and self._graph and not self._is_graph_cancelled:
-            self._runtime.cancel_inner_runs(AT_ONCE)
-            self._is_graph_cancelled = self._graph.cancel()
-
-    async def _work(self) -> None:
-        from teamgraph.runs.graph_run import invoke_graph
-
-        runtime, journal = self._runtime, self._runtime.journal
-        leases, lease = journal.store.leases, (journal.row.number, journal.row.fence)
-        journal.on_cancel = self._cancel
-        leases.keep(*lease, self._cancel)
-        try:
-            runtime.trace()
-            while True:
-                self._graph = asyncio.create_task(invoke_graph(runtime))
-                try:
-                    await self._graph
-                except asyncio.CancelledError:
-                    if (
-                        is_cancelling() or not self._is_graph_cancelled
-                    ):  # such as a loop that is closing
-                        raise
-                if await end_run(runtime):
-                    break
-        except BaseException as error:
-            await self._end_after(error)
+            if self.stream:
+                self.stream.attach(runtime)
+            await LeasedRun(runtime).run()
+        except TeamGraphError as error:
+            error.thread_id = error.thread_id or request.thread_id
+            error.usage = error.usage or runtime.run.usage.copy()
             raise
         finally:
-            leases.drop(*lease)
-            if runtime.tracer:
-                runtime.tracer.close()
-            await resources.release(runtime.scope, paused=runtime.run.status == "paused")
+            if request.usage is not None:
+                request.usage.add(runtime.run.usage.since(before))
+        return runtime.cause
 
-    async def _end_after(self, error: BaseException) -> None:
-        runtime = self._runtime
-        if isinstance(error, Exception):
-            runtime.ending = None
-            runtime.end(RunEnded(status="failed", reason=f"{type(error).__name__}: {error}"), error)
-        else:
-            runtime.end(CALLER_LEFT)
-        if runtime.run.ended is None and not isinstance(error, StoreError):
-            # If the store fails here, the lease lapses and the thread reads `interrupted`.
-            with contextlib.suppress(TeamGraphError):
-                await end_run(runtime)
+    async def _wait_for(self, message: UserMessage) -> Admitted:
+        """Until the message's run has a result or can be claimed, or the thread pauses first."""
+        journal, began = self.journal, time.monotonic()
+        if self.stream:
+            self.stream.follow_message(message)
+        while True:
+            row, run = journal.row, journal.thread.run
+            if message.run and message.run is not run:
+                return Admitted(message.run, self.team, is_claimed=False)
+            if self._is_at_rest(run):
+                return Admitted(run, self.team, is_claimed=False)
+            is_own_turn = run.id == message.id or row.tries is None
+            workers_had_time = (
+                time.monotonic() - began > GRACE_SECONDS and row.lease_until < row.now
+            )
+            if row.is_leased or not (is_own_turn or workers_had_time):
+                await asyncio.sleep(_POLL_SECONDS)
+            elif message.run is run:
+                return await admit(journal, self.team, self._going_on(run))
+            else:
+                await self._run_for_another(self._going_on(run))
+            await journal.refresh()
+
+    def _is_at_rest(self, run: Run) -> bool:
+        if self.journal.row.status != "paused":
+            return self.journal.row.status not in ("running", "queued")
+        return bool(open_requirements(self.journal)) and not wants_answer(self.journal.thread)
+
+    def _going_on(self, run: Run) -> RunRequest:
+        return RunRequest(self.request.thread_id, run_id=run.id, deps=self.request.deps)
+
+    async def _run_for_another(self, request: RunRequest) -> None:
+        """Its sender is not here, so how it ended is only in the thread."""
+        journal = Journal(self.journal.store, request.thread_id)
+        try:
+            await _Call(journal, self.team, request, None, self.effects).result()
+        except RunFailed as failure:
+            _log.error("A message of the thread %r failed: %s", request.thread_id, failure)
+        except ThreadBusy:
+            pass  # another runner has it
+
+    async def finish(self) -> None:
+        journal = self.journal
+        if journal.thread.user_messages and self.request.fence is None:  # a worker has its queue
+            try:
+                await self._run_unattended()
+            except TeamGraphError as error:
+                _log.error(
+                    "A message of the thread %r is left queued: %s", journal.thread.id, error
+                )
+                return
+        is_likely_to_go_on = len(journal.thread.runs) > 1 or journal.thread.run.status == "paused"
+        if is_likely_to_go_on:
+            journal.set_aside()
+
+    async def _run_unattended(self) -> None:
+        """Run each message whose turn has come, unless its sender or a worker takes it."""
+        journal = self.journal
+        if self.stream:
+            journal.observers.remove(self.stream)
+        while (
+            journal.row.status == "queued" and journal.thread.run.id in journal.thread.user_messages
+        ):
+            row = journal.row
+            if row.tries or row.lease_until > journal.now() + GRACE_SECONDS:
+                return  # a worker has it, or it has been put off
+            if row.lease_until > journal.now():
+                await asyncio.sleep(_POLL_SECONDS)
+            else:
+                request = self._going_on(journal.thread.run)
+                await self._run_for_another(dataclasses.replace(request, fence=row.fence))
+            await journal.refresh()

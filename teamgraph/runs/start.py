@@ -9,9 +9,12 @@ from typing import Literal
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread, title_of
 from teamgraph.checkpoints.owners import this_process
+from teamgraph.checkpoints.rows import GRACEFUL
 from teamgraph.errors import InvalidInput, ThreadBusy, ThreadNotFound, ThreadPaused
+from teamgraph.nodes.asides import wants_answer
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import attached_files
+from teamgraph.runs import inbox
 from teamgraph.runs.attachments import check_sendable
 from teamgraph.runs.compatibility import check_unfinished_work
 from teamgraph.runs.decisions import decide, expire, open_requirements
@@ -19,14 +22,15 @@ from teamgraph.runs.dynamic import bind_afresh, varies_by_run
 from teamgraph.runs.ending import CALLER_LEFT, SUPERSEDED
 from teamgraph.runs.guests import guests_of
 from teamgraph.runs.notices import check_notify_hooks, subscribe
-from teamgraph.runs.repeats import check_same_request
+from teamgraph.runs.repeats import check_same_message, check_same_request
 from teamgraph.runs.request import RunRequest
+from teamgraph.runs.rewind import as_new_run
 from teamgraph.runs.setup import store_setup
 from teamgraph.spec.context import RunContext
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementDecided, RunOpened, RunResumed
 from teamgraph.state.stored_files import stored_reference
-from teamgraph.state.tree import Run
+from teamgraph.state.tree import RecordedRequirement, Run, UserMessage
 
 Claim = Literal["lease", "queue"]
 """Whether this process is to run the thread, or leaves it for a worker."""
@@ -39,6 +43,8 @@ class Admitted:
     root: BoundTeam
     is_claimed: bool
     """If not, the run has nothing to do here: it has its result, or is left to a worker."""
+    message: UserMessage | None = None
+    """What the request became, if the thread was busy."""
 
 
 class _ThreadChanged(Exception):
@@ -55,44 +61,57 @@ async def admit(
     """
     is_new = not (request.named or request.run_id)
     has_waited = False
+    awaited: Run | None = None
+    journal.redact = team.redact
+    request = request.redacted(team.redact)
     while True:
         if not is_new:
             await journal.refresh()
         _check_owner(journal, team, request)
         _check_still_queued(journal, request)
         repeated = journal.thread.requests.get(request.run_id or "")
-        if repeated and request.text is not None:
+        if journal.thread.user_messages and not repeated:
+            message = journal.thread.user_messages.get(request.run_id or "")
+            if message:
+                check_same_message(journal.thread, message, request)
+                return Admitted(journal.thread.run, team, is_claimed=False, message=message)
+        if repeated and request.rewind and repeated.opened.replaces:
+            request = dataclasses.replace(request.without_input(), state=None, metadata=None)
+        if repeated and (request.text is not None or request.rewind):
             check_same_request(journal.thread, repeated, request)
             if _was_ended_on_purpose(repeated):
                 return Admitted(repeated, team, is_claimed=False)
             request = dataclasses.replace(
                 request.without_input(), state=None, limits=None, metadata=None
             )
-        if request.text is None and not request.decisions:
-            run = repeated or journal.thread.run
+        if request.text is None and not (request.decisions or request.rewind):
+            run = awaited = repeated or awaited or journal.thread.run
             if _has_its_result(journal, run, request, has_waited):
                 return Admitted(run, team, is_claimed=False)
-        if journal.exists and journal.row.is_leased and not request.decisions:
-            if claim == "queue" and request.text is None:
+        joins_inbox = request.if_busy != "refuse" and _is_busy(journal, request)
+        if journal.exists and journal.row.is_leased and not (request.decisions or joins_inbox):
+            if claim == "queue" and request.text is None and not request.rewind:
                 return Admitted(journal.thread.run, team, is_claimed=False)
             is_own_run = has_waited or repeated is not None
             await _wait_for_runner(journal, is_own_run=is_own_run)
             has_waited = is_own_run and request.text is None
             continue
         try:
+            if joins_inbox:
+                return await _store_message(journal, team, request, claim)
             admitted = await _claim(journal, team, request, claim)
         except _ThreadChanged:
             continue
         if admitted.is_claimed or claim == "queue":
             return admitted
-        request, has_waited = request.without_input(), True
+        request, has_waited, awaited = request.without_input(), True, admitted.run
 
 
 def _check_owner(journal: Journal, team: BoundTeam, request: RunRequest) -> None:
     if request.text is not None and not journal.exists:
         return
     row = journal.row
-    must_be_user = request.text is not None or request.user_id is not None
+    must_be_user = request.text is not None or request.rewind or request.user_id is not None
     if row.team != team.spec.name:
         raise ThreadNotFound(f"There is no thread {row.id!r} for this team.", thread_id=row.id)
     if must_be_user and row.user_id != request.user_id:
@@ -118,7 +137,8 @@ def _has_its_result(journal: Journal, run: Run, request: RunRequest, has_waited:
         return False
     if run.status == "paused":
         none_has_expired = len(open_requirements(journal)) == len(run.requirements)
-        return bool(run.requirements) and none_has_expired and not request.changes_the_run
+        has_work = request.changes_the_run or wants_answer(journal.thread)
+        return bool(run.requirements) and none_has_expired and not has_work
     return has_waited
 
 
@@ -134,7 +154,64 @@ async def _wait_for_runner(journal: Journal, *, is_own_run: bool) -> None:
 
 def _busy(journal: Journal) -> ThreadBusy:
     thread_id = journal.thread.id
-    return ThreadBusy(f"The thread {thread_id!r} is busy with another run.", thread_id=thread_id)
+    advice = "Give if_busy= to queue a message, steer the run or interrupt it."
+    return ThreadBusy(
+        f"The thread {thread_id!r} is busy with another run. {advice}", thread_id=thread_id
+    )
+
+
+def _is_busy(journal: Journal, request: RunRequest) -> bool:
+    """Whether a message cannot start a run now. A thread that waits for its answer is not busy."""
+    if request.text is None or not journal.exists:
+        return False
+    row = journal.row
+    if row.is_leased or row.tries is not None or row.status == "queued":
+        return True
+    requirements = open_requirements(journal)
+    if row.status == "paused" and requirements:
+        return bool(request.files) or not _answers(request, requirements)
+    return row.status in ("running", "paused") and bool(inbox.waiting(journal.thread))
+
+
+def _is_about_to_start(journal: Journal) -> bool:
+    """Such a run is left to start and be cancelled, so that models are shown its task later."""
+    return journal.row.status == "queued" and not (
+        journal.thread.run.root.delegations or inbox.starts_later(journal.row)
+    )
+
+
+def _answers(request: RunRequest, requirements: list[RecordedRequirement]) -> bool:
+    first = requirements[0].requirement
+    may_answer = request.answerable is None or first.id in request.answerable
+    return len(requirements) == 1 and first.kind == "input" and may_answer
+
+
+async def _store_message(
+    journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim
+) -> Admitted:
+    """It takes no lease, so it is stored at once, whoever runs the thread."""
+    request, root = await _prepared(journal, team, request)
+    thread = journal.thread
+    async with journal.locked():
+        is_stored = request.run_id in thread.user_messages or request.run_id in thread.requests
+        if journal.thread is not thread or is_stored or not _is_busy(journal, request):
+            raise _ThreadChanged
+        row, run = journal.row, thread.run
+        opened = _run_opened(journal, root, request)
+        message = inbox.add_message(journal, request, opened, has_caller=claim == "lease")
+        if request.named and not row.named:
+            journal.set(named=1)
+        if request.if_busy == "interrupt" and row.is_leased:
+            journal.set(cancel=max(row.cancel, GRACEFUL))
+        elif request.if_busy == "interrupt" and not _is_about_to_start(journal):
+            journal.add(run.key, SUPERSEDED)
+            inbox.release_or_open_next(journal, SUPERSEDED.status)
+        elif message.steers and row.status == "paused" and claim == "queue":
+            journal.add(run.key, RunResumed())
+            journal.release("queued")
+    if row.cancel:
+        journal.store.leases.signal(row.number, row.cancel)
+    return Admitted(thread.run, root, is_claimed=False, message=message)
 
 
 def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
@@ -144,20 +221,18 @@ def _as_answer(journal: Journal, request: RunRequest) -> RunRequest:
     if journal.row.status == "queued":
         raise _busy(journal)
     requirements = open_requirements(journal)
-    if journal.thread.run.status != "paused" or not requirements:
+    if journal.thread.run.status != "paused" or not requirements or request.rewind:
         return request
-    first = requirements[0].requirement
-    may_answer = request.answerable is None or first.id in request.answerable
-    if len(requirements) > 1 or first.kind != "input" or not may_answer:
+    if not _answers(request, requirements):
         waiting = "; ".join(asked.requirement.message for asked in requirements)
         raise ThreadPaused(
             f"The thread {request.thread_id!r} is paused: {waiting} Decide that with resume(), "
-            "or cancel() it.",
+            "or cancel() it. With if_busy=, a message is taken meanwhile.",
             thread_id=request.thread_id,
         )
     if request.files:
         raise InvalidInput("Files go with a new task, not with the answer to a question.")
-    answer = first.answer(request.text, by=request.user_id)
+    answer = requirements[0].requirement.answer(request.text, by=request.user_id)
     if request.run_id:
         answer["run_id"] = request.run_id
     return dataclasses.replace(request.without_input(), decisions=[answer])
@@ -184,17 +259,29 @@ async def bind_for_run(journal: Journal, team: BoundTeam, request: RunRequest) -
     return await bind_afresh(team, journal, ctx, guests_of(journal, team.spec))
 
 
-async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim) -> Admitted:
-    request = _as_answer(journal, request)
+async def _prepared(
+    journal: Journal, team: BoundTeam, request: RunRequest
+) -> tuple[RunRequest, BoundTeam]:
+    """The request with its id, and the team for it, once both are known to be usable."""
     if request.text is not None and request.run_id is None:
         request = dataclasses.replace(request, run_id=uuid.uuid4().hex[:20])
     root = await bind_for_run(journal, team, request)
+    if root is not team:  # members that are chosen at run time may have hooks of their own
+        journal.redact = root.redact
+        request = request.redacted(root.redact)
     if request.limits:
         root.check_models(request.limits)
     if request.text is None:
         await check_unfinished_work(journal, root)
     check_notify_hooks(team, root)
     await check_sendable(root, request)
+    return request, root
+
+
+async def _claim(journal: Journal, team: BoundTeam, request: RunRequest, claim: Claim) -> Admitted:
+    if request.rewind:
+        request = await as_new_run(journal, request)
+    request, root = await _prepared(journal, team, _as_answer(journal, request))
     seen = (journal.seq, journal.thread)
     create = None if journal.exists else _new_thread(team, request)
     async with journal.locked(create):
@@ -241,13 +328,19 @@ def _new_thread(team: BoundTeam, request: RunRequest) -> NewThread:
 
 def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
     thread = journal.thread
-    assert request.run_id and request.text is not None
     if thread.runs and thread.run.status in ("running", "paused"):
         journal.add(thread.run.key, SUPERSEDED)
+    journal.add(Key(len(thread.runs) + 1), _run_opened(journal, root, request))
+    if request.replaces and len(thread.current_runs) == 1 and not request.kept:
+        journal.set(title=title_of(request.text or ""))
+
+
+def _run_opened(journal: Journal, root: BoundTeam, request: RunRequest) -> RunOpened:
+    assert request.run_id and request.text is not None
     for file in request.files:
         if file.data:
             journal.keep(file.data)
-    opened = RunOpened(
+    return RunOpened(
         id=request.run_id,
         team=root.spec.name,
         task=request.text,
@@ -260,8 +353,9 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
         limits=request.stored_limits,
         message_ids=list(request.message_ids),
         metadata=request.metadata or {},
+        replaces=request.replaces,
+        kept=list(request.kept),
     )
-    journal.add(Key(len(thread.runs) + 1), opened)
 
 
 def _resume_run(journal: Journal, request: RunRequest, claim: Claim) -> None:

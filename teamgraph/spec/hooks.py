@@ -21,12 +21,15 @@ class Hooks:
             call; an async hook awaits it. A team's tool hooks wrap every call inside the team.
         notify: Each gets the event of each requirement, expiry and end of a run, at least once.
             Its error is logged and tried again, and never fails the run.
+        redact: Each gets a text, and returns the text to keep. It is applied to all tasks, answers,
+            arguments and tool results of the thread, before they are stored or sent to a model.
     """
 
     pre: Sequence[Hook] = ()
     post: Sequence[Hook] = ()
     tool: Sequence[Hook] = ()
     notify: Sequence[Hook] = ()
+    redact: Sequence[Hook] = ()
 
     def __post_init__(self) -> None:
         for when, given in vars(self).items():

@@ -100,8 +100,17 @@ class EventBuilder:
         thread = self._thread
         match body:
             case records.RunOpened():
-                files = [file["name"] for file in body.files]
-                yield events.RunStarted(path=(body.team,), task=body.task, files=files)
+                yield _run_started(thread, body)
+            case records.MessageReceived(opened=opened):
+                yield events.MessageReceived(
+                    path=(opened.team,),
+                    message_id=opened.id,
+                    how=body.how,
+                    text=opened.task,
+                    files=[file["name"] for file in opened.files],
+                )
+            case records.MessageRead():
+                yield events.MessageRead(path=thread.turns[key].path, message_id=body.id)
             case records.RunResumed():
                 decisions, self._decisions = self._decisions, []
                 yield events.RunContinued(path=thread.run.root.path, decisions=decisions)
@@ -136,7 +145,10 @@ class EventBuilder:
         delegation = turn.delegation
         if turn.team is None or turn.outcome is None or delegation is None:
             return
-        if not turn.opened.lead:
+        if turn.opened.aside:
+            text, error = turn.outcome.content, turn.outcome.error
+            yield events.MessageAnswered(path=turn.path, text=text, error=error, turn=turn.key)
+        elif not turn.opened.lead:
             yield events.MemberCompleted(
                 path=turn.path,
                 member=turn.member,
@@ -158,7 +170,8 @@ class EventBuilder:
     def _members_started(self, innermost: Turn) -> Iterator[Event]:
         """A member starts with its first step, and so does each nested team around it."""
         for turn in reversed(list(innermost.upward())):
-            if turn.team and turn.key not in self._announced and not turn.opened.lead:
+            is_member = not (turn.opened.lead or turn.opened.aside)
+            if turn.team and turn.key not in self._announced and is_member:
                 self._announced.add(turn.key)
                 yield events.MemberStarted(
                     path=turn.path,
@@ -219,6 +232,14 @@ def _step_finished(
             step=step.key,
             level=level,
         )
+
+
+def _run_started(thread: ThreadState, opened: records.RunOpened) -> Event:
+    files = [file["name"] for file in opened.files]
+    started = events.RunStarted(path=(opened.team,), task=opened.task, files=files)
+    if opened.replaces:
+        started.replaces, started.kept = thread.turns[opened.replaces].run.id, len(opened.kept)
+    return started
 
 
 def _map_progress(team: Turn, item: str) -> Event:

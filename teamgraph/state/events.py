@@ -49,6 +49,39 @@ class RunStarted(BaseEvent):
     type: Literal["run_started"] = "run_started"
     task: str
     files: list[str]
+    replaces: str | None = None
+    """For an edit or a regenerate: the id of the first run that leaves the conversation."""
+    kept: int = 0
+    """How many of that run's messages stay, before this task."""
+
+
+@dataclass(kw_only=True)
+class MessageReceived(BaseEvent):
+    """A message to a busy thread is stored. If it becomes a run, `message_id` is that run's id."""
+
+    type: Literal["message_received"] = "message_received"
+    message_id: str
+    how: Literal["queue", "interrupt", "steer"]
+    text: str
+    files: list[str]
+
+
+@dataclass(kw_only=True)
+class MessageRead(BaseEvent):
+    """A message that steers the run is in an agent's next request."""
+
+    type: Literal["message_read"] = "message_read"
+    message_id: str
+
+
+@dataclass(kw_only=True)
+class MessageAnswered(BaseEvent):
+    """What the user is told while the run waits for a decision. `error` says why it is nothing."""
+
+    type: Literal["message_answered"] = "message_answered"
+    text: str
+    error: str | None
+    turn: str
 
 
 @dataclass(kw_only=True)
@@ -200,6 +233,9 @@ class RunFailure(NotableEvent):
 
 Event = (
     RunStarted
+    | MessageReceived
+    | MessageRead
+    | MessageAnswered
     | RunContinued
     | Content
     | Text

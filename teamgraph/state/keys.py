@@ -13,9 +13,10 @@ from __future__ import annotations
 import functools
 from typing import Any, Literal
 
-HookKind = Literal["earlier", "edited", "pre", "context", "post", "heard"]
+HookKind = Literal["earlier", "edited", "pre", "context", "post", "heard", "message"]
 """What a hook is given: a message that came before the task, an edited message, the task, a text
-that comes with the task, the result, or the user's answer to a question."""
+that comes with the task, the result, the user's answer to a question, or a message that steers the
+run."""
 
 Position = tuple[tuple[int, int], ...]
 """For each part of a key: its place in a sequence, and its place among things asked at once."""
@@ -23,7 +24,13 @@ Position = tuple[tuple[int, int], ...]
 _FAR = 10**12
 _BEFORE_REPLIES = ("earlier", "edited", "pre", "context", "facts", "plan", "summary")
 _NAMED_PARTS = {name: (place - 10) * _FAR for place, name in enumerate(_BEFORE_REPLIES)}
-_NAMED_PARTS |= {"interrupt": 0, "post": _FAR, "heard": 2 * _FAR}
+_NAMED_PARTS |= {
+    "message": -_FAR,
+    "interrupt": 0,
+    "post": _FAR,
+    "heard": 2 * _FAR,
+    "aside": 3 * _FAR,
+}
 
 
 class Key(str):
@@ -70,6 +77,9 @@ class Key(str):
 
     def call(self, place: int) -> Key:
         return Key(f"{self}.{place}")
+
+    def aside(self, number: int) -> Key:
+        return Key(f"{self}/aside.{number}/0")
 
     def hook(self, kind: HookKind, place: int) -> Key:
         return Key(f"{self}/{kind}.{place}")

@@ -20,7 +20,7 @@ def comes_after(turn: Turn, other: Turn) -> bool:
 
 def earlier_turns(thread: ThreadState, team: Turn) -> list[Turn]:
     """Those of a team's turns that were over before this one of them began."""
-    turns = thread.conversations[team.conversation]
+    turns = team.run.conversations[team.conversation]
     if team.team is None:
         return turns[: team.run.earlier]
     awaited = _awaited(team)

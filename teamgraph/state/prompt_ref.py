@@ -63,6 +63,8 @@ class PromptRef:
     """The agent's plan."""
     instructions: str | None = None
     """What the instruction functions give now, if that is not what the system prompt holds."""
+    heard: int = 0
+    """How many of the user's messages the turn had read."""
     typed: bool = False
     """Whether the agent is told of the run's output schema."""
     empty_replies: int = 0

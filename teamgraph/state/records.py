@@ -80,7 +80,40 @@ class RunOpened:
     limits: RunLimits | None = None
     message_ids: list[str] = field(default_factory=list)
     """Of the LangGraph messages that the task was made from."""
+    replaces: Key | None = None
+    """For an edit or a regenerate: that run, and all after it, leave the conversation."""
+    kept: list[tuple[str, str, str | None]] = field(default_factory=list)
+    """The role, text and speaker of that run's messages before the edited one."""
     metadata: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class MessageReceived:
+    """A message came while the run was unfinished. Any process may add one, with no lease."""
+
+    kind: ClassVar = "message"
+    how: Literal["queue", "interrupt", "steer"]
+    opened: RunOpened
+    """The run that it starts in its turn, unless it steers this one."""
+    has_caller: bool = False
+    """Its sender waits to run it, with their own `deps`."""
+
+
+@dataclass(slots=True, kw_only=True)
+class MessageRead:
+    """An agent's next request has this message. The key is its turn's."""
+
+    kind: ClassVar = "read"
+    id: str
+    text: str | None = None
+    """What pre-hooks made of it, if they changed it."""
+
+
+@dataclass(slots=True, kw_only=True)
+class AnswerWithdrawn:
+    """A message came too late for the answer, so whoever gave that gets another turn."""
+
+    kind: ClassVar = "withdrawn"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -165,7 +198,9 @@ class TurnOpened:
     review: bool = False
     """It is the lead's check of a result."""
     redo: bool = False
-    """A team's post-hook sent its member's result back."""
+    """Its member's result was the team's, and was sent back or withdrawn."""
+    aside: bool = False
+    """It answers the user while the run waits for a decision, and is no part of the team's work."""
     is_item: bool = False
     """`task` is one item of a fan-out, which is worked on apart from all else."""
     item_schema: SchemaRef | None = None
@@ -329,7 +364,7 @@ class HookStarted(_StepStarted):
     last: bool = False
     """For `context`: no other hook follows for this text."""
     earlier: bool = False
-    """The text is from an earlier run, so is withheld if it is blocked."""
+    """The text is no part of the run's own work, so is only withheld if it is blocked."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -511,6 +546,9 @@ class ThreadForked:
 
 Body = (
     RunOpened
+    | MessageReceived
+    | MessageRead
+    | AnswerWithdrawn
     | RunResumed
     | RunEnded
     | MessagesEdited
@@ -562,6 +600,8 @@ def blobs_used(bodies: Iterable[Body]) -> set[str]:
         if isinstance(body, RunOpened):
             names.add(body.setup)
             names.update(file["hash"] for file in body.files if "hash" in file)
+        elif isinstance(body, MessageReceived):
+            names |= blobs_used([body.opened])
         elif isinstance(body, ModelStarted | SummaryStarted):
             names.add(body.prompt)
         elif isinstance(body, ToolFinished):

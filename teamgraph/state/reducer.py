@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import assert_never
 
-from teamgraph.state import records, step_reducer
+from teamgraph.state import message_reducer, records, step_reducer
 from teamgraph.state.inherited import Inherited, signature
 from teamgraph.state.keys import Key
 from teamgraph.state.records import Record
@@ -65,6 +65,12 @@ def reduce(thread: ThreadState, record: Record) -> None:
             _take_stop(thread.turns[key], body)
         case records.RunOpened():
             _open_run(thread, key, at, body)
+        case records.MessageReceived():
+            message_reducer.receive(thread, at, body)
+        case records.MessageRead():
+            message_reducer.read(thread, thread.turns[key], body)
+        case records.AnswerWithdrawn():
+            message_reducer.withdraw_answer(thread)
         case records.RunResumed():
             _resume_run(thread, at, body)
         case records.RunEnded():
@@ -89,7 +95,16 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
     _doubt_calls_in_progress(thread)
     state = StateLog(thread.state())
     state.override(opened.state, opened.removed_state)
-    run = Run(key, opened, state, resumed_at=at, limits=opened.limits, metadata=opened.metadata)
+    dropped = message_reducer.branch_before(thread, opened.replaces) if opened.replaces else []
+    run = Run(
+        key,
+        opened,
+        state,
+        thread.conversations,
+        resumed_at=at,
+        limits=opened.limits,
+        metadata=opened.metadata,
+    )
     conversation = thread.conversations[opened.team,]
     for task, answer in opened.before:
         exchange = _outermost_turn(run, key.earlier_exchange(len(conversation)), task)
@@ -102,6 +117,10 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
     conversation.append(run.root)
     thread.runs.append(run)
     thread.requests[run.id] = run
+    if dropped:
+        message_reducer.replace_runs(run, dropped)
+    if thread.inbox:
+        message_reducer.pass_inbox_to(thread, run)
     if opened.files:
         thread.runs_with_files.append(run)
 
@@ -168,6 +187,10 @@ def _open_turn(thread: ThreadState, key: Key, opened: records.TurnOpened) -> Non
         turn.item = delegation.turns[0]
     delegation.turns.append(turn)
     thread.turns[key] = turn
+    if opened.aside:
+        team.run.asides.append(turn)
+    if opened.redo and team.team is None:
+        team.run.withdrawn = None
     if opened.is_team:
         turn.progress = Progress()
         thread.conversations[turn.conversation].append(turn)
@@ -183,9 +206,10 @@ def _open_delegation(thread: ThreadState, key: Key, opened: records.TurnOpened) 
     delegation = thread.delegations[key] = Delegation(key, opened, needs, call)
     if call:
         call.delegations.append(delegation)
-    team = _team_of(thread, delegation)
-    team.delegations.append(delegation)
-    team.open[key] = delegation
+    if not opened.aside:
+        team = _team_of(thread, delegation)
+        team.delegations.append(delegation)
+        team.open[key] = delegation
     return delegation
 
 
@@ -208,7 +232,7 @@ def _end_turn(thread: ThreadState, turn: Turn, ended: records.TurnEnded) -> None
     if ended.status == "skipped":
         asked = turn.run.asked.items()
         turn.run.asked = {place: one for place, one in asked if not one.key.is_inside(turn.key)}
-    if turn.delegation is None or turn.team is None:
+    if turn.delegation is None or turn.team is None or turn.opened.aside:
         return
     if ended.then is None:
         turn.delegation.outcome = turn.outcome
@@ -220,6 +244,7 @@ def _end_turn(thread: ThreadState, turn: Turn, ended: records.TurnEnded) -> None
 
 def _send_back(turn: Turn, text: str) -> None:
     turn.sent_back += 1
+    turn.results += 1
     if not turn.replies or turn.replies[-1].is_complete:
         return
     reply = turn.replies[-1]
@@ -297,6 +322,7 @@ def _fork(thread: ThreadState, forked: records.ThreadForked) -> None:
     _doubt_calls_in_progress(thread)
     thread.in_doubt.update(forked.in_doubt)
     thread.usage = Usage()
+    message_reducer.drop_queued(thread)
     for step in thread.steps.values():
         step.copied = True
     if forked.step is None:

@@ -1,11 +1,13 @@
 """A run's result and messages, read from the thread's tree."""
 
+from collections import deque
+from collections.abc import Iterator
 from typing import cast
 
 from teamgraph.state.outputs import Parse, item_of, output_of
 from teamgraph.state.results import MemberResponse, RunResult, RunStatus
 from teamgraph.state.stored_files import OpenFile, files_made
-from teamgraph.state.tree import Message, Run, Turn
+from teamgraph.state.tree import Message, Run, Turn, UserMessage
 from teamgraph.state.values import USER, storable
 
 
@@ -64,17 +66,39 @@ def responses_inside(team: Turn, parse: Parse) -> list[MemberResponse]:
 def messages_of(run: Run) -> list[Message]:
     """The conversation as the user saw it: what they said, what was said aloud, and the answer."""
     root = run.root
-    messages = [Message(role="user", content=root.task)]
+    messages = [_message(*kept) for kept in run.opened.kept]
+    messages.append(_message("user", root.task))
+    steering = deque(run.messages)
     for turn in root.downward():
+        while steering and turn.team and steering[0].at < (turn.started_at or 0):
+            messages += _exchange(steering.popleft())
         if turn.opened.sender == USER and not turn.opens_delegation:
-            messages.append(Message(role="user", content=turn.task))
+            messages.append(_message("user", turn.task))
+        while steering and steering[0].reader is turn:
+            messages += _exchange(steering.popleft())
         if turn.outcome and turn.outcome.content and _was_said_aloud(turn):
-            said = turn.outcome.content
-            messages.append(Message(role="assistant", content=said, name=turn.member))
+            messages.append(_message("assistant", turn.outcome.content, turn.member))
+    for message in steering:
+        messages += _exchange(message)
     if root.outcome and root.ended:
         speaker = root.ended.speaker or root.member
-        messages.append(Message(role="assistant", content=root.outcome.content, name=speaker))
+        messages.append(_message("assistant", root.outcome.content, speaker))
     return messages
+
+
+def _message(role: str, content: str, name: str | None = None) -> Message:
+    message = Message(role=role, content=content)
+    if name:
+        message["name"] = name
+    return message
+
+
+def _exchange(message: UserMessage) -> Iterator[Message]:
+    """An answer that was given to several messages at once follows the last of them."""
+    yield _message("user", message.text)
+    aside = message.aside
+    if aside and message.answer is not None and aside.heard[-1].message is message:
+        yield _message("assistant", message.answer, aside.member)
 
 
 def _was_said_aloud(turn: Turn) -> bool:

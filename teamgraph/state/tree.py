@@ -19,6 +19,7 @@ from teamgraph.state.records import (
     FileRef,
     GuestInvited,
     MemberStatus,
+    MessageReceived,
     MessagesEdited,
     ModelStarted,
     RequirementDecided,
@@ -221,6 +222,49 @@ class ModelReply:
 
 
 @dataclass(slots=True, eq=False)
+class UserMessage:
+    """A message that came while a run was unfinished."""
+
+    received: MessageReceived
+    at: float
+    text: str
+    """As pre-hooks last left it."""
+    run: Run | None
+    """The run that it steers, or that it became. `None` while it is queued."""
+    reader: Turn | None = None
+    """The turn that read it last."""
+    aside: Turn | None = None
+    """The turn that was to answer it while the run waited."""
+    withdrew_an_answer: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.received.opened.id
+
+    @property
+    def steers(self) -> bool:
+        return self.received.how == "steer"
+
+    @property
+    def answer(self) -> str | None:
+        """What the user was told while the run waited."""
+        outcome = self.aside.outcome if self.aside else None
+        return outcome.content if outcome and outcome.status == "finished" else None
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """A user's message, as one turn read it."""
+
+    message: UserMessage
+    text: str
+    answer: str | None
+    """What the user had already been told."""
+    replies: int
+    """How many replies the turn had given."""
+
+
+@dataclass(slots=True, eq=False)
 class Delegation:
     """One piece of work. Handoffs pass it from turn to turn, until one of them closes it."""
 
@@ -252,6 +296,8 @@ class Turn:
     """The first turn of the fan-out's item that it is part of, if it is part of one."""
     sent_back: int = 0
     """How often its post-hooks have sent a result back."""
+    results: int = 0
+    """How many of its results have been sent back or withdrawn."""
     started_at: float | None = None
     ended: TurnEnded | None = None
     outcome: Outcome | None = None
@@ -266,6 +312,7 @@ class Turn:
 
     # Of an agent.
     replies: list[ModelReply] = field(default_factory=list)
+    heard: Sequence[Heard] = ()
     board: BoardChanged | None = None
 
     # Of a function member.
@@ -387,6 +434,8 @@ class Run:
     key: Key
     opened: RunOpened
     state: StateLog
+    conversations: dict[Path, list[Turn]]
+    """The thread's, on the branch that this run is part of."""
     root: Turn = field(init=False)
     """The outermost team's turn."""
     earlier: int = 0
@@ -405,6 +454,15 @@ class Run:
     asked: dict[tuple[Key, RequirementKind], RecordedRequirement] = field(default_factory=dict)
     """Each requirement, until its decision is spent or void."""
     stopped_at: set[Key] = field(default_factory=set)
+    messages: list[UserMessage] = field(default_factory=list)
+    """Those that steer it."""
+    asides: list[Turn] = field(default_factory=list)
+    withdrawn: TurnEnded | None = None
+    """Its answer, from when that is withdrawn until its speaker has a new turn."""
+    replaced_by: Run | None = None
+    """The edit or regenerate that took it out of the conversation."""
+    replaced: Sequence[Run] = ()
+    """The runs that it took out, and those that they had taken out."""
     forecasts: set[str] = field(default_factory=set)
     """The turns of the fan-outs that a person has let start, once told of the limits they need."""
     edits: dict[int, MessagesEdited] = field(default_factory=dict)
@@ -436,6 +494,10 @@ class Run:
     def requirements(self) -> list[Requirement]:
         """Those that are open, in the order asked."""
         return [asked.requirement for asked in self.undecided]
+
+    def is_dropped_for(self, viewer: Run) -> bool:
+        """Whether it had left the conversation when that run began."""
+        return self.replaced_by is not None and self.replaced_by.number <= viewer.number
 
     def edit_as_of(self, edits: int) -> MessagesEdited | None:
         """The latest edit to its messages, among the thread's first so many."""
@@ -483,6 +545,9 @@ class ThreadState:
     decided: dict[str, RecordedRequirement] = field(default_factory=dict)
     spenders: set[Path] = field(default_factory=set)
     """The function members that have reported usage."""
+    user_messages: dict[str, UserMessage] = field(default_factory=dict)
+    inbox: dict[str, UserMessage] = field(default_factory=dict)
+    """Those that no turn of the team's work has read, and that have not become a run."""
     guests: dict[str, GuestInvited] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=_tally)
@@ -498,6 +563,11 @@ class ThreadState:
         """A copy of the labels of all its runs. Of two with one name, the later counts."""
         labels = {name: value for run in self.runs for name, value in run.metadata.items()}
         return dict(storable(labels))
+
+    @property
+    def current_runs(self) -> list[Run]:
+        """Without those that an edit or a regenerate has dropped."""
+        return [run for run in self.runs if run.replaced_by is None]
 
     def state(self) -> Json:
         """A copy of the user's `state`."""

@@ -17,6 +17,7 @@ from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import TeamGraphError
 from teamgraph.runs.ending import CANCELLED, MOST_TRIES
+from teamgraph.runs.inbox import release_or_open_next
 from teamgraph.state.records import RunEnded
 from teamgraph.state.values import storable
 
@@ -83,7 +84,7 @@ async def fail(store: Store, job: Job, reason: str) -> None:
 
 def _end(journal: Journal, ending: RunEnded) -> None:
     journal.add(journal.thread.run.key, ending)
-    journal.release(ending.status)
+    release_or_open_next(journal, ending.status)
 
 
 async def queue_expired(store: Store, teams: Collection[str]) -> None:

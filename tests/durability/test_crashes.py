@@ -1,6 +1,5 @@
 """`kill -9` just before and just after the commits of a run. TEAMGRAPH_ALL_CRASHES=1 tries all."""
 
-import contextlib
 import itertools
 import os
 import random
@@ -9,35 +8,11 @@ from collections import Counter
 
 import pytest
 from support.office import TASK, finish, office
-from support.processes import Log
+from support.processes import Log, at_each_commit, die
 from support.teams import MODES
 
 ALL = os.environ.get("TEAMGRAPH_ALL_CRASHES") == "1"
 SAMPLE = 3
-
-
-def at_each_commit(driver, action):
-    """Call `action` twice for each commit: just before it, and just after."""
-    batch, transaction = driver.batch, driver.transaction
-
-    async def watched_batch(*arguments, **options):
-        action()
-        rows = await batch(*arguments, **options)
-        action()
-        return rows
-
-    @contextlib.asynccontextmanager
-    async def watched_transaction():
-        async with transaction() as queries:
-            yield queries
-            action()
-        action()
-
-    driver.batch, driver.transaction = watched_batch, watched_transaction
-
-
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def run_until(fatal, mode, store, log):

@@ -89,6 +89,14 @@ def test_its_interrupts_pause_a_compiled_team_too():
     assert (state["messages"][-1].content, ran) == ("7 ('yes', 90)", ["look_up"])
 
 
+def test_a_question_that_a_cancel_voided_is_asked_again():
+    team = line(asking([]))
+    team.run("Go", thread_id="t")
+    team.run("yes", thread_id="t")
+    team.cancel("t")
+    assert team.run(None, thread_id="t").requirements[0].arguments["value"] == {"how much": "?"}
+
+
 def test_a_rejected_interrupt_stops_the_run():
     team = line(asking([]))
     paused = team.run("Go")

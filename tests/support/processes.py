@@ -7,6 +7,7 @@ def test_it(spawn, any_store):
     assert child.result() == ...  # what it returned; what it raised is raised here
 """
 
+import contextlib
 import importlib.util
 import multiprocessing
 import os
@@ -109,3 +110,27 @@ class Log:
 @pytest.fixture
 def log(tmp_path):
     return Log(tmp_path / "log")
+
+
+def at_each_commit(driver, action):
+    """Call `action` twice for each commit: just before it, and just after."""
+    batch, transaction = driver.batch, driver.transaction
+
+    async def watched_batch(*arguments, **options):
+        action()
+        rows = await batch(*arguments, **options)
+        action()
+        return rows
+
+    @contextlib.asynccontextmanager
+    async def watched_transaction():
+        async with transaction() as queries:
+            yield queries
+            action()
+        action()
+
+    driver.batch, driver.transaction = watched_batch, watched_transaction
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -217,6 +217,8 @@ def _outline_row(member: MemberOutline) -> list[str]:
     name = "  " * (len(member.path) - 1) + member.name
     if member.mode:
         return [name, f"a {member.mode} team", ""]
+    if member.code:
+        return [name, ": ".join(filter(None, (f"a {member.code}", one_line(member.role, 40)))), ""]
     return [name, one_line(member.role, 40) or "an agent", ", ".join(member.tools)]
 
 

@@ -1,0 +1,87 @@
+"""What messages to a busy thread, and edits to its conversation, do to its tree."""
+
+import dataclasses
+from collections import defaultdict
+
+from teamgraph.state import records
+from teamgraph.state.keys import Key
+from teamgraph.state.tree import Heard, Run, ThreadState, Turn, UserMessage
+
+
+def receive(thread: ThreadState, at: float, received: records.MessageReceived) -> None:
+    """A runner may hear of this after records that come later, so it only fills the inbox."""
+    message = UserMessage(received, at, received.opened.task, run=None)
+    thread.user_messages[message.id] = thread.inbox[message.id] = message
+    if message.steers:
+        _steer(message, thread.run)
+
+
+def _steer(message: UserMessage, run: Run) -> None:
+    message.run = run
+    run.messages.append(message)
+
+
+def read(thread: ThreadState, turn: Turn, body: records.MessageRead) -> None:
+    message = thread.user_messages[body.id]
+    message.reader = turn
+    if body.text is not None:
+        message.text = body.text
+    turn.heard = [*turn.heard, Heard(message, message.text, message.answer, len(turn.replies))]
+    if not turn.opened.aside:
+        thread.inbox.pop(message.id, None)
+    elif message.answer is None:
+        message.aside = turn
+
+
+def withdraw_answer(thread: ThreadState) -> None:
+    run = thread.run
+    root = run.root
+    for source in root.sources:
+        source.ended = dataclasses.replace(source.ending, hidden=True)
+    run.withdrawn = root.ended
+    root.ended, root.outcome, root.sources = None, None, ()
+    root.results += 1
+    for message in thread.inbox.values():
+        message.withdrew_an_answer = True
+
+
+def pass_inbox_to(thread: ThreadState, run: Run) -> None:
+    """A new run has opened. It is steered by all that the run before it left unread."""
+    for message in list(thread.inbox.values()):
+        earlier = message.run
+        is_over = earlier is not None and (earlier.replaced_by or message.answer is not None)
+        if is_over or message.id == run.id:
+            del thread.inbox[message.id]
+        if is_over:
+            continue
+        if earlier:
+            earlier.messages.remove(message)
+        if message.id == run.id:
+            message.run = run
+        elif earlier:
+            message.aside = None
+            _steer(message, run)
+
+
+def drop_queued(thread: ThreadState) -> None:
+    """A fork does not run what waits for the original thread."""
+    thread.inbox = {name: message for name, message in thread.inbox.items() if message.steers}
+
+
+def branch_before(thread: ThreadState, first: Key) -> list[Run]:
+    """Start a branch without this run and those after it, which are returned.
+
+    Earlier runs keep the conversations that they had, so their steps' inputs stay exact.
+    """
+    dropped = [run for run in thread.current_runs if run.number >= first.number]
+    conversations: dict[tuple[str, ...], list[Turn]] = defaultdict(list)
+    for path, turns in thread.conversations.items():
+        conversations[path] = [turn for turn in turns if turn.run.number < first.number]
+    thread.conversations = conversations
+    return dropped
+
+
+def replace_runs(run: Run, dropped: list[Run]) -> None:
+    for old in dropped:
+        old.replaced_by = run
+    run.replaced = [one for old in dropped for one in (*old.replaced, old)]

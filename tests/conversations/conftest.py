@@ -1,0 +1,1 @@
+from support.teams import stage  # noqa: F401
