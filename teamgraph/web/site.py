@@ -19,6 +19,7 @@ from teamgraph.views.run_requests import PreparedRun, identifier
 from teamgraph.web.addresses import segment
 from teamgraph.web.conversation import Conversation
 from teamgraph.web.deciders import Deciders
+from teamgraph.web.evaluations import Evaluations
 from teamgraph.web.problems import Problem
 from teamgraph.web.team_registry import TeamRegistry
 from teamgraph.workers.runner import Job, Runner, log
@@ -32,6 +33,7 @@ class Site:
         self.registry, self.deciders = registry, deciders
         self.trusts_users, self.deps = trusts_users, deps
         self.runner = Runner()
+        self.evaluations = Evaluations()
         self._workers: dict[Store, asyncio.Task[None]] = {}
         self._has_copied_options = False
 
@@ -59,6 +61,7 @@ class Site:
     async def close(self) -> None:
         for worker in self._workers.values():
             worker.cancel()
+        await self.evaluations.close()
         await asyncio.gather(self.runner.close(), *self._workers.values(), return_exceptions=True)
 
 

@@ -5,6 +5,7 @@ from starlette.routing import Route
 from teamgraph.web import exports
 from teamgraph.web.downloads import download_file
 from teamgraph.web.pages import (
+    cases,
     comparison,
     debugger,
     decisions,
@@ -18,6 +19,7 @@ from teamgraph.web.pages import (
     memory,
     messages,
     routines,
+    stats,
     team,
     thread,
     thread_list,
@@ -46,6 +48,10 @@ _GETS = {
     f"{_TEAM}/knowledge/file": knowledge.download,
     f"{_TEAM}/memory": memory.show,
     f"{_TEAM}/routines": routines.show,
+    f"{_TEAM}/stats": stats.show,
+    f"{_TEAM}/stats/threads": stats.show_threads,
+    f"{_TEAM}/cases": cases.show,
+    f"{_THREAD}/case/compare": cases.compare,
     f"{_TEAM}/file": team.share,
     _THREAD: thread.show,
     f"{_THREAD}/earlier": live.earlier,
@@ -70,6 +76,8 @@ _POSTS = {
     f"{_TEAM}/knowledge": knowledge.change,
     f"{_TEAM}/memory": memory.change,
     f"{_TEAM}/routines": routines.change,
+    f"{_TEAM}/cases": cases.run,
+    f"{_THREAD}/case": cases.change,
     f"{_TEAM}/delete": team.delete,
     f"{_TEAM}/import": imports.upload,
     f"{_THREAD}/messages": messages.send,
