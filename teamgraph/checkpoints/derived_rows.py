@@ -8,6 +8,7 @@ from teamgraph.state import records
 from teamgraph.state.labels import label_digest, label_json
 from teamgraph.state.records import Body, Record
 from teamgraph.state.tree import ThreadState
+from teamgraph.state.values import Json
 
 UNREAD = ""
 """The `id` in `waiting` of a thread of format 1, whose requirements are not yet listed there."""
@@ -17,22 +18,31 @@ FENCED = "from threads where number = ? and fence = ?"
 
 def derived_rows(row: ThreadRow, thread: ThreadState, added: Sequence[Record]) -> list[Statement]:
     """`thread` has already been given the records."""
-    statements = list(_labels(row, added))
+    statements = list(_labels(row, thread, added))
     if thread.requirements and any(_changes_what_waits(record.body) for record in added):
         statements += waiting_rows(row, thread, added)
     return statements
 
 
-def _labels(row: ThreadRow, added: Sequence[Record]) -> Iterator[Statement]:
+def _labels(row: ThreadRow, thread: ThreadState, added: Sequence[Record]) -> Iterator[Statement]:
     sql = (
         f"insert into run_labels select number, ?, ?, ?, ? {FENCED} on conflict (thread, run, name)"
         " do update set value = excluded.value, digest = excluded.digest"
     )
     for record in added:
-        if isinstance(record.body, records.RunOpened | records.RunResumed):
-            for name, value in record.body.metadata.items():
-                label = name, label_json(value), label_digest(name, value)
-                yield sql, (record.key.number, *label, row.number, row.fence)
+        for name, value in _metadata_of(record.body, thread).items():
+            label = name, label_json(value), label_digest(name, value)
+            yield sql, (record.key.run.number, *label, row.number, row.fence)
+
+
+def _metadata_of(body: Body, thread: ThreadState) -> Json:
+    """The labels that a record adds to its run."""
+    match body:
+        case records.RunOpened() | records.RunResumed():
+            return body.metadata
+        case records.MessageRead():
+            return thread.user_messages[body.id].received.opened.metadata
+    return {}
 
 
 def _changes_what_waits(body: Body) -> bool:
