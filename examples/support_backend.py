@@ -1,11 +1,14 @@
-"""A FastAPI support backend: a database in `deps`, a thread for each user, and refunds that staff
-approve elsewhere.
+"""A FastAPI support backend. Customers write, write again and edit. Staff are told of each refund,
+and approve it elsewhere. Card numbers are never stored, and a customer can be erased.
 
-Needs `pip install fastapi`. Run as a script, it talks to itself through a scripted model. The two
-header checks stand for your own sign-in.
+Needs `pip install fastapi`. Run as a script, it talks to itself through a scripted model, and the
+manager's part is another process. The two headers stand for your own sign-in.
 """
 
+import re
 import sqlite3
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +17,22 @@ from fastapi import Body, FastAPI, Header
 from fastapi.responses import JSONResponse
 from fastapi.testclient import TestClient
 
-from teamgraph import Agent, InvalidInput, RunContext, Team, TeamGraphError, ThreadNotFound, tool
+from teamgraph import (
+    Agent,
+    Hooks,
+    InvalidInput,
+    Rules,
+    RunContext,
+    Team,
+    TeamGraphError,
+    ThreadNotFound,
+    tool,
+)
 from teamgraph.models import DefaultModel
 from teamgraph.testing import ScriptedModel, call
+
+Text = Annotated[str, Body(embed=True)]
+staff_inbox = []
 
 
 @tool(category="payment", idempotent=True)
@@ -27,8 +43,23 @@ async def refund(ctx: RunContext[sqlite3.Connection], order: int) -> str:
         return "Refunded." if db.execute(mine, (order, ctx.user_id)).rowcount else "No such order."
 
 
-billing = Agent("billing", role="Refunds", tools=[refund])
-support = Team("support", [billing], mode="route", model=DefaultModel())
+def tell_staff(event):
+    if event.type == "requirement":
+        staff_inbox.append(f"{event.requirement.message} {event.requirement.arguments}")
+
+
+def hide_cards(text):
+    return re.sub(r"\b\d{16}\b", "[card]", text)
+
+
+support = Team(
+    "support",
+    [Agent("billing", role="Refunds", tools=[refund])],
+    mode="route",
+    model=DefaultModel(),
+    rules=Rules(approval_timeout=None),
+    hooks=Hooks(notify=[tell_staff], redact=[hide_cards]),
+)
 
 
 def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:
@@ -36,23 +67,35 @@ def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:
 
     @app.post("/chat")
     async def chat(
-        text: Annotated[str, Body(embed=True)],
+        text: Text,
         x_user: Annotated[str, Header()],
         idempotency_key: Annotated[str | None, Header()] = None,
     ):
         ids = {"thread_id": f"chat-{x_user}", "user_id": x_user, "run_id": idempotency_key}
-        result = await team.arun(text, deps=db, **ids)
+        result = await team.arun(text, deps=db, if_busy="steer", **ids)
         return {"status": result.status, "answer": result.content}
+
+    @app.put("/chat/{index}")
+    def edit(index: int, text: Text, x_user: Annotated[str, Header()]):
+        result = team.thread(f"chat-{x_user}").edit(index, text, deps=db)
+        return {"status": result.status, "answer": result.content}
+
+    @app.get("/chat")
+    def messages(x_user: Annotated[str, Header()]):
+        return team.thread(f"chat-{x_user}").messages
+
+    @app.delete("/me")
+    async def erase(x_user: Annotated[str, Header()]):
+        await team.aerase(x_user)
 
     @app.get("/staff/approvals")
     def approvals(x_staff: Annotated[str, Header()]):
-        paused = team.threads(status="paused")
-        return [r.to_dict() | {"thread": t.id} for t in paused for r in t.requirements]
+        return [requirement.to_dict() for requirement in team.requirements(kind="approval")]
 
     @app.post("/staff/approvals/{thread_id}")
     async def decide(thread_id: str, decision: dict, x_staff: Annotated[str, Header()]):
         result = await team.aresume(thread_id, decision | {"by": x_staff}, deps=db)
-        return {"status": result.status, "answer": result.content}
+        return {"status": result.status}
 
     @app.exception_handler(TeamGraphError)
     def explain(request, error):
@@ -62,27 +105,50 @@ def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:
     return app
 
 
-if __name__ == "__main__":
-    db = sqlite3.connect(":memory:", check_same_thread=False)
-    db.executescript("""
-        create table orders (id integer primary key, customer text, refunded integer);
-        insert into orders values (17, 'user-1', 0);
-    """)
-    replies = [call("delegate", member="billing", task="Refund 17"), call("refund", order=17)]
-    model = ScriptedModel([*replies, "Order 17 is refunded."])
-    team = support.replace(model=model, store=Path(tempfile.mkdtemp(), "support.db"))
+def client_for(folder: Path, replies: list, headers: dict) -> TestClient:
+    db = sqlite3.connect(folder / "shop.db", check_same_thread=False)
+    db.execute("create table if not exists orders as select 71 id, 'user-1' customer, 0 refunded")
+    team = support.replace(model=ScriptedModel(replies), store=folder / "support.db")
+    return TestClient(create_app(team, db), headers=headers)
 
-    with TestClient(create_app(team, db)) as client:
-        customer, staff = {"X-User": "user-1", "Idempotency-Key": "k1"}, {"X-Staff": "staff-9"}
-        message = {"text": "Please refund order 17"}
-        print(client.post("/chat", json=message, headers=customer).json())
 
-        [waiting] = client.get("/staff/approvals", headers=staff).json()
+def manager(folder: Path) -> None:
+    """Hours later. The approval has no timeout, so it is still open."""
+    with client_for(folder, ["Order 71 is refunded."], {"X-Staff": "staff-9"}) as client:
+        [waiting] = client.get("/staff/approvals").json()
         decision = {"id": waiting["id"], "action": "approve"}
-        client.post(f"/staff/approvals/{waiting['thread']}", json=decision, headers=staff)
+        client.post(f"/staff/approvals/{waiting['thread_id']}", json=decision).raise_for_status()
 
-        # The same key again costs nothing, and now has the answer.
-        answer = client.post("/chat", json=message, headers=customer).json()
-        print(answer)
-    assert answer == {"status": "completed", "answer": "Order 17 is refunded."}
-    assert db.execute("select refunded from orders").fetchone() == (1,)
+
+def customer(folder: Path) -> None:
+    def asks_for(order):
+        return [call("delegate", member="billing", task="Refund it"), call("refund", order=order)]
+
+    def is_stored(words):
+        return any(words in path.read_bytes() for path in folder.glob("support.db*"))
+
+    replies = [*asks_for(17), *asks_for(71), "A manager has been asked."]
+    with client_for(folder, replies, {"X-User": "user-1"}) as client:
+        client.post("/chat", json={"text": "The teapot in order 17 is cracked"})
+        client.put("/chat/0", json={"text": "The teapot in order 71 is cracked"})
+        meanwhile = client.post("/chat", json={"text": "Any news? I paid with 4111111111111111"})
+        assert meanwhile.json() == {"status": "paused", "answer": "A manager has been asked."}
+        assert staff_inbox[-1] == "billing wants to run refund. {'order': 71}"
+
+        subprocess.run([sys.executable, __file__, str(folder)], check=True)
+        messages = client.get("/chat").json()
+        for message in messages:
+            print(f"{message['role']}: {message['content']}")
+        assert messages[-1]["content"] == "Order 71 is refunded."
+        assert is_stored(b"teapot") and not is_stored(b"4111111111111111")
+
+        client.delete("/me").raise_for_status()
+        assert not is_stored(b"teapot") and not is_stored(b"Any news")
+    assert sqlite3.connect(folder / "shop.db").execute("select refunded from orders").fetchone()[0]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        manager(Path(sys.argv[1]))
+    else:
+        customer(Path(tempfile.mkdtemp()))
