@@ -91,6 +91,7 @@ def _new_shape(team: BoundTeam) -> Shape:
     moves_freely = not vars(type(mode)).get("moves_directly")
     has_every_edge = all(len(member.targets) == len(members) - 1 for member in members)
     lead_lets_go = (mode.lead_tools == "route" or mode.models_choose) and not moves_freely
+    results_come_back = mode.review or not lead_lets_go
     takes_mentions = mode.mentions and team is team.outermost
     names_no_starters = moves_freely and type(mode).starters is Mode.starters
     begins_anywhere = takes_mentions or mode.models_choose or names_no_starters
@@ -100,7 +101,7 @@ def _new_shape(team: BoundTeam) -> Shape:
     return Shape(
         name=team.spec.name,
         members=members,
-        collector=team.lead if mode.review or not lead_lets_go else None,
+        collector=team.lead if results_come_back else None,
         starters=tuple(mode.starters(team.members, team.lead)),
         addressable=tuple(team.parts) if begins_anywhere else (),
         needs_dispatch=passes_work_late and not has_every_edge,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +15,15 @@ ABSENT = object()
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class Edit:
+class Edit(ABC):
     owners: set[StateSession] = field(default_factory=set)
     """The call that made it, and those that went on to change a value that it put in."""
     time: int = 0
     name: Any = None
     """The key at the top of `state` that it was made under."""
 
-    def apply(self, items: Any) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def apply(self, items: Any) -> None: ...
 
 
 @dataclass(slots=True, eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
@@ -46,23 +47,23 @@ class Watched:
         self._placed_by: Edit | None = None
         self._removed_by: StateSession | None = None
 
+    @abstractmethod
     def fill(self, original: Any, session: StateSession) -> None:
         """Start with what this plain dict or list holds."""
-        raise NotImplementedError
 
-    def copy_to(self, original: Any) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def copy_to(self, original: Any) -> None: ...
 
-    def _children(self) -> Iterable[tuple[Any, Any]]:
-        raise NotImplementedError
+    @abstractmethod
+    def _children(self) -> Iterable[tuple[Any, Any]]: ...
 
+    @abstractmethod
     def take_changes(self, before: Any, after: Any) -> None:
         """Make the changes that the call has made to the plain original."""
-        raise NotImplementedError
 
+    @abstractmethod
     def rebuild(self) -> None:
         """Drop the effect of the edits that no call owns any more."""
-        raise NotImplementedError
 
     def is_part_of(self, shared: SharedState) -> bool:
         return self._shared is shared

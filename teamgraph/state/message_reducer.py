@@ -24,6 +24,7 @@ def _steer(message: UserMessage, run: Run) -> None:
 def read(thread: ThreadState, turn: Turn, body: records.MessageRead) -> None:
     message = thread.user_messages[body.id]
     message.reader = turn
+    turn.run.metadata = turn.run.metadata | message.received.opened.metadata
     if body.text is not None:
         message.text = body.text
     turn.heard = [*turn.heard, Heard(message, message.text, message.answer, len(turn.replies))]
