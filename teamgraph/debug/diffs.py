@@ -77,13 +77,15 @@ def _split(lines: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Entry:
-    """A task, or what a step gave. Two are equal if they read the same."""
+    """What the user said, or what a step gave. Two are equal if they read the same."""
 
     maker: str
     """The user, or a member and its kind of step."""
     heading: str
     lines: tuple[str, ...]
     step: Step | None = field(default=None, compare=False)
+    is_replaced: bool = field(default=False, compare=False)
+    """For a task: an edit or a regenerate took its run out of the conversation."""
 
 
 def entries_of(steps: Sequence[Step]) -> list[Entry]:
@@ -92,9 +94,14 @@ def entries_of(steps: Sequence[Step]) -> list[Entry]:
     for step in sorted(steps, key=lambda step: step._recorded.key.position):
         if step._recorded.turn.run is not run:
             run = step._recorded.turn.run
-            entries.append(Entry("user", "user:", tuple(readable(run.opened.task))))
+            entries.append(_said(run.opened.task, is_replaced=step.replaced))
+        entries += map(_said, step.heard)
         entries.append(_entry(step))
     return entries
+
+
+def _said(text: str, *, is_replaced: bool = False) -> Entry:
+    return Entry("user", "user:", tuple(readable(text)), is_replaced=is_replaced)
 
 
 def _entry(step: Step) -> Entry:
@@ -123,5 +130,6 @@ def _start_of(text: str) -> str:
 def timeline(steps: Sequence[Step]) -> list[str]:
     lines = []
     for entry in entries_of(steps):
-        lines += [entry.heading, *(f"  {line}" for line in entry.lines)]
+        heading = "user, since replaced:" if entry.is_replaced else entry.heading
+        lines += [heading, *(f"  {line}" for line in entry.lines)]
     return lines

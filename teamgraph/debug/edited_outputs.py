@@ -22,7 +22,7 @@ def edited_output(
 ) -> StepOutput:
     """The `finished` record for an edited output."""
     if step.kind == "tool":
-        returned = store_returned(child, output)
+        returned = store_returned(child, output, child.redact)
         return ToolFinished(result=returned.text, files=returned.files)
     if step.kind == "function":
         return _function_output(step, output, child)
@@ -38,7 +38,7 @@ def edited_output(
 
 def _function_output(step: RecordedStep, output: Any, child: Journal) -> ToolFinished:
     """Later members get a value of the type that the step gave. Text stands for its JSON."""
-    returned = store_returned(child, output)
+    returned = store_returned(child, output, child.redact)
     if returned.files:
         return ToolFinished(result=returned.text, files=returned.files)
     text, schema = stored_value("" if output is None else output)

@@ -19,6 +19,7 @@ from teamgraph.state.records import (
     ThreadForked,
     blobs_used,
 )
+from teamgraph.state.redaction import Redact
 from teamgraph.state.tree import ThreadState
 
 UNCHANGED: Any = type("Unchanged", (), {"__repr__": lambda _: "UNCHANGED"})()
@@ -42,7 +43,12 @@ def live_names(
 
 
 async def fork(
-    parent: Journal, index: int, output: Any, live: frozenset[str], thread_id: str | None
+    parent: Journal,
+    index: int,
+    output: Any,
+    live: frozenset[str],
+    thread_id: str | None,
+    redact: Redact | None,
 ) -> str:
     chosen = step_at(parent, index)
     step = chosen._recorded
@@ -52,6 +58,7 @@ async def fork(
     await parent.load()
 
     child, row = Journal(parent.store, thread_id or uuid.uuid4().hex[:20]), parent.row
+    child.redact = redact
     replacement = None
     if output is not UNCHANGED:
         replacement = edited_output(parent.thread, step, output, child)

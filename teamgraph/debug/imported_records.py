@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from teamgraph.state.codec import new_record
 from teamgraph.state.records import (
     Body,
+    MessageReceived,
     Record,
     RequirementDecided,
     RequirementOpened,
@@ -24,7 +25,9 @@ _LATEST_TIME = 2**37
 def check_records(records: list[Record], team: str) -> None:
     """Raises `ValueError`, or what the reducer raises, for records that no run could write."""
     thread = reduced("", records)
-    if thread.run.status == "queued" or any(run.opened.team != team for run in thread.runs):
+    runs = [run.opened for run in thread.runs]
+    runs += (message.received.opened for message in thread.inbox.values())
+    if thread.run.status == "queued" or any(run.team != team for run in runs):
         raise ValueError("a run is queued, or is another team's")
     for record in records:
         if not (0 <= record.at < _LATEST_TIME and record.key.position):
@@ -96,6 +99,8 @@ def _with_body(record: Record, body: Body) -> Record:
 def _without_limits(body: Body) -> Body:
     if isinstance(body, RunOpened | RunResumed) and body.limits:
         return dataclasses.replace(body, limits=None)
+    if isinstance(body, MessageReceived) and body.opened.limits:
+        return dataclasses.replace(body, opened=dataclasses.replace(body.opened, limits=None))
     if isinstance(body, RequirementDecided) and body.action == "extend":
         return dataclasses.replace(body, value={})
     return body

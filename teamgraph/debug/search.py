@@ -23,6 +23,4 @@ def _text_of(step: Step) -> str:
         parts.append(to_text(step.input))
     if step.error:
         parts += "failed", step.error
-    if step.origin != "made":
-        parts.append(step.origin)
-    return "\n".join(parts)
+    return "\n".join([*parts, *step.marks, *step.heard])

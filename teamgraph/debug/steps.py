@@ -68,6 +68,30 @@ class Step:
         return item_label(turn.opened.task) if turn else None
 
     @property
+    def replaced(self) -> bool:
+        """Whether an edit or a regenerate has taken its run out of the conversation."""
+        return self._recorded.turn.run.replaced_by is not None
+
+    @property
+    def aside(self) -> bool:
+        """Whether it answered the user while the run waited for a decision."""
+        return self._recorded.turn.opened.aside
+
+    @property
+    def heard(self) -> list[str]:
+        """The steering messages that came into its model's request since the turn's last reply."""
+        step = self._recorded
+        if not step.turn.heard or self.kind != "model":
+            return []
+        return [one.text for one in step.turn.heard if one.replies == step.key.number - 1]
+
+    @property
+    def marks(self) -> list[str]:
+        """A word for each way in which it is no ordinary step of the conversation."""
+        marks = {self.origin: self.origin != "made", "replaced": self.replaced, "aside": self.aside}
+        return [mark for mark, holds in marks.items() if holds]
+
+    @property
     def is_running(self) -> bool:
         return self.duration is None and self.error is None
 
@@ -110,7 +134,18 @@ class Step:
         return has_raised(self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
-        names = ("index", "kind", "name", "run_id", "duration", "error", "key", "origin", "copied")
+        names: tuple[str, ...] = (
+            "index",
+            "kind",
+            "name",
+            "run_id",
+            "duration",
+            "error",
+            "key",
+            "origin",
+            "copied",
+        )
+        names += ("replaced", "aside", "heard", "item")
         described = {name: getattr(self, name) for name in names} | {"path": list(self.path)}
         described |= {"started_at": self.started_at.isoformat(), "usage": self.usage.to_dict()}
         described["files"] = [file.to_dict() for file in self.files]

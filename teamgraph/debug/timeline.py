@@ -33,11 +33,21 @@ class Wait:
     is_open: bool
 
 
+@dataclass(frozen=True)
+class Said:
+    """A task, or a message that steered a run."""
+
+    text: str
+    at: float
+    step: int
+    """The index of the first step of its run, or of the step that read it."""
+
+
 @dataclass
 class Bar:
     """`left` and `width` are shares of the timeline."""
 
-    subject: Step | Wait
+    subject: Step | Wait | Said
     seconds: float
     left: float
     width: float
@@ -64,7 +74,9 @@ class Timeline:
         spans = [_span(step, now) for step in steps]
         first, last = steps[0].index, steps[-1].index
         waits = [wait for wait in waits if first <= wait.step <= last]
-        self._scale = _Scale(spans, [wait.span for wait in waits])
+        said = [(one, (one.at, one.at)) for one in _said_in(steps)]
+        self._scale = _Scale(spans, [*(wait.span for wait in waits), *(span for _, span in said)])
+        self.said = [self._bar(one, span) for one, span in said]
         lanes: dict[Path, Lane] = {}
         self.bars = [self._bar(step, span) for step, span in zip(steps, spans, strict=True)]
         """Of the steps, in their order."""
@@ -83,7 +95,7 @@ class Timeline:
         self.ticks = [self._scale.elapsed(n / _TICKS) for n in range(_TICKS)]
         """The seconds since the start, at even distances."""
 
-    def _bar(self, subject: Step | Wait, span: Span) -> Bar:
+    def _bar(self, subject: Step | Wait | Said, span: Span) -> Bar:
         left, right = map(self._scale.place, span)
         return Bar(subject, span[1] - span[0], left, right - left)
 
@@ -104,6 +116,18 @@ def waits_of(journal: Journal, steps: Sequence[Step]) -> list[Wait]:
         span = (asked.asked_at, max(end, asked.asked_at))
         waits.append(Wait(asked.requirement, span, by_key.get(asked.key, before), is_open))
     return waits
+
+
+def _said_in(steps: Sequence[Step]) -> list[Said]:
+    said: dict[str, Said] = {}
+    for step in steps:
+        turn = step._recorded.turn
+        run = turn.run
+        said.setdefault(run.id, Said(run.opened.task, run.root.started_at or 0, step.index))
+        for heard in turn.heard if step.heard else ():
+            if heard.text in step.heard:
+                said.setdefault(heard.message.id, Said(heard.text, heard.message.at, step.index))
+    return list(said.values())
 
 
 def _span(step: Step, now: float) -> Span:
@@ -129,9 +153,9 @@ def _put_in_rows(bars: list[Bar]) -> int:
 class _Scale:
     """From times to shares of the timeline, and back. It is straight between its points."""
 
-    def __init__(self, steps: list[Span], waits: list[Span]) -> None:
+    def __init__(self, steps: list[Span], others: list[Span]) -> None:
         busy = _merged(steps)
-        self._times = sorted({time for span in (*busy, *waits) for time in span})
+        self._times = sorted({time for span in (*busy, *others) for time in span})
         stretches = list(pairwise(self._times))
         idle = {stretch for stretch in stretches if not _is_inside(stretch, busy)}
         worked = sum(end - start for start, end in busy) or 0.001

@@ -22,6 +22,7 @@ from teamgraph.prompts.system import Prompt
 from teamgraph.spec.options import ModelSource
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import FileRef, ModelStarted, SummaryStarted
+from teamgraph.state.redaction import redact_record
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, storable
 
@@ -73,7 +74,10 @@ async def try_step(
     sent: Json = {"messages": request.messages, "tools": request.tools}
     if request.schema:
         sent["schema"] = request.schema
-    output = output_of(step.kind, finished_with(journal.thread, reply))
+    finished = finished_with(journal.thread, reply)
+    if team and team.redact:  # as the recorded reply was
+        redact_record(finished, team.redact)
+    output = output_of(step.kind, finished)
     return Trial(step, reply.model or chosen.name, storable(sent), output, reply.usage, duration)
 
 

@@ -28,6 +28,7 @@ def echoing(*replies):
 @pytest.mark.parametrize("seed", range(20))
 def test_bars_keep_their_order_and_proportions_and_never_cover_one_another(seed):
     chance, steps = random.Random(seed), echoing("abc", "de", "f").steps()
+    steps[0]._recorded.turn.run.root.started_at = 0
     for step in steps:
         start = chance.choice([0, DAY, 9 * DAY]) + chance.choice([0, 1, chance.random() * 9])
         step._recorded.tried_at = start
@@ -48,6 +49,7 @@ def test_a_days_wait_is_a_bar_of_its_own_and_leaves_the_work_readable():
     steps, journal = thread.steps(), thread.read()
     for step, start in zip(steps, (0, DAY, DAY + 1), strict=True):
         step._recorded.tried_at, step._recorded.finished_at = start, start + 1
+    journal.thread.run.root.started_at = 0
     [asked] = journal.thread.requirements.values()
     asked.asked_at, asked.decided_at = 1, DAY
     timeline = Timeline(steps, waits_of(journal, steps), 2 * DAY)

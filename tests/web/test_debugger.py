@@ -168,9 +168,9 @@ def test_the_timeline_has_a_lane_for_each_member_with_its_wait_and_zooms(visit, 
     expect(page.locator(".span.wait")).to_have_attribute("title", re.compile("^Waits: billing"))
     shop.team.resume("t", asked.approve())
     expect(page.locator("#position")).to_contain_text("Done")
-    expect(page.locator(".lane .name b")).to_have_text(["lead", "billing", "Tokens"])
+    expect(page.locator(".lane .name b")).to_have_text(["user", "lead", "billing", "Tokens"])
     expect(page.locator(".span.wait")).to_have_attribute("title", re.compile("^Waited"))
-    bars = [page.locator(f".span:not(.wait)[data-step-to='{index}']") for index in range(5)]
+    bars = [page.locator(f".span:not(.wait, .said)[data-step-to='{index}']") for index in range(5)]
     boxes = [bar.bounding_box() for bar in bars]
     assert [box["x"] for box in boxes] == sorted({box["x"] for box in boxes})
     assert [box["y"] == boxes[0]["y"] for box in boxes] == [True, False, False, False, True]
@@ -295,3 +295,14 @@ def test_a_thread_is_exported_and_imported(visit, web, shop, tmp_path):
     expect(page.locator(".answer")).to_contain_text("Order 17 cost 40.")
     copy, original = shop.team.threads()
     assert page.url.endswith(copy.id) and not original.diff(copy)
+
+
+def test_the_branch_that_an_edit_replaced_is_kept_marked_and_compared(visit, web, shop):
+    shop.team.run("say Hello.", thread_id="t")
+    shop.team.thread("t").edit(0, "say Goodbye.")
+    page = visit(f"{web.url}{THREAD}/debug")
+    expect(page.locator(".step-list li:has(.origin)")).to_contain_text(["Hello."])
+    page.locator(".span.said").first.click()
+    page.get_by_role("link", name="Compare with the new branch").click()
+    expect(page.locator("del")).to_have_text(["say Hello.", "Hello."])
+    expect(page.locator("ins")).to_have_text(["say Goodbye.", "Goodbye."])

@@ -42,6 +42,7 @@ def test_no_address_or_form_gives_a_500(web):
         "member",
         "job",
         "seen",
+        "replaced",
         "with",
         "how",
         "text",

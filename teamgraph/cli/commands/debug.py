@@ -100,6 +100,9 @@ def fork(
     if replacement is None:
         replacement = UNCHANGED
     parent = find_thread(scope(options)[0], thread)
+    if replacement is not UNCHANGED and (options.team or parent.row.origin):
+        runner, _ = Runner.of_thread(options, parent.id)  # its `redact` hooks get the edit
+        parent = runner.team.thread(parent.id)
     made = parent.fork(step, output=replacement, live=live, thread_id=new_id)
     print_result(made.id, {"thread_id": made.id, "parent": parent.id}, as_json=options.json)
     note("To go on:")

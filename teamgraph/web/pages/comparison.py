@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.debug.branches import branches_at
 from teamgraph.debug.comparison import changed_part, pairs_of
 from teamgraph.debug.steps import Step
 from teamgraph.state.usage import Usage
@@ -39,6 +40,8 @@ async def compare(request: Request) -> Response:
     visitor = Visitor.of(request)
     visitor.check_trusted("use the debugger")
     new = await thread_at(request)
+    if "replaced" in request.query_params:
+        return await asyncio.to_thread(_compare_branches, request, new)
     wanted = request.query_params.get("with") or new.row.parent
     if not wanted:
         raise Problem(400, "Choose a thread to compare this one with.", field="with")
@@ -52,6 +55,18 @@ async def compare(request: Request) -> Response:
         return _page(request, new, left, Side.read(new.thread, labels[1], new.address), None)
 
     return await asyncio.to_thread(write)
+
+
+def _compare_branches(request: Request, thread: Conversation) -> Response:
+    steps, wanted = thread.thread.steps(), request.query_params["replaced"]
+    step = next((step for step in steps if str(step.index) == wanted and step.replaced), None)
+    if step is None:
+        raise Problem(404, f"This thread has no replaced step {wanted[:20]!r}.", field="replaced")
+    old, new = (
+        Side(label, thread.address, thread.row, own, sum((one.usage for one in own), Usage()))
+        for label, own in zip(("Old branch", "New branch"), branches_at(steps, step), strict=True)
+    )
+    return _page(request, thread, old, new, None)
 
 
 async def show_comparison(

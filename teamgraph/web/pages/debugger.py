@@ -103,7 +103,7 @@ class Debugger:
     def stamps(self) -> dict[str, str]:
         """For each part of the page, a text that changes whenever the part does."""
         version, choice, step = _version(self.row), self.choice, self.step
-        outcome = step and (step.key, step.duration, step.error)
+        outcome = step and (step.key, step.duration, step.error, step.replaced)
         return {
             "position": _page_stamp(self.row, choice),
             "timeline": _stamp("timeline", version, _moment(self.row), self.first_in_timeline),

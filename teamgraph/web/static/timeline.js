@@ -35,7 +35,7 @@ export class Timeline {
 
   /** Ring the chosen step, and fade those that are not in `found`, if that is a set. */
   mark(index, found) {
-    for (const bar of this.part.querySelectorAll(".lanes [data-step-to]:not(.wait)")) {
+    for (const bar of this.part.querySelectorAll(".lanes [data-step-to]:not(.wait, .said)")) {
       bar.classList.toggle("chosen", bar.dataset.stepTo === index);
       bar.classList.toggle("faded", found !== null && !found.has(bar.dataset.stepTo));
     }
