@@ -44,6 +44,7 @@ name: words
 mode: pipeline
 hooks:
   notify: [steps:tell]
+  redact: [steps:hide]
 members:
   - {import: steps:plan, name: plan}
   - name: each
@@ -68,7 +69,7 @@ def steps(write, folder):
 
 def test_a_file_of_code_members_runs_and_saves_as_it_was(write, steps):
     team = load_team(write(FILE), trust=True)
-    assert team.run("one two").content == "ONE TWO"
+    assert team.run("one secret").content == "ONE HIDDEN"
     assert steps.told == ["run_completed"]
     assert team_to_dict(team) == yaml.safe_load(FILE)
 
