@@ -48,7 +48,7 @@ async def fork(
     output: Any,
     live: frozenset[str],
     thread_id: str | None,
-    redact: Redact | None,
+    redact: Redact | None = None,
 ) -> str:
     chosen = step_at(parent, index)
     step = chosen._recorded
