@@ -66,10 +66,14 @@ class _StoredTexts:
         return None
 
     def _is_own(self, call: Call) -> bool:
-        return self._thread.turns[call.key.parent].path == self._turn.path
+        """Whether this agent made it, for a message that no edit has dropped."""
+        turn = self._thread.turns[call.key.parent]
+        edit = turn.run.edit_as_of(self._thread.edits)
+        is_dropped = turn.run.replaced_by is not None or (edit is not None and edit.whole)
+        return turn.path == self._turn.path and not is_dropped
 
     def _was_given(self, handle: str) -> bool:
-        """Another's result is read only by an agent that was passed its id, and has no pre-hook."""
+        """Any other is read only by an agent that was passed its id, and has no pre-hook."""
         turn = self._turn
         ref = turn.replies[-1].ref
         if ref.screened:

@@ -213,6 +213,22 @@ def test_a_fork_reads_the_result_that_it_was_given():
     assert "the Valve (no. 7)" in team.run(None, thread_id=fork.id).content
 
 
+def test_what_an_edit_dropped_is_read_only_if_the_model_is_told_of_it():
+    def reply(request):
+        if "Look" in text_of(request.messages[1]):
+            return first(call("read_log"), call("short"), then="Seen.")(request)
+        ids = [made["id"] for made in team.model.requests[1].messages[2]["tool_calls"]]
+        reads = [call("read_result", id=id, search="failed") for id in ids]
+        return first(*reads)(request)
+
+    team = solo(reply, read_log, tool(lambda: "It failed.", name="short"))
+    team.run("Look", thread_id="t")
+    team.thread("t").edit(0, "Never mind")
+    told_of, other = results_in(team.model.requests[-1])
+
+    assert NEEDLE in told_of and "Nothing is stored" in other
+
+
 def long_turn(size, count):
     def get(number: int) -> str:
         return f"part {number} ".ljust(size, ".") + f" fact {number}"

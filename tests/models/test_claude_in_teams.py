@@ -92,4 +92,4 @@ def test_reading_twelve_pages_stays_under_the_default_token_limit(stage):
     result = team.run("Read them all")
 
     assert (result.status, result.content) == ("completed", "Read.")
-    assert result.usage.input_tokens > team.limits.tokens
+    assert result.usage.cached_tokens > result.usage.input_tokens * 2 / 3
