@@ -59,3 +59,13 @@ def test_erase_asks_first(cli):
     assert "1 thread, 1 fact" in cli("erase", "ada", "--yes").stdout
     assert cli.json("erase", "ada", "--yes", "--team", "shop.py")["threads"] == 0
     assert ids(cli.json("threads")) == ["bob"]
+
+
+def test_a_message_waits_for_a_paused_thread(cli):
+    thread = cli.pause("17")
+    assert "is paused" in cli("run", "shop.py", "Hi", "--thread", thread, code=2).stderr
+    cli("run", "shop.py", "Hi", "--thread", thread, "--if-busy", "queue", code=3)
+    cli("chat", "shop.py", "--thread", thread, "--if-busy", "queue", input="Bye\n", code=3)
+    cli("approve", thread)
+    said = [message["content"] for message in cli.json("show", thread)["messages"]]
+    assert said[2::2] == ["Hi", "Bye"] and "Bye" in said[-1]

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 import click
 
@@ -20,6 +21,13 @@ from teamgraph.errors import InvalidInput, RunFailed, ThreadBusy, ThreadPaused
 from teamgraph.library.defaults import check_default_model
 
 _THREAD = click.option("--thread", metavar="ID", help="The thread to add to, or to start.")
+_IF_BUSY = click.option(
+    "--if-busy",
+    type=click.Choice(["refuse", "queue", "interrupt", "steer"]),
+    default="refuse",
+    metavar="HOW",
+    help="On a running or paused thread: refuse, queue, interrupt or steer.",
+)
 _SAVE = click.option("--save", metavar="FOLDER", help="Write the files that its tools make there.")
 
 
@@ -38,6 +46,7 @@ _SAVE = click.option("--save", metavar="FOLDER", help="Write the files that its 
 @click.argument("team")
 @click.argument("task", nargs=-1)
 @_THREAD
+@_IF_BUSY
 @click.option("--file", "files", multiple=True, metavar="PATH", help="Attach a file or a URL.")
 @click.option("--state", metavar="JSON", help="An object to merge into the thread's state.")
 @_SAVE
@@ -50,6 +59,7 @@ def run(
     team: str,
     task: tuple[str, ...],
     thread: str | None,
+    if_busy: Any,
     files: tuple[str, ...],
     state: str | None,
     save: str | None,
@@ -68,7 +78,7 @@ def run(
         if not is_redirected():
             raise click.UsageError("Give a TASK, or pipe one in. For a conversation, use `chat`.")
         task = ("-",)
-    if save is not None and options.submit:
+    if save is not None and (options.submit or at):
         raise click.UsageError("With --submit there is nothing to --save yet. Use `files` later.")
     text = task_text(task)
     runner = Runner.of_team(options, team, thread)
@@ -80,6 +90,7 @@ def run(
         at=at,
         thread_id=thread_id_for(runner.team.storage, thread),
         user_id=options.user,
+        if_busy=if_busy,
         files=files,
         state=read_json(state, "--state") if state else None,
         metadata=read_json(metadata, "--metadata") if metadata else None,
@@ -99,8 +110,9 @@ def run(
 )
 @click.argument("team")
 @_THREAD
+@_IF_BUSY
 @_SAVE
-def chat(options: Options, team: str, thread: str | None, save: str | None) -> None:
+def chat(options: Options, team: str, thread: str | None, if_busy: Any, save: str | None) -> None:
     """Talk with a team, in one thread.
 
     Each line is a task. Ctrl-C cancels the work in hand, /continue goes on with it, and /exit or
@@ -116,7 +128,7 @@ def chat(options: Options, team: str, thread: str | None, save: str | None) -> N
     for line in _lines(options):
         try:
             task = None if line == "/continue" else line
-            result = runner.run(task, thread_id=thread, user_id=options.user)
+            result = runner.run(task, thread_id=thread, user_id=options.user, if_busy=if_busy)
         except RunFailed as error:
             print_error(error)
             thread, code = error.thread_id, FAILED
