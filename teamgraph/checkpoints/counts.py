@@ -18,6 +18,7 @@ from teamgraph.errors import StoreError
 OnBacklog = Callable[[int], object] | None
 """Told how many threads are to be counted, if they are so many that there will be a wait."""
 _BACKLOG = 10_000
+_LARGEST = 10**11
 _EVERY, _NEIGHBOURS = 50, 200
 _RECORDS_IN_A_BATCH = 10_000
 _ROWS_IN_A_STATEMENT = 500
@@ -127,10 +128,16 @@ def _replacements(threads: list[_CountedThread]) -> Iterator[Statement]:
 
 def _rows(thread: int, run: CountedRun) -> Iterator[Row]:
     kinds = {"run": {run.status: run.total}, "member": run.members, "tool": run.tools}
+    number, started_at = _in_range(run.number), _in_range(run.started_at)
     for kind, counts in kinds.items():
         for name, count in counts.items():
             yield (
-                *(thread, run.opened, kind, name, run.number, int(run.started_at)),
+                *(thread, run.opened, kind, name.replace("\0", ""), number, started_at),
                 *(count.calls, count.failures, count.seconds),
-                *(count.tokens, count.cost, count.unpriced),
+                *(_in_range(count.tokens), count.cost, _in_range(count.unpriced)),
             )
+
+
+def _in_range(number: float) -> int:
+    """A user's own model, or an imported thread, may give any number. Sums must not overflow."""
+    return int(number) if 0 <= number <= _LARGEST else 0

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import cast
 
 from teamgraph.errors import Blocked
 from teamgraph.evaluation.matching import RecordedResults
+from teamgraph.evaluation.steering import Steering
 from teamgraph.nodes.bound import BoundAgent, BoundTeam
 from teamgraph.nodes.effects import LiveEffects
 from teamgraph.nodes.runtime import Output, Runtime, Suspended, TurnError
@@ -40,6 +42,7 @@ class Playback:
     results: RecordedResults
     blobs: dict[str, bytes]
     live: frozenset[str]
+    steering: Steering
     run: Key = field(default_factory=lambda: Key(1))
     """The recorded run that is being asked again."""
     team: BoundTeam | None = None
@@ -57,6 +60,7 @@ class TrialEffects(LiveEffects):
         super().__init__(runtime)
         self._playback = playback
         playback.team = runtime.root
+        playback.steering.send_due(runtime.journal)
 
     async def run(
         self,
@@ -70,6 +74,8 @@ class TrialEffects(LiveEffects):
         playback, known = self._playback, self._runtime.thread.steps.get(key)
         agent = self._runtime.member(turn).as_agent
         is_done = known is not None and known.output is not None
+        if started.step_kind == "model":
+            work = functools.partial(self._with_steering, work)
         if is_done or started.step_kind in _TODAYS_KINDS or _is_harmless(agent, started):
             return await super().run(turn, key, started, work)
         if self._runtime.ending:
@@ -85,6 +91,10 @@ class TrialEffects(LiveEffects):
         playback.missing.append(reason)
         self._runtime.end(RunEnded(status="stopped", reason=reason, content=""))
         raise Suspended
+
+    async def _with_steering(self, model_call: Callable[[], Awaitable[Output]]) -> Output:
+        self._playback.steering.note_model_call(self._journal)
+        return await model_call()
 
     async def _run_as_recorded(
         self, turn: Turn, key: Key, started: StepStarted, recorded: RecordedStep

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from teamgraph.checkpoints.journal import Journal
-from teamgraph.errors import InvalidInput
 from teamgraph.runs.guests import guests_of
 from teamgraph.runs.request import RunRequest
 from teamgraph.spec.agent import Agent
@@ -51,8 +50,6 @@ class RecordedThread:
         """`until` is the `seq` of the last record to keep."""
         journal = Journal(thread.store, thread.id)
         await journal.refresh()
-        if until is None and journal.row.true_status in ("running", "queued"):
-            raise InvalidInput(f"The thread {thread.id!r} is still at work, so is no case yet.")
         kept = await journal.read(0, min(until or journal.seq, journal.seq))
         await journal.load()
         return cls(thread, journal, kept)
@@ -84,6 +81,17 @@ class RecordedThread:
         return self.journal.row.user_id
 
     @property
+    def earlier_tasks(self) -> list[str]:
+        return [run.opened.task for run in self.tree.current_runs[:-1]]
+
+    @property
+    def task(self) -> str:
+        """Of its last run, with the messages that steered that."""
+        run = self.tree.run
+        steering = (message.received.opened.task for message in run.messages)
+        return "\n\n".join([run.opened.task, *steering])
+
+    @property
     def result(self) -> RunResult | None:
         """Of its last run, unless that failed or was cut off."""
         if self.tree.run.status in ("running", "failed"):
@@ -98,7 +106,8 @@ class RecordedThread:
             text=opened.task,
             before=opened.before,
             user_id=self.user_id,
-            state=opened.state,
+            # An edit begins with the state that the runs which it drops have left.
+            state=run.state.after(()) if opened.replaces else opened.state,
             removed_state=opened.removed_state,
             metadata=opened.metadata,
             files=[self.journal.open_file(ref) for ref in opened.files],

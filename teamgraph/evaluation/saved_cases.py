@@ -42,11 +42,12 @@ class SavedCases:
         )
         return [SavedCase(id, title, seq, from_json(text)) for id, title, seq, text in rows]
 
-    async def save(self, row: ThreadRow, expected: str | None = None) -> None:
-        """The thread as it now is. By default its own answer is expected."""
+    async def save(self, row: ThreadRow) -> None:
+        """The thread as it now is, with its own answer as the expected one."""
         recording = await RecordedThread.read(Thread(self._team.storage, row))
-        if expected is None:
-            expected = recording.result.content if recording.result else ""
+        if recording.journal.row.true_status in ("running", "queued"):
+            raise InvalidInput("This thread is still at work. Save it once it has its answer.")
+        expected = recording.result.content if recording.result else ""
         await self._db.rows(
             "insert into saved_cases select number, ?, ? from threads where number = ?"
             " on conflict (thread) do update set seq = excluded.seq, expected = excluded.expected",

@@ -70,8 +70,8 @@ class Judge:
     async def score(self, case: Case, result: RunResult, usage: Usage) -> Score:
         """The verdict with its reason. What is spent is added to `usage`."""
         shown: Json = {}
-        if case.recording and len(case.recording.tree.runs) > 1:
-            shown["earlier_tasks"] = [run.opened.task for run in case.recording.tree.runs[:-1]]
+        if case.recording and case.recording.earlier_tasks:
+            shown["earlier_tasks"] = case.recording.earlier_tasks
         shown["task"] = case.task
         if case.expected is not None:
             shown["expected"] = case.expected

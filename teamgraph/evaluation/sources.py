@@ -68,7 +68,7 @@ def from_recording(recording: RecordedThread, given: Case) -> Case:
     if expected is None and result:
         expected = result.content
     return Case(
-        recording.tree.run.opened.task,
+        recording.task,
         expected,
         str(given.name or recording.thread.id),
         user_id=recording.user_id,

@@ -14,6 +14,7 @@ from teamgraph.evaluation.case import Case
 from teamgraph.evaluation.effects import Playback, TrialEffects
 from teamgraph.evaluation.matching import RecordedDecisions, RecordedResults
 from teamgraph.evaluation.recorded_thread import RecordedThread
+from teamgraph.evaluation.steering import Steering
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs import ending, runner
 from teamgraph.runs.guests import with_guests
@@ -62,7 +63,9 @@ class TrialRun:
         self._recorded = recording.tree if recording else ThreadState("")
         self._decisions = RecordedDecisions(self._recorded)
         blobs = recording.journal.blobs if recording else {}
-        self._playback = Playback(RecordedResults(self._recorded), blobs, live)
+        self._playback = Playback(
+            RecordedResults(self._recorded), blobs, live, Steering(self._recorded)
+        )
 
     async def run(self) -> RunResult:
         """The result of the last run. Raises `NoRecord`, or whatever a run raises."""
@@ -77,7 +80,7 @@ class TrialRun:
             result = await self._ask(self._team.bound, request_of(self._case, self.thread_id))
             self._check_is_whole(result)
             return result
-        for run in recording.tree.runs:
+        for run in recording.tree.current_runs:
             result = await self._ask_again(recording, run)
             if run.status == "completed" or run is recording.tree.run:
                 self._check_is_whole(result)
@@ -94,7 +97,7 @@ class TrialRun:
         return await runner.run(self._team.storage, team, request, effects=effects)
 
     async def _ask_again(self, recording: RecordedThread, run: Run) -> RunResult:
-        self._playback.run = run.key
+        self._playback.run, self._playback.steering = run.key, Steering(recording.tree, run)
         team = self._team.bound
         guests = recording.guests_in(run, team.spec)
         if guests:
@@ -102,17 +105,29 @@ class TrialRun:
         after_stops = recording.resumptions_after_stops(run)
         result = await self._ask(team, recording.request_for(run, self.thread_id))
         while not self._playback.missing:
-            resumed = None
+            request = None
             if result.status == "paused":
-                resumed = await self._decide(recording)
+                request = self._request_to_resume(await self._decide(recording))
             elif result.status == "stopped" and after_stops:
-                resumed = after_stops.pop(0)
-            if resumed is None:
+                request = self._request_to_resume(after_stops.pop(0))
+            elif result.status == "completed":
+                request = self._request_for_unsent(recording, run)
+            if request is None:
                 break
-            result = await self._ask(team, self._request_to_resume(resumed))
+            result = await self._ask(team, request)
         return result
 
-    def _request_to_resume(self, resumed: RunResumed) -> RunRequest:
+    def _request_for_unsent(self, recording: RecordedThread, run: Run) -> RunRequest | None:
+        """A message that comes after the answer starts a run of its own."""
+        text = self._playback.steering.take_unsent()
+        if text is None:
+            return None
+        first = recording.request_for(run, self.thread_id)
+        return RunRequest(self.thread_id, text=text, user_id=first.user_id, schema=first.schema)
+
+    def _request_to_resume(self, resumed: RunResumed | None) -> RunRequest | None:
+        if resumed is None:
+            return None
         return RunRequest(
             self.thread_id,
             state=resumed.state,

@@ -35,7 +35,7 @@ class Drawing(str):
 
 def thread_html(journal: Journal) -> str:
     thread, row = journal.thread, journal.row
-    messages = [message for run in thread.runs for message in messages_of(run)]
+    messages = [message for run in thread.current_runs for message in messages_of(run)]
     parts = []
     if len(messages) > _MOST_MESSAGES:
         parts.append(notebook.paragraph(f"[{len(messages) - _MOST_MESSAGES:,} earlier messages]"))

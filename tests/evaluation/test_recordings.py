@@ -1,6 +1,7 @@
 """What an evaluation takes from a recorded thread, and that nothing else happens."""
 
 import asyncio
+import collections
 import itertools
 import sys
 from datetime import timedelta
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from fixtures.archive import archive
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 from support.evaluating import desk, in_turn, recorded, results_since_the_task, same
 from support.web import TOKEN, Served
@@ -77,6 +80,24 @@ def test_calls_are_found_in_another_order_and_spelling(shop):
     case = shop.today(thread, [call("find", order="2", full=False), call("find", order=1)])
     assert (case.answer, case.error, shop.ran) == ("found 2 found 1", None, [])
     assert (case.name, case.expected, case.scores) == (thread.id, "found 1 found 2", {"same": 0})
+
+
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=6), st.randoms())
+def test_recorded_calls_in_any_order_get_their_own_results(orders, random):
+    counts = collections.Counter()
+
+    async def find(order: int) -> str:
+        counts[order] += 1
+        return f"{order}#{counts[order]}"
+
+    thread = recorded(desk(in_turn([call("find", order=order) for order in orders]), find))
+    random.shuffle(orders)
+    today = desk(in_turn([call("find", order=order) for order in orders]), find)
+    results = evaluate(today, thread, same).cases[0].answer.split()
+    assert [int(result[0]) for result in results] == orders
+    assert sorted(results) == sorted(thread.result.content.split())
+    assert counts.total() == len(orders)
 
 
 def test_a_call_is_found_though_another_member_makes_it(shop):

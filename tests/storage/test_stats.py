@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.evaluating import desk, in_turn, recorded
 
-from teamgraph import Agent, RunFailed, Team, Thread, tool
+from teamgraph import Agent, Assignment, RunContext, RunFailed, Team, Thread, tool
 from teamgraph.checkpoints.store import Store
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.views.stats import Selection, read_stats, threads_behind
@@ -168,6 +168,18 @@ def test_readers_that_count_at_once_agree(team):
 def test_a_damaged_record_hides_no_other_thread(team):
     sql(team, "update journal set body = '[' where thread = 1")
     assert stats(team).total.runs == 3
+
+
+def test_what_a_function_member_reports_is_counted_and_an_absurd_figure_does_no_harm(any_store):
+    def outside(assignment: Assignment, ctx: RunContext) -> str:
+        ctx.add_usage(input_tokens=int(assignment.task), cost=0.5)
+        return "Done."
+
+    team = Team("t", [outside], mode="pipeline", store=any_store)
+    team.run("7")
+    team.run(str(2**63))
+    [(member, figures)] = stats(team).members.items()
+    assert (member, figures.runs, figures.tokens, figures.cost) == ("t/outside", 2, 7, 1)
 
 
 def test_varied_threads_of_format_1_count_as_they_read(tmp_path):

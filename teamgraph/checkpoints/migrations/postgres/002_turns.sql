@@ -5,7 +5,7 @@ with recursive given as materialized (
     select
         thread, seq, at, key,
         -- The turn that gave it the work: its key without the last two parts.
-        rtrim(rtrim(rtrim(rtrim(key, '0123456789'), '/'), '0123456789.'), '/') as owner,
+        rtrim(rtrim(rtrim(rtrim(key, '0123456789'), '/'), 'aside.0123456789'), '/') as owner,
         fields ->> 'member' as name,
         (fields ->> 'lead' is not null)::integer as lead,
         (fields ->> 'is_team' is not null)::integer as is_team,

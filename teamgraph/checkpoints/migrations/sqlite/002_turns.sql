@@ -5,7 +5,8 @@ with recursive given as materialized (
     select
         thread, seq, at, key,
         -- The turn that gave it the work: its key without the last two parts.
-        rtrim(rtrim(rtrim(rtrim(key, '0123456789'), '/'), '0123456789.'), '/') as owner,
+        cast(rtrim(rtrim(rtrim(rtrim(key, '0123456789'), '/'), 'aside.0123456789'), '/') as text)
+            as owner,  -- without the cast it would not be indexed
         json_extract(body, '$.member') as name,
         coalesce(json_extract(body, '$.lead'), 0) as lead,
         coalesce(json_extract(body, '$.is_team'), 0) as is_team,
