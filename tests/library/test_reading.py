@@ -337,5 +337,5 @@ def test_the_keys_are_the_constructors_own():
 
 def test_an_uploaded_file_is_read_as_a_loaded_one_is():
     content = b"{name: 007, memory: yes, members: [{name: 1.10}]}"
-    data = Builder("ollama:x", []).read(content, "team.yaml")
+    data, _ = Builder("ollama:x", []).read(content, "team.yaml")
     assert data == {"name": "007", "memory": True, "members": [{"name": "1.10"}]}
