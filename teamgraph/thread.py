@@ -248,7 +248,9 @@ class Thread:
         """
         journal = self.read()
         names = fork.live_names(live, self.team, journal.thread)
-        made = wait(fork.fork(journal, index, output, names, identifier("thread_id", thread_id)))
+        redact = self._team.redact if self._team else None
+        thread_id = identifier("thread_id", thread_id)
+        made = wait(fork.fork(journal, index, output, names, thread_id, redact))
         row = wait(self.store.row(made))
         assert row
         return Thread(self.store, row, self._team)

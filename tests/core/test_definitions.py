@@ -37,7 +37,7 @@ def team(members=(BILLING, WRITER), **options):
 MISTAKES = {
     "empty": lambda: team([]),
     "must be a list": lambda: team(BILLING),
-    "Agent or a Team": lambda: team(["billing"]),
+    "A member is an Agent": lambda: team(["billing"]),
     "name": lambda: Agent(" "),
     "no model": lambda: team(model=None),
     "'writer' has no model": lambda: Team("t", [WRITER], lead=Agent("boss", model=MODEL)),

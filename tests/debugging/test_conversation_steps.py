@@ -2,7 +2,7 @@
 
 import pytest
 
-from teamgraph import Agent, Team, tool
+from teamgraph import Agent, Hooks, Team, tool
 from teamgraph.debug.search import steps_with
 from teamgraph.debug.timeline import Timeline
 from teamgraph.testing import ScriptedModel, call
@@ -70,3 +70,12 @@ def test_a_replaced_run_keeps_its_steps_and_a_fork_goes_back_to_it():
     old = thread.fork(0)
     assert team.run(None, thread_id=old.id).content == "HELLO."
     assert "+user, since replaced:" in old.diff(thread)
+
+
+def test_an_edited_output_is_redacted_before_it_is_stored(tmp_path):
+    team, _ = shop(hooks=Hooks(redact=[lambda text: text.replace("4242", "####")]))
+    team.resume("t", team.run("Pay.", thread_id="t").requirements[0].approve())
+    for index in 0, 1:
+        fork = team.thread("t").fork(index, output="Card 4242 is fine.")
+        stored = fork.export(tmp_path / "t.json").read_text()
+        assert "Card ####" in stored and "Card 4242" not in stored
