@@ -93,6 +93,7 @@ class Worker:
         self._changed = asyncio.Event()
         """Set when a job comes, a run ends, or the worker is told to stop."""
         self._stop_at: float | None = None
+        self._is_delivering = False
         self._last_outage_at = float("-inf")
 
     def run(self) -> None:
@@ -134,7 +135,7 @@ class Worker:
 
     async def _let_runs_finish(self) -> None:
         log.info("Draining. Runs at work: %d.", len(self._shifts))
-        while self._shifts:
+        while self._shifts or self._is_delivering:
             seconds_left = (self._stop_at or 0) - time.monotonic()
             if seconds_left <= 0:
                 return
@@ -234,7 +235,16 @@ class Worker:
         return {name: found for name, found in hooks.items() if found}
 
     async def _deliver_notices(self) -> None:
-        await deliver_due(self._store, self._hooks)
+        hooks = self._hooks
+        if self._is_stopping or not hooks:
+            return
+        self._is_delivering = True  # a drain waits for it, or the events would come again
+        try:
+            await deliver_due(self._store, hooks)
+        finally:
+            self._is_delivering = False
+            if self._is_stopping:
+                self._changed.set()
 
     async def _record_unattended(self) -> None:
         hooks = self._hooks

@@ -218,6 +218,22 @@ def test_an_end_in_a_process_without_the_hook_is_told_later(any_store):
     assert types_of(told) == ["requirement", "run_cancelled"]
 
 
+def test_a_worker_that_is_stopped_finishes_the_delivery_in_hand(tmp_path):
+    began = threading.Event()
+
+    async def slowly(event):
+        if event.type == "run_cancelled":
+            began.set()
+            await asyncio.sleep(0.3)
+
+    team = shop(tmp_path / "store.db", slowly)
+    team.run("Refund", thread_id="t")
+    shop(tmp_path / "store.db").cancel("t")
+    with working(team):
+        until(began.is_set)
+    assert sql(team, "select * from notices") == []
+
+
 def test_a_worker_tells_of_submitted_runs_and_of_one_that_cannot_begin(any_store):
     def team_for(team, thread_id):
         assert thread_id == "good"
