@@ -1,9 +1,14 @@
 """`teamgraph eval`."""
 
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
+from support.evaluating import desk
+
+from teamgraph.evaluation.saved_cases import SavedCases
+from teamgraph.testing import AutoModel
 
 CHECKS = """
 def short(case, result):
@@ -58,6 +63,12 @@ def test_scorers_come_from_a_file_and_a_thread_goes_by_its_id(cli, cases):
     assert "Cannot read the report" in cli.refused(
         "eval", "shop.py", cases, "--baseline", "no.json"
     )
+
+
+def test_cases_that_were_saved_in_the_browser_can_be_run(cli, cases):
+    shop = desk(AutoModel(), store=".teamgraph/threads.db").replace(name="shop")
+    asyncio.run(SavedCases(shop, None).save(shop.thread("hello").row))
+    assert [case["name"] for case in cli.json("eval", "shop.py", "--saved")["cases"]] == ["hello"]
 
 
 def test_a_judge_uses_the_teams_model(cli):

@@ -1,6 +1,7 @@
 """A team's Stats and Cases tabs."""
 
 import asyncio
+import json
 from datetime import date, timedelta
 
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from lxml import html
 from playwright.sync_api import expect
 from support.browsing import press
+from support.evaluating import desk
 from support.web import Shop, until
 
+from teamgraph.testing import ScriptedModel, call
 from teamgraph.views.stats import Figures
 from teamgraph.web.plots import MOST_BARS, plots_of
 
@@ -148,6 +151,34 @@ def test_a_case_stays_as_it_was_saved_and_can_expect_another_answer(serve, any_s
     assert "No cases yet" in web.get(CASES).text
     assert asyncio.run(shop.team.storage.db.rows("select * from saved_cases")) == []
     assert web.post(CASES, data={"scorer": "same"}).status_code == 400
+
+
+def test_the_teams_model_judges_and_only_chosen_tools_really_run(serve):
+    orders, ran = [1], []
+
+    def find(order: int) -> str:
+        ran.append(order)
+        return f"Order {order}."
+
+    def reply(request):
+        last = request.messages[-1]
+        if request.path[-1] == "judge":
+            shown = json.loads(last["content"].splitlines()[0])
+            return json.dumps({"reason": MARKUP, "passed": shown["answer"] == shown["expected"]})
+        return last["content"] if last["role"] == "tool" else call("find", order=orders[-1])
+
+    web = serve(desk(ScriptedModel(reply), find).replace(name="shop"))
+    web.run("Find.", thread_id="t")
+    web.post("/teams/shop/threads/t/case")
+    orders.append(2)
+    assert web.post(CASES, data={"scorer": "judge", "rubric": " "}).status_code == 400
+    web.post(CASES, data={"scorer": "judge", "rubric": "It agrees."})
+    assert (results(web), ran) == ({"Find.": "Worse"}, [1])
+    assert "turn on find" in web.get(CASES).text
+
+    web.post(CASES, data={"scorer": "judge", "rubric": "It agrees.", "live": "find"})
+    assert (results(web), ran) == ({"Find.": "Worse"}, [1, 2])
+    assert f"The judge says: {MARKUP}" in dom(web, CASES).text_content()
 
 
 def test_an_evaluation_runs_once_at_a_time_and_can_be_stopped(web, shop):
