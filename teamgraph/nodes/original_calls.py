@@ -1,11 +1,17 @@
-"""In a fork: what the original thread did with a tool, so that nobody repeats a call unawares."""
+"""What was done with a tool on another branch, so that nobody repeats a call unawares.
+
+That branch is a fork's original thread, or the runs that an edit or a regenerate replaced.
+"""
+
+import dataclasses
 
 from teamgraph.nodes import user_input
 from teamgraph.nodes.cleared_call import ClearedCall
-from teamgraph.state.inherited import Inherited, signature_of
-from teamgraph.state.records import RequirementOpened, ToolFinished
-from teamgraph.state.tree import ThreadState, Turn
-from teamgraph.state.values import clip, to_json
+from teamgraph.spec.tool import Tool
+from teamgraph.state.inherited import signature, signature_of
+from teamgraph.state.records import RequirementOpened, ToolFinished, ToolStarted
+from teamgraph.state.tree import RecordedStep, ThreadState, Turn
+from teamgraph.state.values import Json, clip, to_json
 
 _MOST_QUOTED_BYTES = 2000
 
@@ -30,7 +36,11 @@ def may_repeat(thread: ThreadState, turn: Turn, cleared: ClearedCall) -> bool:
 
 
 def offered_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished | None:
-    """What a person may take in place of a call that the original made after the cut."""
+    """What a person may take in place of a call that the other branch made."""
+    return _original_result(thread, cleared) or _replaced_result(thread, cleared)
+
+
+def _original_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished | None:
     for inherited in reversed(thread.inherited.values()):
         call = inherited.edited.get(_as_shown(cleared), cleared.signature)
         if call in inherited.called and call in inherited.results:
@@ -38,28 +48,53 @@ def offered_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished | 
     return None
 
 
+def _replaced_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished | None:
+    """Without its changes to `state`, which an edit does not undo."""
+    for step, started in reversed(_replaced_calls(thread, cleared)):
+        if isinstance(step.output, ToolFinished) and signature(started) == cleared.signature:
+            return dataclasses.replace(step.output, changes=[], version=0)
+    return None
+
+
+def _replaced_calls(
+    thread: ThreadState, cleared: ClearedCall
+) -> list[tuple[RecordedStep, ToolStarted]]:
+    if not any(run.replaced_by for run in thread.runs):
+        return []
+    steps = (step for step in thread.steps.values() if step.turn.run.replaced_by)
+    return [
+        (step, step.started)
+        for step in steps
+        if isinstance(step.started, ToolStarted) and step.name == cleared.tool.name
+    ]
+
+
 def add_note(asked: RequirementOpened, thread: ThreadState, cleared: ClearedCall) -> None:
-    """Say on a requirement what the original did, and offer its result if it has one."""
+    """Say on a requirement what the other branch did, and offer its result if it has one."""
+    original, replaced = "The original thread", "An answer that has since been replaced"
     result = offered_result(thread, cleared)
     if result:
+        maker = original if _original_result(thread, cleared) else replaced
         quoted = to_json(clip(result.result, _MOST_QUOTED_BYTES))
-        asked.message += f"\nThe original thread already made this call, which gave {quoted}."
+        asked.message += f"\n{maker} already made this call, which gave {quoted}."
         asked.earlier_result = result.result
         return
-    forks = list(thread.inherited.values())
-    calls = _quoted_calls(forks, cleared)
-    if calls:
-        asked.message += f"\nThe original thread already called {asked.tool}, with {calls}."
-    if any(_as_shown(cleared) in inherited.waiting for inherited in forks):
-        asked.message += "\nThe original thread asked for this call too, and may have made it."
+    forks, tool = thread.inherited.values(), cleared.tool
+    calls = {
+        original: [arguments for fork in forks for arguments in fork.arguments_of(tool.name)],
+        replaced: [started.arguments for _, started in _replaced_calls(thread, cleared)],
+    }
+    for maker, made in calls.items():
+        if made:
+            asked.message += f"\n{maker} already called {tool.name}, with {_quoted(made, tool)}."
+    if any(_as_shown(cleared) in fork.waiting for fork in forks):
+        asked.message += f"\n{original} asked for this call too, and may have made it."
 
 
 def _as_shown(cleared: ClearedCall) -> str:
     return signature_of(cleared.tool.name, cleared.arguments)
 
 
-def _quoted_calls(forks: list[Inherited], cleared: ClearedCall) -> str:
-    tool = cleared.tool
-    calls = (arguments for inherited in forks for arguments in inherited.arguments_of(tool.name))
+def _quoted(calls: list[Json], tool: Tool) -> str:
     quoted = (to_json(user_input.without(arguments, tool.user_input)) for arguments in calls)
     return clip(", and with ".join(dict.fromkeys(quoted)), _MOST_QUOTED_BYTES)

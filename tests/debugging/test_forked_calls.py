@@ -141,3 +141,15 @@ def test_steps_say_where_their_output_came_from():
     origins = [step.origin for step in fork.steps()]
     assert origins == ["made", "edited", "made", "carried", "made", "given", "made"]
     assert [step.index for step in fork.steps() if step.copied] == [0]
+
+
+def test_a_regenerated_answer_is_offered_the_result_that_the_replaced_one_got():
+    team, paid = paying(40, approval=True)
+    thread = approved(team)
+    [asked] = thread.regenerate().requirements
+    assert "since been replaced already made this call" in asked.message
+    assert (team.resume("t", asked.reuse()).content, paid) == ("Payment 1.", [40])
+    assert_replays(team, thread)
+    other, _ = paying(50, approval=True)
+    [asked] = other.replace(store=team.storage).thread("t").regenerate().requirements
+    assert asked.earlier_result is None and 'called pay, with {"amount":40}' in asked.message

@@ -5,6 +5,8 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import interrupt
 from support.web import Gate, until
 
 from teamgraph import Agent, Limits, Team, tool
@@ -187,3 +189,31 @@ def test_an_import_cannot_ask_for_a_guarded_call_to_be_made_outside(serve):
     forged(web, change)
     assert web.get("/api/threads/copy").json()["requirements"] == []
     assert web.run(None, thread_id="copy")["requirements"][0]["kind"] == "approval"
+
+
+def test_an_import_brings_no_checkpoints_of_a_members_graph(serve):
+    ran = []
+
+    def confirm(state):
+        ran.append("began")
+        return {"messages": [("ai", interrupt("Pay?"))]}
+
+    graph = StateGraph(MessagesState).add_node(confirm).set_entry_point("confirm")
+    web = serve(Team("shop", [graph.compile(name="payer")], mode="pipeline"))
+    web.run("Go", thread_id="t")
+    forged(web, lambda records: decide_the_card(records, action="answer", value="Yes."))
+    records = web.get("/api/threads/copy/export").json()["records"]
+    assert not [record for record in records if "note" in record["body"]]
+    [asked] = web.run(None, thread_id="copy")["requirements"]
+    assert (asked["kind"], ran) == ("uncertain", ["began"])
+
+
+def test_a_fork_is_found_exported_and_imported_on_either_store(serve, shop, any_store):
+    team = shop.team.replace(store=any_store)
+    team.run("find", thread_id="t")
+    team.thread("t").fork(1, thread_id="child")
+    web = serve(team)
+    assert "Its forks" in web.get(f"{THREAD}/debug").text
+    assert "Its original" in web.get("/teams/shop/threads/child/debug").text
+    made = web.post(IMPORTS, content=web.get("/api/threads/child/export").content).json()
+    assert web.run(None, thread_id=made["id"])["content"] == "In short: Order 17 cost 40."
