@@ -239,8 +239,8 @@ def _step_row(step: Step) -> list[object]:
         what = f"{call_text(step.name, step.input)} → {what}"
     if step.item is not None:
         what = f"[{one_line(step.item, 40)}] {what}"
-    if step.origin != "made":
-        what = f"({step.origin}) {what}"
+    if step.marks:
+        what = f"({', '.join(step.marks)}) {what}"
     took = tokens = ""
     if step.duration is not None:
         took = f"{step.duration:.1f} s"
@@ -300,9 +300,7 @@ def _print_step(step: Step) -> None:
     heading = f"Step {step.index}: {who(step.path)}, {step.kind} {step.name}"
     if step.usage.requests:
         heading += f" ({usage_text(step.usage)})"
-    if step.origin != "made":
-        heading += f", {step.origin}"
-    say(heading)
+    say(", ".join([heading, *step.marks]))
     for title, value in (("Input", step.input), ("Output", step.output), ("Error", step.error)):
         if value is not None:
             say(f"\n{title}", bold=True)
