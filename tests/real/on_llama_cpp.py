@@ -41,13 +41,14 @@ class Llama:
 
 
 @pytest.fixture(scope="module")
-def llama(tmp_path_factory):
+def llama(request, tmp_path_factory):
+    window = getattr(request, "param", WINDOW)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log = tmp_path_factory.mktemp("llama") / "server.log"
     command = [
         *(os.environ["LLAMA_SERVER"], "--model", os.environ["SMALL_MODEL"], "--metrics"),
-        *("--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(WINDOW), "--parallel", "1"),
+        *("--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(window), "--parallel", "1"),
         *("--jinja", "--chat-template-file", Path(__file__).with_name("small_model.jinja")),
     ]
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:

@@ -33,4 +33,4 @@ if [ ! -f "$SMALL_MODEL" ]; then
 fi
 
 export LLAMA_SERVER OLLAMA SMALL_MODEL
-exec nice python -m pytest tests/real/on_llama_cpp.py tests/real/on_ollama.py "$@"
+exec nice python -m pytest tests/real/on_llama_cpp.py tests/real/on_ollama.py tests/real/in_the_web_app.py "$@"

@@ -62,6 +62,8 @@ def test_a_document_is_uploaded_searched_used_everywhere_and_removed(visit, serv
     send(page, "How long?")
     expect(page.locator(".answer")).to_contain_text("five")
 
+    assert "are not copied" in web.get(f"/teams/desk/threads/{result['thread_id']}/save").text
+
     page.goto(web.url + "/teams/desk/knowledge")
     expect(documents).to_contain_text("For clerk")
     click(documents, "Remove")

@@ -216,7 +216,7 @@ def test_a_suggestion_outlives_a_reload_and_reuse_is_chosen(visit, serve):
     press(page, "Suggest a team")
     expect(page.get_by_label("Name")).to_have_value("new")
     page.reload()
-    expect(page.get_by_text("Your team old has a writer too")).to_be_visible()
+    expect(page.get_by_text("Your team old has an agent named writer")).to_be_visible()
     next_to(page, "Members")
     instructions = member(page, 1).locator("textarea")
     expect(instructions).to_have_value("Be new.")
@@ -312,6 +312,19 @@ def test_each_error_comes_at_the_step_that_can_mend_it(visit, serve):
     page.get_by_label("Cost").fill("")
     press(page, "Create")
     expect(page.get_by_role("heading", name="desk")).to_be_visible()
+
+
+def test_a_name_that_was_taken_meanwhile_leads_back_to_its_step(visit, web):
+    page = visit(web.url + "/")
+    import_file(page, '{name: desk, role: "Two\\nlines", members: [{name: solo}]}')
+    next_to(page, "Members", "How they work", "Rules and limits")
+    make(web, DESK)
+    press(page, "Create")
+    at_step(page, "Goal")
+    expect(page.get_by_text("already a team")).to_be_visible()
+    page.get_by_label("Name").fill("other")
+    create(page)
+    assert made(web, "other").role == "Two lines"
 
 
 def test_a_server_with_no_model_says_so_when_asked_for_a_team(visit, serve):

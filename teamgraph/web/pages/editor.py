@@ -113,6 +113,7 @@ async def _check(visitor: Visitor, section: str, edited: EditedTeam) -> int:
         section_checks.check_members(edited)
         connected = len(edited.map.reconnect())
     section_checks.check_work(edited)
+    await asyncio.to_thread(section_checks.check_builds, edited, visitor.site.registry.builder)
     await asyncio.to_thread(section_checks.check_rules, edited, visitor.site.registry)
     return connected
 

@@ -9,6 +9,8 @@ from teamgraph.state.values import USER
 _RADIUS = 30
 _LABEL = 26
 _APART = 120
+_UNDER_THE_LABEL = 0.8
+"""The sine of the angle from which an arrow would end behind a spot's name."""
 
 
 @dataclass(frozen=True)
@@ -46,5 +48,14 @@ def _arc(start: Spot, end: Spot) -> str:
     """Bent to one side, so that the edges there and back do not cover each other."""
     one, other = complex(start.x, start.y), complex(end.x, end.y)
     bend = (one + other) / 2 + (other - one) * 0.09j
-    one, other = (p + (bend - p) / abs(bend - p) * (_RADIUS + 8) for p in (one, other))
+    one, other = _clear_of(one, bend), _clear_of(other, bend)
     return "M{} Q{} {}".format(*(f"{p.real:.0f},{p.imag:.0f}" for p in (one, bend, other)))
+
+
+def _clear_of(spot: complex, toward: complex) -> complex:
+    """Where an arrow ends: outside the spot, and below its label if it comes from there."""
+    direction = (toward - spot) / abs(toward - spot)
+    distance = _RADIUS + 8
+    if direction.imag > _UNDER_THE_LABEL:
+        distance += _LABEL
+    return spot + direction * distance

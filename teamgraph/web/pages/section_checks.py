@@ -1,14 +1,15 @@
 """What is wrong with each section of a setup, in the words of the page that can mend it."""
 
-from collections.abc import Iterator
-
 from teamgraph.errors import DefinitionError
+from teamgraph.library.builder import Builder
+from teamgraph.library.document import TeamFileError
 from teamgraph.library.drawn_map import LEAD
 from teamgraph.library.setups import Setup, parts_of
 from teamgraph.library.trust import model_asks
 from teamgraph.models.resolve import resolve_model
 from teamgraph.spec.names import MAX_NAME, check_name, first_clash, loosely
 from teamgraph.state.values import USER, Json, Path
+from teamgraph.team import Team
 from teamgraph.tools.catalogue import CATALOGUE
 from teamgraph.web.pages.edited_team import EditedTeam, tool_name
 from teamgraph.web.pages.section_forms import TOOLKITS
@@ -55,10 +56,24 @@ def check_work(edited: EditedTeam) -> None:
         )
 
 
+def sketch_without_cost(file: Json, builder: Builder) -> Team:
+    """A limit on cost may be why a team cannot be built yet, and `check_rules` says so."""
+    _take_cost_limits(file, ())
+    try:
+        return builder.sketch(file)
+    except TeamFileError as error:  # without the key, which is on no page
+        raise Problem(400, error.problem) from None
+
+
+def check_builds(edited: EditedTeam, builder: Builder) -> None:
+    """For what no other check foresees, such as two tools of one name."""
+    sketch_without_cost(edited.file(), builder)
+
+
 def check_rules(edited: EditedTeam, registry: TeamRegistry) -> None:
     """Each model under a limit on cost must have a price."""
     unlimited = Setup.saved(edited.data)
-    limited = list(_take_cost_limits(unlimited.data, (edited.data["name"],)))
+    limited = _take_cost_limits(unlimited.data, (edited.data["name"],))
     if not limited:
         return
     for agent in registry.builder.team(unlimited, registry.store).bound.agents():
@@ -122,9 +137,11 @@ def _check_model(part: Json, whose: str) -> None:
         )
 
 
-def _take_cost_limits(team: Json, path: Path) -> Iterator[Path]:
-    """Take each limit on cost out of a team, and give the path of the team that had it."""
+def _take_cost_limits(team: Json, path: Path) -> list[Path]:
+    """Take each limit on cost out of a team. Returns the paths of the teams that had one."""
+    paths = []
     if (team.get("limits") or {}).pop("cost", None) is not None:
-        yield path
+        paths.append(path)
     for part in parts_of(team):
-        yield from _take_cost_limits(part, (*path, part["name"]))
+        paths += _take_cost_limits(part, (*path, part["name"]))
+    return paths

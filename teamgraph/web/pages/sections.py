@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass, field
 
 from teamgraph.library.builder import Builder
-from teamgraph.library.setups import Setup, parts_of
+from teamgraph.library.setups import Setup
 from teamgraph.spec.names import find_name, first_clash, loosely
 from teamgraph.spec.rules import ALWAYS_ASK
-from teamgraph.state.values import USER, Json
+from teamgraph.state.values import USER
 from teamgraph.tools.catalogue import CATALOGUE
 from teamgraph.views.team_outline import RuleSummary, rules_of
 from teamgraph.web.pages.agents import KnownAgent, agents_by_name
 from teamgraph.web.pages.edited_team import EditedTeam
 from teamgraph.web.pages.handoff_map import HandoffMap
-from teamgraph.web.pages.section_checks import check_work
+from teamgraph.web.pages.section_checks import check_work, sketch_without_cost
 from teamgraph.web.pages.section_forms import TOOLKITS, Selection
 from teamgraph.web.problems import Problem
 from teamgraph.web.site import Visitor
@@ -92,15 +92,14 @@ def _add_map(shown: SectionView) -> None:
 
 def _add_rules(shown: SectionView, builder: Builder, has_documents: bool) -> None:
     file = shown.edited.file()
-    _drop_limits(file)
     if has_documents:  # a file cannot name them, and the rules count facts as just as private
         file["memory"] = True
-    shown.rules = rules_of(builder.sketch(file))
+    shown.rules = rules_of(sketch_without_cost(file, builder))
     # The rule against leaks is found by trying, so that it is written in one place.
     rules = file.get("rules", {})
     for verdict in rules.keys() & {"ask", "never"}:
         rules[verdict] = [entry for entry in rules[verdict] if entry != _FETCHING]
-    team = builder.sketch(file)
+    team = sketch_without_cost(file, builder)
     if _FETCHING in team.rules.ask:
         agents = [part for _, part in team.walk() if part.as_agent]
         shown.must_ask_to_fetch = [
@@ -108,10 +107,3 @@ def _add_rules(shown: SectionView, builder: Builder, has_documents: bool) -> Non
             for agent in agents
             if any(tool.category == _FETCHING for tool in agent.all_tools())
         ]
-
-
-def _drop_limits(team: Json) -> None:
-    """They may be why the team cannot be built yet, and this is the page that mends them."""
-    team.pop("limits", None)
-    for part in parts_of(team):
-        _drop_limits(part)

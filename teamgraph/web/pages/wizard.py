@@ -97,7 +97,8 @@ async def from_file(request: Request) -> Response:
 async def from_thread(request: Request) -> Response:
     builder, thread = _builder(request), await thread_at(request)
     thread.restore_guests()
-    setup = await asyncio.to_thread(wizard_sources.from_thread, builder, thread)
+    listed = await thread.site.registry.earlier(thread.listed, thread.options.version)
+    setup = await asyncio.to_thread(wizard_sources.from_thread, builder, thread, listed)
     return await _step_page(request, Draft(setup.data, STEPS[0]))
 
 
@@ -134,23 +135,30 @@ async def advance(request: Request) -> Response:
 
 async def _check(visitor: Visitor, step: str, edited: EditedTeam) -> int:
     """Refuse what this step can mend. Returns how many members had to be connected again."""
-    registry = visitor.site.registry
+    registry, connected = visitor.site.registry, 0
     if step == "goal":
         await registry.check_name(visitor.user, edited.data["name"])
         section_checks.check_goal(edited)
     elif step == "members":
         section_checks.check_members(edited)
-        return len(edited.map.reconnect())
+        connected = len(edited.map.reconnect())
     elif step == "work":
         section_checks.check_work(edited)
     else:
         await asyncio.to_thread(section_checks.check_rules, edited, registry)
-    return 0
+    if step in ("members", "work"):
+        await asyncio.to_thread(section_checks.check_builds, edited, registry.builder)
+    return connected
 
 
 async def _create(request: Request, draft: Draft, *, opens_thread: bool) -> Response:
     visitor = Visitor.of(request)
-    made = await visitor.site.registry.save(visitor.user, draft.setup)
+    try:
+        made = await visitor.site.registry.save(visitor.user, draft.setup)
+    except Problem as taken:  # since the first step, which is where a name is changed
+        draft.section, draft.setup["notes"] = STEPS[0], [str(taken)]
+        await _drafts(request).save(draft)
+        return await _step_page(request, draft)
     await _drafts(request).delete(draft.id)
     if opens_thread:
         return redirect(request, link(request, "new", team=made.name))

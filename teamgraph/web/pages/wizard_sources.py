@@ -1,6 +1,7 @@
 """What the wizard can start from. Each gives a setup."""
 
 from teamgraph.library.builder import Builder
+from teamgraph.library.made_teams import Listed
 from teamgraph.library.setups import Setup
 from teamgraph.library.suggestions import design_team, team_from_thread
 from teamgraph.library.templates import load_template
@@ -47,19 +48,25 @@ async def from_description(
     setup = Setup(_without_model(builder.portable(team)[0]))
     setup.data["suggested"] = [part["id"] for part in setup.parts]
     setup.data["notes"] = [
-        f"Your team {known.team} has a {known.data['name']} too. At the next step, you can use "
-        "that one in place of the suggested one."
+        f"Your team {known.team} has an agent named {known.data['name']} too. At the next step, "
+        "you can use that one in place of the suggested one."
         for known in namesakes(setup, agents).values()
     ]
     return setup
 
 
-def from_thread(builder: Builder, thread: Conversation) -> Setup:
-    name = f"{thread.row.team[:95]} copy"
-    data, left_out = builder.portable(team_from_thread(thread.thread, thread.team, name=name))
-    if thread.in_use.is_editable and "model" not in thread.in_use.setup.data:
+def from_thread(builder: Builder, thread: Conversation, listed: Listed) -> Setup:
+    """`listed` is the thread's team without its uploads, which are not copied."""
+    team = thread.options.applied_to(listed.team)
+    name = f"{listed.name[:95]} copy"
+    data, left_out = builder.portable(team_from_thread(thread.thread, team, name=name))
+    if listed.is_editable and "model" not in listed.setup.data:
         data = _without_model(data)
-    return _setup(data, left_out)
+    setup = _setup(data, left_out)
+    if thread.in_use.team is not listed.team:
+        note = f"The documents and skills of {listed.name} are not copied."
+        setup.data.setdefault("notes", []).append(note)
+    return setup
 
 
 def _setup(data: Json, left_out: list[str]) -> Setup:
