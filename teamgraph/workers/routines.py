@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from teamgraph.background import wait
@@ -19,6 +19,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.nodes.redactors import redactor_of
 from teamgraph.runs.request import RunRequest, identifier
 from teamgraph.runs.start import admit
 from teamgraph.state.values import Json
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("teamgraph.workers")
 
+TextT = TypeVar("TextT", bound=str | None)
 _TeamOfUser = Callable[[str, str | None], Awaitable["Team"]]
 
 
@@ -177,6 +179,7 @@ class Routines:
         origin: str | None = None,
     ) -> Routine:
         """`add`, for async code."""
+        name, task = self._redacted(name), self._redacted(task)
         definition = _Definition.read(self._team.name, name, cron, timezone, task, user_id)
         routine_id = _id_for(definition, await self.alist(user_id=user_id))
         db = self._team.storage.db
@@ -231,6 +234,7 @@ class Routines:
         name: str | None = None,
     ) -> Routine:
         """`update`, for async code."""
+        name, task = self._redacted(name), self._redacted(task)
         changes = {"cron": cron, "task": task, "timezone": timezone, "name": name}
         given = {field: value for field, value in changes.items() if value is not None}
         async with self._locked(id) as (tx, old, now):
@@ -263,6 +267,13 @@ class Routines:
                 return routine
             next_at = schedules.next_time(routine.cron, routine.timezone, now)
             return await _set(tx, routine, paused=0, next_at=next_at)
+
+    def _redacted(self, text: TextT) -> TextT:
+        """What the team's redact hooks keep of it. What is not text is refused later."""
+        redact = redactor_of(self._team)
+        if redact and text and isinstance(text, str):
+            return cast(TextT, redact(text))
+        return text
 
     @asynccontextmanager
     async def _locked(self, id: str) -> AsyncIterator[tuple[Queries, Routine, float]]:

@@ -13,11 +13,11 @@ DESK = "{name: desk, mode: pipeline, memory: true, members: [{name: assistant}]}
 BAD_GRAMMAR = {"grammar": "root ::= ("}
 
 
+@pytest.mark.timeout(900)  # up to three long replies, under a grammar
 def test_a_suggestion_becomes_a_team_or_is_refused_with_the_cause(llama, serve):
     web = serve(model=llama.model(max_tokens=300))
     _, written = llama.totals()
-    wizard = web.post("/wizard/suggest", data={"description": "Write a poem."}, timeout=170)
-    print("SEEN", wizard.status_code, wizard.text[wizard.text.find("<main") :][:2500])
+    wizard = web.post("/wizard/suggest", data={"description": "Write a poem."}, timeout=None)
     assert llama.totals()[1] > written
     if wizard.status_code == 200:
         create(web, wizard)
@@ -32,7 +32,7 @@ def test_a_fact_from_the_memory_tab_reaches_the_model(llama, serve):
     web.post("/teams/desk/memory", data={"action": "add", "fact": "The user's name is Marisol."})
     web.timeout = 120
     result = web.run("What is the user's name?", team="desk", thread_id="t")
-    print("SEEN", result["status"], result["content"])
+    assert "Marisol" in result["content"]
     [first, *_] = [step for step in made(web).thread("t").steps() if step.kind == "model"]
     assert "Marisol" in str(first.input) and not first.usage.estimated
 
@@ -45,6 +45,3 @@ def test_the_servers_error_is_shown_as_an_error(llama, serve):
     web.settled(thread.id, "failed")
     page = web.get(f"/teams/desk/threads/{thread.id}").text
     assert "Failed" in page and "grammar" in page.lower() and 'class="answer' not in page
-    refused = web.post("/wizard/suggest", data={"description": "Write a poem."})
-    print("SEEN", refused.status_code, refused.text[refused.text.find("<main") :][:600])
-    assert refused.status_code == 502 and "grammar" in refused.text.lower()

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.workers import PATIENCE, solo, sql, until, working
 
-from teamgraph import InvalidInput
+from teamgraph import Hooks, InvalidInput
 from teamgraph.background import wait
 from teamgraph.library.made_teams import MadeTeams
 from teamgraph.state.values import to_json
@@ -59,6 +59,15 @@ def test_adding_after_an_update_gives_what_was_asked_for_once(any_store):
     assert routines.add("@daily", "Count") == changed
     assert routines.add("@daily", "Plan") == routines.add("@daily", "Plan")
     assert [routine.task for routine in routines.list()] == ["Count", "Plan"]
+
+
+def test_a_task_is_redacted_before_it_is_stored(tmp_path):
+    hooks = Hooks(redact=[lambda text: text.replace("4242", "[card]")])
+    routines = Routines(solo(tmp_path / "t.db", hooks=hooks))
+    added = routines.add("@daily", "Charge 4242")
+    assert routines.add("@daily", "Charge 4242") == added and added.task == "Charge [card]"
+    assert routines.update(added.id, task="Refund 4242", name="4242").name == "[card]"
+    assert not any(b"Refund 4242" in file.read_bytes() for file in tmp_path.iterdir())
 
 
 def test_each_users_routine_runs_under_their_own_team_of_that_name(any_store):

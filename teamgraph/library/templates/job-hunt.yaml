@@ -1,6 +1,6 @@
 # Needs a search provider: BRAVE_API_KEY, TAVILY_API_KEY or SEARXNG_URL.
-# Put your CV in teamgraph-files/, as text or PDF. So that it cannot leave in a URL, opening a
-# page waits for your approval.
+# Attach your CV to the message, upload it on the Knowledge tab, or put it in the team's folder.
+# So that it cannot leave in a URL, opening a page waits for your approval.
 name: job-hunt
 role: Finds open jobs, ranks them against your CV, and writes a letter for the best. Applies to none.
 mode: pipeline
@@ -22,10 +22,10 @@ members:
     role: Ranks the postings against the CV.
     tools: [list_files, read_file]
     instructions: |
-      Find the CV among the files and read it. If there is none, report needs_user and ask for it to
-      be put in teamgraph-files. Rank the postings. For each, keep its details and URL, and add the
-      requirements that the CV proves, those that it lacks, and a verdict: apply, stretch or skip.
-      Name the CV's file.
+      Read the CV: it is attached, among the documents that you can search, or among the files. If
+      there is none, report needs_user and ask for its text. Rank the postings. For each, keep its
+      details and URL, and add the requirements that the CV proves, with its words, those that it
+      lacks, and a verdict: apply, stretch or skip. Say where the CV is.
   - name: writer
     role: Writes the cover letters and the shortlist.
     tools: [read_file, write_file]
@@ -33,7 +33,8 @@ members:
       Read the CV. For the best two postings that are not marked skip, write a cover letter of under
       250 words that ties real experience to their main requirements. Never invent a skill, an
       employer or a figure. Save each as jobs/<employer>-letter.md, and the ranking as
-      jobs/shortlist.md. Answer with the ranking, its URLs and closing dates, and the file names.
+      jobs/shortlist.md. Hand each file to the user, with read_file and attach. Answer with the
+      ranking, its URLs and closing dates.
 handoffs:
   scout: [matcher]
   matcher: [writer]

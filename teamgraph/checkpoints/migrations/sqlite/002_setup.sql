@@ -25,8 +25,8 @@ create table web_drafts (
 
 -- A fact with both a team and an agent stays in that team. Agents that were set up in the browser
 -- used to see every fact of their name, so each gets a copy. Teams from Python keep the original.
-create table copied_facts as
-select m.*, s.team as new_team, m.id || dense_rank() over (order by s.team) as new_id
+insert into memories (user_key, id, team, agent, text, terms, created_at)
+select m.user_key, m.id || dense_rank() over (order by s.team), s.team, m.agent, m.text, m.terms, m.created_at
 from memories m join (
     select distinct owner, team, json_extract(part.value, '$.name') as agent
     from (
@@ -34,9 +34,7 @@ from memories m join (
     ), json_tree(body) part
     where case part.type when 'object' then
         json_extract(part.value, '$.memory') and json_type(part.value, '$.members') is null end
-) s on s.agent = m.agent and (s.owner = '' or coalesce(json_extract(m.user_key, '$'), s.owner) = s.owner);
-insert or ignore into memories (user_key, id, team, agent, text, terms, created_at)
-select user_key, new_id, new_team, agent, text, terms, created_at from copied_facts;
-update memory_shares as s set id = c.new_id from copied_facts c
-where c.user_key = s.user_key and c.id = s.id and c.new_team = s.team;
-drop table copied_facts;
+) s on s.agent = m.agent and (s.owner = '' or coalesce(json_extract(m.user_key, '$'), s.owner) = s.owner)
+where true on conflict do nothing;
+update memory_shares as s set id = m.id from memories m
+where m.user_key = s.user_key and m.team = s.team and m.agent is not null and substr(m.id, 1, length(s.id)) = s.id;
