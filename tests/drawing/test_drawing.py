@@ -8,11 +8,14 @@ from xml.etree import ElementTree
 
 import pygraphviz
 import pytest
+from langchain_core.runnables import RunnableLambda
 
 from teamgraph import (
     Agent,
     InvalidInput,
     Limits,
+    Member,
+    RemoteAgent,
     Rules,
     RunFailed,
     Team,
@@ -321,3 +324,14 @@ def test_a_step_is_lit_with_those_that_were_still_at_work_when_it_began():
     team.run("Go", thread_id="t")
     cards = Drawn(team, "t", upto=2).cards
     assert {name for (_, name), card in cards.items() if "current" in card[0]} == {"slow", "late"}
+
+
+def test_a_runnable_and_a_remote_agent_say_what_they_are():
+    near = Member(RunnableLambda(lambda given: given), name="near")
+    far = RemoteAgent("http://127.0.0.1:1", name="far", role="Ships")
+    team = Team("t", [near, far], model="ollama:x")
+    assert (Drawn(team)["near"][1], Drawn(team)["far"][1]) == (
+        ["runnable"],
+        ["remote agent", "Ships"],
+    )
+    assert "function" in Drawn(team, view="graph")["far"][0]

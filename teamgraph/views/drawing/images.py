@@ -10,6 +10,7 @@ from types import ModuleType
 from xml.etree import ElementTree
 
 from teamgraph.errors import import_extra
+from teamgraph.views.drawing.counts import separate_counts
 from teamgraph.views.drawing.dot import Dot
 from teamgraph.views.drawing.picture import Card, Picture, path_text
 
@@ -43,6 +44,8 @@ def to_svg(picture: Picture) -> str:
         for title in group.findall("title"):
             title.text = " → ".join(list(known.values())[:2]) or _path(picture.root)
     _fix_text_widths(svg, dot)
+    if dot.layout != "dot":
+        separate_counts(svg)
     svg.attrib |= {"xmlns": _SVG, "role": "img", "aria-label": f"The team {_path(picture.root)}"}
     return ElementTree.tostring(svg, encoding="unicode")
 
