@@ -38,7 +38,7 @@ class Deciders:
             return True
         if user != requirement.user_id:
             return False
-        return requirement.kind == "input" or listed.is_editable  # only its maker can use that
+        return requirement.kind == "input" or listed.owner == user
 
     def refusal(self) -> Problem:
         if self.function:

@@ -107,4 +107,4 @@ def test_small_amounts_read_well(serve, limits, words):
     web = serve(team)
     web.run("Go", thread_id="t")
     page = web.get("/teams/shop/threads/t").text
-    assert words in page
+    assert words in page and "$0.0000" not in page

@@ -5,6 +5,8 @@ import pytest
 from support.web import WITH_STAFF, Shop, by_header, events_in
 
 from teamgraph import DefinitionError, Limits
+from teamgraph.background import wait
+from teamgraph.testing import AutoModel
 from teamgraph.web import create_app
 
 THREAD = "/teams/shop/threads/t"
@@ -97,6 +99,15 @@ def test_an_owner_answers_questions_but_does_not_raise_a_limit(serve):
     assert (extended.status_code, changed.status_code) == (403, 403)
 
 
+def test_whoever_made_a_team_decides_for_it(serve):
+    web = serve(identify=by_header, trust_users=True, model=AutoModel())
+    data = {"name": "desk", "members": [{"name": "a"}, {"name": "b"}], "limits": {"steps": 1}}
+    wait(web.app.state.site.registry.save("maker", data))
+    [asked] = web.as_user("maker").run("Go", "desk", thread_id="t")["requirements"]
+    decisions = [{"id": asked["id"], "action": "extend", "value": {"steps": 30}}]
+    assert web.post("/api/threads/t/decisions", json=decisions).json()["status"] == "completed"
+
+
 def test_a_message_is_no_way_round_the_rule(serve, shop):
     web = serve(shop.team, identify=by_header, may_decide=lambda user, _: user == "manager")
     asked_by_a_customer(web, "ship")
@@ -135,6 +146,15 @@ def test_a_rule_that_breaks_refuses(serve, shop, caplog):
     assert "ZeroDivisionError" in caplog.text
     with pytest.raises(DefinitionError, match="may_decide"):
         create_app(token="t", may_decide=["manager"])
+
+
+def test_a_fork_cannot_edit_a_refund(serve, shop):
+    web = serve(shop.team, identify=by_header, trust_users=True)
+    asked_by_a_customer(web)
+    calls = '[{"name": "refund", "arguments": {"order": "17", "amount": 9000}}]'
+    edit = {"step": "1", "how": "edit", "text": "", "calls": calls}
+    assert web.post(f"{THREAD}/fork", data=edit).status_code == 403
+    assert len(shop.team.threads()) == 1
 
 
 def test_a_chat_app_only_learns_that_it_waits(staffed, shop):

@@ -31,7 +31,7 @@ def test_five_hundred_items_are_a_few_lines_of_the_panel(visit, serve):
         expect(page.locator(".items .meter")).to_contain_text("499 of 500")
         expect(page.locator(".items li")).to_have_text(["parcel 499Working"])
         expect(page.locator("#speaking")).to_contain_text("499 of 500 items")
-        for place in ("#speaking",):
+        for place in ("#speaking", "#facts"):
             expect(page.locator(place)).to_contain_text("On the scales: parcel 499")
         page.reload()
     gate.is_open = True
