@@ -35,16 +35,22 @@ class Entry:
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class UserMessage(Entry):
+    """Its status is `unread` or `queued` for as long as a busy thread has not come to it."""
+
     kind = "user_message"
     text: str
-    run_id: str = ""
+    message_id: str
     files: list[str] = field(default_factory=list)
     """Their names."""
+    is_rewind: bool = False
+    """Whether it was edited or sent again, in place of what had followed."""
+    tools_run: list[str] = field(default_factory=list)
+    """In what it took the place of."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class AgentMessage(Entry):
-    """Its status is `answer` for the run's answer, and `inner` if it is meant for an agent."""
+    """Its status is `answer` if it answers the user, and `inner` if it is meant for an agent."""
 
     kind = "agent_message"
     text: str
@@ -139,7 +145,7 @@ class Question(Entry):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Notice(Entry):
-    """Why a run ended with no answer. Its status is the run's."""
+    """Why a run ended with no answer, with the run's status. Or why a message is `unanswered`."""
 
     kind = "notice"
     text: str

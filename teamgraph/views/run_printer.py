@@ -9,9 +9,9 @@ from teamgraph.state.events import Event
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.state.stored_files import size_in_words
-from teamgraph.state.values import Path
+from teamgraph.state.values import USER, Path
 from teamgraph.views.drafts import Draft
-from teamgraph.views.entries import Assignment, ItemCount, Plan, Thought, ToolUse
+from teamgraph.views.entries import Assignment, ItemCount, Plan, Thought, ToolUse, UserMessage
 from teamgraph.views.terminal import Part, Screen
 from teamgraph.views.terminal_live import LiveArea, items_text, mark, task_line
 from teamgraph.views.terminal_text import call_text, ending_text, one_line, requirement_text, who
@@ -99,6 +99,8 @@ class _Log:
                 self._print_end_of_turn(update)
             case ToolUse() if update.status != "running":
                 self._print_call(update)
+            case UserMessage(status="unread" | "queued"):
+                self._line((USER,), _aside(" writes: ", update.text))
             case Plan():
                 self._print_plan(update)
             case Thought():

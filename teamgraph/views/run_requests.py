@@ -14,6 +14,8 @@ from teamgraph.runs import ending
 from teamgraph.runs.request import MAX_FILES as MAX_FILES
 from teamgraph.runs.request import MAX_ID as MAX_ID
 from teamgraph.runs.request import MAX_TASK_CHARACTERS as MAX_TASK_CHARACTERS
+from teamgraph.runs.request import IfBusy as IfBusy
+from teamgraph.runs.request import Rewind as Rewind
 from teamgraph.runs.request import RunOptions as RunOptions
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.request import Task as Task
@@ -34,6 +36,7 @@ class PreparedRun:
     Args:
         origin: Where its team was loaded from, for its thread to remember.
         answerable: The ids of the questions that its text may answer. By default, any.
+        rewind: For an edit, or with no task a regenerate: where the conversation is cut.
     """
 
     def __init__(
@@ -43,11 +46,14 @@ class PreparedRun:
         origin: str | None = None,
         *,
         answerable: Collection[str] | None = None,
+        rewind: Rewind | None = None,
         **options: Unpack[RunOptions],
     ) -> None:
         self.team = team
         request = RunRequest.read(team.name, task, **options)
-        self._request = dataclasses.replace(request, origin=origin, answerable=answerable)
+        self._request = dataclasses.replace(
+            request, origin=origin, answerable=answerable, rewind=rewind
+        )
 
     @property
     def decisions(self) -> Sequence[Decision]:

@@ -27,10 +27,11 @@ from teamgraph.state.events import Event
 from teamgraph.state.requirements import MEASURES, Requirement
 from teamgraph.state.secrets import MASK
 from teamgraph.state.step_reducer import MODEL_KINDS
-from teamgraph.state.stored_files import StoredFile, files_of
+from teamgraph.state.stored_files import StoredFile, distinct, files_of
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
 from teamgraph.views.entries import DecisionMade
+from teamgraph.views.sent_messages import SentMessages
 from teamgraph.views.work_status import WorkStatus
 
 if TYPE_CHECKING:
@@ -111,11 +112,15 @@ class ThreadReader:
 
     def files(self) -> list[StoredFile]:
         """Those that were sent or made, the oldest first. Reading their `data` blocks."""
-        return [*map(self.journal.open_file, files_of(self.journal.thread.runs))]
+        refs = [*files_of(self.journal.thread.runs), *self.sent.waiting_files()]
+        return [*map(self.journal.open_file, distinct(refs))]
 
-    def files_sent_with(self, run_id: str) -> list[StoredFile]:
-        run = self.journal.thread.requests.get(run_id)
-        return [*map(self.journal.open_file, run.opened.files)] if run else []
+    def files_sent_with(self, message_id: str) -> list[StoredFile]:
+        return [*map(self.journal.open_file, self.sent.files(message_id))]
+
+    @property
+    def sent(self) -> SentMessages:
+        return SentMessages(self.journal.thread)
 
     def masked(self, requirement: Requirement) -> Json:
         """Its arguments, with a mask for each secret. Format 1 has the secrets themselves."""

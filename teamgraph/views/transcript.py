@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from teamgraph.state import events
@@ -60,6 +61,10 @@ class Transcript:
         """The steps whose whole text has come."""
         self.seq = 0
         """Of the last event that made or changed an entry."""
+        self.cut_at = 0
+        """The `seq` of the last event that took entries out."""
+        self._run_starts: dict[str, int] = {}
+        self._waiting: dict[str, UserMessage] = {}
         self._inner_messages = inner_messages
         self._changed: set[Entry] = set()
         self._open_questions: dict[str, Question] = {}
@@ -78,6 +83,12 @@ class Transcript:
                 return self.drafts[event.step]
             case events.RunStarted():
                 return self._start_run(event)
+            case events.MessageReceived():
+                return self._receive(event)
+            case events.MessageRead() if event.message_id in self._waiting:
+                return self._change(self._waiting.pop(event.message_id), event.seq, "")
+            case events.MessageAnswered():
+                return self._add_side_answer(event)
             case events.RunContinued():
                 self._cut_off = set(self.open_calls)
             case events.Text(type="content_completed"):
@@ -167,9 +178,48 @@ class Transcript:
         self.plans = {}
         self._last_message = None
         self._last_task = event.task
-        message = UserMessage(event.seq, event.path, text=event.task, files=event.files)
-        message.run_id = event.run_id
+        message = UserMessage(
+            event.seq, event.path, text=event.task, message_id=event.run_id, files=event.files
+        )
+        self._run_starts[event.run_id] = event.seq
+        if event.run_id in self._waiting:  # it moves to where its run begins
+            self._take_out([self._waiting.pop(event.run_id)], event.seq)
+        if event.replaces:
+            self._replace_from(self._run_starts.get(event.replaces, 0), message)
         return self._append(message)
+
+    def _replace_from(self, start: int, message: UserMessage) -> None:
+        """What tools did is not undone, so it is still named. Queued messages keep their turn."""
+        dropped = [one for one in self.entries if one.id >= start and one.status != "queued"]
+        tools = []
+        for entry in dropped:
+            if isinstance(entry, UserMessage):
+                tools += entry.tools_run
+            elif isinstance(entry, ToolUse) and entry.status != "skipped":
+                tools.append(entry.tool)
+        message.is_rewind, message.tools_run = True, list(dict.fromkeys(tools))
+        self._take_out(dropped, message.id)
+
+    def _take_out(self, entries: Iterable[Entry], seq: int) -> None:
+        gone = set(entries)
+        self.entries = [entry for entry in self.entries if entry not in gone]
+        self.cut_at = seq
+
+    def _receive(self, event: events.MessageReceived) -> UserMessage:
+        message = UserMessage(
+            event.seq, event.path, text=event.text, message_id=event.message_id, files=event.files
+        )
+        message.status = "unread" if event.how == "steer" else "queued"
+        self._waiting[event.message_id] = message
+        return self._append(message)
+
+    def _add_side_answer(self, event: events.MessageAnswered) -> Entry:
+        last, self._last_message = self._last_message, None
+        if event.error:
+            return self._append(Notice(event.seq, event.path, "unanswered", text=event.error))
+        if last and last.text.strip() == event.text.strip():
+            return self._change(last, event.seq, "answer")
+        return self._append(AgentMessage(event.seq, event.path, "answer", text=event.text))
 
     def _add_message(self, event: events.Text) -> AgentMessage | None:
         self.complete_steps.add(event.step)

@@ -17,7 +17,7 @@ from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.thread import Thread
-from teamgraph.views.run_requests import PreparedRun
+from teamgraph.views.run_requests import PreparedRun, Rewind
 from teamgraph.views.team_outline import check_models
 from teamgraph.views.thread_reader import ThreadReader
 from teamgraph.workers.runner import Job
@@ -111,15 +111,24 @@ class Conversation:
 
     async def prepare(self, task: str | list[Json] | None, **options: Any) -> PreparedRun:
         """A message answers a sole question, so it is checked as a decision is."""
-        if task is None or not self.site.deciders.function:
+        can_wait = options.get("if_busy") not in (None, "refuse")
+        if task is None or not (can_wait or self.site.deciders.function):
             return self._prepared(task, **options)
         waiting = (await self.refresh()).requirements
         questions = [one for one in waiting if one.kind == "input"]
-        answerable = [one.id for one in questions if await self.may_decide(one)]
-        is_meant_as_an_answer = len(waiting) == 1 and options.get("if_busy") in (None, "refuse")
-        if is_meant_as_an_answer and questions and not answerable:
-            raise self.site.deciders.refusal()
+        if len(questions) == len(waiting) == 1 and not can_wait:
+            await self.check_may_decide(questions)
+        fit_a_message = [one for one in questions if len(one.fields) < 2 or not can_wait]
+        answerable = [one.id for one in fit_a_message if await self.may_decide(one)]
         return self._prepared(task, answerable=answerable, **options)
+
+    async def edit(self, index: int, text: str, **options: Any) -> Job:
+        run = self._prepared(text, rewind=Rewind(index), **options)
+        return await self.site.runner.start_prepared(run)
+
+    async def regenerate(self, **options: Any) -> Job:
+        run = self._prepared(None, rewind=Rewind(None), **options)
+        return await self.site.runner.start_prepared(run)
 
     async def decide(self, decisions: list[Json], **options: Any) -> Job:
         """Every decision comes through here. A known user cannot sign with another's name."""

@@ -22,7 +22,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.StoreError: 503,
 }
 _FOR_PROGRAMS = ("/api/", "/v1/", "/openapi.json", "/mcp", "/a2a/", "/.well-known/")
-_PAUSED = "The thread is paused. Decide its requirements first, or cancel it."
+_PAUSED = "The thread is paused. Decide its requirements, cancel it, or give if_busy."
 """In place of the core's words, which name Python methods."""
 
 

@@ -9,6 +9,8 @@ _STATUSES = {
     "stopped": "Ended early",
     "needs_user": "Needs you",
     "partial": "Partly done",
+    "unanswered": "No answer for now",
+    "unread": "Not read yet",
     "unknown": "Skipped, outcome unknown",
 }
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncGenerator
 from typing import Unpack
 
+from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import RunFailed, TeamGraphError
 from teamgraph.state import events
 from teamgraph.state.events import Event
@@ -120,7 +121,9 @@ class Runner:
 
         async def cancel() -> None:
             with contextlib.suppress(TeamGraphError):
-                if job.begun.is_set() and not job.task.done():
+                row = await job.team.storage.row(job.thread_id)
+                is_run_here = row and row.owner == this_process()  # a message may only be waiting
+                if is_run_here and job.begun.is_set() and not job.task.done():
                     await job.team.acancel(job.thread_id, graceful=True)
 
         stopping = asyncio.create_task(cancel())

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import threading
 import time
@@ -152,8 +153,11 @@ class Shop:
         text = asked if isinstance(asked, str) else asked[0]["text"]
         task = text.partition(SCHEMA_NOTE)[0].strip().splitlines()[-1]
         if request.path[-1] == "lead":
-            if task.startswith("say "):
-                return task[4:]
+            to_say = re.findall(r"^say (.*)", text.partition(SCHEMA_NOTE)[0], re.MULTILINE)
+            if to_say:  # a note may follow it
+                return to_say[-1]
+            if not request.tools:
+                return "That is waiting for a decision."
             if task == "crash":
                 return RuntimeError("The provider is down.")
             if last["role"] == "tool":

@@ -19,9 +19,6 @@ def test_a_live_thread_survives_reloads_and_a_closed_page(visit, web, shop):
     send(page, "count")
     expect(page.locator(".step")).to_contain_text(re.compile("stocktake.*Working"))
     expect(page.locator(".roll li", has_text="billing")).to_contain_text("Working")
-    send(page, "too soon")
-    expect(page.get_by_role("alert")).to_contain_text("still working")
-    expect(page.get_by_label("Message", exact=True)).to_have_value("too soon")
     address = page.url
     page.close()
     shop.gate.is_open = True

@@ -18,6 +18,8 @@ ROUTES = [
     Route("/api/threads/{thread}/export", exports.export_thread),
     Route("/api/threads/{thread}/events", runs.follow_thread),
     Route("/api/threads/{thread}/decisions", runs.decide, methods=["POST"]),
+    Route("/api/threads/{thread}/edit", runs.edit, methods=["POST"]),
+    Route("/api/threads/{thread}/regenerate", runs.regenerate, methods=["POST"]),
     Route("/api/threads/{thread}/cancel", runs.cancel, methods=["POST"]),
     Route("/api/threads/{thread}/files/{file}", download_file),
     Route("/api/requirements", stored.list_requirements),

@@ -23,7 +23,7 @@ from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.state.events import Level
 from teamgraph.state.requirements import Kind
 from teamgraph.views.finding import STATUSES
-from teamgraph.views.run_requests import MAX_FILES, MAX_ID, identifier
+from teamgraph.views.run_requests import MAX_FILES, MAX_ID, IfBusy, identifier
 from teamgraph.web.problems import Problem
 
 M = TypeVar("M", bound=BaseModel)
@@ -86,10 +86,24 @@ class RunRequest(Body):
     """A JSON Schema that the answer must fit."""
     metadata: dict[str, Any] | None = None
     """Labels, by which the thread can be found. No model sees them."""
+    if_busy: IfBusy = "refuse"
+    """What the message does if the thread is running or paused."""
     at: AwareDatetime | None = None
     """Start at this time, and answer at once with the thread. It needs a time zone."""
     stream: bool = False
     """Answer with server-sent events, as `Accept: text/event-stream` does."""
+
+
+class RegenerateRequest(Body):
+    run_id: Id | None = None
+    """A repeated one returns or continues that run."""
+    stream: bool = False
+
+
+class EditRequest(RegenerateRequest):
+    index: int
+    """Of one of the user's own, among the thread's `messages`."""
+    text: str
 
 
 class Decision(Body):

@@ -84,6 +84,22 @@ _OPERATIONS = [
         bodies.StreamQuery,
         streams=True,
     ),
+    Operation(
+        "/api/threads/{id}/edit",
+        runs.edit,
+        RunResult,
+        bodies.EditRequest,
+        bodies.StreamQuery,
+        streams=True,
+    ),
+    Operation(
+        "/api/threads/{id}/regenerate",
+        runs.regenerate,
+        RunResult,
+        bodies.RegenerateRequest,
+        bodies.StreamQuery,
+        streams=True,
+    ),
     Operation("/api/threads/{id}/cancel", runs.cancel, responses.Cancelled, bodies.CancelRequest),
     Operation(
         "/api/requirements",
@@ -161,7 +177,7 @@ def _path_item(operation: Operation, schemas: _Schemas) -> Json:
         return {"delete": described}
     if operation.body is None:
         return {"get": described}
-    is_required = operation.handler is not runs.cancel
+    is_required = operation.handler not in (runs.cancel, runs.regenerate)
     described["requestBody"] = {"required": is_required, "content": schemas.request(operation.body)}
     return {"post": described}
 

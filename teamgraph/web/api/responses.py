@@ -72,6 +72,8 @@ class Thread(ThreadSummary):
     error: str | None
     requirements: list[Requirement]
     messages: list[Annotated[teamgraph.Message, WithKeys(typed_dicts.Message)]]
+    queued: list[str]
+    """The messages that wait for a run of their own."""
     usage: Usage
     metadata: dict[str, Any]
     files: list[FileInfo]
@@ -88,6 +90,7 @@ class Thread(ThreadSummary):
                 error=thread.error,
                 requirements=thread.requirements,
                 messages=thread.messages,
+                queued=[message.content for message in thread.queued],
                 usage=thread.usage,
                 metadata=thread.metadata,
                 files=[file.to_dict() for file in thread.files],

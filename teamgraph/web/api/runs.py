@@ -38,7 +38,7 @@ async def start_run(request: Request) -> Response:
     with as_field_error("output_schema"):
         check_schema(body.output_schema or {})
     task = as_task(body.task)
-    options = body.model_dump(include={"run_id", "state", "output_schema", "metadata"})
+    options = body.model_dump(include={"run_id", "state", "output_schema", "metadata", "if_busy"})
     with as_field_error("task"):
         run = await visitor.prepare(listed, task, body.thread_id, files=files, **options)
         if body.at:
@@ -80,6 +80,25 @@ async def _thread_and_decisions(request: Request) -> tuple[Conversation, bodies.
         await thread_at(request)  # an unknown thread is the first fault
         raise
     return await thread_to_decide_at(request, decisions.ids), decisions
+
+
+async def edit(request: Request) -> Response:
+    """Put new text in place of one of the user's messages, drop all after it, and run again."""
+    thread = await thread_at(request)
+    level = read_query(request, bodies.StreamQuery).events
+    body = await read_body(request, bodies.EditRequest)
+    with as_field_error("index" if body.text.strip() else "text"):
+        job = await thread.edit(body.index, body.text, run_id=body.run_id)
+    return await _answer(job, level, streamed=body.stream or _wants_events(request))
+
+
+async def regenerate(request: Request) -> Response:
+    """Drop the last answer, and run the user's last message again."""
+    thread = await thread_at(request)
+    level = read_query(request, bodies.StreamQuery).events
+    body = await read_body(request, bodies.RegenerateRequest)
+    job = await thread.regenerate(run_id=body.run_id)
+    return await _answer(job, level, streamed=body.stream or _wants_events(request))
 
 
 async def cancel(request: Request) -> Response:

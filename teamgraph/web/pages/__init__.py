@@ -81,6 +81,8 @@ _POSTS = {
     f"{_TEAM}/delete": team.delete,
     f"{_TEAM}/import": imports.upload,
     f"{_THREAD}/messages": messages.send,
+    f"{_THREAD}/edit": messages.edit,
+    f"{_THREAD}/regenerate": messages.regenerate,
     f"{_THREAD}/decide": decisions.decide,
     f"{_THREAD}/limit": decisions.change_limit,
     f"{_THREAD}/continue": thread.continue_thread,

@@ -70,7 +70,7 @@ class _Page:
         view, had = self._view, self.position
         await view.refresh()
         html = view.changes(had.after)
-        if had.has_chatter != view.shows_chatter:
+        if had.has_chatter != view.shows_chatter or view.transcript.cut_at > had.after:
             html = region("feed", view.latest())
         self.position = Position(max(had.after, view.transcript.seq), view.shows_chatter)
         for name, content in (await view.regions()).items():

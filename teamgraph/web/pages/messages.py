@@ -1,13 +1,14 @@
 """Message boxes. Nothing starts from an address alone: that only fills the box."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from teamgraph.errors import ThreadBusy, ThreadPaused
+from teamgraph.errors import ThreadBusy
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
 from teamgraph.spec.mentions import after_mention, mentions
@@ -68,12 +69,38 @@ async def send(request: Request) -> Response:
     if named:
         return await _begin(request, named, text, form, ThreadOptions())
     try:
-        (await thread.start(text, files=form.files())).leave()
-    except ThreadPaused:
-        raise Problem(409, "The team is waiting for you. Decide first, or press Stop.") from None
+        (await thread.start(text, files=form.files(), if_busy="steer")).leave()
+    except ThreadBusy:
+        if thread.row.starts_at:
+            raise Problem(409, "This thread starts later. Wait for that, or press Stop.") from None
+        raise
+    return back_to(request, thread)
+
+
+async def edit(request: Request) -> Response:
+    thread, form = await thread_at(request), await Form.of(request)
+    sent = (await thread.refresh()).sent
+    index = sent.index(form.text("message"), form.number("kept", "The message's place"))
+    if index is None:
+        raise Problem(409, "That message is no longer part of the conversation.", field="message")
+    with _only_at_rest():
+        (await thread.edit(index, form.text("text"))).leave()
+    return back_to(request, thread)
+
+
+async def regenerate(request: Request) -> Response:
+    thread = await thread_at(request)
+    with _only_at_rest():
+        (await thread.regenerate()).leave()
+    return back_to(request, thread)
+
+
+@contextmanager
+def _only_at_rest() -> Iterator[None]:
+    try:
+        yield
     except ThreadBusy:
         raise Problem(409, "The team is still working. Wait for it, or press Stop.") from None
-    return back_to(request, thread)
 
 
 async def _addressee(

@@ -1,6 +1,6 @@
 """The parts of a thread's page that change."""
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from starlette.requests import Request
 
 from teamgraph.state.events import ToolProgress
@@ -40,6 +40,8 @@ class ThreadView:
         if self._run_count not in (None, reader.run_count):  # a new run may have other limits
             await self.thread.read_options()
         self._run_count = reader.run_count
+        while not reader.has_read(self.transcript.seq):  # more events came meanwhile
+            await self.thread.refresh()
         self.transcript.update_from(reader)
 
     def latest(self) -> Markup:
@@ -92,6 +94,7 @@ class ThreadView:
             status = "waiting"
         return {
             "state": self._render("state", status=status),
+            "title": escape(self.thread.row.title or "Untitled"),
             "actions": self._render("actions"),
             "cards": self._render("cards", status=status, cards=cards),
             "facts": self._render(

@@ -1,4 +1,4 @@
-// A live thread keeps its end in view.
+// A live thread keeps its end in view, and its messages can be edited.
 
 import { on } from "./page.js";
 
@@ -28,3 +28,21 @@ if (scroller) {
     if (changes.some(({ removedNodes }) => removedNodes.length)) focusNext();
   }).observe(cards, { childList: true });
 }
+
+// One form edits any message. Closing it keeps what was typed, for when it is opened again.
+on("click", "[data-edits]", (button) => {
+  const dialog = document.getElementById("edit");
+  const form = dialog.querySelector("form");
+  const { message, kept, text } = form.elements;
+  const isSame = message.value === button.dataset.edits && kept.value === button.dataset.kept;
+  if (!isSame) {
+    const isUnsent = text.value !== text.defaultValue && !("sent" in form.dataset);
+    if (isUnsent && !confirm("Drop your unsent edit of another message?")) return;
+    delete form.dataset.sent;
+    message.value = button.dataset.edits;
+    kept.value = button.dataset.kept;
+    text.value = text.defaultValue = button.previousElementSibling.querySelector("p").textContent;
+  }
+  dialog.showModal();
+  text.focus();
+});
