@@ -151,11 +151,11 @@ class Shop:
         last = request.messages[-1]
         asked = next(m["content"] for m in reversed(request.messages) if m["role"] == "user")
         text = asked if isinstance(asked, str) else asked[0]["text"]
-        task = text.partition(SCHEMA_NOTE)[0].strip().splitlines()[-1]
+        text = re.split(r"\n\n\[(?=This|The user)", text.partition(SCHEMA_NOTE)[0])[0]  # the notes
+        task = text.strip().splitlines()[-1]
         if request.path[-1] == "lead":
-            to_say = re.findall(r"^say (.*)", text.partition(SCHEMA_NOTE)[0], re.MULTILINE)
-            if to_say:  # a note may follow it
-                return to_say[-1]
+            if task.startswith("say "):
+                return task[4:]
             if not request.tools:
                 return "That is waiting for a decision."
             if task == "crash":
