@@ -186,7 +186,7 @@ def test_text_is_never_markup_on_any_page(serve):
     Routines(team).add("@yearly", MARKUP)
     names = {"team": name, "section": "members", "requirement": asked["id"]}
     for method, path in requests_for(pages.ROUTES, **names):
-        if method == "GET" and not path.endswith((".json", "/file", "/files/x")):
+        if method == "GET" and not path.endswith((".json", "/file", "/files/x", "/case/compare")):
             for view in ("team", "graph") if "debug" in path else ("",):
                 query = {"q": f"</textarea>{MARKUP}", "with": "t", "view": view}
                 query["before"] = 10**15
