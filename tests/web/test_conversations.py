@@ -99,6 +99,20 @@ def test_regenerate_does_not_pay_twice(visit, web, shop):
     assert shop.refunds == [("17", 40)]
 
 
+def test_an_edit_that_is_closed_unsent_is_not_lost(visit, web):
+    for task in ("say One.", "say Two."):
+        web.run(task, thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    ready(page)
+    buttons = page.get_by_role("button", name="Edit", exact=True)
+    buttons.first.click()
+    page.get_by_label("Edited message").fill("Half an edit")
+    page.keyboard.press("Escape")
+    buttons.last.click()  # it asks first, and is told no
+    buttons.first.click()
+    expect(page.get_by_label("Edited message")).to_have_value("Half an edit")
+
+
 def test_the_terminal_shows_a_message_that_steers(shop, capsys):
     shop.team.run("refund", thread_id="t")
     shop.team.print_response("Any news?", thread_id="t", if_busy="steer")

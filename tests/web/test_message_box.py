@@ -66,3 +66,14 @@ def test_a_bare_address_is_a_link(visit, web):
     web.run("say See https://example.com/a?b=1&c=2, not setup.py.", thread_id="t")
     page = visit(f"{web.url}/threads/t")
     expect(page.locator("#feed a")).to_have_text(["https://example.com/a?b=1&c=2"] * 2)
+
+
+def test_a_refusal_by_a_proxy_is_told_and_loses_nothing(visit, web):
+    page = visit(f"{web.url}/teams/shop")
+    attach(page, "large.txt")
+    for status, words in ((413, "too large"), (502, "cannot be reached")):
+        page.route("**/new", lambda route, _, s=status: route.fulfill(status=s, body="No"), times=1)
+        send(page, "say one")
+        expect(page.get_by_role("alert")).to_contain_text(words)
+        expect(box(page)).to_have_value("say one")
+        expect(page.locator(".attached li")).to_have_count(1)

@@ -128,7 +128,7 @@ if (box) {
   form.elements.files.addEventListener("change", ({ target }) => attach(form, [...attached, ...target.files]));
   form.addEventListener("htmx:before:request", () => (sent = { text: box.value, files: attached }));
   form.addEventListener("htmx:after:request", ({ detail: { ctx } }) => {
-    if (ctx.response.status < 400) clearSent(box, sent, ctx.response.headers.get("HX-Redirect"));
+    if (ctx.response.status === 204) clearSent(box, sent, ctx.response.headers.get("HX-Redirect"));
   });
   askBeforeLeaving((staysOnSite) => {
     const isTyped = box.value.trim() && box.value !== box.defaultValue;

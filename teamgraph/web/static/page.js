@@ -1,6 +1,15 @@
 // What every page does: dialogs, errors, and the small helps of forms.
 
 const alertBox = document.getElementById("alert");
+const UNREACHABLE = "The server cannot be reached.";
+// For a crash, or a proxy's own answer, neither of which comes with our words.
+const UNEXPLAINED = {
+  413: "That is too large to send.",
+  500: "The server failed. See its log.",
+  502: UNREACHABLE,
+  503: UNREACHABLE,
+  504: UNREACHABLE,
+};
 
 /** Listen on the document, since htmx replaces elements. */
 export function on(type, selector, handle) {
@@ -53,9 +62,10 @@ askBeforeLeaving(() =>
 new MutationObserver(showAlert).observe(alertBox, { childList: true });
 on("htmx:before:request", "form", () => alertBox.togglePopover(false));
 on("htmx:error", "form", (_, { detail }) => {
-  if (detail.error?.name !== "AbortError") alertBox.textContent = "The server cannot be reached.";
+  if (detail.error?.name !== "AbortError") alertBox.textContent = UNREACHABLE;
 });
 on("htmx:response:error", "form", (_, { detail }) => {
-  if (detail.ctx.response.status === 500) alertBox.textContent = "The server failed. See its log.";
+  const problem = UNEXPLAINED[detail.ctx.response.status];
+  if (problem && !detail.ctx.text?.includes("<hx-partial")) alertBox.textContent = problem;
 });
 document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
