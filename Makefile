@@ -43,6 +43,7 @@ test-crash: $(DEV)/installed ## Kill a run at every point where it writes
 
 bench: $(DEV)/installed ## Measure teamgraph beside other frameworks
 	$(IN_DEV) python benchmarks/compare.py $(ARGS)
+	$(IN_DEV) python benchmarks/tokens.py
 
 constraints: $(DEV)/bin/uv ## Pin the versions that pyproject.toml needs; ARGS=--upgrade moves them
 	$(IN_DEV) uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)

@@ -9,6 +9,7 @@ from teamgraph.agent import Agent
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.graphs.modes import mode_of
+from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.spec import agent as agent_spec
 from teamgraph.spec.context import RunContext
@@ -115,3 +116,8 @@ class Team(TeamMethods, TeamSpec):
         from teamgraph.views.drawing import mime_bundle
 
         return mime_bundle(self._bound)
+
+
+def team_of(agent: Agent) -> Team:
+    """The team of one that an agent runs as, for workers, servers and the terminal."""
+    return Team(agent.name, [agent], mode=Solo(), role=agent.role, store=agent.store_location)

@@ -9,9 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
+from teamgraph.agent import Agent
 from teamgraph.cli.output import explained, short_path
 from teamgraph.errors import DefinitionError, suggest
-from teamgraph.team import Team
+from teamgraph.team import Team, team_of
 
 
 def python_team(module: str, name: str) -> Team:
@@ -24,6 +25,8 @@ def python_team(module: str, name: str) -> Team:
             found = found()
     except Exception as error:
         raise DefinitionError(f"Cannot load {label}: {explained(error)}") from error
+    if isinstance(found, Agent):
+        return team_of(found)
     if isinstance(found, Team):
         return found
     names = vars(loaded)
@@ -32,6 +35,9 @@ def python_team(module: str, name: str) -> Team:
         raise DefinitionError(f"{name!r} in {label} is of type {type(found).__name__}, not a Team.")
     if name:
         raise DefinitionError(f"{label} has no team {name!r}. {suggest(name, teams)}")
+    agents = {value for value in names.values() if isinstance(value, Agent)}
+    if not teams and len(agents) == 1:
+        return team_of(agents.pop())
     if not teams:
         raise DefinitionError(f"{label} has no Team at its top level.")
     nested = [member for team in teams.values() for member in team.members]

@@ -262,8 +262,9 @@ class BoundAgent(BoundMember):
 
     @cached_property
     def screens_context(self) -> bool:
-        """Whether it, or a nested team around it, has pre-hooks."""
-        return not self.reviewing and any(part.hooks.pre for part in self.chain[1:])
+        """Whether a nested team around it has pre-hooks or, outside a review, it has."""
+        parts = self.team.chain if self.reviewing else self.chain
+        return any(part.hooks.pre for part in parts[1:])
 
     @property
     def knowledge(self) -> list[Any]:

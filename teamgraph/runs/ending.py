@@ -6,7 +6,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import AT_ONCE, GRACEFUL
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import RunFailed, StoreError, ThreadBusy, ThreadNotFound
-from teamgraph.nodes.asides import open_aside
+from teamgraph.nodes.asides import open_aside, wants_answer
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.steering import withdraws_answer
@@ -27,6 +27,10 @@ CANCELLED = RunEnded(status="cancelled", reason="The run was cancelled.")
 CALLER_LEFT = RunEnded(status="cancelled", reason="The run was cancelled: its caller left.")
 SUPERSEDED = RunEnded(status="cancelled", reason="A new task came.")
 HANDED_OVER = RunEnded(status="queued", reason="Left for another worker.")
+_UNANSWERED = (
+    "The message is stored, and is read when the run goes on. It cannot be answered meanwhile, "
+    "since a limit has been reached or no agent can speak."
+)
 MOST_TRIES = 3
 """How many times workers try a submitted run that keeps crashing them."""
 
@@ -48,6 +52,8 @@ def _ending_of(runtime: Runtime) -> RunEnded:
     said += (r.message for r in run.requirements if r.kind == "input" and not r.tool)
     reasons = [r.message for r in run.requirements if r.kind == "limit"]
     reasons += (aside.error for aside in asides if aside.error)
+    if wants_answer(runtime.thread):
+        reasons.append(_UNANSWERED)
     return RunEnded(status="paused", content="\n\n".join(said), reason=next(iter(reasons), None))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.models.base import Listener
@@ -91,9 +91,11 @@ class EventStream:
         elif reply and isinstance(record.body, TextFinished) and record.body.calls:
             reply.restart(only_if_shown=True)
 
-    def repeat_ending(self, run: Run) -> None:
-        """The answer and last event of a run that had already ended."""
+    def repeat_ending(self, run: Run, changes: Json) -> None:
+        """The answer and last event of a run that had already ended, with changes to its result."""
         event = ending_event(run, self._journal.thread.id, parse_output, self._journal.open_file)
+        if isinstance(event, events.RunEnded):
+            event.result = replace(event.result, **changes)
         event.thread_id, event.run_id = self._journal.thread.id, run.id
         self._seq = max(self._seq, (self._journal.seq - 1) * STRIDE + STRIDE // 2)
         self._correct_answer(event)

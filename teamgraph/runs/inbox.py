@@ -37,7 +37,10 @@ def add_message(
 ) -> UserMessage:
     """Only inside `locked`."""
     thread, row = journal.thread, journal.row
-    if len(waiting(thread)) >= MAX_WAITING:
+    ahead = waiting(thread)
+    if request.if_busy == "interrupt":
+        ahead = [message for message in ahead if message.received.how == "interrupt"]
+    if len(ahead) >= MAX_WAITING:
         raise ThreadBusy(
             f"The thread {thread.id!r} already has {MAX_WAITING} messages waiting.",
             thread_id=thread.id,

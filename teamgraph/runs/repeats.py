@@ -11,7 +11,10 @@ from teamgraph.state.values import Json, storable, to_bytes
 
 def check_same_request(thread: ThreadState, run: Run, request: RunRequest) -> None:
     """Refuse a request whose `run_id` started this run, or answered it, with something else."""
-    if run.id == request.run_id:
+    if request.rewind:
+        is_same = run.opened.replaces and request.text in (None, run.opened.task)
+        difference = None if is_same else "another task"
+    elif run.id == request.run_id:
         difference = _difference_from_task(run.opened, request)
     else:
         difference = _difference_from_answer(thread, run, request)

@@ -143,6 +143,10 @@ class RunRequest:
         )
 
     @property
+    def brings_a_message(self) -> bool:
+        return self.text is not None or self.rewind is not None
+
+    @property
     def changes_the_run(self) -> bool:
         return bool(self.state or self.removed_state or self.limits or self.metadata)
 

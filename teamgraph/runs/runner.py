@@ -14,8 +14,9 @@ from teamgraph.errors import RunFailed, TeamGraphError, ThreadBusy
 from teamgraph.nodes.asides import wants_answer
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.effects import LiveEffects
-from teamgraph.nodes.live_step import current_step
+from teamgraph.nodes.live_step import LiveStep, current_step
 from teamgraph.nodes.runtime import Effects, Runtime
+from teamgraph.runs.claim import Admitted
 from teamgraph.runs.decisions import open_requirements
 from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.event_stream import EventStream
@@ -23,13 +24,19 @@ from teamgraph.runs.inbox import GRACE_SECONDS
 from teamgraph.runs.leased_run import LeasedRun, live_runtime
 from teamgraph.runs.notices import delivering
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.start import Admitted, admit
+from teamgraph.runs.start import admit
 from teamgraph.spec.limits import Limits
 from teamgraph.state.results import RunResult
 from teamgraph.state.tree import Run, UserMessage
+from teamgraph.state.values import Json
 
 _STARTS_AT_ONCE = 2
 _POLL_SECONDS = 0.05
+_STILL_QUEUED: Json = {
+    "content": "",
+    "stop_reason": "The message is queued. It runs once what waits has been decided.",
+}
+"""In place of what the paused run said, which was no answer to a queued message."""
 _log = logging.getLogger("teamgraph")
 
 
@@ -44,8 +51,8 @@ async def run(
     await _load_langgraph()
     await pace("runs", _STARTS_AT_ONCE)
     caller = current_step.get()
-    if caller and caller.counts_cost:
-        team.check_models(Limits(cost=0))
+    if caller:
+        request = await _inside(caller, store, team, request)
     call = _Call(Journal.resumed(store, request.thread_id), team, request, stream, effects)
     try:
         result = await call.result()
@@ -54,6 +61,20 @@ async def run(
         raise
     await call.finish()
     return result
+
+
+async def _inside(
+    caller: LiveStep, store: Store, team: BoundTeam, request: RunRequest
+) -> RunRequest:
+    """A thread that a tool starts belongs to that tool's user, unless the tool names it."""
+    if caller.counts_cost:
+        team.check_models(Limits(cost=0))
+    user_id = caller.runtime.user_id
+    if user_id is None or request.user_id is not None:
+        return request
+    row = await store.row(request.thread_id)
+    is_theirs = row.user_id == user_id if row else not request.named
+    return dataclasses.replace(request, user_id=user_id) if is_theirs else request
 
 
 async def _load_langgraph() -> None:
@@ -78,12 +99,16 @@ class _Call:
             stream.follow(journal)
         async with delivering(journal, self.team):
             admitted = await admit(journal, self.team, self.request)
-            if admitted.message:
-                admitted = await self._wait_for(admitted.message)
+            message = admitted.message
+            if message:
+                admitted = await self._wait_for(message)
             cause = await self._execute(admitted) if admitted.is_claimed else None
+            is_queued = message is not None and message.run is None
+            changes = _STILL_QUEUED if is_queued else {}
             if stream and not admitted.is_claimed:
-                stream.repeat_ending(admitted.run)
-            return await result_or_raise(journal, admitted.run, cause)
+                stream.repeat_ending(admitted.run, changes)
+            result = await result_or_raise(journal, admitted.run, cause)
+            return dataclasses.replace(result, **changes) if changes else result
 
     async def _execute(self, admitted: Admitted) -> BaseException | None:
         """Returns the cause of the run's failure, if it failed."""

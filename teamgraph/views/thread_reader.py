@@ -14,12 +14,12 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionChanged, DefinitionError, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.limits import limits_of
+from teamgraph.runs.claim import bind_for_run
 from teamgraph.runs.compatibility import check_unfinished_work
 from teamgraph.runs.decisions import decidable
 from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guests_of, with_guests
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.start import bind_for_run
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.event_builder import STRIDE

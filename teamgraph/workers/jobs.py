@@ -9,7 +9,7 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from teamgraph.checkpoints.driver import among as among
+from teamgraph.checkpoints.driver import among
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.leases import LEASE_SECONDS
 from teamgraph.checkpoints.owners import this_process

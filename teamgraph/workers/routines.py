@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from teamgraph.background import wait
-from teamgraph.checkpoints.driver import Queries, Row
+from teamgraph.checkpoints.driver import Queries, Row, among
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.store import Store
@@ -25,7 +25,7 @@ from teamgraph.runs.start import admit
 from teamgraph.state.values import Json
 from teamgraph.thread import Thread
 from teamgraph.workers import schedules
-from teamgraph.workers.jobs import among, reason_for
+from teamgraph.workers.jobs import reason_for
 
 if TYPE_CHECKING:
     from teamgraph.team import Team

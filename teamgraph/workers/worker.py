@@ -11,6 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any
 
+from teamgraph.agent import Agent
 from teamgraph.background import call, end_tasks, wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
@@ -20,14 +21,14 @@ from teamgraph.runs.delivery import TeamHooks, deliver_due
 from teamgraph.runs.ending import MOST_TRIES
 from teamgraph.runs.notices import hooks_of
 from teamgraph.spec.options import ModelSource
-from teamgraph.team import Team
+from teamgraph.team import Team, team_of
 from teamgraph.workers import jobs, unattended
+from teamgraph.workers.job_runs import JobRun
 from teamgraph.workers.queues import Queue, queue_for
 from teamgraph.workers.routines import fire_due
-from teamgraph.workers.shifts import Shift
 from teamgraph.workers.teams import TeamFor, WorkerTeams
 
-Teams = Team | Iterable[Team]
+Teams = Team | Agent | Iterable[Team | Agent]
 
 _MAINTAIN_EVERY = 1.0
 _INDEX_EVERY = 60.0
@@ -88,7 +89,7 @@ class Worker:
         self._store = _store_of(given.values()) if store is None else Store.at(store)
         self._teams = WorkerTeams(self._store, given, model, team_for)
         self._concurrency, self._deps, self._drain = concurrency, deps, drain
-        self._shifts: dict[asyncio.Task[None], Shift] = {}
+        self._job_runs: dict[asyncio.Task[None], JobRun] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._changed = asyncio.Event()
         """Set when a job comes, a run ends, or the worker is told to stop."""
@@ -134,8 +135,8 @@ class Worker:
             self._loop = self._stop_at = None
 
     async def _let_runs_finish(self) -> None:
-        log.info("Draining. Runs at work: %d.", len(self._shifts))
-        while self._shifts or self._is_delivering:
+        log.info("Draining. Runs at work: %d.", len(self._job_runs))
+        while self._job_runs or self._is_delivering:
             seconds_left = (self._stop_at or 0) - time.monotonic()
             if seconds_left <= 0:
                 return
@@ -144,7 +145,7 @@ class Worker:
     async def _take_jobs(self, queue: Queue) -> None:
         while True:
             await self._wait_until(
-                lambda: self._is_stopping or len(self._shifts) < self._concurrency
+                lambda: self._is_stopping or len(self._job_runs) < self._concurrency
             )
             if self._is_stopping:
                 return
@@ -170,22 +171,22 @@ class Worker:
         # First, so that a run that kills the process leaves no job behind.
         await queue.acknowledge()
         if is_ours:
-            shift = Shift(job, seconds=_LAST_TRY_SECONDS if is_last_try else None)
-            work = shift.work(self._store, teams[job.team], self._deps, self._teams)
+            job_run = JobRun(job, seconds=_LAST_TRY_SECONDS if is_last_try else None)
+            work = job_run.work(self._store, teams[job.team], self._deps, self._teams)
             task = asyncio.create_task(work)
-            self._shifts[task] = shift
-            task.add_done_callback(self._end_shift)
+            self._job_runs[task] = job_run
+            task.add_done_callback(self._end_job_run)
         if is_last_try:
-            await self._wait_until(lambda: self._is_stopping or not self._shifts)
+            await self._wait_until(lambda: self._is_stopping or not self._job_runs)
 
-    def _end_shift(self, task: asyncio.Task[None]) -> None:
-        del self._shifts[task]
+    def _end_job_run(self, task: asyncio.Task[None]) -> None:
+        del self._job_runs[task]
         self._changed.set()
 
     async def _hand_over_all(self) -> None:
-        for shift in self._shifts.values():
-            shift.hand_over()
-        await self._wait_until(lambda: not self._shifts)
+        for job_run in self._job_runs.values():
+            job_run.hand_over()
+        await self._wait_until(lambda: not self._job_runs)
 
     @property
     def _is_stopping(self) -> bool:
@@ -262,15 +263,15 @@ class Worker:
     async def _renew_reservations(self) -> None:
         if self._concurrency:
             self._store.notifier.keep_connected()
-        for shift in [shift for shift in self._shifts.values() if shift.runtime is None]:
-            await jobs.stay_reserved(self._store, shift.job)
+        for job_run in [job_run for job_run in self._job_runs.values() if job_run.runtime is None]:
+            await jobs.stay_reserved(self._store, job_run.job)
 
     async def _queue_work(self) -> None:
         if self._is_stopping:
             return
         store, teams = self._store, self._teams.by_name
         for row in await jobs.abandoned(store, teams):
-            is_ours = any(shift.job.thread_id == row.id for shift in self._shifts.values())
+            is_ours = any(job_run.job.thread_id == row.id for job_run in self._job_runs.values())
             if not is_ours and not self._had_recent_outage:
                 with contextlib.suppress(ThreadNotFound):
                     await jobs.recover(store, row)
@@ -297,6 +298,8 @@ def _by_name(teams: Teams) -> dict[str, Team]:
         teams = [teams]
     named: dict[str, Team] = {}
     for team in teams:
+        if isinstance(team, Agent):
+            team = team_of(team).replace(store=team.storage)
         if not isinstance(team, Team):
             raise DefinitionError(f"A worker works for teams, and {team!r:.80} is not one.")
         if named.setdefault(team.name, team) is not team:

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.teams import (
@@ -169,6 +170,7 @@ def test_a_threads_queue_has_a_limit(pool):
         team.submit(str(number), thread_id="t", if_busy="steer")
     with pytest.raises(ThreadBusy, match="100 messages waiting"):
         team.submit("more", thread_id="t", if_busy="queue")
+    assert team.submit("stop", thread_id="t", if_busy="interrupt").queued[0].content == "stop"
     gate.open()
 
 
@@ -373,6 +375,12 @@ def test_in_every_mode_someone_answers_while_an_approval_waits(stage, mode):
     assert_replays(team, team.thread("t"))
 
 
+def test_a_repeated_submit_does_not_bring_a_timed_start_forward():
+    team, at = chat(last_words), datetime.now(UTC) + timedelta(days=1)
+    team.submit("one", run_id="r", at=at)
+    assert team.submit("one", run_id="r").starts_at > at - timedelta(seconds=1)
+
+
 def test_a_run_that_is_interrupted_before_it_starts_is_still_in_the_history():
     team = chat(last_words)
     team.submit("one", thread_id="t")
@@ -402,6 +410,7 @@ def test_nothing_that_goes_wrong_with_that_answer_voids_the_approval(reply, opti
     team, paused, paid = refunding(asides=[reply], **options)
     meanwhile = team.run(message, thread_id="t", if_busy="steer")
     assert (meanwhile.status, meanwhile.requirements) == ("paused", paused.requirements)
+    assert meanwhile.content or meanwhile.stop_reason
     assert "forbidden" not in meanwhile.content + told(team.model.requests[-1])
     assert_replays(team, team.thread("t"))
     team.resume("t", approve_all(paused))
@@ -410,10 +419,14 @@ def test_nothing_that_goes_wrong_with_that_answer_voids_the_approval(reply, opti
 
 def test_a_message_queued_behind_an_approval_is_run_by_whoever_decides_it():
     team, paused, _ = refunding()
-    assert team.run("Thanks", thread_id="t", if_busy="queue") == paused
+    team.run("Any news?", thread_id="t", if_busy="steer")
+    [last] = team.stream("Thanks", thread_id="t", if_busy="queue", run_id="m")
+    for queued in last.result, team.run("Thanks", thread_id="t", if_busy="queue", run_id="m"):
+        assert (queued.content, queued.requirements) == ("", paused.requirements)
+        assert "is queued" in queued.stop_reason
     decided = team.resume("t", approve_all(paused))
     assert decided.run_id == paused.run_id
-    assert said(team) == ["Refund", "Done.", "Thanks", "Done."]
+    assert said(team)[3:] == ["Done.", "Thanks", "Done."]
 
 
 def test_an_interrupt_voids_an_approval():

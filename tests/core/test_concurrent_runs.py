@@ -69,4 +69,7 @@ def test_a_team_can_be_run_from_inside_a_tool(stage, kind, way):
 
     chosen = {"sync": consult, "async calling run": blocking}.get(kind, awaiting)
     worker = stage.agent("a", first(call(chosen.__name__)), tools=[chosen])
-    assert way(stage.around("route", worker), "Go").content == "From the other team."
+    result = way(stage.around("route", worker), "Go")
+    assert result.content == "From the other team."
+    stage.check_usage(result.usage)
+    stage.compares_usage = False  # both threads count the inner run

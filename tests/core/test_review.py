@@ -11,6 +11,7 @@ from support.teams import (
 from teamgraph import (
     Broadcast,
     Coordinate,
+    Hooks,
     Limits,
     OpenTable,
     Pipeline,
@@ -80,3 +81,15 @@ def test_a_review_sent_back_to_the_start_of_a_pipeline_runs_the_rest_again(stage
     members = [stage.agent("a", "A1", "A2"), stage.agent("b", "B1", "B2")]
     team = stage.team("team", members, delegate("a", "Redo"), "OK", mode=Pipeline(review=True))
     assert team.run("Go").content == "B2" and "A2" in stage.told("b")
+
+
+def test_a_nested_teams_pre_hooks_pass_what_its_reviewer_is_shown(stage):
+    hooks = Hooks(pre=[lambda ctx, text: text.replace("4111", "[card]")])
+    members = [stage.agent("a", "Done.")]
+    inner = stage.team("inner", members, "OK", mode=Pipeline(review=True), hooks=hooks)
+    team = stage.team("team", [inner], "Noted.", delegate("inner"), "Done.")
+    team.run("My card is 4111.", thread_id="t")
+    team.run("Charge 4111.", thread_id="t")
+
+    assert "[card]" in stage.told("inner") and "4111" not in stage.told("inner")
+    assert team.replay("t").matches

@@ -1,11 +1,17 @@
 """An agent that is run without a team."""
 
+import subprocess
+import sys
+import textwrap
+import threading
+
 import pytest
 from pydantic import BaseModel
-from support.teams import approve_all, shown
+from support.teams import PATIENCE, approve_all, shown
 
 from teamgraph import Agent, DefinitionError, Limits, Team, tool
 from teamgraph.testing import ScriptedModel, assert_replays, call
+from teamgraph.workers import Worker
 
 
 class Verdict(BaseModel):
@@ -59,3 +65,27 @@ def test_with_no_model_it_says_so():
 
 def test_a_teams_own_lead_is_an_agent():
     assert isinstance(Team("t", [Agent("a")], model=ScriptedModel()).lead, Agent)
+
+
+def test_a_worker_runs_what_is_submitted_to_it():
+    agent = Agent("a", model=ScriptedModel(["Hello."]))
+    worker = Worker(agent)
+    serving = threading.Thread(target=worker.run)
+    serving.start()
+    try:
+        assert agent.submit("Hi").wait(PATIENCE).content == "Hello."
+    finally:
+        worker.stop()
+        serving.join()
+
+
+def test_the_terminal_runs_a_file_that_has_one(tmp_path):
+    source = """
+        from teamgraph import Agent
+        from teamgraph.testing import ScriptedModel
+        helper = Agent("helper", model=ScriptedModel(["Hello."]))
+    """
+    (tmp_path / "helper.py").write_text(textwrap.dedent(source))
+    command = [sys.executable, "-m", "teamgraph", "run", "helper.py", "Hi"]
+    done = subprocess.run(command, cwd=tmp_path, input="", capture_output=True, text=True)
+    assert done.stdout == "Hello.\n", done.stderr

@@ -124,3 +124,18 @@ async def test_a_run_that_outlives_its_tool_is_on_its_own():
     result = await solo(first(call("start")), start, limits=Limits(steps=2)).arun("Go")
     go.set()
     assert ((await tasks[0]).content, result.usage.requests) == ("Found.", 2)
+
+
+def test_its_thread_is_its_callers_users_and_is_erased_with_them():
+    inner = solo(["Found.", "More.", "Shared."])
+
+    def ask():
+        """Ask."""
+        inner.run("And?", thread_id=inner.run("Go").thread_id)
+        inner.run("Note", thread_id="shared")
+
+    team = solo(first(call("ask")), ask, store=inner.storage).replace(name="outer")
+    team.run("Go", user_id="u")
+    assert [thread.user_id for thread in inner.threads()] == [None, "u"]
+    team.erase("u")
+    assert [thread.id for thread in inner.threads()] == ["shared"]

@@ -21,7 +21,7 @@ from teamgraph import (
 )
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.workers import Worker
-from teamgraph.workers.shifts import Shift
+from teamgraph.workers.job_runs import JobRun
 
 
 @tool(approval=True)
@@ -143,13 +143,13 @@ def test_a_run_that_cannot_begin_fails_with_the_cause(any_store):
 @pytest.fixture
 def held_until_handed_over(shop, monkeypatch):
     """The tool call of "order" returns only once its worker has begun to let go of the run."""
-    release, hand_over = shop.hold("tool", "order"), Shift.hand_over
+    release, hand_over = shop.hold("tool", "order"), JobRun.hand_over
 
     def releasing(shift):
         hand_over(shift)
         release(missing_ok=True)
 
-    monkeypatch.setattr(Shift, "hand_over", releasing)
+    monkeypatch.setattr(JobRun, "hand_over", releasing)
 
 
 def test_a_run_that_outlasts_the_drain_is_left_for_another_worker(shop, held_until_handed_over):

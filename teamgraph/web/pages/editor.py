@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from teamgraph.errors import DefinitionChanged, DefinitionError, RunFailed
 from teamgraph.library.made_teams import Listed
-from teamgraph.team import STATUSES
+from teamgraph.views.finding import STATUSES
 from teamgraph.views.team_outline import members_of, model_names, rules_of
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation

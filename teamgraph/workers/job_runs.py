@@ -21,7 +21,7 @@ from teamgraph.workers.teams import CannotBuild, WorkerTeams
 log = logging.getLogger("teamgraph.workers")
 
 
-class Shift(EventStream):
+class JobRun(EventStream):
     """Runs a job as a stream, so that those who follow its thread get text."""
 
     def __init__(self, job: Job, *, seconds: float | None = None) -> None:
