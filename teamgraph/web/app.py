@@ -15,11 +15,12 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from teamgraph.agent import Agent
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, TeamGraphError
 from teamgraph.spec.options import ModelSource
-from teamgraph.team import Team
+from teamgraph.team import Team, team_of
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
 from teamgraph.web.api.protocols import Protocols
@@ -31,7 +32,7 @@ from teamgraph.web.team_registry import TeamRegistry
 
 
 def create_app(
-    teams: Team | Iterable[Team] = (),
+    teams: Team | Agent | Iterable[Team | Agent] = (),
     *,
     store: Location | Store = None,
     token: str | Literal[False] | None = None,
@@ -67,12 +68,12 @@ def create_app(
         raise DefinitionError("token=False needs `identify`, or anyone could use these teams.")
     if token is None:
         token = os.environ.get("TEAMGRAPH_TOKEN", "").strip() or _announce_new_token()
-    if isinstance(teams, Team):
+    if isinstance(teams, Team | Agent):
         teams = [teams]
     if trust_users is None:
         trust_users = identify is None
     access = Access(token, identify, hosts, origins)
-    registry = TeamRegistry(teams, store, model)
+    registry = TeamRegistry([_as_team(given, store) for given in teams], store, model)
     site = Site(registry, Deciders(may_decide), trusts_users=trust_users, deps=deps)
     protocols = Protocols()
 
@@ -93,6 +94,14 @@ def create_app(
     )
     app.state.site, app.state.token = site, token
     return app
+
+
+def _as_team(given: Team | Agent, store: Location | Store) -> Team:
+    if not isinstance(given, Agent):
+        return given
+    if store is None:  # so that even threads in memory are the agent's own
+        return team_of(given).replace(store=given.storage)
+    return team_of(given)
 
 
 def _announce_new_token() -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+from teamgraph.agent import Agent
 from teamgraph.background import wait
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
@@ -21,7 +22,7 @@ _EVERYWHERE = ("0.0.0.0", "::")
 
 
 def serve(
-    teams: Team | Iterable[Team] = (),
+    teams: Team | Agent | Iterable[Team | Agent] = (),
     *,
     host: str = "127.0.0.1",
     port: int = 8000,

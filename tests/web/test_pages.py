@@ -44,6 +44,17 @@ def test_a_finished_thread_shows_its_answer_once_and_nothing_at_work(serve, team
     assert web.get("/teams/shop/file").status_code == (400 if team.is_dynamic else 200)
 
 
+def test_a_lone_agent_is_served(serve):
+    agent = Agent("helper", model=ScriptedModel(lambda _: "Hello."))
+    web = serve(agent)
+    agent.run("Hi", thread_id="t")
+    web.post("/teams/helper/threads/t/messages", data={"text": "Again"})
+    web.get("/api/threads/t/events")
+    assert texts(web.get("/teams/helper/threads/t"), "answer") == ["helper Hello."] * 2
+    for path in ("", "/setup/members", "/setup/work", "/setup/rules", "/threads/t/debug"):
+        web.get(f"/teams/helper{path}").raise_for_status()
+
+
 def test_a_question_and_an_external_call_have_cards(serve):
     @tool(external=True)
     def weigh(parcel: str) -> str:
