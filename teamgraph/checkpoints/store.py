@@ -23,6 +23,7 @@ from teamgraph.state.tree import ThreadState
 UNNAMED_IN_MEMORY = 1000
 """How many ended threads that were given no id `store=None` keeps."""
 _MAX_CACHED_STATES = 32
+_DEPS_KEPT = 1000
 _STORES_KEPT = 8
 _FLUSH_EVERY = 1.0
 
@@ -47,6 +48,8 @@ class Store:
         """A `notify` hook for every team that this process runs on this store."""
         self.offers_search = False
         """Whether a worker here indexes the threads' words before anyone has searched them."""
+        self.deps_of_messages: OrderedDict[tuple[int, str], Any] = OrderedDict()
+        """What the latest messages to busy threads came with, by thread number and message."""
         self._cached_states: OrderedDict[str, tuple[ThreadRow, ThreadState]] = OrderedDict()
         self._flushed_at = 0.0
         weakref.finalize(self, db.close)
@@ -79,6 +82,12 @@ class Store:
             self._cached_states[row.id] = row, thread
             if len(self._cached_states) > _MAX_CACHED_STATES:
                 self._cached_states.popitem(last=False)
+
+    def keep_deps(self, message: tuple[int, str], deps: Any) -> None:
+        with self._opening:
+            self.deps_of_messages[message] = deps
+            if len(self.deps_of_messages) > _DEPS_KEPT:
+                self.deps_of_messages.popitem(last=False)
 
     async def row(self, thread_id: str, locking: Queries | None = None) -> ThreadRow | None:
         """A thread's row. In the transaction `locking`, the row is locked too."""

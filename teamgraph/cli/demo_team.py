@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from itertools import pairwise
 
 from teamgraph import Agent, Team, tool
 from teamgraph.models.base import Listener, Reply, Request
@@ -59,9 +60,11 @@ def support() -> Team:
 
 async def _reply(request: Request) -> Line:
     """Each agent's next line, from how many results it has had since it was given its task."""
+    if request.path[-1] == "lead" and not request.tools:  # the user wrote while the run waits
+        return "The refund is waiting for an approval."
     results: list[str] = []
-    for message in request.messages:
-        if message["role"] == "user":
+    for before, message in pairwise(request.messages):
+        if message["role"] == "user" and before["role"] != "tool":  # else it only steers
             results = []
         elif message["role"] == "tool":
             results.append(message["content"])

@@ -33,7 +33,7 @@ class RecordedGates(LiveGates):
         if keys and keys[0] not in recording.thread.turns and recording.is_cut_short(team):
             raise Suspended
 
-    def admit_items(self, team: Turn, member: str, count: int) -> None:
+    def admit_items(self, team: Turn, items: Sequence[records.TurnOpened]) -> None:
         recorded = self._recording.thread.turns.get(team.key)
         if recorded and not recorded.delegations and self._recording.is_cut_short(team):
             raise Suspended
@@ -50,7 +50,7 @@ class RecordedGates(LiveGates):
                 self._journal.add(team.key, records.StopTaken(reason=recorded.stop_reason))
         return team.stop_reason
 
-    def stop_once(self, turn: Turn, reason: str, following: Key) -> None:
+    def stop_once(self, turn: Turn, reason: str, following: Key, content: str) -> None:
         if following not in self._recording.thread.turns:
             raise Suspended
 

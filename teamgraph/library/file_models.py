@@ -200,6 +200,7 @@ class MapModeEntry(_ModeOptions):
 
     name: Annotated[str, one_of(["map"])]
     over: Code
+    skip_failed: bool = UNSET
 
 
 class BranchModeEntry(_ModeOptions):

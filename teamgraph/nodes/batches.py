@@ -26,8 +26,6 @@ def open_batch(
     chosen = [key for key, assign in zip(keys, batch, strict=True) if assign.chosen]
     if chosen:
         runtime.gates.admit_handoffs(team, chosen)
-    if batch[0].item is not NO_ITEM:
-        runtime.gates.admit_items(team, batch[0].member, len(batch))
     assigned = team.assigned
     previous = assigned[-1].turns[-1].member if assigned else None
     turns = {}
@@ -48,6 +46,8 @@ def open_batch(
         if assign.item is not NO_ITEM:
             _give_item(opened, assign.item)
         turns[key] = opened
+    if batch[0].item is not NO_ITEM:
+        runtime.gates.admit_items(team, list(turns.values()))
     for key, opened in turns.items():
         open_turn(runtime, team, key, opened)
 

@@ -89,6 +89,7 @@ class BoundTeam(BoundMember):
         if spec.model is not None:
             self.model = resolve_model(spec.model)
         self.lead = spec.lead.name if spec.lead else None
+        self.skips_failed_items: bool = getattr(spec.mode, "skip_failed", False)
         self.members = tuple(member.name for member in spec.members)
         self.parts = {part.name: self._bind(part) for part in spec.parts}
         """Its lead and its members, by name."""

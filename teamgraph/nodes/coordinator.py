@@ -84,7 +84,11 @@ async def _reopen(runtime: Runtime, team: Turn, last: Turn) -> None:
     else:
         said = last.outcome.error or last.outcome.content
         reason = f"{fan_out.named(last)} reported {last.outcome.status}: {said}"
-        runtime.gates.stop_once(last, reason, last.next_turn_key)
+        content = last.outcome.content
+        if last.delegation and last.delegation.opened.is_item:
+            latest = (delegation.turns[-1] for delegation in team.delegations)
+            content = fan_out.labelled([turn for turn in latest if turn.outcome])
+        runtime.gates.stop_once(last, reason, last.next_turn_key, content)
         opened = TurnOpened(member=last.member, task=templates.GO_ON)
     open_turn(runtime, team, last.next_turn_key, opened)
 

@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Callable
 from typing import cast
 
 from teamgraph.errors import Blocked, ModelError
-from teamgraph.nodes.live_step import LiveStep, current_step
+from teamgraph.nodes.live_step import LiveStep, current_step, is_counted
 from teamgraph.nodes.model_step import ModelStep, step_usage
 from teamgraph.nodes.questions import Interrupted
 from teamgraph.nodes.runtime import ModelTask, NewMessage, Output, Runtime, Suspended, TurnError
 from teamgraph.state.keys import Key
-from teamgraph.state.records import StepFailed, StepStarted, TextFinished
+from teamgraph.state.records import StepFailed, StepStarted, TextFinished, ToolFinished
 from teamgraph.state.tree import Turn, path_of
 from teamgraph.state.values import Json
 
 _USERS_CODE = ("tool", "hook", "function")
+_CUT_SHORT = "\n\n[This may be incomplete. A team that the tool ran was stopped: {reason}]"
 
 
 class LiveEffects:
@@ -48,6 +49,8 @@ class LiveEffects:
             with span:
                 if started.step_kind in _USERS_CODE:
                     output = await self._as_current_step(key, work)
+                elif runtime.caller:
+                    output = await self._as_counted(work)
                 else:
                     output = await work()
         except (ModelError, Blocked, TurnError, Interrupted) as error:
@@ -62,10 +65,22 @@ class LiveEffects:
         live = LiveStep(self._runtime, self._runtime.thread.steps[key])
         token = current_step.set(live)
         try:
-            return await work()
+            output = await work()
         finally:
             current_step.reset(token)
             live.close()
+        if live.cut_short and isinstance(output, ToolFinished):
+            output.cut_short = live.cut_short
+            if live.step.kind == "tool":
+                output.result += _CUT_SHORT.format(reason=live.cut_short)
+        return output
+
+    async def _as_counted(self, work: Callable[[], Awaitable[Output]]) -> Output:
+        token = is_counted.set(True)
+        try:
+            return await work()
+        finally:
+            is_counted.reset(token)
 
     async def _commit_start(self, turn: Turn, key: Key, started: StepStarted, sync: bool) -> None:
         started.member = "/".join(path_of(turn, started))

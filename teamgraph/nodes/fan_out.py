@@ -10,12 +10,12 @@ from teamgraph.nodes.runtime import Runtime, cause_of
 from teamgraph.prompts.messages import BYTES_A_TOKEN
 from teamgraph.spec.limits import Limits
 from teamgraph.state.outputs import item_label
-from teamgraph.state.records import RunEnded
+from teamgraph.state.records import RunEnded, TurnOpened
 from teamgraph.state.tree import Turn
 from teamgraph.state.values import Json, Path
 
 MOST_FAILURES = 20
-"""After so many failed items, and none that worked, the rest are not tried."""
+"""After so many failed items, and none that worked, the rest wait for `run(None)`."""
 _NAMED_FAILURES = 20
 _ITEMS_A_SUPERSTEP = 50
 _DEFAULTS = Limits()
@@ -55,9 +55,12 @@ class Forecast:
         return figures | {"extensions": self.more, "items": self.count, "turn": str(self.team.key)}
 
 
-def forecast(runtime: Runtime, team: Turn, member: str, count: int) -> Forecast | None:
+def forecast(runtime: Runtime, team: Turn, items: Sequence[TurnOpened]) -> Forecast | None:
     """A limit that the user chose is in the way only if it cannot be enough."""
-    bound, request = runtime.team(team).parts[member], len(team.task.encode())
+    bound, count = runtime.team(team).parts.get(items[0].member), len(items)
+    if bound is None:
+        return None
+    request = len(team.task.encode()) + sum(len(item.task.encode()) for item in items) // count
     least, likely, ample = (_needs(bound, request, effort) for effort in (1, 2, 3))
     for depth in range(1, len(team.path) + 1):
         path = team.path[:depth]
@@ -122,8 +125,12 @@ def named(turn: Turn) -> str:
     """A turn's member, with the item that it is working on."""
     if turn.item is None:
         return turn.member
-    number = turn.item.key.parent.position[-1][1] + 1
-    return f"{turn.member}, on item {number} ({item_label(turn.item.opened.task)}),"
+    return f"{turn.member}, on {item_name(turn.item)},"
+
+
+def item_name(item: Turn) -> str:
+    number = item.key.parent.position[-1][1] + 1
+    return f"item {number} ({item_label(item.opened.task)})"
 
 
 def labelled(turns: Sequence[Turn]) -> str:
@@ -150,7 +157,9 @@ def fail_item(runtime: Runtime, turn: Turn, error: Exception) -> None:
     assert turn.item and turn.item.team
     runtime.failed_items[turn] = error
     team = turn.item.team
-    if len(runtime.failed_items) >= MOST_FAILURES and len(team.open) == len(team.delegations):
+    is_first_try = (team.started_at or 0) >= runtime.run.resumed_at
+    none_worked = len(team.open) == len(team.delegations)
+    if is_first_try and none_worked and len(runtime.failed_items) >= MOST_FAILURES:
         end_for_failed_items(runtime)
 
 

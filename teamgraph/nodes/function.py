@@ -1,6 +1,7 @@
 """The node of a member that is a function, a runnable or a remote agent: one recorded step."""
 
 import asyncio
+import functools
 import inspect
 from collections.abc import Awaitable
 from concurrent.futures import Future
@@ -22,9 +23,11 @@ from teamgraph.prompts.assignments import as_json, recorded_assignment, screened
 from teamgraph.spec.assignment import MemberResult
 from teamgraph.spec.context import Resumption, RunContext
 from teamgraph.spec.function_member import Member
+from teamgraph.spec.iterators import call_and_read, read_off_loop
 from teamgraph.spec.output import OutputSchema
 from teamgraph.spec.start_over import StartOver
 from teamgraph.spec.stored_values import stored_value
+from teamgraph.state.files import File
 from teamgraph.state.inherited import signature
 from teamgraph.state.records import FunctionStarted, RunEnded, SchemaRef, ToolFinished, TurnEnded
 from teamgraph.state.tree import Turn
@@ -38,6 +41,8 @@ async def run_function(runtime: Runtime, turn: Turn) -> None:
             await runtime.gates.check_stops(turn)
             output = await _FunctionStep(runtime, turn).run()
     ended = TurnEnded(status="finished", schema=None if output.output else output.schema)
+    if output.cut_short:
+        ended.status, ended.error = "partial", f"A team that it ran was stopped: {output.cut_short}"
     runtime.gates.end_turn(turn, await with_post_hooks(runtime, turn, output.result, ended))
 
 
@@ -117,8 +122,8 @@ class _FunctionStep:
             value = await self._call(ctx)
             if inspect.isawaitable(value):
                 self._in_thread = None
-                return await value
-            return value
+                return await read_off_loop(await value)
+            return await read_off_loop(value)
         except (Blocked, TurnError):
             raise
         except StartOver as error:
@@ -144,7 +149,9 @@ class _FunctionStep:
         elif is_async(member.thing):
             return cast(Awaitable[Any], member.thing(*given.args, **given.kwargs))
         else:
-            self._in_thread = in_thread(member.thing, *given.args, **given.kwargs)
+            self._in_thread = in_thread(
+                call_and_read, functools.partial(member.thing, *given.args, **given.kwargs)
+            )
         return asyncio.wrap_future(self._in_thread)
 
     def _keep_late(self, session: StateSession | None) -> None:
@@ -160,8 +167,8 @@ class _FunctionStep:
             return self._with_own_text(value)
         if value is None:
             return ToolFinished(result="")
-        returned = store_returned(journal, value, journal.redact)
-        if returned.files:
+        if _has_files(value):
+            returned = store_returned(journal, value, journal.redact)
             return ToolFinished(result=returned.text, files=returned.files)
         text, schema = _stored(value, self._member.output)
         return ToolFinished(result=text, schema=schema)
@@ -183,6 +190,14 @@ class _FunctionStep:
         if changes:
             output.changes += changes
             output.version = self._runtime.effects.version_for(self._key)
+
+
+def _has_files(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_files, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_has_files, value))
+    return isinstance(value, File)
 
 
 def _stored(value: Any, declared: OutputSchema | None) -> tuple[str, SchemaRef | None]:

@@ -67,7 +67,7 @@ def _ask(runtime: Runtime, turn: Turn, kind: RequirementKind, message: str) -> R
 def refuse(runtime: Runtime, turn: Turn, what: str, why: str) -> NoReturn:
     """A lead is told. With none, the run stops."""
     reason = f"{what} {why}".strip()
-    if turn.goes_to_a_lead:
+    if runtime.may_fall_short(turn):
         raise TurnError(reason)
     runtime.end(RunEnded(status="stopped", reason=reason))
     raise Suspended

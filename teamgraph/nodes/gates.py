@@ -25,6 +25,7 @@ from teamgraph.state.records import (
     StepStarted,
     StopTaken,
     TurnEnded,
+    TurnOpened,
 )
 from teamgraph.state.step_reducer import MODEL_KINDS
 from teamgraph.state.tree import Call, ModelReply, Turn, UserMessage, path_of
@@ -59,18 +60,20 @@ class LiveGates:
     def admit_handoffs(self, team: Turn, keys: list[Key]) -> None:
         self._check_limits(team.path, {"handoffs": len(keys)})
 
-    def admit_items(self, team: Turn, member: str, count: int) -> None:
+    def admit_items(self, team: Turn, items: Sequence[TurnOpened]) -> None:
         self._check_limits(team.path, {})
         if team.key not in self._run.forecasts:
-            self._stop_at(fan_out.forecast(self._runtime, team, member, count))
+            self._stop_at(fan_out.forecast(self._runtime, team, items))
 
     def _check_limits(self, team: Path, wanted: Mapping[str, int]) -> None:
         runtime = self._runtime
         if (self._run.root.key, "limit") in self._run.asked:
             raise Suspended  # one requirement covers the thread
-        over = runtime.caller.overrun(wanted) if runtime.caller else None
-        if over:  # its caller's run is the one to ask for more
-            runtime.end(RunEnded(status="stopped", reason=over.reason))
+        caller = runtime.caller
+        over = caller.overrun(wanted) if caller else None
+        if caller and over:  # its caller's run is the one to ask for more
+            caller.cut_short = over.reason
+            runtime.end(RunEnded(status="stopped", reason=over.reason, content=""))
             raise Suspended
         self._stop_at(overrun(runtime.thread, runtime.root, team, wanted))
 
@@ -174,18 +177,19 @@ class LiveGates:
     def stop_reason(self, team: Turn) -> str | None:
         return team.stop_reason
 
-    def stop_once(self, turn: Turn, reason: str, following: Key) -> None:
+    def stop_once(self, turn: Turn, reason: str, following: Key, content: str) -> None:
         if turn.key in self._run.stopped_at:
             return
         if self._runtime.ending is None:
             self._journal.add(turn.key, StopTaken(reason=reason))
-            content = turn.outcome.content if turn.outcome else ""
             self._runtime.end(RunEnded(status="stopped", reason=reason, content=content))
         raise Suspended
 
     def decision(self, turn: Turn, key: Key, asked: RequirementOpened) -> RequirementDecided:
         known = self._run.asked.get((key, asked.requirement_kind))
         if known is None:
+            if turn.item and asked.requirement_kind != "uncertain":
+                asked.message += f"\nThis is for {fan_out.item_name(turn.item)}."
             self._journal.add(key, asked.with_new_id())
         elif known.decision:
             return known.decision
@@ -234,10 +238,11 @@ class LiveGates:
         member = "/".join(turn.path)
         is_a_workers = self._journal.row.tries is not None
         is_for_another_worker = is_a_workers and isinstance(error, RateLimited)
-        if turn.item and not (turn.goes_to_a_lead or is_for_another_worker):
+        may_fall_short = self._runtime.may_fall_short(turn)
+        if turn.item and not (may_fall_short or is_for_another_worker):
             fan_out.fail_item(self._runtime, turn, error)
             raise Suspended
-        if not turn.goes_to_a_lead or is_for_another_worker:
+        if not may_fall_short or is_for_another_worker:
             ending = RunEnded(status="failed", reason=f"{member} failed: {error}")
             self._runtime.end(ending, cause_of(error))
             raise Suspended

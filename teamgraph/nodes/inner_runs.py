@@ -27,8 +27,6 @@ class UsageForwarder:
                 self._caller.report(UsageReported(usage=body.usage))
             case records.TurnOpened(chosen=True):
                 self._caller.report(UsageReported(handoffs=1))
-            case UsageReported():
-                self._caller.report(body)
 
     def committed(self) -> None:
         pass

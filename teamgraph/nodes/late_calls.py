@@ -19,6 +19,7 @@ from typing import Any
 from teamgraph.background import loop_named
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import TeamGraphError
+from teamgraph.nodes.live_step import LiveStep, current_step
 from teamgraph.nodes.shared_state import StateSession
 from teamgraph.state.keys import Key
 from teamgraph.state.records import ToolFinished
@@ -48,6 +49,12 @@ class LateCall:
     timed_out: bool = False
     to_record: Callable[[Journal], ToolFinished] | None = None
     """Makes its `finished` record. `None` if it has one, or if hooks must see the result first."""
+    step: LiveStep | None = field(default_factory=current_step.get, repr=False)
+
+    @property
+    def is_spoilt(self) -> bool:
+        """Whether it ran a team that was cancelled with it, so that its result is no result."""
+        return self.step is not None and self.step.cut_short is not None
 
 
 def keep(runner: Journal, late: LateCall) -> None:
@@ -79,7 +86,7 @@ def claim(journal: Journal, key: Key, signature: str) -> LateCall | None:
     """The late call that this one repeats. No other call can then claim it."""
     with _lock:
         ours = [late for late, thread in _late.items() if thread == _thread_of(journal)]
-        same = [late for late in ours if late.signature == signature]
+        same = [late for late in ours if late.signature == signature and not late.is_spoilt]
         own = [late for late in same if late.key == key]
         free = [late for late in same if not _is_waiting(journal.thread, late.key)]
         late = next(iter(own + free), None)
@@ -129,5 +136,5 @@ async def _record(runner: Journal, late: LateCall) -> None:
 def _add_result(journal: Journal, late: LateCall) -> None:
     step = journal.thread.steps.get(late.key)
     is_wanted = step and step.is_open and _is_waiting(journal.thread, late.key)
-    if is_wanted and late.to_record and forget(late):
+    if is_wanted and late.to_record and not late.is_spoilt and forget(late):
         journal.add(late.key, late.to_record(journal))

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from teamgraph.nodes.runtime import Runtime
 
 current_step: ContextVar[LiveStep | None] = ContextVar("current_step", default=None)
+is_counted: ContextVar[bool] = ContextVar("is_counted", default=False)
+"""True during a model call of an inner run, which reports its own usage to its caller."""
 
 
 class LiveStep:
@@ -36,6 +38,8 @@ class LiveStep:
         self.runtime, self.step = runtime, step
         self.resumption: Resumption | None = None
         self.is_open = True
+        self.cut_short: str | None = None
+        """Why a team that it ran was stopped, if that was this run's limit or cancel."""
         self.team = charged_path(step)[:-1]
         """The innermost team whose limits it counts toward."""
         self._loop = asyncio.get_running_loop()
@@ -111,6 +115,8 @@ class LiveStep:
         with self._lock:
             self._unrecorded.append(reported)
         self._on_loop(self._record)
+        if self.is_open and self.runtime.caller:
+            self.runtime.caller.report(reported)
 
     def _record(self) -> None:
         with self._lock:

@@ -14,9 +14,9 @@ from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import Command
 
-from teamgraph.errors import InvalidInput, TeamGraphError
+from teamgraph.errors import Blocked, InvalidInput, TeamGraphError
 from teamgraph.langgraph_internals import dump_saver, own_settings, saver_for
-from teamgraph.nodes.live_step import LiveStep, current_step
+from teamgraph.nodes.live_step import LiveStep, is_counted
 from teamgraph.nodes.questions import Interrupted, Question
 from teamgraph.nodes.runtime import TurnError
 from teamgraph.spec.assignment import Assignment
@@ -34,14 +34,10 @@ async def run_runnable(runnable: Runnable[Any, Any], given: Assignment, ctx: Run
     counter = _UsageCounter(step)
     messages = [*convert_to_messages(given.history), HumanMessage(given.text)]
     config = merge_configs(var_child_runnable_config.get(), {"callbacks": [counter]})
-    token = current_step.set(None)  # the counter already sees the models of any team inside
-    try:
-        if isinstance(runnable, Pregel):
-            output = await _GraphRun(runnable, ctx, counter).run({"messages": messages}, config)
-        else:
-            output = await runnable.ainvoke({"messages": messages}, config)
-    finally:
-        current_step.reset(token)
+    if isinstance(runnable, Pregel):
+        output = await _GraphRun(runnable, ctx, counter).run({"messages": messages}, config)
+    else:
+        output = await runnable.ainvoke({"messages": messages}, config)
     if counter.problem:
         raise counter.problem
     return _result_in(output)
@@ -58,9 +54,9 @@ def _result_in(output: Any) -> Any:
     if messages is None and not isinstance(output, Mapping | None):
         return output
     last = convert_to_messages(messages[-1:] if isinstance(messages, list) else [])
-    if not last or isinstance(last[0], HumanMessage):
+    if not last or isinstance(last[0], HumanMessage) or not last[0].text:
         raise InvalidInput(
-            'A runnable member gets and gives {"messages": [...]}, and this one added no message. '
+            'A runnable member gets and gives {"messages": [...]}, and this one added no text. '
             "For a graph with other keys, call it from a function member."
         )
     return str(last[0].text)
@@ -77,6 +73,8 @@ class _UsageCounter(BaseCallbackHandler):
         self.problem: TeamGraphError | None = None
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        if is_counted.get():
+            return
         generation = next((one for choices in response.generations for one in choices), None)
         message = generation.message if isinstance(generation, ChatGeneration) else None
         reported, model = (response.llm_output or {}).get("token_usage"), None
@@ -105,6 +103,7 @@ class _GraphRun:
         is_answered = self._answers > note.get("answers", 0)  # a cancel voids a question
         self._asked: str | None = note.get("asked") if is_answered else None
         self._saver = saver_for(graph, note.get("checkpoints"))
+        self._began_at = self._latest_checkpoint()
         store = graph.store or get_runtime().store
         self._graph = graph.copy({"checkpointer": self._saver, "store": store})
 
@@ -118,6 +117,8 @@ class _GraphRun:
             if self._counter.problem:
                 raise self._failure(self._counter.problem) from self._counter.problem
             raise Interrupted(None, self._note(None)) from None
+        except Blocked:
+            raise
         except Exception as error:
             raise self._failure(error) from error
         finally:
@@ -145,11 +146,16 @@ class _GraphRun:
         return output.value
 
     def _failure(self, error: Exception) -> TurnError:
-        """The nodes that have finished are not run again by the next try."""
+        """The next try repeats no finished node. If none finished, it asks its question again."""
         failure = TurnError(f"{type(error).__name__}: {error}")
-        if self._saver.storage:
+        latest = self._latest_checkpoint()
+        if latest and not (self._asked and latest == self._began_at):
             failure.note = self._note(None)
         return failure
+
+    def _latest_checkpoint(self) -> str | None:
+        saved = self._saver.get_tuple({"configurable": {"thread_id": self._thread_id}})
+        return saved.checkpoint["id"] if saved else None
 
     def _note(self, asked: str | None) -> bytes:
         note = {"thread_id": self._thread_id, "asked": asked, "answers": self._answers}

@@ -36,6 +36,7 @@ from teamgraph.state.records import (
     StepStarted,
     TextFinished,
     TurnEnded,
+    TurnOpened,
 )
 from teamgraph.state.tree import Call, ModelReply, Run, Turn, UserMessage
 from teamgraph.state.values import Json, digest
@@ -65,13 +66,13 @@ class NewMessage(Exception):
 class SentBack(Exception):
     """A post-hook sent the turn's result back. The turn goes on, unless that was the last time."""
 
-    def __init__(self, told: str, last: Retry | None) -> None:
+    def __init__(self, told: str, retry: Retry, *, is_last: bool) -> None:
         super().__init__(told)
-        self._last = last
+        self.retry, self._is_last = retry, is_last
 
     def raise_if_last(self) -> None:
-        if self._last:
-            raise TurnError(f"A post-hook kept sending it back: {self._last}") from self._last
+        if self._is_last:
+            raise TurnError(f"A post-hook kept sending it back: {self.retry}") from self.retry
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +101,7 @@ class Gates(Protocol):
     def admit_handoffs(self, team: Turn, keys: list[Key]) -> None:
         """Let all of these turns start, or none."""
 
-    def admit_items(self, team: Turn, member: str, count: int) -> None:
+    def admit_items(self, team: Turn, items: Sequence[TurnOpened]) -> None:
         """Before a fan-out starts, say if the limits would stop it."""
 
     def free_place(self, turn: Turn) -> list[Places] | None:
@@ -114,7 +115,7 @@ class Gates(Protocol):
     def stop_reason(self, team: Turn) -> str | None:
         """Why a nested team, whose members can do no more, was stopped."""
 
-    def stop_once(self, turn: Turn, reason: str, following: Key) -> None:
+    def stop_once(self, turn: Turn, reason: str, following: Key, content: str) -> None:
         """Stop the run at this turn, unless it was stopped here and goes on with `following`."""
 
     def decision(self, turn: Turn, key: Key, asked: RequirementOpened) -> RequirementDecided:
@@ -254,6 +255,12 @@ class Runtime:
         assert team
         return team
 
+    def may_fall_short(self, turn: Turn) -> bool:
+        """Whether work goes on if it fails: a lead is told, or its fan-out skips such items."""
+        items = (outer.item for outer in turn.upward() if outer.item)
+        teams = (self.team(item.team) for item in items if item.team)
+        return turn.goes_to_a_lead or any(team.skips_failed_items for team in teams)
+
     @property
     def scope(self) -> Hashable:
         """Tells this thread from every other in the process."""
@@ -274,6 +281,7 @@ class Runtime:
     def cancel_inner_runs(self, how: int) -> None:
         for inner in list(self.inner_runs):
             if inner.caller and inner.caller.is_open and inner.journal.is_writer:
+                inner.caller.cut_short = "The run was cancelled."
                 inner.journal.store.leases.signal(inner.journal.row.number, how)
 
     async def context(self, turn: Turn, key: Key) -> RunContext:

@@ -48,7 +48,9 @@ def _stop_short(runtime: Runtime, team: Turn, answer: Answer) -> None:
     if isinstance(answer.result, Outcome):
         last = runtime.thread.turns[Key(answer.result.key)]
     reason = f"{team.member} reported partial: {answer.partial}"
-    runtime.gates.stop_once(last, reason, next_key(team, 0))
+    runtime.gates.stop_once(
+        last, reason, next_key(team, 0), last.outcome.content if last.outcome else ""
+    )
 
 
 def _ending_with(runtime: Runtime, result: Outcome) -> TurnEnded:
@@ -63,14 +65,16 @@ def _ending_with_list(
 ) -> tuple[str, TurnEnded]:
     sources = [runtime.thread.turns[Key(result.key)] for result in results]
     error = fan_out.shortfall(sources)
-    ended = TurnEnded(status="partial" if error else "finished", error=error)
+    ended = TurnEnded(status="finished", error=error)
+    if error and not runtime.team(team).skips_failed_items:
+        ended.status = "partial"
     ended.parts = [source.key for source in sources]
     return fan_out.labelled(sources), ended
 
 
 async def end_with(runtime: Runtime, team: Turn, content: str, ended: TurnEnded) -> None:
     may_stop_its_team = ended.status == "partial" and team.team is not None
-    if ended.status != "finished" and not (team.goes_to_a_lead or may_stop_its_team):
+    if ended.status != "finished" and not (runtime.may_fall_short(team) or may_stop_its_team):
         raise TurnError(f"The answer is {ended.status}: {ended.error or content}")
     schema = None if team.team else run_schema(team.run)
     if schema:
@@ -83,6 +87,10 @@ async def end_with(runtime: Runtime, team: Turn, content: str, ended: TurnEnded)
     try:
         runtime.gates.end_turn(team, await with_post_hooks(runtime, team, content, ended))
     except SentBack as told:
+        if ended.of is None:
+            raise TurnError(
+                f"No one member gave the answer, so it cannot be sent back: {told.retry}"
+            ) from None
         send_back(runtime, team, ended, str(told))
         told.raise_if_last()
 
@@ -99,8 +107,7 @@ def _as_json(runtime: Runtime, content: str, ended: TurnEnded) -> str:
 
 def send_back(runtime: Runtime, team: Turn, ended: TurnEnded, told: str) -> None:
     """Give the member whose result it was another turn."""
-    if ended.of is None or ended.speaker is None:
-        raise TurnError(f"No one member gave the answer, so it cannot be sent back. {told}")
+    assert ended.of and ended.speaker
     opened = TurnOpened(member=ended.speaker, task=told, needs=[ended.of.parent])
     opened.redo = opened.may_answer = True
     open_turn(runtime, team, next_key(team, 0), opened)

@@ -49,7 +49,7 @@ async def with_post_hooks(
     teams = runtime.team(turn.team).chain if turn.team else ()
     if ended.to:
         ended.then = "user" if ended.to == USER else "handoff"
-    elif ended.status != "finished" and not turn.goes_to_a_lead:
+    elif ended.status != "finished" and not runtime.may_fall_short(turn):
         ended.then = "user" if ended.status == "needs_user" else "stop"
     elif turn.may_answer:
         ended.hidden = any(team.hooks.post for team in teams)
@@ -61,6 +61,7 @@ async def with_post_hooks(
         passed = await _through_post_hooks(runtime, turn, hooks, content)
         if ended.schema and passed != content:
             _check_still_fits(ended.schema, passed)
+        ended.rewritten = passed != content
         content = passed
     if content != _stored_text(runtime, turn, ended):
         ended.content = content
@@ -73,7 +74,7 @@ async def _through_post_hooks(runtime: Runtime, turn: Turn, hooks: list[Hook], t
     except Retry as retry:
         told = SENT_BACK.format(reason=retry)
         runtime.journal.add(turn.key, ResultSentBack(text=told))
-        raise SentBack(told, retry if runtime.gates.gives_up(turn) else None) from None
+        raise SentBack(told, retry, is_last=runtime.gates.gives_up(turn)) from None
 
 
 def _check_still_fits(schema: SchemaRef, text: str) -> None:

@@ -68,7 +68,8 @@ class _AssignmentReader:
         if team is None or delegation is None or turn.opened.sender == USER or turn.rewritten:
             return self._task(turn)
         if not turn.opens_delegation:
-            return self._value(delegation.turns[delegation.turns.index(turn) - 1])
+            previous = delegation.turns[delegation.turns.index(turn) - 1]
+            return self.input(previous) if previous.function_step else self._value(previous)
         if turn.opened.is_item:
             task = self._task(turn)
             return item_of(turn, parse_output) if task == turn.opened.task else task

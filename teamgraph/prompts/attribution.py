@@ -231,6 +231,7 @@ class Attributor:
         """What became of a team's turn that never ended, without the calls that are `known`."""
         lines = ["[This was cut off before it was answered.]"]
         for turn in team.downward():
+            lines += self.heard(turn)
             for call in _calls_made(turn):
                 # Work that was passed on has its own turn.
                 if not (call.delegations or call in known):
@@ -285,7 +286,7 @@ class Attributor:
                     answered = self.screen(answer.task, team.run.root)
                     lines[answer.key] = f"{self.result(question)}\n[{USER}] {answered}"
         for message in team.run.messages if team is team.run.root else ():
-            if message.reader:
+            if message.reader and team.outcome:
                 lines[message.id] = f"[{USER}] {self.screen(message.text, team)}"
         if team.outcome is None:
             return lines | {"cut off": self.cut_off(team)}

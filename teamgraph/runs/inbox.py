@@ -57,7 +57,11 @@ def add_message(
     if how == "steer" and not _can_steer(thread, opened):
         how = "queue"
     comes_back = has_caller and (row.status != "paused" or how == "interrupt")
-    journal.add(thread.run.key, MessageReceived(how=how, opened=opened, has_caller=comes_back))
+    received = MessageReceived(how=how, opened=opened, has_caller=comes_back)
+    received.has_deps, received.replaces = request.deps is not None, request.replaces_message
+    journal.add(thread.run.key, received)
+    if received.has_deps:
+        journal.store.keep_deps((row.number, opened.id), request.deps)
     return thread.user_messages[opened.id]
 
 

@@ -39,6 +39,7 @@ def live_runtime(
         journal.observers.append(UsageForwarder(journal, caller))
         caller.runtime.inner_runs.add(runtime)
         if caller.is_cancelled:
+            caller.cut_short = CANCELLED.reason
             runtime.end(CANCELLED)
     return runtime
 

@@ -82,6 +82,8 @@ class RunRequest:
     replaces: Key | None = None
     kept: Sequence[tuple[str, str, str | None]] = ()
     """These two are worked out from `rewind`, and are as in `RunOpened`."""
+    replaces_message: str | None = None
+    """In their place, if that is a steering message which the work has not read."""
     start_at: float | None = None
     """For a submitted request: no worker takes it before then."""
     origin: str | None = None

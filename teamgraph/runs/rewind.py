@@ -36,6 +36,22 @@ def _checked(team: str, text: str | None, **options: Unpack[RunOptions]) -> RunR
     return request
 
 
+def as_steering(journal: Journal, request: RunRequest) -> RunRequest:
+    """A message that was only answered while the run waited is replaced alone. What waits stays."""
+    assert request.rewind
+    run, messages, place = _find(journal, request.rewind.index)
+    if run is not journal.thread.run or journal.row.status != "paused" or request.files:
+        return request
+    later = [message.content for message in messages[place:] if message.role == "user"]
+    last = run.messages[-len(later) :]
+    are_unread = all(message.id in journal.thread.inbox for message in last)
+    if not (are_unread and [message.text for message in last] == later):
+        return request
+    text = last[0].received.opened.task if request.text is None else request.text
+    steering = dataclasses.replace(request, text=text, rewind=None, if_busy="steer", answerable=())
+    return dataclasses.replace(steering, replaces_message=last[0].id)
+
+
 async def as_new_run(journal: Journal, request: RunRequest) -> RunRequest:
     """With all that the message first came with, unless the request gives something else."""
     assert request.rewind

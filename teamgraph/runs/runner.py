@@ -77,6 +77,14 @@ async def _inside(
     return dataclasses.replace(request, user_id=user_id) if is_theirs else request
 
 
+def _said_to(message: UserMessage, run: Run) -> Json:
+    """A paused run's result, as it is for one of the messages that came meanwhile."""
+    if message.run is None:
+        return _STILL_QUEUED
+    is_earlier = run.status == "paused" and message.aside not in run.asides[-1:]
+    return {"content": message.answer} if is_earlier and message.answer is not None else {}
+
+
 async def _load_langgraph() -> None:
     """It takes about a second to import, which must not block the event loop."""
     if not hasattr(sys.modules.get("teamgraph.runs.graph_run"), "_OpenRun"):
@@ -103,8 +111,7 @@ class _Call:
             if message:
                 admitted = await self._wait_for(message)
             cause = await self._execute(admitted) if admitted.is_claimed else None
-            is_queued = message is not None and message.run is None
-            changes = _STILL_QUEUED if is_queued else {}
+            changes = _said_to(message, admitted.run) if message else {}
             if stream and not admitted.is_claimed:
                 stream.repeat_ending(admitted.run, changes)
             result = await result_or_raise(journal, admitted.run, cause)
@@ -157,7 +164,15 @@ class _Call:
         return bool(open_requirements(self.journal)) and not wants_answer(self.journal.thread)
 
     def _going_on(self, run: Run) -> RunRequest:
-        return RunRequest(self.request.thread_id, run_id=run.id, deps=self.request.deps)
+        journal = self.journal
+        deps = journal.store.deps_of_messages.pop((journal.row.number, run.id), self.request.deps)
+        return RunRequest(journal.thread.id, run_id=run.id, deps=deps)
+
+    def _lacks_senders_deps(self, run: Run) -> bool:
+        """This caller may be someone else, such as the manager who decided what waited."""
+        journal = self.journal
+        is_kept = (journal.row.number, run.id) in journal.store.deps_of_messages
+        return journal.thread.user_messages[run.id].received.has_deps and not is_kept
 
     async def _run_for_another(self, request: RunRequest) -> None:
         """Its sender is not here, so how it ended is only in the thread."""
@@ -196,6 +211,8 @@ class _Call:
                 return  # a worker has it, or it has been put off
             if row.lease_until > journal.now():
                 await asyncio.sleep(_POLL_SECONDS)
+            elif self._lacks_senders_deps(journal.thread.run):
+                return
             else:
                 request = self._going_on(journal.thread.run)
                 await self._run_for_another(dataclasses.replace(request, fence=row.fence))

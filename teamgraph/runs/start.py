@@ -22,6 +22,7 @@ from teamgraph.runs.decisions import open_requirements
 from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.repeats import check_same_message, check_same_request
 from teamgraph.runs.request import RunRequest
+from teamgraph.runs.rewind import as_steering
 from teamgraph.state.tree import Run
 
 _POLL_SECONDS = 0.05
@@ -65,6 +66,8 @@ class _Admission:
         if known:
             return known
         request = self.request
+        if request.rewind:
+            request = as_steering(journal, request)
         try:
             if request.if_busy != "refuse" and is_busy(journal, request):
                 return await store_message(journal, team, request, self.claim)

@@ -59,9 +59,8 @@ class Definition(MemberSpec):
 
     def _checked(self, option: str, value: object, kind: type[T]) -> T | None:
         if value is not None and not isinstance(value, kind):
-            raise DefinitionError(
-                f"`{option}` of {self.name!r} must be a {kind.__name__}, not {value!r}."
-            )
+            wanted = "an Agent" if option == "lead" else f"a {kind.__name__}"
+            raise DefinitionError(f"`{option}` of {self.name!r} must be {wanted}, not {value!r}.")
         return value
 
     def _freeze(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.spec.output import OutputSchema
+from teamgraph.state.files import File
 from teamgraph.state.records import SchemaRef
 from teamgraph.state.unpacking import unpacked
 from teamgraph.state.values import storable, to_json
@@ -22,6 +23,8 @@ def stored_value(value: Any, declared: OutputSchema | None = None) -> tuple[str,
 
     if isinstance(value, str):
         return storable(value), None
+    if isinstance(value, File):
+        raise InvalidInput("Give a file's name or path, and read it from `ctx.files` or the disk.")
     try:
         plain = to_jsonable_python(unpacked(value), by_alias=True, round_trip=True)
     except ValueError as error:

@@ -106,6 +106,7 @@ class EventBuilder:
                     path=(opened.team,),
                     message_id=opened.id,
                     how=body.how,
+                    replaces=body.replaces,
                     text=opened.task,
                     files=[file["name"] for file in opened.files],
                 )

@@ -64,6 +64,8 @@ class MessageReceived(BaseEvent):
     how: Literal["queue", "interrupt", "steer"]
     text: str
     files: list[str]
+    replaces: str | None = None
+    """For an edit: the id of the first steering message that leaves the conversation."""
 
 
 @dataclass(kw_only=True)

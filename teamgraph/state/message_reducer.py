@@ -12,8 +12,16 @@ def receive(thread: ThreadState, at: float, received: records.MessageReceived) -
     """A runner may hear of this after records that come later, so it only fills the inbox."""
     message = UserMessage(received, at, received.opened.task, run=None)
     thread.user_messages[message.id] = thread.inbox[message.id] = message
+    if received.replaces:
+        _drop_from(thread, thread.user_messages[received.replaces])
     if message.steers:
         _steer(message, thread.run)
+
+
+def _drop_from(thread: ThreadState, first: UserMessage) -> None:
+    messages = thread.run.messages
+    while first in messages:
+        thread.inbox.pop(messages.pop().id, None)
 
 
 def _steer(message: UserMessage, run: Run) -> None:

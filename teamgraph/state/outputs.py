@@ -30,6 +30,8 @@ def stored_output(turn: Turn) -> StoredOutput | None:
         return None
     if ended.schema:
         return {"schema": ended.schema, "text": turn.outcome.content}
+    if ended.rewritten:
+        return None
     if returned and returned.output is not None:
         stored: StoredOutput = {"text": returned.output}
         return stored | {"schema": returned.schema} if returned.schema else stored

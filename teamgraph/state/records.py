@@ -97,6 +97,9 @@ class MessageReceived:
     """The run that it starts in its turn, unless it steers this one."""
     has_caller: bool = False
     """Its sender waits to run it, with their own `deps`."""
+    has_deps: bool = False
+    replaces: str | None = None
+    """For an edit: that steering message, and all after it, leave the conversation."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -228,6 +231,8 @@ class TurnEnded:
     """The output schema that the content has been found to fit."""
     hidden: bool = False
     """It may be the answer, which a team's post-hooks must see before the user does."""
+    rewritten: bool = False
+    """A post-hook changed its text, so an output that is apart from that text is withheld."""
     hooked: bool = False
     """Post-hooks passed its handoff's message, and not the words beside it."""
 
@@ -445,6 +450,8 @@ class ToolFinished(_StepFinished):
     """For a function member that gave more than text: the type of its output."""
     output: str | None = None
     """That output's JSON, if `result` is other text."""
+    cut_short: str | None = None
+    """Why a team that its code ran was stopped, if that was this run's limit or cancel."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -58,6 +58,8 @@ def finish(
         _count(thread, step, ended.usage)
     if isinstance(ended, records.StepFailed):
         step.failure, step.note = ended, ended.note or step.note
+        if step.kind == "function" and not (ended.interrupted or ended.unsent or ended.note):
+            _forget_last_answer(step)
         return
     step.output = ended
     if ended.changes:
@@ -76,6 +78,14 @@ def finish(
             thread.summaries[summary.scope].append(step)
         case records.HookStarted() as hook, records.TextFinished() as passed:
             _apply_hook(thread, step.turn, hook, passed.text)
+
+
+def _forget_last_answer(step: RecordedStep) -> None:
+    """It may be what the function failed on, so its question is asked again."""
+    asked, count = step.turn.run.asked, 0
+    while (step.key.interrupt(count), "input") in asked:
+        count += 1
+    asked.pop((step.key.interrupt(count - 1), "input"), None)
 
 
 def report(thread: ThreadState, key: Key, reported: records.UsageReported) -> None:

@@ -429,6 +429,57 @@ def test_a_message_queued_behind_an_approval_is_run_by_whoever_decides_it():
     assert said(team)[3:] == ["Done.", "Thanks", "Done."]
 
 
+def test_editing_a_message_that_was_answered_meanwhile_keeps_the_approval():
+    team, paused, paid = refunding(asides=["At nine.", "At ten.", "At five.", "At six."])
+    for text in "When do you open?", "And on Sunday?":
+        team.run(text, thread_id="t", if_busy="steer", run_id=text)
+    again = team.run(
+        "When do you open?", thread_id="t", if_busy="steer", run_id="When do you open?"
+    )
+    assert again.content == "At nine."
+    assert team.thread("t").edit(1, "When do you close?").content == "At five."
+    assert team.thread("t").regenerate().requirements == paused.requirements
+    team.resume("t", approve_all(paused))
+    assert said(team) == ["Refund", "When do you close?", "At six.", "Done."] and paid == [90]
+    assert "open" not in told(team.model.requests[-1])
+    assert_replays(team, team.thread("t"))
+
+
+@pytest.mark.parametrize("is_same_process", [True, False])
+def test_a_queued_message_never_gets_the_deciders_deps(is_same_process):
+    def whose(ctx: RunContext):
+        """Tell."""
+        return ctx.deps
+
+    team = chat(
+        [call("pay"), "Paid.", call("whose"), "Done."],
+        tools=[whose, tool(lambda: 1, name="pay", approval=True)],
+    )
+    paused = team.run("Pay", thread_id="t")
+    team.run("Mine?", thread_id="t", if_busy="queue", deps="customer")
+    if not is_same_process:
+        team.storage.deps_of_messages.clear()
+    team.resume("t", approve_all(paused), deps="manager")
+    assert team.thread("t").status == ("completed" if is_same_process else "queued")
+    team.run(None, thread_id="t", deps="customer")
+    assert text_of(team.model.requests[-1].messages[-1]) == "customer"
+
+
+def test_a_message_that_was_read_just_before_an_interrupt_is_in_the_history(pool):
+    working, reading = Gate(), Gate()
+    hooks = Hooks(pre=[lambda ctx, text: reading.hold(None) if text == "two" else None])
+    team = chat([call("hold"), "Done."], tools=[tool(working.hold)]).replace(hooks=hooks)
+    running(pool, team, working)
+    send(pool, team, "two", "steer")
+    working.open()
+    reading.reached()
+    last = send(pool, team, "three", "interrupt")
+    reading.open()
+    last.result(PATIENCE)
+    assert "two" in told(team.model.requests[-1])
+    assert_replays(team, team.thread("t"))
+
+
 def test_an_interrupt_voids_an_approval():
     team, paused, paid = refunding()
     again = team.run("Another", thread_id="t", if_busy="interrupt")

@@ -23,6 +23,7 @@ from teamgraph import (
     File,
     Hooks,
     Limits,
+    Map,
     Member,
     MemberResult,
     RunContext,
@@ -110,6 +111,32 @@ def test_an_output_reaches_the_next_member_as_it_was_returned(value, tmp_path):
     paused = team.run("Go")
     restarted(team).resume(paused.thread_id, paused.requirements[0].answer("yes"))
     assert seen == [value] and type(seen[0]) is type(value)
+
+
+def test_an_iterator_is_read_once():
+    assert line(Member(lambda given: map(str, range(2)), name="f")).run("Go").output == ["0", "1"]
+    assert line(Member(lambda given: {"a": iter([1])}, name="f")).run("Go").output == {"a": [1]}
+
+
+def test_an_output_that_a_post_hook_has_not_seen_is_withheld_if_it_changed_the_text():
+    hooks = Hooks(post=[lambda ctx, text: text.replace("4111", "****")])
+    card = Member(lambda given: MemberResult("4111", output=["4111"]), name="card")
+    for team in (
+        line(card, hooks=hooks),
+        line(card).replace(mode=Map(lambda work: [1]), hooks=hooks),
+    ):
+        result = team.run("Go")
+        assert result.content.endswith("****") and result.output is None
+
+
+def test_an_answer_that_a_function_fails_on_is_asked_for_again():
+    team = line(Member(lambda given: int(interrupt("How many?")), name="f"))
+    team.run("Go", thread_id="t")
+    with pytest.raises(RunFailed, match="ValueError"):
+        team.run("two", thread_id="t")
+    assert team.run(None, thread_id="t").content == "How many?"
+    assert team.run("2", thread_id="t").output == 2
+    assert_replays(team, team.thread("t"))
 
 
 def test_a_return_annotation_gives_the_output_its_type():

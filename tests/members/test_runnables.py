@@ -97,6 +97,18 @@ def test_a_question_that_a_cancel_voided_is_asked_again():
     assert team.run(None, thread_id="t").requirements[0].arguments["value"] == {"how much": "?"}
 
 
+def test_an_answer_that_a_node_fails_on_is_asked_for_again():
+    def count(state):
+        return {"messages": [("ai", "x" * int(interrupt("How many?")))]}
+
+    team = line(chain_of(count))
+    team.run("Go", thread_id="t")
+    with pytest.raises(RunFailed, match="ValueError"):
+        team.run("two", thread_id="t")
+    assert team.run(None, thread_id="t").content == "How many?"
+    assert team.run("2", thread_id="t").content == "xx"
+
+
 def test_a_rejected_interrupt_stops_the_run():
     team = line(asking([]))
     paused = team.run("Go")
@@ -153,7 +165,7 @@ def test_a_graph_that_adds_no_message_is_told_what_would_do():
     def nothing(state):
         pass
 
-    with pytest.raises(RunFailed, match="added no message"):
+    with pytest.raises(RunFailed, match="added no text"):
         line(chain_of(nothing)).run("Go")
 
 

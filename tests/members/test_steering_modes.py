@@ -148,6 +148,32 @@ def test_a_map_whose_every_item_fails_gives_up_early():
     assert len(ran) < 25
 
 
+def test_items_that_keep_failing_can_be_skipped():
+    divide = Member(lambda given: 6 // max(given.input - 29, 0), name="divide")
+    team = mapping(divide, range(32))
+    for task in "Go", None:
+        with pytest.raises(RunFailed):
+            team.run(task, thread_id="t")
+    assert len(team.thread("t").steps()) == 32
+    skipping = team.replace(mode=Map(team.mode.over, skip_failed=True), store=team.storage)
+    result = skipping.run(None, thread_id="t")
+    assert result.output == [None] * 30 + [6, 3] and "item 1 (0)" in result.stop_reason
+    assert_replays(skipping, skipping.thread("t"))
+
+
+def test_an_item_that_cannot_finish_can_be_taken_as_it_is():
+    double = Member(lambda given: given.input * 2, name="double")
+    loop = Team("loop", [double], mode=Loop(lambda work: work.last.output > 10, max_rounds=2))
+    assert mapping(loop, [4, 1]).run("Go").content.startswith("[4]\n16\n\n[1, partial]\n4")
+    mode = Map(lambda work: [4, 1], skip_failed=True)
+    assert Team("each", [loop], mode=mode).run("Go").output == [16, 4]
+
+
+def test_the_size_of_the_items_counts_toward_the_limits_that_a_map_needs():
+    paused = mapping(about(), ["word " * 4000] * 50).run("Go")
+    assert "tokens=" in paused.stop_reason and not paused.usage.requests
+
+
 def test_a_lead_gets_the_items_that_worked_and_the_names_of_the_others():
     each = mapping(Member(lambda given: 6 // given.input, name="f"), [3, 0])
     model = ScriptedModel([delegate("each"), "Done."])
@@ -183,7 +209,11 @@ def test_each_item_can_wait_for_its_own_approval(tmp_path):
     agent = Agent("a", tools=[send], model=ScriptedModel(reply))
     team = mapping(agent, list("abc"), store=tmp_path / "s.db")
     paused = team.run("Go")
-    assert len(paused.requirements) == 3
+    assert sorted(asked.message[-11:] for asked in paused.requirements) == [
+        "item 1 (a).",
+        "item 2 (b).",
+        "item 3 (c).",
+    ]
     assert restarted(team).resume(paused.thread_id, approve_all(paused)).output == ["Sent."] * 3
     assert sorted(sent) == list("abc")
 

@@ -5,10 +5,11 @@ import threading
 import time
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 from support.teams import PATIENCE, Gate, costing, first, solo
 
-from teamgraph import Limits, Map, Team, tool
-from teamgraph.testing import call
+from teamgraph import Agent, Limits, Map, Member, Team, tool
+from teamgraph.testing import ScriptedModel, call
 
 
 def sync_tool(inner):
@@ -62,7 +63,8 @@ def test_it_stops_at_its_callers_limit(as_tool):
     paused = asyncio.run(team.arun("Go"))
     assert (paused.requirements[0].kind, paused.usage.requests) == ("limit", 4)
     result = team.resume(paused.thread_id, paused.requirements[0].extend())
-    assert result.content == "stopped: t reached its limit of 4 steps."
+    assert result.content.startswith("stopped: t reached its limit of 4 steps.")
+    assert "may be incomplete" in result.content
 
 
 @TOOLS
@@ -139,3 +141,41 @@ def test_its_thread_is_its_callers_users_and_is_erased_with_them():
     assert [thread.user_id for thread in inner.threads()] == [None, "u"]
     team.erase("u")
     assert [thread.id for thread in inner.threads()] == ["shared"]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, RunnableLambda], ids=["function", "runnable"])
+def test_a_member_whose_team_was_stopped_half_way_is_partial(wrap):
+    drafting = [Agent(name) for name in "abc"]
+    inner = Team("inner", drafting, mode="pipeline", model=ScriptedModel(lambda r: r.path[-1]))
+    member = Member(wrap(lambda given: inner.run("Go").content), name="f")
+    team = Team("t", [member], mode="pipeline", limits=Limits(steps=2))
+    stopped = team.run("Go", thread_id="t")
+    assert (stopped.status, stopped.content, stopped.usage.requests) == ("stopped", "", 2)
+    result = team.run(None, thread_id="t", limits=Limits())
+    assert (result.content, result.usage.requests) == ("c", 5)
+
+
+def test_a_team_that_runs_itself_stops_at_exactly_the_limit():
+    def ask():
+        """Ask."""
+        return team.run("Go").content
+
+    team = solo(first(call("ask")), ask, limits=Limits(steps=10))
+    assert team.run("Go").usage.requests == len(team.model.requests) == 10
+
+
+@pytest.mark.parametrize("graceful", [False, True])
+def test_a_function_whose_team_was_cancelled_with_it_has_not_finished(graceful):
+    gate = Gate()
+    inner = solo(first(call("hold"), then="Found."), tool(gate.hold))
+    member = Member(lambda given: inner.run("Go", thread_id="inner").content, name="f")
+    team = Team("t", [member], mode="pipeline")
+    running = threading.Thread(target=team.run, args=("Go",), kwargs={"thread_id": "t"})
+    running.start()
+    gate.reached()
+    team.cancel("t", graceful=graceful)
+    time.sleep(0.1)
+    gate.open()
+    running.join()
+    assert inner.thread("inner").wait(PATIENCE).status == "cancelled"
+    assert team.run(None, thread_id="t").status == ("stopped" if graceful else "paused")

@@ -1,8 +1,9 @@
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 
-from teamgraph.errors import DefinitionError, suggest
+from teamgraph.errors import DefinitionError, InvalidInput, suggest
 from teamgraph.spec.limits import check_number
 from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work, check_function_of_work
 
@@ -62,7 +63,11 @@ class Loop(Mode):
         if place or not rounds:
             return turn
         result = latest[members.index(answering)]
-        if self.until(work):
+        is_done = self.until(work)
+        if inspect.iscoroutine(is_done):
+            is_done.close()
+            raise InvalidInput("`until` cannot be async. Put that work in a function member.")
+        if is_done:
             return Answer(result)
         if rounds % self.max_rounds:
             return turn

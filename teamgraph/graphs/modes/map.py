@@ -16,6 +16,7 @@ class Map(Mode):
 
     Args:
         over: From the `Work` to the items.
+        skip_failed: Go on without an item that fails, or with what one has if it cannot finish.
 
     Example:
         research = Team("research", [researcher], mode=Map(over=lambda work: work.input))
@@ -23,6 +24,7 @@ class Map(Mode):
 
     over: Callable[[Work], Iterable[Any]]
     _: KW_ONLY
+    skip_failed: bool = False
     mentions: bool = False
     guests: bool = False
 
