@@ -14,6 +14,7 @@ from operator import itemgetter
 from teamgraph.checkpoints.driver import Driver, Row, Statement
 from teamgraph.checkpoints.run_counter import CountedRun, RunCounter
 from teamgraph.errors import StoreError
+from teamgraph.state.values import to_json
 
 OnBacklog = Callable[[int], object] | None
 """Told how many threads are to be counted, if they are so many that there will be a wait."""
@@ -23,6 +24,10 @@ _EVERY, _NEIGHBOURS = 50, 200
 _RECORDS_IN_A_BATCH = 10_000
 _ROWS_IN_A_STATEMENT = 500
 _THREADS = "threads t left join counted_threads c on c.thread = t.number"
+_COLUMNS = (
+    *("thread", "opened", "kind", "name", "run", "started_at"),
+    *("calls", "failures", "seconds", "tokens", "cost", "unpriced"),
+)
 _KINDS = ", ".join(f"'{kind}'" for kind in RunCounter.KINDS)
 
 
@@ -93,7 +98,8 @@ async def _count(db: Driver, numbers: list[int]) -> None:
             " where counted_threads.seq < excluded.seq returning thread"
         )
         ours = {number for (number,) in claimed}
-        await tx.write(list(_replacements([t for t in threads if t.number in ours])))
+        threads = [thread for thread in threads if thread.number in ours]
+        await tx.write([*_deletions(threads), *_insertions(db, threads)])
 
 
 async def _read(db: Driver, numbers: list[int]) -> list[_CountedThread]:
@@ -101,7 +107,9 @@ async def _read(db: Driver, numbers: list[int]) -> list[_CountedThread]:
         f"select t.number, t.seq, j.seq, j.at, j.key, j.kind, j.body from {_THREADS}"
         " join journal j on j.thread = t.number and j.seq >= coalesce(c.last_run, 0)"
         f" where t.number in ({', '.join(map(str, numbers))}) and j.kind in ({_KINDS})"
-        " order by t.number, j.seq"
+        " and j.thread between ? and ?"  # or PostgreSQL may scan the journal for each batch
+        " order by t.number, j.seq",
+        *(numbers[0], numbers[-1]),
     )
     threads = []
     for (number, seq), own in itertools.groupby(rows, itemgetter(0, 1)):
@@ -114,15 +122,22 @@ async def _read(db: Driver, numbers: list[int]) -> list[_CountedThread]:
     return threads
 
 
-def _replacements(threads: list[_CountedThread]) -> Iterator[Statement]:
+def _deletions(threads: list[_CountedThread]) -> Iterator[Statement]:
     by_start = sorted(threads, key=lambda thread: thread.first_run)
     for first_run, alike in itertools.groupby(by_start, lambda thread: thread.first_run):
         numbers = ", ".join(str(thread.number) for thread in alike)
         yield f"delete from counts where thread in ({numbers}) and opened >= ?", [first_run]
+
+
+def _insertions(db: Driver, threads: list[_CountedThread]) -> Iterator[Statement]:
     rows = [row for thread in threads for run in thread.runs for row in _rows(thread.number, run)]
+    if db.dialect == "postgres":  # psycopg takes ten times as long to fill in placeholders
+        records = to_json([dict(zip(_COLUMNS, row, strict=True)) for row in rows])
+        yield "insert into counts select * from json_populate_recordset(null::counts, ?)", [records]
+        return
     for start in range(0, len(rows), _ROWS_IN_A_STATEMENT):
         some = rows[start : start + _ROWS_IN_A_STATEMENT]
-        places = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
+        places = ", ".join([f"({', '.join('?' * len(_COLUMNS))})"] * len(some))
         yield f"insert into counts values {places}", list(itertools.chain(*some))
 
 
