@@ -1,9 +1,10 @@
-"""The files in documents/ were saved by LibreOffice."""
+"""The files in documents/ were saved by LibreOffice, and chart.pptx by python-pptx."""
 
 import datetime
 import gzip
 import io
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -15,6 +16,9 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
 from pypdf import PdfWriter
 from pypdf.annotations import FreeText
 from pypdf.generic import DictionaryObject, NameObject, StreamObject, TextStringObject
@@ -140,7 +144,10 @@ def test_an_old_workbook_gives_its_values():
         (1234.5678, '#,##0.00 "€"', "1234.5678 €"),
         (5, "[$CHF-807] 0.00", "5 CHF"),
         (5, "[$-409]0.00", "5"),
-        (5, '0"%"', "5"),
+        (5, '0"%"', "5 %"),
+        (5, '0 "kg"', "5 kg"),
+        (1_500_000, '#,##0,"k"', "1500000"),
+        (12345678, "000-00-0000", "012-34-5678"),
         (1, "0%", "100%"),
         (True, "General", "TRUE"),
         ("#N/A", "General", "#N/A"),
@@ -426,3 +433,87 @@ def test_each_part_of_a_long_table_has_its_header_and_whole_rows(tmp_path, name,
         assert header in part and bodies[-1].endswith(row[-6:])
         start = rest.rpartition("=")[2].rstrip("]")
     assert len(bodies) > 2 and "".join(bodies) == rows
+
+
+def test_text_between_two_rules_at_the_top_of_a_page_is_kept():
+    assert html("<hr><p>first</p><hr><p>second</p>").split() == ["---", "first", "---", "second"]
+
+
+@pytest.mark.parametrize("around", ["{}", "<table><tr><td><h1>Sales</h1>{}</td></tr></table>"])
+def test_a_table_with_no_header_or_border_keeps_its_columns(around):
+    rows = "<tr><td>Name<td>Q1<td>Q2<tr><td colspan=3>North<tr><td>x<td><td>7"
+    assert "| x |  | 7 |" in html(around.format(f"<table border=0>{rows}</table>"))
+
+
+def test_a_small_table_of_links_keeps_its_columns():
+    link = "<td><a href=/a>1</a>"
+    page = f"<table><tr>{link}<td>{link}<tr><td>{link}{link}</table>"
+    assert html(page).endswith("|  | [1](/a) | [1](/a) |")
+
+
+def test_what_is_typed_into_a_page_is_read():
+    page = "<p><input value=typed><input type=checkbox checked><input type=hidden value=no>"
+    assert html(f"{page}<p>x![y](z)").split() == ["[typed][x]", "x![y](z)"]
+
+
+def as_word_writes_it(body):
+    office = "http://schemas.openxmlformats.org"
+    spaces = f'xmlns:w="{office}/wordprocessingml/2006/main"'
+    spaces += f' xmlns:m="{office}/officeDocument/2006/math"'
+    xml = f"<w:document {spaces}><w:body>{body}</w:body></w:document>"
+    return text_of("a.docx", with_part("handbook.docx", "word/document.xml", xml))
+
+
+def math(tag, *inside):
+    parts = (part if "<" in part else f"<m:r><m:t>{part}</m:t></m:r>" for part in inside)
+    return f"<m:{tag}>{''.join(parts)}</m:{tag}>"
+
+
+@pytest.mark.parametrize(
+    ("equation", "read"),
+    [
+        (math("f", math("num", "1"), math("den", "a+b")), "(1/(a+b))"),
+        (math("sSup", math("e", "10"), math("sup", "3")), "10^(3)"),
+        (math("rad", math("deg"), math("e", math("d", math("e", "x&lt;2")))), "√((x<2))"),
+        (math("nary", math("naryPr", '<m:chr m:val="∑"/>'), math("sub", "i")), "∑_(i)"),
+        (math("m", *[math("mr", math("e", "1"), math("e", "2"))] * 2), "1, 2; 1, 2"),
+    ],
+)
+def test_an_equation_keeps_its_meaning(equation, read):
+    assert as_word_writes_it(f"<w:p>{math('oMath', equation)}</w:p>").startswith(read)
+
+
+def test_symbols_are_read_by_their_font():
+    symbols = [("Symbol", "F0B3"), ("Symbol", "F06D"), ("Wingdings", "F0FC"), ("Other", "F041")]
+    runs = "".join(f'<w:r><w:sym w:font="{font}" w:char="{code}"/></w:r>' for font, code in symbols)
+    assert as_word_writes_it(f"<w:p>{runs}</w:p>").startswith("≥μ✓[symbol]")
+
+
+def test_a_row_that_starts_late_keeps_its_columns():
+    cell = "<w:tc><w:p><w:r><w:t>x</w:t></w:r></w:p></w:tc>"
+    late = '<w:trPr><w:gridBefore w:val="1"/></w:trPr>'
+    table = f"<w:tbl><w:tr>{cell * 3}</w:tr><w:tr>{late}{cell * 2}</w:tr></w:tbl>"
+    assert "|  | x | x |" in as_word_writes_it(table)
+
+
+def test_a_charts_empty_point_keeps_its_place():
+    assert "early: 1, (empty)\n\nlate: (empty), 4" in text_of("chart.pptx")
+
+
+def test_a_cells_marks_and_link_are_kept():
+    workbook = openpyxl.Workbook()
+    power = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    workbook.active.append([power, "old", "here", "a_x000D_\nb"])
+    workbook.active["B1"].font = Font(strike=True)
+    workbook.active["C1"].hyperlink = "https://example.com/"
+    row = "| 10^3^ | ~~old~~ | [here](https://example.com/) | a b |"
+    assert row in text_of("a.xlsx", saved(workbook))
+
+
+def test_a_zero_that_stands_in_for_a_formulas_value_is_not_read():
+    workbook, file = openpyxl.Workbook(), io.BytesIO()
+    workbook.active.append([0, 2, "=A1+B1"])
+    with zipfile.ZipFile(io.BytesIO(saved(workbook))) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", old.read(name)))
+    assert "| 0 | 2 | =A1+B1 |" in text_of("a.xlsx", file.getvalue())

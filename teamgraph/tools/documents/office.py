@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import office_oxide
 
 from teamgraph.tools.documents.document import MAX_UNPACKED_BYTES, Document, Refusal
+from teamgraph.tools.documents.office_xml import with_plain_parts
 from teamgraph.tools.documents.word_and_slides import read_word_or_slides
 from teamgraph.tools.documents.workbooks import TOO_MANY_CELLS, read_workbook
 
@@ -47,7 +48,10 @@ def _read_zip(data: bytes) -> Document:
         raise Refusal("OpenDocument is not read. Save it as .docx, .xlsx or .pptx")
     if kind is None or "[Content_Types].xml" not in names:
         raise Refusal("it is a zip archive, not text or a document")
-    document = read_workbook(data, archive) if kind == "xlsx" else read_word_or_slides(data, kind)
+    if kind == "xlsx":
+        document = read_workbook(data, archive)
+    else:
+        document = read_word_or_slides(with_plain_parts(data, archive), kind)
     return Document(document.parts, (*document.left_out, *_not_text(names)))
 
 

@@ -43,10 +43,17 @@ def read_document(data: bytes, name: str, media_type: str = "", *, url: str = ""
         raise Unreadable(name, str(refusal)) from None
 
 
-def plain_text(data: bytes, name: str) -> str:
+def read_as_written(data: bytes, name: str, media_type: str, *, errors: str = "strict") -> Document:
+    """A text file, and so the source of a page. `errors` is as in `bytes.decode`."""
+    kind = bare(media_type)
+    text = _decoded(data, name, media_type, is_html=kind in HTML_TYPES, errors=errors)
+    return Document.of(text, is_csv=kind in _CSV_TYPES)
+
+
+def plain_text(data: bytes, name: str, errors: str = "strict") -> str:
     """A text file. Older encodings are refused, since nothing in the bytes tells them apart."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError:
         raise Unreadable(name, "it is not text in UTF-8 or UTF-16. Save it as UTF-8") from None
 
@@ -87,13 +94,15 @@ def _require(module: str, extra: str) -> None:
         raise Refusal(str(error)) from None
 
 
-def _decoded(data: bytes, name: str, media_type: str, *, is_html: bool) -> str:
+def _decoded(
+    data: bytes, name: str, media_type: str, *, is_html: bool, errors: str = "strict"
+) -> str:
     """In the encoding that the sender or the page declares, or else as a text file."""
     if not is_html and "charset" not in media_type.lower():
-        return plain_text(data, name)
+        return plain_text(data, name, errors)
     from w3lib import encoding
 
     sent_as = encoding.http_content_type_encoding(media_type)
     if sent_as or encoding.html_body_declared_encoding(data):
         return encoding.html_to_unicode(media_type, data)[1]
-    return plain_text(data, name)
+    return plain_text(data, name, errors)

@@ -5,15 +5,14 @@ calamine reads the values of the rest.
 """
 
 import bisect
-import datetime
 import io
 import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any
 
+from teamgraph.tools.documents.cells import cell_text, marked_text
 from teamgraph.tools.documents.document import Document, Refusal
 from teamgraph.tools.documents.tables import header_index, table_text
 
@@ -24,7 +23,7 @@ _SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
 _CELL = re.compile(rb"<(?:\w+:)?c[ >]")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _UNCALCULATED = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
-_CURRENCY = re.compile(r"[€£¥₹₽₩]|(?<!\[)\$|(?<=\[\$)[^\]-]+")
+_FORMULA = re.compile(rb"</f><v>([^<]*)</v>")
 
 Place = tuple[int, int]
 
@@ -44,10 +43,11 @@ def read_workbook(data: bytes, archive: zipfile.ZipFile | None) -> Document:
     names = archive.namelist() if archive else []
     xml = b"".join(archive.read(name) for name in names if archive and _SHEET_PART.fullmatch(name))
     cells = _count_cells(xml)
-    uncalculated = _UNCALCULATED.search(xml) is not None
+    has_false_zeros = archive is not None and _has_false_zeros(archive, xml)
+    uncalculated = has_false_zeros or _UNCALCULATED.search(xml) is not None
     left_out = list(_drawings(archive)) if archive else []
     if xml and cells <= _DETAILED_CELLS:
-        sheets = _sheets_in_detail(data, uncalculated)
+        sheets = _sheets_in_detail(data, uncalculated, has_false_zeros)
     else:
         sheets = _sheets_of_values(data)
         if uncalculated:
@@ -56,6 +56,13 @@ def read_workbook(data: bytes, archive: zipfile.ZipFile | None) -> Document:
             left_out.append("comments")
     texts = [_sheet_text(sheet) for sheet in sheets if sheet.cells or sheet.comments]
     return Document(Document.of("\n\n".join(texts)).parts, tuple(left_out))
+
+
+def _has_false_zeros(archive: zipfile.ZipFile, xml: bytes) -> bool:
+    """XlsxWriter stores 0 for each formula, and asks whatever opens the file to calculate them."""
+    if {*_FORMULA.findall(xml)} != {b"0"} or "xl/workbook.xml" not in archive.namelist():
+        return False
+    return b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
 
 
 def _count_cells(xml: bytes) -> int:
@@ -81,10 +88,14 @@ def _drawings(archive: zipfile.ZipFile) -> Iterator[str]:
         yield "text boxes"
 
 
-def _sheets_in_detail(data: bytes, has_uncalculated: bool) -> Iterator[_Sheet]:
+def _sheets_in_detail(
+    data: bytes, has_uncalculated: bool, has_false_zeros: bool
+) -> Iterator[_Sheet]:
     import openpyxl
 
-    values: Any = openpyxl.load_workbook(io.BytesIO(data), data_only=True, keep_links=False)
+    values: Any = openpyxl.load_workbook(
+        io.BytesIO(data), data_only=True, keep_links=False, rich_text=True
+    )
     formulas = values
     if has_uncalculated:  # a program wrote it, and no spreadsheet has opened it since
         formulas = openpyxl.load_workbook(io.BytesIO(data), keep_links=False)
@@ -93,9 +104,10 @@ def _sheets_in_detail(data: bytes, has_uncalculated: bool) -> Iterator[_Sheet]:
         written = formulas[source.title]
         for place, cell in source._cells.items():  # `iter_rows` fills the gaps of a sparse sheet
             value = cell.value
-            if value is None and cell.data_type != "str":  # "str": a formula that gave no text
+            is_missing = value is None and cell.data_type != "str"  # "str": it gave no text
+            if is_missing or (has_false_zeros and value == 0):
                 value = written.cell(*place).value
-            text = _cell_text(getattr(value, "text", value), cell.number_format)
+            text = marked_text(value, cell)
             if text:
                 sheet.cells[place] = text
             if cell.comment:
@@ -120,39 +132,11 @@ def _sheets_of_values(data: bytes) -> Iterator[_Sheet]:
         rows: Any = source.to_python(preserve_errors=True)
         for row, values in enumerate(rows, start=top):
             for column, value in enumerate(values, start=left):
-                text = _cell_text(getattr(value, "value", value), "")
+                text = cell_text(getattr(value, "value", value), "")
                 if text:
                     sheet.cells[row, column] = text
         sheet.merged = source.merged_cell_ranges or []
         yield sheet
-
-
-def _cell_text(value: object, number_format: str) -> str:
-    match value:
-        case None:
-            return ""
-        case bool():
-            return str(value).upper()
-        case int() | float():
-            return _number_text(value, number_format)
-        case datetime.datetime():
-            return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
-        case datetime.timedelta():
-            minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return str(value).strip()
-
-
-def _number_text(number: float, number_format: str) -> str:
-    """Never rounded. Of its format, it keeps what changes the meaning: %, currency and zeros."""
-    exact = Decimal(number) if isinstance(number, int) else Decimal(f"{number:.15g}")
-    if "%" in re.sub(r'"[^"]*"|\\.', "", number_format):
-        return f"{(exact * 100).normalize():f}%"
-    text = f"{exact:f}"
-    if set(number_format) == {"0"}:
-        return text.zfill(len(number_format))
-    currency = _CURRENCY.search(number_format)
-    return f"{text} {currency[0]}" if currency else text
 
 
 def _column_groups(sheet: _Sheet, row: int, columns: list[int]) -> list[str]:
