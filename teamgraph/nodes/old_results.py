@@ -6,7 +6,13 @@ therefore go at a time, and between those steps each request only adds to the on
 
 from collections.abc import Sequence
 
-from teamgraph.prompts.handles import LEAST_OLD_BYTES, MOST_MEDIA_BYTES, START_BYTES, large_in
+from teamgraph.prompts.handles import (
+    LEAST_OLD_BYTES,
+    MOST_MEDIA_BYTES,
+    PREVIEW_BYTES,
+    Handles,
+    loads_a_skill,
+)
 from teamgraph.prompts.messages import room_in
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.tree import Call, ModelReply
@@ -47,12 +53,21 @@ def _are_too_many(calls: list[Call], ref: PromptRef) -> bool:
 
 def _size(calls: list[Call], ref: PromptRef) -> int:
     """About how much of a request their results take, of those that can give way."""
-    large, total = large_in(ref.window), 0
+    handles, total = Handles(ref.window, ref.reader, ref.unseen), 0
     for call in calls:
+        if loads_a_skill(call):
+            continue
         size = len(call.result or "")
-        if size > large:
-            total += START_BYTES
+        if size > handles.most_of(call):
+            total += PREVIEW_BYTES
         elif size > LEAST_OLD_BYTES:
             total += size
-        total += MEDIA_SIZE * len(call.files)
+        total += _files_size(call, handles.large)
     return total
+
+
+def _files_size(call: Call, large: int) -> int:
+    """Text is sent as it is, while there is room for it, and only named after that."""
+    texts = [file["size"] for file in call.files if file.get("is_text")]
+    shown = min(sum(size for size in texts if size <= large), large)
+    return shown + MEDIA_SIZE * (len(call.files) - len(texts))

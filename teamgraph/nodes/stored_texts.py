@@ -13,12 +13,13 @@ from teamgraph.prompts.handles import file_handle, large_in
 from teamgraph.prompts.messages import text_of
 from teamgraph.prompts.thread_files import usable_files
 from teamgraph.spec.tool import Tool
-from teamgraph.state.media_types import HTML_TYPES, bare
+from teamgraph.state.media_types import is_text_type
 from teamgraph.state.records import FileRef
 from teamgraph.state.stored_files import described
 from teamgraph.state.tree import Call, Turn
 from teamgraph.state.values import to_json
 from teamgraph.tools.documents import can_read, read_document
+from teamgraph.tools.documents.reading import read_as_written
 from teamgraph.tools.result_reader import Stored
 
 PAGE_BYTES = 24_000
@@ -88,11 +89,17 @@ class _StoredTexts:
             return Stored(f"There is no text to read in {described(ref)}.", files=[file])
         if ref["hash"] in self._documents:
             return self._documents[ref["hash"]]
-        media_type = file.media_type
-        if bare(media_type) in HTML_TYPES:  # as its source, which is how a small one is shown
-            media_type = "text/plain"
-        document = await call_function(read_document, file.data, file.name, media_type)
+        stored: Stored = await call_function(self._read, file.data, file.name, file.media_type)
         if len(self._documents) >= _KEPT_DOCUMENTS:
             del self._documents[next(iter(self._documents))]
-        stored = self._documents[ref["hash"]] = Stored(document.text, document.is_csv)
+        self._documents[ref["hash"]] = stored
         return stored
+
+    def _read(self, data: bytes, name: str, media_type: str) -> Stored:
+        """Redacted whole, so that no search finds a secret, and no cut parts one."""
+        if is_text_type(media_type):  # its note has told of any characters that are lost
+            document = read_as_written(data, name, media_type, errors="replace")
+        else:
+            document = read_document(data, name, media_type)
+        redact = self._journal.redact
+        return Stored(redact(document.text) if redact else document.text, document.is_csv)

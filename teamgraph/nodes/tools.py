@@ -23,11 +23,13 @@ from teamgraph.nodes.tool_function import FunctionCall, TimedOut
 from teamgraph.nodes.user_input import forget_secrets, texts_of
 from teamgraph.nodes.watched_values import StaleState
 from teamgraph.prompts import templates
+from teamgraph.prompts.handles import large_result_in
 from teamgraph.spec.context import RunContext
 from teamgraph.state.records import CallAnswered, RunEnded, ToolFinished
 from teamgraph.state.redaction import redacted_result
 from teamgraph.state.secrets import masked
 from teamgraph.state.tree import Turn
+from teamgraph.tools.text import ResultRules, result_rules
 
 _log = logging.getLogger("teamgraph")
 
@@ -97,6 +99,8 @@ class ToolStep:
         if self._hooks or cleared.tool.signature.context:
             ctx, session = await self._runtime.writable_context(self._turn, self._key)
         function = FunctionCall(cleared, ctx, session)
+        most_bytes = large_result_in(self._turn.replies[-1].ref.window)
+        result_rules.set(ResultRules(most_bytes, self._runtime.journal.redact))
         try:
             output = await self._output(function, ctx)
         except asyncio.CancelledError:

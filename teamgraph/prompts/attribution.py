@@ -171,11 +171,16 @@ class Attributor:
 
     def result(self, turn: Turn) -> str:
         assert turn.outcome
-        text = f"{_label(turn.outcome)} {self.screen(_text(turn.outcome), turn)}"
-        made = _files_line(turn.run, turn.key)
-        if made:
-            text += self.screen(made, turn)
-        return text
+        return f"{_label(turn.outcome)} {self.screen(_text(turn.outcome), turn)}{self.made(turn)}"
+
+    def made(self, turn: Turn) -> str:
+        """Names the files that were made in a turn, if any were."""
+        names = _files_line(turn.run, turn.key)
+        if not names:
+            return ""
+        if self.handles is None:
+            return self.screen(names, turn)
+        return self.screen(names, turn) + self.handles.reading_note(files_made(turn.run, turn.key))
 
     def _call(self, turn: Turn, call: Call) -> str:
         arguments = self.screen(to_json(call.arguments), turn)
@@ -184,7 +189,7 @@ class Attributor:
     def _used(self, turn: Turn, call: Call) -> str:
         result = self.screen(result_of_call(call), turn)
         if self.handles and not call.delegations:
-            result = self.handles.result(result, call.id)
+            result = self.handles.result(result, call, turn)
         return f"[{turn.member} used {self._call(turn, call)}] {result}"
 
     def user_reply(self, turn: Turn) -> list[str]:
@@ -291,7 +296,8 @@ class Attributor:
         if team.outcome is None:
             return lines | {"cut off": self.cut_off(team)}
         result, author = _text(team.outcome), team.ending.speaker or team.member
-        return lines | {f"answered {result}": f"[{author}] {self.screen(result, team)}"}
+        ending = f"[{author}] {self.screen(result, team)}{self.made(team)}"
+        return lines | {f"answered {result}": ending}
 
     def exchange(self, team: Turn) -> str:
         return "\n".join(self._exchange_lines(team).values())

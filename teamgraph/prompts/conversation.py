@@ -183,7 +183,7 @@ class ConversationWriter:
         if author == member and answer.content and follows_a_question:
             conversation.passage.extend(Passage.of([assistant_message(text)]))
         else:
-            conversation.add_text(f"[{author}] {text}")
+            conversation.add_text(f"[{author}] {text}{self.attributor.made(team)}")
 
     def _add_own_turn(self, conversation: Conversation, turn: Turn, since: Turn | None) -> None:
         """An earlier turn of the agent's, as its last request had it, and then its result."""

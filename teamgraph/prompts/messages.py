@@ -8,11 +8,12 @@ from itertools import islice
 from typing import Any
 
 from teamgraph.prompts.attribution import result_of_call
-from teamgraph.prompts.handles import MARK, MOST_RESULT_FILES, Handles, message_part
+from teamgraph.prompts.handles import MARK, MOST_RESULT_FILES, Handles, loads_a_skill, message_part
 from teamgraph.state.keys import Key
 from teamgraph.state.records import FileRef, SummaryStarted
+from teamgraph.state.stored_files import files_made
 from teamgraph.state.tree import Call, ModelReply, ThreadState, Turn
-from teamgraph.state.values import USER, Json, clip, to_bytes, to_json
+from teamgraph.state.values import USER, Json, clip, digest, to_bytes, to_json
 
 BYTES_A_TOKEN = 3
 """On the safe side for English, code and Chinese alike. What is left over is the reply's room."""
@@ -135,11 +136,13 @@ def reply_passage(
     two_before = turn.replies[index - 2 : index] if index >= 2 else []
     messages, shown = [message], list[FileRef]()
     for call in reply.calls:
-        result = _result(call, handles, is_old)
+        result = _result(turn, call, handles, is_old)
         if handles and call.files and not is_old:
+            files = _not_in_arguments(call)
             if with_files:
-                shown = handles.split([*shown, *call.files])[0][:MOST_RESULT_FILES]
-            notes = (handles.file_note(file, "Made") for file in call.files if file not in shown)
+                shown = handles.split([*shown, *files])[0][:MOST_RESULT_FILES]
+            opening = "This is" if call.name == handles.reader else "Made"
+            notes = (handles.file_note(file, opening) for file in files if file not in shown)
             result = "\n".join([result, *islice(notes, MOST_RESULT_FILES)])
         if two_before and all(repeats(call, earlier) for earlier in two_before):
             result += _REPEATING
@@ -150,19 +153,29 @@ def reply_passage(
     return Passage.of(messages)
 
 
+def _not_in_arguments(call: Call) -> list[FileRef]:
+    """The call's files, but for those whose text the model has just written itself."""
+    texts = (value for value in (call.arguments or {}).values() if isinstance(value, str))
+    written = {digest(text.encode()) for text in texts}
+    return [file for file in call.files if file.get("hash") not in written]
+
+
 def _as_tool_call(call: Call) -> Json:
     function = {"name": call.name, "arguments": to_json(call.arguments or {})}
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _result(call: Call, handles: Handles | None, is_old: bool) -> str:
+def _result(turn: Turn, call: Call, handles: Handles | None, is_old: bool) -> str:
     """Members' results stay whole, since the lead writes its answer from them."""
     result = result_of_call(call)
-    if handles is None or call.delegations:
+    if handles is None:
         return result
-    if is_old:
+    if call.delegations:
+        made = [file for work in call.delegations for file in files_made(turn.run, work.key)]
+        return result + handles.reading_note(made)
+    if is_old and not loads_a_skill(call):
         return handles.old_result(result, call.id, has_files=bool(call.files))
-    return handles.result(result, call.id)
+    return handles.result(result, call, turn)
 
 
 def repeats(call: Call, earlier: ModelReply) -> bool:

@@ -137,10 +137,10 @@ def handoff_tool(targets: Sequence[str]) -> Json:
         )
     if USER in targets:
         uses.append(f'To ask what you cannot go on without, hand to "{USER}".')
-    parameters = {
-        "to": _one_of(targets, "Who goes next."),
-        "message": _text("What is done and what remains, or your question."),
-    }
+    message = "What is done and what remains."
+    if USER in targets:
+        message = "What is done and what remains, or your question."
+    parameters = {"to": _one_of(targets, "Who goes next."), "message": _text(message)}
     return _team_tool("handoff", " ".join([*uses, "This ends your turn."]), parameters)
 
 

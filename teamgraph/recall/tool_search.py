@@ -1,5 +1,6 @@
 """`find_tools`, with which a model finds the tools of its toolboxes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -81,17 +82,27 @@ class _Index:
             for tool, name, text in zip(self._tools.values(), self._names, self._texts, strict=True)
         }
         least = max(scores.values()) * _LEAST_SHARE
-        matching = self._having_all(terms) or [
-            tool for tool, score in scores.items() if score and score >= least
+        if self._has_a_name_of(terms):
+            least = math.inf
+        texts = zip(self._tools.values(), self._texts, strict=True)
+        having_all = {tool for tool, text in texts if terms and {*terms} <= {*text.split()}}
+        matching = [
+            tool
+            for tool, score in scores.items()
+            if tool in having_all or (score and score >= least)
         ]
-        return sorted(matching, key=lambda tool: -scores[tool])[:MOST_FOUND]
+        matching.sort(key=lambda tool: (tool not in having_all, -scores[tool]))
+        return matching[:MOST_FOUND]
 
-    def _having_all(self, terms: list[str]) -> list[BoxedTool]:
-        """The tools whose own names have every one of several terms. No other is then of use."""
-        if len(terms) < 2:
-            return []
-        names = zip(self._tools.values(), self._names, strict=True)
-        return [tool for tool, name in names if all(f" {term} " in name for term in terms)]
+    def _has_a_name_of(self, terms: list[str]) -> bool:
+        """Whether these several terms are a tool's name, but for words that most names have.
+
+        Tools that have only some of the terms are then of no use.
+        """
+        names = [{*name.split()} for name in self._names]
+        counts = Counter(term for name in names for term in name)
+        common = {term for term, count in counts.items() if count * 2 > len(names)}
+        return len(terms) > 1 and any(name - common <= {*terms} <= name for name in names)
 
 
 def _spaced(name: str) -> str:

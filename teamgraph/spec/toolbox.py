@@ -47,7 +47,9 @@ class Toolbox:
         later = [_ListedLater(listing, self.description) for listing in listed_later]
         return [*map(self._boxed, found), *later]
 
-    def _boxed(self, tool: Tool) -> BoxedTool:
+    def _boxed(self, tool: Tool) -> Tool:
+        if tool.signature.for_prompt:  # as of skills: the prompt tells the model to call it
+            return tool
         if isinstance(tool, BoxedTool) and tool.box_description:
             return tool
         options = {field.name: getattr(tool, field.name) for field in dataclasses.fields(Tool)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pathlib
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class File(KeptWhole):
     url: str | None = None
 
     def __post_init__(self) -> None:
+        if self.data is not None:
+            object.__setattr__(self, "data", _as_bytes(self.data))
         if not self.data and not self.url:
             raise InvalidInput(f"The file {self.name!r} is empty.")
         _check_size(self.name, len(self.data or b""))
@@ -38,6 +41,7 @@ class File(KeptWhole):
         if self.data:
             return media_type_of(self.data, self.name, self.media_type)
         known = self.media_type or type_by_name(self.name)
+        known = known or type_by_name(urlsplit(self.url or "").path)
         if known:
             return known
         raise InvalidInput(
@@ -74,6 +78,18 @@ class File(KeptWhole):
 
 
 FileSource = File | str | bytes | os.PathLike[str]
+
+
+def _as_bytes(data: object) -> bytes:
+    """A `str` is refused, since it could be the text or a path."""
+    if isinstance(data, io.BytesIO):
+        return data.getvalue()
+    if isinstance(data, bytes | bytearray | memoryview):
+        return bytes(data)
+    raise InvalidInput(
+        f"A File's data is bytes, not {type(data).__name__}. "
+        "For text, write File(text.encode(), name). For a path or a URL, write File.of(path)."
+    )
 
 
 def _check_size(name: str, size: int) -> None:

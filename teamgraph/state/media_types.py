@@ -35,7 +35,14 @@ _BY_SUFFIX = {
     ".xhtml": "application/xhtml+xml",
 }
 # What browsers and servers call text: any file, a CSV on Windows, and TypeScript.
-_UNRELIABLE = {"", UNKNOWN, OFFICE_TYPES[".xls"], "video/mp2t", "video/vnd.dlna.mpeg-tts"}
+_UNRELIABLE = {
+    "",
+    UNKNOWN,
+    "binary/octet-stream",
+    OFFICE_TYPES[".xls"],
+    "video/mp2t",
+    "video/vnd.dlna.mpeg-tts",
+}
 _TEXT_TYPE = re.compile(
     r"text/.*|message/rfc822|.*[/+-](json|ndjson|xml|yaml|toml|javascript|sql|sh)"
 )
@@ -61,7 +68,7 @@ def type_by_name(name: str) -> str:
 
 def media_type_of(data: bytes, name: str, declared: str = "") -> str:
     """The declared type, if it can be trusted. Else the content decides, and then the name."""
-    if bare(declared) not in _UNRELIABLE:
+    if bare(declared) not in _UNRELIABLE and not _is_text_by_another_name(data, declared):
         return declared
     import filetype
 
@@ -75,6 +82,15 @@ def media_type_of(data: bytes, name: str, declared: str = "") -> str:
     if is_zip_or_ole(data) and named in OFFICE_TYPES.values():
         return named
     return signature or named or declared or UNKNOWN
+
+
+def _is_text_by_another_name(data: bytes, declared: str) -> bool:
+    """Programs make up types for text, such as `application/csv` and `application/x-php`."""
+    kind = bare(declared)
+    is_known = is_text_type(kind) or kind in (PDF, *OFFICE_TYPES.values())
+    if is_known or not kind.startswith("application/"):
+        return False
+    return _looks_like_text(data) and _is_utf8(data)
 
 
 def is_zip_or_ole(data: bytes) -> bool:

@@ -92,13 +92,47 @@ class _Unpacker:
 
 
 def _model_fields(model: Any) -> Any:
-    """As the model itself writes them, with its aliases, exclusions and serializers."""
+    """As the model itself writes them, but for the fields with values that are kept whole."""
+    fields = getattr(model, "__pydantic_fields__", {})
+    kept = {
+        name: field
+        for name, field in fields.items()
+        if not field.exclude and _holds_kept(getattr(model, name, None), {id(model)})
+    }
+    if not kept:
+        return _as_written(model, None)
+    if getattr(model, "__pydantic_root_model__", False):
+        return [model.root] if isinstance(model.root, KeptWhole) else model.root
+    own = {field.serialization_alias or name: getattr(model, name) for name, field in kept.items()}
+    rest = _as_written(model, set(kept))
+    return rest | own if isinstance(rest, dict) else rest
+
+
+def _holds_kept(value: Any, seen: set[int]) -> bool:
+    if isinstance(value, KeptWhole):
+        return True
+    if isinstance(value, str | int | float | None) or id(value) in seen:
+        return False
+    seen.add(id(value))
+    inside: Iterable[Any] = ()
+    if isinstance(value, list | tuple):
+        inside = value
+    elif isinstance(value, dict):
+        inside = value.values()
+    elif hasattr(value, "__pydantic_fields__") or dataclasses.is_dataclass(value):
+        inside = getattr(value, "__dict__", {}).values()
+    return any(_holds_kept(item, seen) for item in inside)
+
+
+def _as_written(model: Any, without: set[str] | None) -> Any:
+    """With the model's aliases, exclusions and serializers."""
     from pydantic_core import to_jsonable_python
 
     try:
-        return to_jsonable_python(model, fallback=_unpacked_or_text)
+        return to_jsonable_python(model, exclude=without, fallback=_unpacked_or_text)
     except ValueError:  # it holds itself, or bytes that are not text
-        return model.__pydantic_serializer__.to_python(model, by_alias=True, warnings=False)
+        serializer = model.__pydantic_serializer__
+        return serializer.to_python(model, exclude=without, by_alias=True, warnings=False)
 
 
 def _unpacked_or_text(value: Any) -> Any:

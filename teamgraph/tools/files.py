@@ -82,20 +82,17 @@ class Files(Toolkit):
         if self._per == "thread":
             if not thread_id:
                 raise InvalidInput("These files are per thread, and no thread is named.")
-            return self._home_of(user_id) / "threads" / _folder_name(thread_id)
+            return self._thread_folder(user_id, thread_id)
         if self._per == "user" and user_id is not None:
             return self._home_of(user_id) / "files"
         return self._root
 
     def erase(self, user_id: object) -> None:
         """Remove the folders of a user and of their threads, with their trash."""
-        home = self._home_of(user_id)
-        with _write_lock:
-            try:
-                if home.exists():
-                    shutil.rmtree(home)
-            except OSError as error:
-                raise TeamGraphError(f"The user's files could not be removed: {error}") from error
+        _remove(self._home_of(user_id), "The user's")
+
+    def _delete_thread(self, user_id: object, thread_id: str) -> None:
+        _remove(self._thread_folder(user_id, thread_id), "The thread's")
 
     @tool(idempotent=True)
     def list_files(self, folder: str = ".", *, ctx: RunContext = _NO_RUN) -> str:
@@ -128,8 +125,14 @@ class Files(Toolkit):
 
     @tool
     def write_file(
-        self, path: str, text: str, append: bool = False, *, ctx: RunContext = _NO_RUN
-    ) -> str:
+        self,
+        path: str,
+        text: str,
+        append: bool = False,
+        attach: Annotated[bool, "Also hand the file to the user."] = False,
+        *,
+        ctx: RunContext = _NO_RUN,
+    ) -> str | list[str | File]:
         """Create or replace a text file, or append to it."""
         if path.lower().endswith((".pdf", *OFFICE_TYPES)):
             raise InvalidInput(f"{path!r} would not open, being only text. Write a .md or a .csv.")
@@ -145,6 +148,8 @@ class Files(Toolkit):
             if old and old != data and not append:
                 report += f" Its earlier text is kept in {_copy_to_trash(own, file)}."
             _write(file, data)
+        if attach and data:
+            return [report, File(data, Path(path).name)]
         return report
 
     @tool(category="delete")
@@ -162,6 +167,9 @@ class Files(Toolkit):
     def _folder(self, ctx: RunContext) -> Folder:
         return Folder(self.folder_of(ctx.user_id, ctx.thread_id))
 
+    def _thread_folder(self, user_id: object, thread_id: str) -> Path:
+        return self._home_of(user_id) / "threads" / _folder_name(thread_id)
+
     def _home_of(self, user_id: object) -> Path:
         return self._own_folders / ("nobody" if user_id is None else _folder_name(str(user_id)))
 
@@ -177,10 +185,28 @@ class Files(Toolkit):
 
 def erase_files(tools: Iterable[Tool], user_id: str) -> None:
     """Remove a user's folders: the default one, and those of any `Files` among the tools."""
-    owners = [getattr(each.function, "__self__", None) for each in tools]
-    for files in (Files(), *owners):
-        if isinstance(files, Files):
-            files.erase(user_id)
+    for files in (Files(), *_toolkits_of(tools)):
+        files.erase(user_id)
+
+
+def delete_thread_files(tools: Iterable[Tool], user_id: str | None, thread_id: str) -> None:
+    """Remove a thread's own folder, of any `Files` among the tools."""
+    for files in _toolkits_of(tools):
+        files._delete_thread(user_id, thread_id)
+
+
+def _toolkits_of(tools: Iterable[Tool]) -> set[Files]:
+    owners = (getattr(each.function, "__self__", None) for each in tools)
+    return {owner for owner in owners if isinstance(owner, Files)}
+
+
+def _remove(folder: Path, whose: str) -> None:
+    with _write_lock:
+        try:
+            if folder.exists():
+                shutil.rmtree(folder)
+        except OSError as error:
+            raise TeamGraphError(f"{whose} files could not be removed: {error}") from error
 
 
 def _folder_name(id: str) -> str:

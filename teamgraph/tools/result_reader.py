@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,7 +20,9 @@ _MOST_WORDS = 10
 _LINE_REACH = 1000
 _AROUND = 200
 """Characters on each side of a match, where its line does not end within `_LINE_REACH`."""
-_FOOTER_BYTES = 100
+FOOTER_BYTES = 100
+_IGNORED = r"[\s\-\xad\u2010\u2011\u0300-\u036f]"
+"""Spaces, line breaks, hyphens and accents, which a search passes over if it finds nothing else."""
 _PARAMETERS = {
     "type": "object",
     "properties": {
@@ -64,7 +67,7 @@ async def read_result(
     if unknown:
         raise InvalidInput(f"It takes id, search and start, and not {', '.join(unknown)}.")
     stored = await fetch(id)
-    start, room = int(start), size - _FOOTER_BYTES
+    start, room = int(start), size - FOOTER_BYTES
     if start and start >= len(stored.text):
         raise InvalidInput(f"There are only {len(stored.text)} characters.")
     if search.strip():
@@ -100,14 +103,14 @@ def _page(stored: Stored, start: int, size: int) -> str:
 
 
 def _matches(stored: Stored, query: str, start: int, size: int) -> str:
-    """The places that have the query, in any case. If none has, those that have all its words."""
-    text, tables, query = stored.text, stored.tables, query.strip()[:_AROUND]
-    words = query.split()[:_MOST_WORDS]
-    if any(_spans(text, [query], 0)):
-        words = [query]
+    text, tables = stored.text, stored.tables
+    tries = _tries(text, query.strip()[:_AROUND])
+    searched, patterns = next((one for one in tries if any(_spans(*one, 0))), ("", []))
+    if not patterns:
+        return "No match. The search is for plain text, not a pattern."
     lines: list[str] = []
     last_header = ""
-    for begin, end in _spans(text, words, start):
+    for begin, end in _spans(searched, patterns, start):
         line, header = f"[at {begin}] {text[begin:end]}", tables.header_at(begin)
         if header != last_header:
             line, last_header = first_bytes(header, size // 4) + line, header
@@ -117,17 +120,41 @@ def _matches(stored: Stored, query: str, start: int, size: int) -> str:
             break
         lines.append(first_bytes(line, size))
         size = max(size - line_size, 0)
-    return "\n".join(lines) or "No match. The search is for plain text, not a pattern."
+    return "\n".join(lines) or "No more matches."
 
 
-def _spans(text: str, words: list[str], start: int) -> Iterator[tuple[int, int]]:
-    """Around each place that has all the words. They are escaped, so no pattern backtracks."""
-    longest, *others = sorted(words, key=len, reverse=True)
-    pattern = re.compile(re.escape(longest), re.IGNORECASE)
-    while found := pattern.search(text, start):
+def _tries(text: str, query: str) -> Iterator[tuple[str, list[str]]]:
+    """Ways to search, the strictest first: a text, and the patterns that a line must all have.
+
+    The query's characters are escaped, so no pattern backtracks.
+    """
+    words = sorted(query.split()[:_MOST_WORDS], key=len, reverse=True)
+    phrases = [[query], words] if len(words) > 1 else [[query]]
+    for parts in phrases:
+        yield text, [*map(re.escape, parts)]
+    bare = _without_accents(text)
+    for parts in phrases:
+        letters = (re.sub(_IGNORED, "", _without_accents(part)) for part in parts)
+        patterns = [f"{_IGNORED}*+".join(map(re.escape, part)) for part in letters if part]
+        if patterns:
+            yield bare, patterns
+
+
+def _without_accents(text: str) -> str:
+    """With each character at its place."""
+    if text.isascii():
+        return text
+    parts = {character: unicodedata.normalize("NFD", character) for character in set(text)}
+    accented = (character for character in parts if re.fullmatch(_IGNORED, parts[character][1:2]))
+    return text.translate({ord(character): parts[character][0] for character in accented})
+
+
+def _spans(text: str, patterns: list[str], start: int) -> Iterator[tuple[int, int]]:
+    """Around each place that has all the patterns, in any case."""
+    first, *others = (re.compile(pattern, re.IGNORECASE) for pattern in patterns)
+    while found := first.search(text, start):
         begin, end = _line_around(text, found.start(), found.end())
-        around = text[begin:end].casefold()
-        if all(word.casefold() in around for word in others):
+        if all(other.search(text, begin, end) for other in others):
             yield begin, end
             start = end
         else:

@@ -14,6 +14,8 @@ _MAX_FRONT_MATTER = 20_000
 _MAX_NAME = 64
 _MAX_DESCRIPTION = 1024
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+# Not valid YAML, but common in published skills, and it can mean only one thing.
+_VALUE_WITH_COLON = re.compile(r"^([\w-]++):[ \t]++(?![\"'|>\[{#])(?=.*:\s)", re.MULTILINE)
 _NAME = re.compile(r"[^\W_]++(-[^\W_]++)*+")
 
 
@@ -50,16 +52,25 @@ def _fields(front_matter: str, where: str) -> dict[str, object]:
     if len(front_matter) > _MAX_FRONT_MATTER:
         raise _bad(where, f"its front matter is over {_MAX_FRONT_MATTER:,} characters")
     try:
-        fields = yaml.load(f"\n{front_matter}", yaml.BaseLoader)  # every value stays text
+        fields = _load(front_matter)
     except yaml.MarkedYAMLError as error:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = "Put a value that has a colon in quotes"
-        raise _bad(where, f"its YAML is wrong{line}: {error.problem}. {advice}") from None
+        raise _bad(where, f"its YAML is wrong{line}: {error.problem}") from None
     except yaml.YAMLError:
         raise _bad(where, "its front matter has a control character") from None
     except RecursionError:
         raise _bad(where, "its YAML is nested too deep") from None
     return fields if isinstance(fields, dict) else {}
+
+
+def _load(front_matter: str) -> object:
+    """Every value stays text. An error's line number is that of the file."""
+    import yaml
+
+    try:
+        return yaml.load(_VALUE_WITH_COLON.sub(r"\1: >1\n ", front_matter), yaml.BaseLoader)
+    except yaml.MarkedYAMLError:
+        return yaml.load(f"\n{front_matter}", yaml.BaseLoader)
 
 
 def _text_of(key: str, fields: dict[str, object], most: int, where: str) -> str:

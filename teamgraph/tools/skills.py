@@ -86,7 +86,31 @@ def skill_tool(descriptions: Mapping[str, str], files_of: Callable[[str], SkillF
     lines = [f"- {name}: {descriptions[name]}" for name in sorted(descriptions)]
     listing = "\n".join(["Skills. Before a task that one fits, load it and follow it:", *lines])
     signature = dataclasses.replace(made.signature, for_prompt=listing if lines else "")
-    return dataclasses.replace(made, signature=signature)
+    return _SkillTool(
+        made.name, load_skill, signature, idempotent=True, skills=(descriptions, files_of)
+    )
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class _SkillTool(Tool):
+    skills: tuple[Mapping[str, str], Callable[[str], SkillFiles]]
+
+    def joined_with(self, other: Tool) -> Tool | None:
+        """Of two skills with one name, the first is kept."""
+        if not (isinstance(other, _SkillTool) and self._is_as_made() and other._is_as_made()):
+            return None
+        (first, first_files), (second, second_files) = self.skills, other.skills
+
+        def files_of(name: str) -> SkillFiles:
+            return first_files(name) if name in first else second_files(name)
+
+        return skill_tool({**second, **first}, files_of)
+
+    def _is_as_made(self) -> bool:
+        """With no other name or guard, which joining would lose."""
+        made = skill_tool(*self.skills)
+        options = {field.name for field in dataclasses.fields(Tool)} - {"function", "signature"}
+        return all(getattr(self, option) == getattr(made, option) for option in options)
 
 
 def is_skill_tool(tool: Tool) -> bool:

@@ -1,16 +1,33 @@
 """Giving a model a long text a part at a time."""
 
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
 from teamgraph.errors import InvalidInput
 from teamgraph.state.media_types import HTML_TYPES, type_by_name
+from teamgraph.state.redaction import Redact
 from teamgraph.tools.documents import Document, read_document
+from teamgraph.tools.documents.reading import read_as_written
 from teamgraph.tools.documents.tables import Tables
+from teamgraph.tools.result_reader import FOOTER_BYTES, first_bytes
 
 PART_CHARACTERS = 12_000
 Start = Annotated[int, Field(ge=0)]
+
+
+@dataclass(frozen=True, slots=True)
+class ResultRules:
+    """What a run will do to the result of the tool that it is calling."""
+
+    most_bytes: int = 5 * PART_CHARACTERS
+    """Past this, the model is shown only a preview."""
+    redact: Redact | None = None
+
+
+result_rules = ContextVar("result_rules", default=ResultRules())  # noqa: B039 (it is frozen)
 
 
 def part_of(text: str, start: int, *, is_csv: bool = False) -> str:
@@ -18,13 +35,18 @@ def part_of(text: str, start: int, *, is_csv: bool = False) -> str:
 
     A table is cut between rows, and each of its parts has the header.
     """
+    redact = result_rules.get().redact
+    if redact:  # a cut could part a secret, and then neither half would be known for one
+        text = redact(text)
     if start and start >= len(text):
         raise InvalidInput(f"There are only {len(text)} characters.")
-    if not start and len(text) <= PART_CHARACTERS:
+    if not start and _length_from(text, 0, "") == len(text):
         return text
     tables = Tables(text, is_csv=is_csv)
     header = tables.header_at(start)
-    end = start + PART_CHARACTERS - len(header)
+    if _length_from(header, 0, header) < len(header):  # it would take over half of each part
+        header = ""
+    end = start + _length_from(text, start, header)
     if end >= len(text):
         return header + text[start:]
     row_start = tables.row_start(end) or 0
@@ -34,10 +56,19 @@ def part_of(text: str, start: int, *, is_csv: bool = False) -> str:
     return f"{header}{text[start:end]}\n{rest}"
 
 
+def _length_from(text: str, start: int, header: str) -> int:
+    """How many characters fit after the header, in a result that the model is shown whole."""
+    part = text[start : start + max(PART_CHARACTERS - len(header), 0)]
+    room = result_rules.get().most_bytes - FOOTER_BYTES - len(header.encode())
+    return len(first_bytes(part, max(room, 0)))
+
+
 def file_part(data: bytes, name: str, start: int) -> str:
     """A part of a file's text. HTML is given as it is written, so that a model can edit it."""
-    is_html = type_by_name(name) in HTML_TYPES
-    return document_part(read_document(data, name, "text/plain" if is_html else ""), start)
+    media_type = type_by_name(name)
+    if media_type in HTML_TYPES:
+        return document_part(read_as_written(data, name, media_type), start)
+    return document_part(read_document(data, name), start)
 
 
 def document_part(document: Document, start: int) -> str:

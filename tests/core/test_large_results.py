@@ -66,7 +66,7 @@ def test_a_large_result_is_stored_whole_and_can_be_searched(setting):
     assert f"[at {LOG.index(NEEDLE)}] {NEEDLE}" in result.content
     before, after, _ = setting.stage.requests("a")
     assert "read_result" not in offered(before) and "read_result" in offered(after)
-    assert results_in(after)[0].startswith(LOG[:900]) and size_of(after) < 8000
+    assert results_in(after)[0].startswith(LOG[:450]) and size_of(after) < 8000
     thread = restarted(team).thread(result.thread_id)
     assert [step.output for step in thread.steps() if step.name == "read_log"] == [LOG]
     assert team.replay(thread).matches
@@ -130,9 +130,9 @@ def test_a_match_in_a_wide_row_comes_with_the_whole_row():
 
 
 def test_a_result_below_the_limit_is_shown_whole_and_brings_no_tool():
-    team = solo(first(call("get")), tool(lambda: "x" * 32_000, name="get"))
+    team = solo(first(call("get")), tool(lambda: "x" * 16_000, name="get"))
 
-    assert team.run("Go").content == "x" * 32_000
+    assert team.run("Go").content == "x" * 16_000
     assert offered(team.model.requests[-1]) == ["get", "handoff", "report"]
 
 

@@ -54,10 +54,27 @@ def research(bench, **options):
     asyncio.run(bench.research.converse(send))
 
 
-def test_research_reaches_every_fact_on_few_tokens(bench):
+@pytest.mark.parametrize("size", [20_000, 50_000])
+def test_research_reaches_every_fact_on_few_tokens(bench, monkeypatch, size):
+    monkeypatch.setattr(bench.research, "RESULT_BYTES", size)
     research(bench)
 
-    assert bench.meter.totals["billed_tokens"] < 38_000
+    assert bench.meter.totals["billed_tokens"] < 31_000
+
+
+def test_research_reaches_every_fact_when_the_excerpts_mislead(bench, monkeypatch):
+    report = bench.research._report
+
+    def with_decoys(topic):
+        decoy = f"See the audit codes of {topic} elsewhere.".replace("audit codes", "codes, audit")
+        lines = report(topic).splitlines()
+        return "\n".join([*lines[:20], decoy, *lines[20:30], decoy, *lines[30:]])
+
+    monkeypatch.setattr(bench.research, "_report", with_decoys)
+    research(bench)
+
+    assert bench.meter.totals["model_calls"] > 55
+    assert bench.meter.totals["billed_tokens"] < 42_000
 
 
 def test_research_fails_if_results_lose_their_middle(bench):

@@ -25,7 +25,7 @@ from support.tool_calls import told
 
 from teamgraph.testing import call
 
-MANY = list(range(2000))
+MANY = list(range(1200))
 TABLE = {"columns": ["n"], "rows": [[n] for n in MANY]}
 
 
@@ -86,7 +86,7 @@ CASES = {
         [["a", {"columns": ["n"], "rows": [[1]]}]],
     ),
     "Index": (pd.Index(MANY), MANY),
-    "numpy": (np.arange(2000).reshape(2, 1000), [MANY[:1000], MANY[1000:]]),
+    "numpy": (np.arange(1200).reshape(2, 600), [MANY[:600], MANY[600:]]),
     "numpy scalars": ([np.int64(1), np.float64(0.5), np.True_], [1, 0.5, True]),
     "numpy times": (np.array(["2030-01-02"], "M8[ns]"), ["2030-01-02T00:00:00.000000000"]),
     "polars": (pl.DataFrame({"n": MANY}), TABLE),
@@ -95,15 +95,15 @@ CASES = {
     "array": (array.array("i", MANY), MANY),
     "generator": (({"n": n} for n in MANY), [{"n": n} for n in MANY]),
     "deque": (collections.deque(MANY), MANY),
-    "range": (range(2000), MANY),
-    "mapping": (types.MappingProxyType({"a": np.arange(2000)}), {"a": MANY}),
+    "range": (range(1200), MANY),
+    "mapping": (types.MappingProxyType({"a": np.arange(1200)}), {"a": MANY}),
     "named tuple": (collections.namedtuple("Point", "x y")(1, 2), {"x": 1, "y": 2}),
     "dataclass": (Box(pd.DataFrame({"n": MANY})), {"inside": TABLE}),
     "pydantic": (
-        Report(inside=np.arange(2000)),
+        Report(inside=np.arange(1200)),
         {"inside": MANY, "ratio": "Infinity", "key": "**********"},
     ),
-    "namespace": (types.SimpleNamespace(inside=np.arange(2000)), {"inside": MANY}),
+    "namespace": (types.SimpleNamespace(inside=np.arange(1200)), {"inside": MANY}),
     "plain object": (Plain(), {"inside": MANY, "api_key": "**********"}),
     "shortened repr": (Shortened(), {"inside": MANY}),
     "cycle": (holding_itself(), {"inside": [MANY, "[a reference to what holds it]"]}),
@@ -159,7 +159,7 @@ def circular():
         (lambda: [float("nan"), 10**30], str(10**30)),
         (circular, "["),
         (lambda: None, ""),
-        (lambda: "0123456789" * 1_000_000, "cut"),
+        (lambda: "0123456789" * 1_000_000, "Cut here"),
     ],
     ids=["date", "object", "bytes", "bad text", "numbers", "circular", "none", "10 MB"],
 )

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from teamgraph import Agent, Rules, Team, load_team, save_team, tool
+from teamgraph import Agent, Limits, Rules, Team, Toolbox, load_team, save_team, tool
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.testing import ScriptedModel, assert_replays, call
 from teamgraph.tools import Skills
@@ -134,7 +134,7 @@ def test_skills_may_be_sorted_into_folders_or_given_alone():
         ("# Refunds", "between two lines of ---"),
         ("---\nname: refunds\n---", "no description"),
         ("---\n- a\n---", "no name"),
-        ("---\nname: refunds\ndescription: Use when: asked\n---", "line 3.*colon in quotes"),
+        ("---\nname: refunds\ndescription: 'Use' when: asked\n---", "line 3"),
         ("---\nname: refunds\ndescription: [a]\n---", "description must be text"),
         ("---\nname: " + "[" * 5000 + "\n---", "YAML"),
         (REFUNDS.replace("refunds", "Refunds"), "only a-z"),
@@ -174,3 +174,31 @@ def test_skills_in_a_team_file():
         load_team("shop.yaml")
     [loaded] = load_team("shop.yaml", trust=True).members[0].tools
     assert loaded("refunds") == "Ask for the receipt."
+
+
+def test_a_description_may_have_a_colon():
+    write({"refunds/SKILL.md": REFUNDS.replace("How to", "Use when: asked\n  how to")})
+    assert Skills("skills").descriptions == {"refunds": "Use when: asked how to refund an order."}
+
+
+def test_a_long_skill_is_shown_whole_for_all_of_a_long_turn():
+    def page(number: int) -> str:
+        return f"{number} " + "some text\n" * 1500
+
+    write({"refunds/SKILL.md": REFUNDS + "A rule.\n" * 5000 + "The last rule."})
+    pages = [call("page", number=number) for number in range(8)]
+    model = ScriptedModel([call("load_skill", name="refunds"), *pages, "Done."])
+    clerk = Agent("clerk", tools=[Skills("skills"), page], model=model)
+    Team("shop", [clerk], mode="pipeline", limits=Limits(tokens=None)).run("Refund it")
+
+    skill, oldest, *_ = (m["content"] for m in model.requests[-1].messages if m["role"] == "tool")
+    assert skill.endswith("The last rule.") and "This older result" in oldest
+
+
+def test_skills_in_a_toolbox_need_no_search():
+    model = ScriptedModel(["Done."])
+    clerk = Agent("clerk", tools=[Toolbox([Skills("skills"), refund])], model=model)
+    Team("shop", [clerk], mode="pipeline").run("Hello")
+
+    names = {tool["function"]["name"] for tool in model.requests[0].tools}
+    assert names == {"load_skill", "find_tools", "report"}
