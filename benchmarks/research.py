@@ -16,7 +16,7 @@ from collections.abc import Awaitable, Callable
 
 from workloads import server_totals
 
-RESULT_BYTES, ATTACHMENT_BYTES = 50_000, 160_000
+RESULT_BYTES, ATTACHMENT_BYTES = int(os.environ.get("RESULT_BYTES", "50000")), 160_000
 ATTACHMENT_NAME = "suppliers.csv"
 LEAD, MEMBERS = "research_lead", {"m1": "research_member,name=m1", "m2": "research_member,name=m2"}
 MESSAGES = [f"Report the audit codes for round {number}." for number in (1, 2, 3)]
@@ -99,7 +99,8 @@ def tool_name(topic: str) -> str:
 
 def _report(topic: str) -> str:
     chance = random.Random(topic)
-    lines = [" ".join(chance.choices(_WORDS, k=12))[:59].ljust(59) + "." for _ in range(819)]
+    count = RESULT_BYTES // 61
+    lines = [" ".join(chance.choices(_WORDS, k=12))[:59].ljust(59) + "." for _ in range(count)]
     lines[chance.randrange(len(lines))] = f"Audit code for {topic}: {code_of(topic)}".ljust(60)
     return "\n".join(lines).ljust(RESULT_BYTES)
 

@@ -23,6 +23,7 @@ DETAILS = {
     "input_tokens": "with no cache",
     "model_calls": "model calls",
 }
+SMALLER_RESULTS = (20_000, 12_000)
 LONG_WORKLOADS = ("tool_loop", "long_thread")
 
 
@@ -65,6 +66,10 @@ def main() -> None:
             adapters = [adapter(name, workload) for name in frameworks]
             arguments = [workload, "memory", "once"]
             print_workload(workload, [sample(one, arguments, env) for one in adapters])
+            for size in SMALLER_RESULTS if workload == "research" else ():
+                smaller = env | {"RESULT_BYTES": str(size)}
+                bills = [sample(one, arguments, smaller)["billed_tokens"] for one in adapters]
+                print_row(f"`research`, results of {size // 1000} kB", [*bills])
 
 
 if __name__ == "__main__":

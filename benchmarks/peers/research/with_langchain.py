@@ -8,6 +8,7 @@ from typing import Any
 from deepagents.middleware.filesystem import FilesystemMiddleware
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolSearchMiddleware
+from langchain.agents.middleware.tool_search import BM25ToolRetriever
 from langchain_core.tools import BaseTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,8 +25,8 @@ def as_tool(name: str, model: str) -> BaseTool:
     tools = [tool(function, parse_docstring=True) for function in tools_of(name)]
     middleware = [
         # By default it would keep results of up to 20,000 tokens, and offer four more tools.
-        FilesystemMiddleware(tool_token_limit_before_evict=8000, tools=["read_file", "grep"]),
-        ToolSearchMiddleware(searchable_tools=tools),
+        FilesystemMiddleware(tool_token_limit_before_evict=2000, tools=["read_file", "grep"]),
+        ToolSearchMiddleware(searchable_tools=tools, retriever=BM25ToolRetriever(k=1)),
     ]
     member = agent(model, [search_attachment, *tools], middleware=middleware, checkpointer=False)
 

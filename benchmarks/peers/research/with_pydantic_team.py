@@ -9,7 +9,7 @@ pydantic-team holds no conversation, so the lead delegates as Pydantic AI's own 
 from typing import Any
 
 from pydantic_ai import Agent, Tool
-from pydantic_ai.capabilities import LocalWorkspace
+from pydantic_ai.capabilities import LocalWorkspace, ToolSearch
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai_harness import ToolOutputLimits
 from research import LEAD, MEMBERS, Send, main, search_attachment, tools_of
@@ -22,7 +22,7 @@ def agent(model: str, tools: list[Any], **options: Any) -> Agent:
 
 def as_tool(name: str, model: str) -> Tool:
     tools = [Tool(function, defer_loading=True) for function in tools_of(name)]
-    capabilities = [LocalWorkspace("."), ToolOutputLimits()]
+    capabilities = [LocalWorkspace("."), ToolOutputLimits(), ToolSearch(max_results=1)]
     member = agent(model, [search_attachment, *tools], capabilities=capabilities)
 
     async def delegate(task: str) -> str:
