@@ -349,3 +349,7 @@ class Thread:
             await resources.release((self.store, self.id), paused=False)
 
         wait(erase())
+        if self._team:
+            from teamgraph.tools.files import delete_thread_files
+
+            delete_thread_files(self._team.spec.all_tools(), self.row.user_id, self.id)

@@ -89,4 +89,6 @@ def answer_of(run: Run, result: RunResult, message_id: str) -> Update:
             "total_tokens": usage.total_tokens,
         },
     )
+    if result.files:
+        message.response_metadata["files"] = [file.to_dict() for file in result.files]
     return {"messages": [message], "answered": [run.id], "output": stored_output(run.root)}

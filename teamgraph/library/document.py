@@ -248,6 +248,8 @@ class _Reader:
         if event.style or event.tag:
             self.document.unquoted.pop(key, None)
             return event.value, at + 1
+        if key[-1:] in (("name",), ("model",)) and " //" in event.value:
+            raise self._error(at, SLASHES, key)
         self.document.unquoted[key] = event.value
         self.document.has_misread_layout |= has_odd_layout(event.value)
         return scalar(event.value), at + 1

@@ -70,7 +70,7 @@ def _files_in(message: BaseMessage) -> list[File]:
 
 
 def _file_of(block: Json) -> File:
-    name = block.get("extras", {}).get("filename") or block["type"]
+    name = block.get("filename") or block.get("extras", {}).get("filename") or block["type"]
     media_type = block.get("mime_type") or ""
     if not block.get("base64"):
         if not block["url"].startswith(("http://", "https://")):

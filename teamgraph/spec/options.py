@@ -62,12 +62,27 @@ def read_tools(tools: Tools | None, owner: str) -> tuple[tuple[Tool, ...], bool]
             )
         return (), True
     found, listed_later = list_tools([tools])
+    found = _joined(found)
     clash = first_clash(tool.name for tool in found)
     if clash:
         raise DefinitionError(
             f"{owner!r} has two tools named {clash[0]!r}. Rename one with tool(function, name=...)."
         )
     return tuple(found), bool(listed_later)
+
+
+def _joined(tools: list[Tool]) -> list[Tool]:
+    """Two folders of skills, for one, give one tool."""
+    kept: list[Tool] = []
+    places: dict[str, int] = {}
+    for tool in tools:
+        place = places.setdefault(tool.name, len(kept))
+        both = kept[place].joined_with(tool) if place < len(kept) else None
+        if both:
+            kept[place] = both
+        else:
+            kept.append(tool)
+    return kept
 
 
 def takes_only_context(function: Callable[..., Any]) -> bool:

@@ -81,6 +81,10 @@ class Tool:
         """A tool whose JSON Schema is given. `function` takes the arguments as keywords."""
         return cls(name, function, Signature.from_schema(description, schema), **guards)
 
+    def joined_with(self, other: Tool) -> Tool | None:
+        """One tool that does the work of this and of another of the same name, if one can."""
+        return None
+
     @property
     def description(self) -> str:
         return self.signature.description

@@ -202,3 +202,20 @@ def test_skills_in_a_toolbox_need_no_search():
 
     names = {tool["function"]["name"] for tool in model.requests[0].tools}
     assert names == {"load_skill", "find_tools", "report"}
+
+
+def test_two_folders_share_one_tool_and_the_first_wins():
+    shutil.copytree("skills", "shared")
+    write({"refunds/SKILL.md": REFUNDS + "Ours."})
+    Path("shared/returns").mkdir()
+    Path("shared/returns/SKILL.md").write_text(REFUNDS.replace("refunds", "returns") + "Theirs.")
+    model = ScriptedModel([[call("load_skill", name=n) for n in ("refunds", "returns")], "Done."])
+    clerk = Agent("clerk", tools=[Skills("skills"), Skills("shared")])
+    save_team(Team("shop", [clerk], mode="pipeline"), "shop.yaml")
+    load_team("shop.yaml", trust=True).replace(model=model).run("Refund it")
+
+    ours, theirs = (message["content"] for message in model.requests[-1].messages[-2:])
+    assert ours.endswith("Ours.") and theirs.endswith("Theirs.")
+    guarded = tool(Skills("shared").tools[0], approval=True)
+    with pytest.raises(DefinitionError, match="two tools named"):
+        Agent("clerk", tools=[Skills("skills"), guarded])

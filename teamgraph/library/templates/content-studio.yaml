@@ -34,7 +34,8 @@ members:
     instructions: |
       Cut what repeats or says nothing, hold the piece to its voice and length, and take out claims
       that the facts do not support. Add a title and three posts of under 280 characters that each
-      stand alone. Save it all as content/<title>.md. Return the whole text, and the file name.
+      stand alone. Save and attach it all as content/<title>.md. Return the whole text, and the
+      file name.
 handoffs:
   lead: [strategist, editor]
   strategist: [writer]

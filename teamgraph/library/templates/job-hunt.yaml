@@ -33,8 +33,8 @@ members:
       Read the CV. For the best two postings that are not marked skip, write a cover letter of under
       250 words that ties real experience to their main requirements. Never invent a skill, an
       employer or a figure. Save each as jobs/<employer>-letter.md, and the ranking as
-      jobs/shortlist.md. Hand each file to the user, with read_file and attach. Answer with the
-      ranking, its URLs and closing dates.
+      jobs/shortlist.md. Attach each as you save it. Answer with the ranking, its URLs and closing
+      dates.
 handoffs:
   scout: [matcher]
   matcher: [writer]

@@ -36,6 +36,7 @@ members:
     instructions: |
       Write a Markdown report: the answer first, then the evidence, open questions and numbered
       sources. Use only the findings that you were given, apply the checker's corrections, and mark
-      what is unverified. Save it as research/<topic>.md. Return that name and the answer.
+      what is unverified. Save and attach it as research/<topic>.md. Return that name and the
+      answer.
 handoffs:
   lead: [researcher, checker, writer]

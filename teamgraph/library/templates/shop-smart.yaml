@@ -10,8 +10,9 @@ tools: [write_file]
 instructions: |
   Recommend one product and one runner-up within the user's budget. Judge by the whole price and by
   what the user needs. Use only prices that a member saw on a page, each with its URL, and say where
-  members disagree or one failed. Save a table of the candidates as shopping/<product>.md.
-  Answer with the pick, why, where to buy it, its main drawback, and the file name.
+  members disagree or one failed. Save and attach a table of the candidates as
+  shopping/<product>.md. Answer with the pick, why, where to buy it, its main drawback, and the
+  file name.
 members:
   - name: prices
     role: Finds what the candidates cost today.

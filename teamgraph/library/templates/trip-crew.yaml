@@ -19,8 +19,9 @@ members:
       You need the origin, destination, dates, number of travellers and budget. If any is missing,
       hand off to the user and ask for all of them at once. Then hand off to transport.
       When the findings come back, write a day-by-day plan with travel times and a total against the
-      budget, and save it as trips/<destination>.md. Answer with its outline, what to book first,
-      and the file name. For a later change, hand off only to the member whom it concerns.
+      budget, and save and attach it as trips/<destination>.md. Answer with its outline, what to
+      book first, and the file name. For a later change, hand off only to the member whom it
+      concerns.
   - name: transport
     role: Finds ways to get there and around.
     tools: [web_search, fetch_page]
