@@ -4,13 +4,13 @@ from functools import cached_property
 
 from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.spec import agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.team import TeamOptions, TeamSpec
 from teamgraph.team_methods import TeamMethods
 
 
-class Agent(TeamMethods, agent.Agent):
-    __doc__ = agent.Agent.__doc__
+class Agent(TeamMethods, AgentSpec):
+    __doc__ = AgentSpec.__doc__
 
     def _finish(self) -> None:
         self._use_store(self.given["store"])

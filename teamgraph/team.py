@@ -11,7 +11,7 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.graphs.modes import mode_of
 from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.spec import agent as agent_spec
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.hooks import Hooks
@@ -22,15 +22,13 @@ from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
 from teamgraph.spec.team import TeamOptions, TeamSpec
 from teamgraph.state.values import Json
-from teamgraph.team_methods import FilePath as FilePath
 from teamgraph.team_methods import TeamMethods
-from teamgraph.views.finding import STATUSES as STATUSES
 
 if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
 
-Members = Sequence["agent_spec.Agent | Team | Member | Runnable[Any, Any] | Callable[..., Any]"]
+Members = Sequence["AgentSpec | Team | Member | Runnable[Any, Any] | Callable[..., Any]"]
 
 
 class Team(TeamMethods, TeamSpec):
@@ -65,7 +63,7 @@ class Team(TeamMethods, TeamSpec):
         *,
         mode: str | Mode = "coordinate",
         model: ModelSource = None,
-        lead: agent_spec.Agent | None = None,
+        lead: AgentSpec | None = None,
         role: str = "",
         instructions: Instructions = "",
         tools: Tools = (),

@@ -28,7 +28,7 @@ from teamgraph.runs.follow import Events
 from teamgraph.runs.guests import guest_record, with_guests
 from teamgraph.runs.request import RunOptions, RunRequest, identifier
 from teamgraph.runs.rewind import edit_request, regenerate_request
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.options import ModelSource
 from teamgraph.spec.output import parse_output
 from teamgraph.spec.team import TeamSpec
@@ -309,9 +309,9 @@ class Thread:
         """Where two threads' steps differ, as a unified diff. Empty if they do not."""
         return difference(timeline(self.steps()), timeline(other.steps()), self.id, other.id)
 
-    def invite(self, agent: Agent) -> None:
+    def invite(self, agent: AgentSpec) -> None:
         """Add a guest to this thread only, under the team's rules and limits."""
-        if self._team is None or not isinstance(agent, Agent):
+        if self._team is None or not isinstance(agent, AgentSpec):
             raise DefinitionError(f"A guest is an Agent, invited through its team; not {agent!r}.")
         spec = self._team.spec
         if spec.members:

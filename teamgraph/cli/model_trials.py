@@ -8,11 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from teamgraph.agent import Agent
 from teamgraph.errors import ContextOverflow, RateLimited, TeamGraphError
 from teamgraph.models.base import Model
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import Fallback
-from teamgraph.spec.agent import Agent
 from teamgraph.spec.limits import Limits
 from teamgraph.state import events
 from teamgraph.state.results import RunResult

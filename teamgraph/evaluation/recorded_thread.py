@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.runs.guests import guests_of
 from teamgraph.runs.request import RunRequest
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema, parse_output
 from teamgraph.spec.team import TeamSpec
@@ -119,7 +119,7 @@ class RecordedThread:
         """One for each time that the caller went past a stop."""
         return list(self._actions[run.key].after_stops)
 
-    def guests_in(self, run: Run, team: TeamSpec) -> list[Agent]:
+    def guests_in(self, run: Run, team: TeamSpec) -> list[AgentSpec]:
         invited = self._actions[run.key].guests
         if not invited:
             return []

@@ -15,7 +15,7 @@ from teamgraph.library.validation import check
 from teamgraph.models.compatible import CompatibleModel
 from teamgraph.models.default import DefaultModel
 from teamgraph.models.resolve import resolve_model
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.base import Definition
 from teamgraph.spec.member import MemberSpec, TeamOnlyMemory
 from teamgraph.spec.options import ModelSource, is_factory
@@ -66,12 +66,12 @@ class Builder:
         keys = {part["name"]: part["key"] for part in setup.parts}
         return _with_team_only_memories(team, keys).replace(store=store)
 
-    def agent(self, data: Json) -> Agent:
+    def agent(self, data: Json) -> AgentSpec:
         [member] = self.sketch({"name": "team", "mode": "swarm", "members": [data]}).members
         assert member.as_agent
         return member.as_agent
 
-    def guest(self, data: Json, team: Team) -> Agent:
+    def guest(self, data: Json, team: Team) -> AgentSpec:
         guest = _with_team_only_memories(self.agent(data), {})
         if guest.model is None and team.model is None:
             return guest.replace(model=next(team.bound.agents()).model)
@@ -201,9 +201,9 @@ def _fits_a_file(option: str, value: Any) -> bool:
         return all(leaf.kind not in ("when", "on_tool") for leaf in value.leaves())
     try:
         if option == "mode":
-            trial = Team("team", [Agent("member")], model=DefaultModel(), mode=value)
+            trial = Team("team", [AgentSpec("member")], model=DefaultModel(), mode=value)
         else:
-            trial = Team("team", [Agent("member", **{option: value})], model=DefaultModel())
+            trial = Team("team", [AgentSpec("member", **{option: value})], model=DefaultModel())
         team_from_dict(team_to_dict(trial))
     except TeamGraphError:
         return False

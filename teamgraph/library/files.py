@@ -18,7 +18,8 @@ from teamgraph.library.saver import team_data
 from teamgraph.library.trust import TrustNeeded
 from teamgraph.library.validation import check
 from teamgraph.state.values import Json
-from teamgraph.team import FilePath, Team
+from teamgraph.team import Team
+from teamgraph.team_methods import FilePath
 
 __all__ = [
     "TeamFileError",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from teamgraph.agent import Agent as RunnableAgent
+from teamgraph.agent import Agent
 from teamgraph.background import wait
 from teamgraph.errors import DefinitionError, InvalidInput, ModelError
 from teamgraph.graphs.modes import MODES
@@ -16,7 +16,7 @@ from teamgraph.models.base import Request
 from teamgraph.models.default import DefaultModel, default_model
 from teamgraph.models.resolve import resolve_model
 from teamgraph.prompts import templates
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.names import find_name, first_clash, loosely
 from teamgraph.spec.options import ModelSource
 from teamgraph.spec.output import OutputSchema
@@ -50,7 +50,7 @@ _RETRY = "That team cannot be built: {problem} Reply with only the mended JSON."
 
 
 def suggest_team(
-    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
+    description: str, *, agents: Iterable[AgentSpec | Team] = (), model: ModelSource = None
 ) -> Team:
     """A valid team for a job. Its members are some of `agents`, and new ones where none fits.
 
@@ -67,14 +67,14 @@ def suggest_team(
 
 
 async def asuggest_team(
-    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
+    description: str, *, agents: Iterable[AgentSpec | Team] = (), model: ModelSource = None
 ) -> Team:
     """`suggest_team`, for async code."""
     return await design_team(description, agents, model, takes_agents=True)
 
 
 async def design_team(
-    description: str, agents: Iterable[Agent | Team], model: ModelSource, *, takes_agents: bool
+    description: str, agents: Iterable[AgentSpec | Team], model: ModelSource, *, takes_agents: bool
 ) -> Team:
     """Without `takes_agents`, every member is new, and may only have the name of one of them."""
     if not isinstance(description, str) or not description.strip():
@@ -105,10 +105,10 @@ async def design_team(
     ) from problem
 
 
-def _by_name(agents: Iterable[Agent | Team]) -> dict[str, Agent | Team]:
+def _by_name(agents: Iterable[AgentSpec | Team]) -> dict[str, AgentSpec | Team]:
     listed = list(agents)
     for agent in listed:
-        if not isinstance(agent, Agent | Team):
+        if not isinstance(agent, AgentSpec | Team):
             raise InvalidInput(f"`agents` lists Agents and Teams, not {agent!r}.")
     listed = list(dict.fromkeys(listed))
     clash = first_clash((agent.name for agent in listed), loosely)
@@ -142,7 +142,7 @@ def _proposal_schema() -> Json:
 
 
 def _system_prompt(
-    existing: Mapping[str, Agent | Team], output: OutputSchema, takes_agents: bool
+    existing: Mapping[str, AgentSpec | Team], output: OutputSchema, takes_agents: bool
 ) -> str:
     modes = {name: (mode.__doc__ or "").partition("\n")[0] for name, mode in MODES.items()}
     prompt = _PROMPT.format(
@@ -155,18 +155,18 @@ def _system_prompt(
     return f"{prompt}\n\n{templates.SCHEMA.format(schema=to_json(output.definition['schema']))}"
 
 
-def _about(agent: Agent | Team) -> str:
+def _about(agent: AgentSpec | Team) -> str:
     names = ", ".join(dict.fromkeys(tool.name for tool in agent.all_tools()))
     return f"{agent.role} (tools: {names or 'none'})".strip()
 
 
-def _build(proposal: Json, existing: Mapping[str, Agent | Team], model: ModelSource) -> Team:
-    def member(name: str, tools: list[str], **texts: Any) -> Agent | Team:
+def _build(proposal: Json, existing: Mapping[str, AgentSpec | Team], model: ModelSource) -> Team:
+    def member(name: str, tools: list[str], **texts: Any) -> AgentSpec | Team:
         known = find_name(name, existing)
         if known:
             return existing[known]
         built = [catalogue.build(tool) for tool in dict.fromkeys(tools)]
-        return RunnableAgent(name.strip(), tools=built, **texts)
+        return Agent(name.strip(), tools=built, **texts)
 
     members = [member(**proposed) for proposed in proposal["members"]]
     options = {key: proposal[key] for key in ("role", "mode", "instructions")}

@@ -15,7 +15,7 @@ from teamgraph.models.resolve import resolve_model
 from teamgraph.nodes.redactors import redactor_of
 from teamgraph.prompts import templates
 from teamgraph.prompts.system import Profile, Prompt
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.member import MemberSpec
@@ -98,7 +98,7 @@ class BoundTeam(BoundMember):
         match part:
             case TeamSpec():
                 return BoundTeam(part, self, self.recall)
-            case Agent():
+            case AgentSpec():
                 return BoundAgent(part, self)
             case Member():
                 return BoundFunction(part, self)
@@ -176,9 +176,9 @@ class BoundFunction(BoundMember):
 
 
 class BoundAgent(BoundMember):
-    spec: Agent
+    spec: AgentSpec
 
-    def __init__(self, agent: Agent, team: BoundTeam, *, reviewing: bool = False) -> None:
+    def __init__(self, agent: AgentSpec, team: BoundTeam, *, reviewing: bool = False) -> None:
         self.spec = agent
         self.as_agent = self
         self.team = team
@@ -226,7 +226,7 @@ class BoundAgent(BoundMember):
         return self.model if self.spec.reasoning is True else self._planner
 
     @cached_property
-    def chain(self) -> Sequence[Agent | TeamSpec]:
+    def chain(self) -> Sequence[AgentSpec | TeamSpec]:
         """Its teams, the outermost first, and then itself. Rules and tool hooks come from all."""
         return (*self.team.chain, self.spec)
 

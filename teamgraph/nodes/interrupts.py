@@ -4,9 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from teamgraph.nodes.questions import Interrupted, Question
-from teamgraph.nodes.questions import InterruptRejected as InterruptRejected
-from teamgraph.nodes.questions import as_interrupted as as_interrupted
+from teamgraph.nodes.questions import Interrupted, InterruptRejected, Question
 from teamgraph.nodes.runtime import Output, Runtime
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RequirementOpened, StepStarted

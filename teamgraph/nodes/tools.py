@@ -14,7 +14,8 @@ from teamgraph.errors import Blocked, TeamGraphError
 from teamgraph.nodes import callbacks, late_calls
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.nodes.hooks import inside_tool_hooks
-from teamgraph.nodes.interrupts import InterruptRejected, as_interrupted, run_interruptible
+from teamgraph.nodes.interrupts import run_interruptible
+from teamgraph.nodes.questions import InterruptRejected, as_interrupted
 from teamgraph.nodes.returned_values import store_returned
 from teamgraph.nodes.runtime import Runtime, Suspended
 from teamgraph.nodes.shared_state import StateSession

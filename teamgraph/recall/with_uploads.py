@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from teamgraph.errors import DefinitionError
 from teamgraph.recall.upload_sources import SkillArchive, UploadedDocuments, UploadedFile
-from teamgraph.spec.agent import Agent
-from teamgraph.spec.member import Member
+from teamgraph.spec.agent import AgentSpec
+from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.options import is_factory
 from teamgraph.spec.team import TeamSpec
 from teamgraph.spec.tool import Tool, tool
@@ -33,7 +33,7 @@ class Given(NamedTuple):
         name = "/".join(path)
         return self.keys.get(name, name)
 
-    def knowledge(self, member: Member, path: Path) -> dict[str, Any]:
+    def knowledge(self, member: MemberSpec, path: Path) -> dict[str, Any]:
         """The change to a member's options."""
         own = self.documents.get(self.member_at(path))
         return {"knowledge": [*member.knowledge, own]} if own else {}
@@ -50,22 +50,22 @@ def with_uploads(team: TeamSpec, given: Given, path: Path = ()) -> TeamSpec:
     if team.members:
         changes["members"] = [_member(each, given, (*path, each.name)) for each in team.members]
     if team.lead:
-        lead = team.given["lead"] or Agent(team.lead.name)
+        lead = team.given["lead"] or AgentSpec(team.lead.name)
         if team.given["tools"]:  # they are the lead's, and only one of the two may list any
             lead = lead.replace(tools=team.given["tools"])
         changes |= {"lead": _agent(lead, given, (*path, lead.name)), "tools": ()}
     return team.with_options(**changes)
 
 
-def _member(member: Member, given: Given, path: Path) -> Member:
+def _member(member: MemberSpec, given: Given, path: Path) -> MemberSpec:
     if isinstance(member, TeamSpec):
         return with_uploads(member, given, path)
-    if isinstance(member, Agent):
+    if isinstance(member, AgentSpec):
         return _agent(member, given, path)
     return member
 
 
-def _agent(agent: Agent, given: Given, path: Path) -> Agent:
+def _agent(agent: AgentSpec, given: Given, path: Path) -> AgentSpec:
     changes = given.knowledge(agent, path)
     skills = given.skills_at(path)
     if skills:
@@ -77,7 +77,7 @@ def _agent(agent: Agent, given: Given, path: Path) -> Agent:
     return agent.with_options(**changes)
 
 
-def _skill_tool(agent: Agent, skills: Mapping[str, UploadedSkill]) -> Tool:
+def _skill_tool(agent: AgentSpec, skills: Mapping[str, UploadedSkill]) -> Tool:
     descriptions = {name: skill.description for name, skill in skills.items()}
     load = skill_tool(descriptions, lambda name: SkillArchive(skills[name].file.read(), name))
     if any(own.name == load.name for own in agent.tools):

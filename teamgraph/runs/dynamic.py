@@ -8,7 +8,7 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import TeamGraphError
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs.guests import with_guests
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.member import MemberSpec
@@ -27,7 +27,7 @@ def varies_by_run(root: BoundTeam, journal: Journal) -> bool:
 
 
 async def bind_afresh(
-    root: BoundTeam, journal: Journal, ctx: RunContext, guests: Iterable[Agent]
+    root: BoundTeam, journal: Journal, ctx: RunContext, guests: Iterable[AgentSpec]
 ) -> BoundTeam:
     """The team with this run's members, tools, guests and memories."""
     try:
@@ -98,7 +98,7 @@ def _only_among(names: Sequence[str], handoffs: HandoffMap) -> HandoffMap:
     return kept
 
 
-async def _listed_tools(agent: Agent, ctx: RunContext) -> list[Tool]:
+async def _listed_tools(agent: AgentSpec, ctx: RunContext) -> list[Tool]:
     given = agent.given["tools"]
     sources = await call(given, ctx) if is_factory(given) else given
     return await _tools_of(sources)

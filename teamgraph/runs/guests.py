@@ -3,7 +3,7 @@
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import DefinitionChanged, DefinitionError
 from teamgraph.runs.setup import describe
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.team import TeamSpec
@@ -16,7 +16,7 @@ _TOOL_FIELDS = (
 )
 
 
-def with_guests(team: TeamSpec, guests: list[Agent]) -> TeamSpec:
+def with_guests(team: TeamSpec, guests: list[AgentSpec]) -> TeamSpec:
     """The team with each guest as a last member, and with the edges that its mode gives one."""
     if not guests:
         return team
@@ -32,7 +32,7 @@ def with_guests(team: TeamSpec, guests: list[Agent]) -> TeamSpec:
     return team.with_options(members=members, handoffs=handoffs)
 
 
-def guest_record(guest: Agent, team: TeamSpec) -> GuestInvited:
+def guest_record(guest: AgentSpec, team: TeamSpec) -> GuestInvited:
     """A guest as it is stored."""
     described = describe(guest)
     record = GuestInvited(
@@ -50,7 +50,7 @@ def guest_record(guest: Agent, team: TeamSpec) -> GuestInvited:
     return record
 
 
-def _is_portable(guest: Agent, team: TeamSpec) -> bool:
+def _is_portable(guest: AgentSpec, team: TeamSpec) -> bool:
     """Whether another process can build the guest from its record."""
     given = guest.given
     if given["output_schema"] or given["reasoning"] or given["hooks"] or given["knowledge"]:
@@ -72,7 +72,7 @@ def _is_same(tool: Tool, other: Tool) -> bool:
     return all(getattr(tool, name) == getattr(other, name) for name in _TOOL_FIELDS)
 
 
-def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
+def guests_of(journal: Journal, team: TeamSpec) -> list[AgentSpec]:
     """The thread's guests: as invited in this process, or else built from their records."""
     members = {part.name for part in team.parts}  # a guest may since have joined for good
     guests = []
@@ -83,7 +83,7 @@ def guests_of(journal: Journal, team: TeamSpec) -> list[Agent]:
     return guests
 
 
-def _from_record(record: GuestInvited, team: TeamSpec, thread_id: str) -> Agent:
+def _from_record(record: GuestInvited, team: TeamSpec, thread_id: str) -> AgentSpec:
     tools = {tool.name: tool for tool in team.all_tools()}
     # An imported record cannot be trusted: a model's settings in it could send a key anywhere.
     is_portable = record.portable and isinstance(record.model, str | None)
@@ -96,7 +96,7 @@ def _from_record(record: GuestInvited, team: TeamSpec, thread_id: str) -> Agent:
     rules = None
     if record.rules is not None:
         rules = Rules(**record.rules).unchecked()
-    return Agent(
+    return AgentSpec(
         record.name,
         role=record.role,
         instructions=record.instructions or "",

@@ -28,7 +28,7 @@ class AgentOptions(SharedOptions):
     store: Any
 
 
-class Agent(Definition):
+class AgentSpec(Definition):
     """A model with instructions and tools. It can be in any number of teams.
 
     Args:
@@ -103,7 +103,7 @@ class Agent(Definition):
         self._freeze()
 
     @property
-    def as_agent(self) -> Agent:
+    def as_agent(self) -> AgentSpec:
         return self
 
     def all_tools(self) -> Iterator[Tool]:

@@ -11,7 +11,7 @@ from teamgraph.spec.rules import Rules
 from teamgraph.state.values import Path
 
 if TYPE_CHECKING:
-    from teamgraph.spec.agent import Agent
+    from teamgraph.spec.agent import AgentSpec
     from teamgraph.spec.function_member import Member as FunctionMember
     from teamgraph.spec.team import TeamSpec
     from teamgraph.spec.tool import Tool
@@ -48,7 +48,7 @@ class MemberSpec:
     """How many levels of teams it is made of."""
 
     @property
-    def as_agent(self) -> Agent | None:
+    def as_agent(self) -> AgentSpec | None:
         """Itself, if it is an agent."""
         return None
 
@@ -72,6 +72,3 @@ class MemberSpec:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
-
-
-Member = MemberSpec

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self, TypeAlias
 
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.function_member import Member
@@ -25,7 +25,7 @@ from teamgraph.state.values import USER, Path
 
 MAX_DEPTH = 32
 
-AnyMember: TypeAlias = "Agent | TeamSpec | Member"
+AnyMember: TypeAlias = "AgentSpec | TeamSpec | Member"
 """Every kind of `MemberSpec`. Add one here, and mypy lists each place that must handle it."""
 
 
@@ -34,7 +34,7 @@ class TeamOptions(SharedOptions):
 
     members: Sequence[Any] | Callable[[RunContext], Any]
     mode: str | Mode
-    lead: Agent | None
+    lead: AgentSpec | None
     handoffs: HandoffMap | None
     limits: Limits | None
     stop: Stop | None
@@ -49,7 +49,7 @@ class TeamSpec(Definition):
     members: tuple[AnyMember, ...]
     """Empty while they are a function of the `RunContext`."""
     mode: Mode
-    lead: Agent | None
+    lead: AgentSpec | None
     handoffs: Mapping[str, tuple[str, ...]]
     """The whole map, defaults included, with a key for the lead and for each member."""
     choices: Mapping[str, tuple[str, ...]]
@@ -57,7 +57,7 @@ class TeamSpec(Definition):
     limits: Limits
     stop: Stop | None
     history: History
-    lead_class: ClassVar[type[Agent]] = Agent
+    lead_class: ClassVar[type[AgentSpec]] = AgentSpec
     """Of the lead that it makes if it is given none."""
 
     def __init__(self, options: TeamOptions, mode: Mode) -> None:
@@ -139,9 +139,9 @@ class TeamSpec(Definition):
         vars(changed)["handoffs"] = MappingProxyType(dict(handoffs))
         return changed
 
-    def _make_lead(self) -> Agent | None:
+    def _make_lead(self) -> AgentSpec | None:
         given = self.given
-        lead = self._checked("lead", given["lead"], Agent)
+        lead = self._checked("lead", given["lead"], AgentSpec)
         if not (self.mode.has_lead or self.mode.review):
             self._refuse_lead_options()
             return None
@@ -217,10 +217,10 @@ class TeamSpec(Definition):
 
 def as_member(thing: object) -> AnyMember:
     """Raises `DefinitionError`, which says what would do, for what cannot be one."""
-    if isinstance(thing, Agent | TeamSpec):
+    if isinstance(thing, AgentSpec | TeamSpec):
         return thing
     member = thing if isinstance(thing, Member) else Member(thing)
-    if isinstance(member.thing, Agent | TeamSpec):
+    if isinstance(member.thing, AgentSpec | TeamSpec):
         return member.thing.with_options(name=member.name, role=member.role)
     return member
 

@@ -212,10 +212,10 @@ def _refuse_own_guards(source: object) -> None:
     if inspect.isroutine(source) or isinstance(source, Tool | list | tuple):
         return
     from teamgraph.spec.hooks import Hooks
-    from teamgraph.spec.member import Member
+    from teamgraph.spec.member import MemberSpec
     from teamgraph.spec.rules import Rules
 
-    if isinstance(source, Member):
+    if isinstance(source, MemberSpec):
         raise DefinitionError(
             f"{source!r} is not a tool. Put it in a team's `members`, where its instructions, "
             "rules and hooks apply."

@@ -24,7 +24,7 @@ from teamgraph.cli.settings import missing_settings, warn_of_model, warn_of_sett
 from teamgraph.cli.teams import Source, chosen_model
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.library.defaults import check_default_model
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.team import Team
 from teamgraph.views.team_outline import MemberOutline, check_models, describe, members_of
 from teamgraph.views.terminal_text import one_line
@@ -110,7 +110,7 @@ def _designed(options: Options, description: str | None, agents: tuple[str, ...]
 
     model = chosen_model(options.model, options.base_url)
     teams = [Source.find(given, Options(trust=options.trust)).load() for given in agents]
-    members = [m for team in teams for m in team.members if isinstance(m, Agent | Team)]
+    members = [m for team in teams for m in team.members if isinstance(m, AgentSpec | Team)]
     note("Designing the team…", dim=True)
     return suggest_team(description or "", agents=members, model=model)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.spec.agent import Agent
+from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import default_edges
 from teamgraph.spec.member import MemberSpec
@@ -66,7 +66,7 @@ def _placeholder(path: Path, journal: Journal) -> MemberSpec:
     tool_names: list[str] = []
     is_in_outermost_team = len(path) == 2
     if is_in_outermost_team and name in journal.thread.guests:
-        guest: Agent | None = journal.store.guests.get((journal.row.number, name))
+        guest: AgentSpec | None = journal.store.guests.get((journal.row.number, name))
         if guest:
             return guest
         record = journal.thread.guests[name]
@@ -76,4 +76,4 @@ def _placeholder(path: Path, journal: Journal) -> MemberSpec:
         return Member(lambda: None, name=name, role="")
     tool_names += [step.name for step in steps if step.kind == "tool" and step.path == path]
     tools = [Tool.from_schema(tool, "", {}, print) for tool in dict.fromkeys(tool_names)]
-    return Agent(name, role=role, tools=tools)
+    return AgentSpec(name, role=role, tools=tools)

@@ -103,7 +103,8 @@ async def _work(visitor: Visitor, listed: Listed) -> list[tuple[Team, Case]]:
     for saved in await cases.all():
         thread = await visitor.thread(saved.thread_id, listed.name)
         thread.restore_guests()
-        work.append((thread.options.applied_to(thread.listed.team), await cases.read(saved)))
+        today = await thread.listed.with_uploads(thread.row.user_id)
+        work.append((thread.options.applied_to(today.team), await cases.read(saved)))
     return work
 
 
