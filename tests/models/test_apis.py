@@ -132,7 +132,7 @@ async def test_files_in_chat_completions(server):
         File(PNG, "a.png"),
         File(url="https://example.com/b.jpg", name="b.jpg"),
         File(b"%PDF-1.4", "c.pdf"),
-        File(b"sound", "d.mp3"),
+        File(b"\0sound", "d.mp3"),
     ]
     await server.model("m", ["Hi"]).complete(with_files(*files))
 
@@ -143,7 +143,7 @@ async def test_files_in_chat_completions(server):
         {"type": "image_url", "image_url": {"url": png}},
         {"type": "image_url", "image_url": {"url": "https://example.com/b.jpg"}},
         {"type": "file", "file": pdf},
-        {"type": "input_audio", "input_audio": {"data": "c291bmQ=", "format": "mp3"}},
+        {"type": "input_audio", "input_audio": {"data": "AHNvdW5k", "format": "mp3"}},
     ]
 
 
@@ -178,7 +178,7 @@ async def test_a_file_that_the_model_cannot_take_is_refused_before_any_request(s
     assert not model.accepts("video/mp4")
     assert not model.accepts("text/plain", by_url=True)
     with pytest.raises(ModelError, match=r"openai:m.*clip\.mp4"):
-        await model.complete(with_files(File(b"film", "clip.mp4")))
+        await model.complete(with_files(File(b"\0film", "clip.mp4")))
     assert not server.requests
 
 

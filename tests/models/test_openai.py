@@ -89,8 +89,8 @@ def test_a_name_and_a_setting_may_not_disagree():
 @pytest.mark.parametrize(
     ("id", "settings", "asked"),
     [
-        ("gpt-audio", {}, with_files(File(b"sound", "a.mp3"))),
-        ("m", {"media": ["audio"]}, with_files(File(b"sound", "a.mp3"))),
+        ("gpt-audio", {}, with_files(File(b"\0sound", "a.mp3"))),
+        ("m", {"media": ["audio"]}, with_files(File(b"\0sound", "a.mp3"))),
         ("gpt-4o-search-preview", {}, ask()),
         ("m", {"extra_body": {"seed": 1}}, ask()),
     ],

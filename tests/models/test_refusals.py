@@ -86,7 +86,7 @@ async def test_only_refused_content_is_a_refused_request(server, api, response, 
 
 async def test_a_file_that_the_model_cannot_take_is_a_refused_request(server, api):
     with pytest.raises(RequestRefused):
-        await server.model("m", [], api=api).complete(with_files(File(b"film", "clip.mp4")))
+        await server.model("m", [], api=api).complete(with_files(File(b"\0film", "clip.mp4")))
 
 
 @pytest.mark.parametrize("status", [413, 429])
