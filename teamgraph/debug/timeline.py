@@ -48,10 +48,14 @@ class Bar:
     """`left` and `width` are shares of the timeline."""
 
     subject: Step | Wait | Said
-    seconds: float
+    span: Span
     left: float
     width: float
     row: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return self.span[1] - self.span[0]
 
 
 @dataclass
@@ -64,7 +68,9 @@ class Lane:
 
     @property
     def seconds(self) -> float:
-        return sum(bar.seconds for bar in self.steps)
+        """At work. Steps that ran at once count once."""
+        spans = _merged([bar.span for bar in self.steps])
+        return sum(end - start for start, end in spans)
 
 
 class Timeline:
@@ -97,7 +103,7 @@ class Timeline:
 
     def _bar(self, subject: Step | Wait | Said, span: Span) -> Bar:
         left, right = map(self._scale.place, span)
-        return Bar(subject, span[1] - span[0], left, right - left)
+        return Bar(subject, span, left, right - left)
 
 
 def waits_of(journal: Journal, steps: Sequence[Step]) -> list[Wait]:

@@ -47,7 +47,12 @@ def _spellings(tool: Tool | None, arguments: Json) -> set[bytes]:
     if tool:
         with contextlib.suppress(Exception):  # a user's validator may raise anything
             forms.append(storable(tool.signature.parse(arguments)))
-    return {to_bytes(_with_whole_numbers(form), sort_keys=True) for form in forms}
+    return set(map(canonical_json, forms))
+
+
+def canonical_json(value: Any) -> bytes:
+    """The same for `1` and `1.0`, and for keys in any order, but not for `1` and `true`."""
+    return to_bytes(_with_whole_numbers(value), sort_keys=True)
 
 
 def _with_whole_numbers(value: Any) -> Any:

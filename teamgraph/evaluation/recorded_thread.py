@@ -93,8 +93,8 @@ class RecordedThread:
 
     @property
     def result(self) -> RunResult | None:
-        """Of its last run, unless that failed or was cut off."""
-        if self.tree.run.status in ("running", "failed"):
+        """Of its last run, unless that failed, or was cancelled or cut off."""
+        if self.tree.run.status in ("running", "failed", "cancelled"):
             return None
         return result_of(self.tree.run, self.thread.id, parse_output, self.journal.open_file)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
@@ -10,9 +11,9 @@ from teamgraph.state import notebook
 from teamgraph.views.terminal_text import counted, one_line, usage_text
 
 if TYPE_CHECKING:
-    from teamgraph.evaluation.report import CaseResult, Report
+    from teamgraph.evaluation.report import CaseResult, Report, Scores
 
-_NAME_WIDTH, _REMARK_WIDTH = 50, 500
+_NAME_WIDTH, _NAME_END, _REMARK_WIDTH = 50, 12, 500
 
 
 def as_text(report: Report) -> str:
@@ -34,10 +35,28 @@ def _rows(report: Report) -> list[list[str]]:
     for case in report.cases:
         cells = [score_text(case, scorer) for scorer in report.scores]
         change = "" if case.change in (None, "same") else str(case.change)
-        rows.append([one_line(case.name, _NAME_WIDTH), *cells, change])
-    means = report.scores.items()
-    cells = [_beside_baseline(_number(mean), report.baseline_scores.get(s)) for s, mean in means]
-    return [*rows, ["mean", *cells, ""]]
+        rows.append([_short_name(case.name), *cells, change])
+    compared = [case.scores for case in report.cases if case.baseline_scores]
+    if len(compared) in (0, len(report.cases)):
+        return [*rows, _mean_row("mean", report.scores, report.baseline_scores)]
+    shared = {name: fmean(scores[name] for scores in compared) for name in report.scores}
+    return [
+        *rows,
+        _mean_row("mean", report.scores, {}),
+        _mean_row("mean without new", shared, report.baseline_scores),
+    ]
+
+
+def _short_name(name: str) -> str:
+    """With its end, where names that begin alike differ."""
+    if len(name) <= _NAME_WIDTH:
+        return one_line(name)
+    return one_line(name, _NAME_WIDTH - _NAME_END) + one_line(name[-_NAME_END:])
+
+
+def _mean_row(label: str, means: Scores, earlier: Scores) -> list[str]:
+    cells = [_beside_baseline(_number(mean), earlier.get(name)) for name, mean in means.items()]
+    return [label, *cells, ""]
 
 
 def score_text(case: CaseResult, scorer: str) -> str:

@@ -12,6 +12,7 @@ from teamgraph.agent import Agent
 from teamgraph.background import call
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.evaluation.case import Case
+from teamgraph.evaluation.matching import canonical_json
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.options import ModelSource
 from teamgraph.state.results import RunResult
@@ -86,7 +87,11 @@ def same_answer(case: Case, result: RunResult) -> bool:
     """Whether the answer is the expected one, apart from white space, or as JSON."""
     if case.expected is None:
         raise InvalidInput("The case has no expected answer.")
-    return bool(_meaning(result.content) == _meaning(case.expected))
+    expected, answer = _meaning(case.expected), _meaning(result.content)
+    is_text = isinstance(case.expected, str) and result.output is None
+    if is_text and isinstance(expected, int | float):  # version 3.10 is not version 3.1
+        return bool(case.expected.split() == result.content.split())
+    return canonical_json(answer) == canonical_json(expected)
 
 
 def _meaning(answer: Any) -> Any:

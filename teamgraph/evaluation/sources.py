@@ -13,8 +13,11 @@ from teamgraph.debug import export
 from teamgraph.errors import InvalidInput, TeamGraphError
 from teamgraph.evaluation.case import Case
 from teamgraph.evaluation.case_files import cases_at
+from teamgraph.evaluation.matching import canonical_json
 from teamgraph.evaluation.recorded_thread import RecordedThread
 from teamgraph.evaluation.trial_run import request_of
+from teamgraph.runs.request import RunRequest
+from teamgraph.state.values import digest
 from teamgraph.thread import Thread
 
 CaseSource = Case | Thread | str | os.PathLike[str]
@@ -57,8 +60,18 @@ async def _prepared(case: Case) -> Case:
         raise InvalidInput(
             f"The case {case.name or case.task!r:.80} cannot run. {error}"
         ) from error
-    name = title_of(request.text) if case.name is None else str(case.name)
+    name = _default_name(request.text, request) if case.name is None else str(case.name)
     return dataclasses.replace(case, name=name or "Untitled")
+
+
+def _default_name(task: str, request: RunRequest) -> str:
+    """Cases that begin alike must keep their names in any order, or a baseline mixes them up."""
+    title = title_of(task)
+    files = [file.url or digest(file.data or b"") for file in request.files]
+    inputs = [request.before, files, request.user_id, request.state]
+    if title.split() == task.split() and not any(inputs):
+        return title
+    return f"{title} #{digest(canonical_json([task, *inputs]))[:8]}"
 
 
 def from_recording(recording: RecordedThread, given: Case) -> Case:

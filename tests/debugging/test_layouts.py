@@ -44,6 +44,13 @@ def test_bars_keep_their_order_and_proportions_and_never_cover_one_another(seed)
         assert a.row != b.row or a.left + a.width <= b.left + 1e-6 or not b.width
 
 
+def test_a_lanes_time_counts_steps_that_ran_at_once_only_once():
+    steps = echoing("abc").steps()
+    for step, span in zip(steps, [(0, 1), (1, 4), (1, 3), (2, 5), (9, 10)], strict=True):
+        step._recorded.tried_at, step._recorded.finished_at = span
+    assert [lane.seconds for lane in Timeline(steps, [], DAY).lanes] == [6]
+
+
 def test_a_days_wait_is_a_bar_of_its_own_and_leaves_the_work_readable():
     thread = echoing("!")
     steps, journal = thread.steps(), thread.read()

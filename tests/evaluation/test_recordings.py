@@ -289,6 +289,14 @@ def test_a_run_that_was_cancelled_does_not_fail_the_next(shop):
     assert evaluate(team, [team.thread("t")], [same]).scores == {"same": 1}
 
 
+def test_a_thread_that_was_cancelled_expects_no_answer(shop):
+    team = desk(ScriptedModel([call("refund", order=1), "We do not refund."]), *shop.tools)
+    team.run("Refund.", thread_id="t")
+    team.cancel("t")
+    [case] = evaluate(team, [team.thread("t")], [same]).cases
+    assert (case.expected, case.answer) == (None, "We do not refund.")
+
+
 def test_a_guest_joins_when_it_did():
     team = Team(
         "desk", [Agent("clerk")], mode="open_table", model=ScriptedModel(lambda r: r.path[-1])

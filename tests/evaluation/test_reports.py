@@ -8,7 +8,8 @@ import numpy
 import pytest
 from support.evaluating import desk, recorded, same
 
-from teamgraph import Case, InvalidInput, Judge, Report, aevaluate, evaluate
+from teamgraph import Case, File, InvalidInput, Judge, Report, aevaluate, evaluate
+from teamgraph.evaluation.scorers import same_answer
 from teamgraph.testing import ScriptedModel
 
 CASES = [Case("1", "one"), Case("2", "two"), Case("3", "three")]
@@ -212,3 +213,43 @@ def test_a_mistake_is_refused_before_any_call(cases, scorers, options, complaint
     with pytest.raises(InvalidInput, match=complaint):
         evaluate(desk(model := ScriptedModel()), cases, scorers, **options)
     assert model.requests == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "score"),
+    [
+        ("3.1", "3.10", 0),
+        ("1", "true", 0),
+        ('{"paid": 0}', {"paid": False}, 0),
+        (" 3.10\n", "3.10", 1),
+        ("3.10", 3.1, 1),
+        ('{"b": [1.0], "a": true}', '{"a":true,"b":[1]}', 1),
+    ],
+)
+def test_an_answer_is_the_same_only_if_it_means_the_same(answer, expected, score):
+    report = evaluate(answering(answer), Case("1", expected), same_answer)
+    assert report.scores == {"same_answer": score}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda text: Case("Sort this ticket. " * 20 + text, text),
+        lambda text: Case("Read it.", text, files=[File(text.encode(), "note.txt")]),
+        lambda text: Case("Read it.", text, state={"text": text}),
+        lambda text: Case("Read it.", text, user_id=text),
+    ],
+)
+def test_cases_that_begin_alike_meet_their_own_baselines_in_any_order(case):
+    team, cases = desk(ScriptedModel(lambda request: "a")), [case("a"), case("b")]
+    report = evaluate(team, cases[::-1], same, baseline=evaluate(team, cases, same))
+    assert [one.change for one in report.cases] == ["same", "same"]
+    first, second = (line.split("  ")[0] for line in str(report).splitlines()[1:3])
+    assert first != second
+
+
+def test_a_new_case_does_not_make_the_mean_look_changed():
+    team = answering("one", "wrong")
+    report = evaluate(team, CASES[:2], same, baseline=evaluate(team, CASES[:1], same))
+    means = [" ".join(line.split()) for line in str(report).splitlines()[3:5]]
+    assert means == ["mean 0.50", "mean without new 1.00"]
