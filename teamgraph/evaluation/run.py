@@ -66,6 +66,21 @@ async def aevaluate(
     team: AnyTeam, cases: Cases, scorers: Scorers, **options: Unpack[EvaluationOptions]
 ) -> Report:
     """`evaluate`, for async code."""
+    return await evaluate_with(_unchanged, team, cases, scorers, **options)
+
+
+async def _unchanged(team: AnyTeam, case: Case) -> AnyTeam:
+    return team
+
+
+async def evaluate_with(
+    team_for: Callable[[Any, Case], Awaitable[AnyTeam]],
+    team: AnyTeam,
+    cases: Cases,
+    scorers: Scorers,
+    **options: Unpack[EvaluationOptions],
+) -> Report:
+    """`team_for` gives the team as one case is to have it."""
     known = EvaluationOptions.__optional_keys__
     refuse_unknown(options, known, TypeError, "An evaluation has no option")
     if not isinstance(team, AnyTeam):
@@ -84,8 +99,10 @@ async def aevaluate(
         earlier = _comparable(baseline, listed, evaluation.scorers)
     with progress_bar(len(teams) * len(listed) * evaluation.repeats) as evaluation.on_trial:
         if isinstance(baseline, AnyTeam):
-            earlier = await evaluation.run([(baseline, case) for case in listed])
-        report = await evaluation.run([(team, case) for case in listed])
+            earlier = await evaluation.run(
+                [(await team_for(baseline, case), case) for case in listed]
+            )
+        report = await evaluation.run([(await team_for(team, case), case) for case in listed])
     if earlier:
         report.compare_with(earlier)
     if earlier and isinstance(baseline, AnyTeam):

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import runpy
 from pathlib import Path
 
 import pytest
 from support.evaluating import desk
 
+from teamgraph import Uploads
 from teamgraph.evaluation.saved_cases import SavedCases
 from teamgraph.testing import AutoModel
 
@@ -69,6 +71,21 @@ def test_cases_that_were_saved_in_the_browser_can_be_run(cli, cases):
     shop = desk(AutoModel(), store=".teamgraph/threads.db").replace(name="shop")
     asyncio.run(SavedCases(shop, None).save(shop.thread("hello").row))
     assert [case["name"] for case in cli.json("eval", "shop.py", "--saved")["cases"]] == ["hello"]
+
+
+def test_a_stored_thread_has_its_users_uploads(cli):
+    Path("desk.py").write_text(
+        "from teamgraph import Agent, Team\nfrom teamgraph.testing import ScriptedModel\n"
+        "model = ScriptedModel(lambda request: str('search_knowledge' in str(request.tools)))\n"
+        "team = Team('desk', [Agent('a')], mode='pipeline', model=model, store='desk.db')"
+    )
+    team = runpy.run_path("desk.py")["team"]
+    uploads = Uploads("desk.db", "desk", owner="ann")
+    asyncio.run(uploads.add_document("returns.md", b"Returns are free."))
+    with_uploads = asyncio.run(uploads.given_to(team))
+    assert with_uploads.run("Hi.", thread_id="ann", user_id="ann").content == "True"
+    assert team.run("Hi.", thread_id="bob", user_id="bob").content == "False"
+    assert cli.json("eval", "desk.py", "ann", "bob")["scores"] == {"same_answer": 1}
 
 
 def test_a_judge_uses_the_teams_model(cli):

@@ -1,5 +1,6 @@
 """`eval`: whether a team is better or worse than it was."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -14,7 +15,9 @@ from teamgraph.cli.options import Options, command
 from teamgraph.cli.output import for_command_line, note, print_json, say
 from teamgraph.cli.python_teams import python_function
 from teamgraph.cli.stores import exists, open_team
+from teamgraph.cli.teams import chosen_model
 from teamgraph.errors import InvalidInput
+from teamgraph.spec.options import ModelSource
 from teamgraph.team import Team
 
 if TYPE_CHECKING:
@@ -79,7 +82,7 @@ def evaluate(
 
     Exits with 1 if a case is worse than in the baseline, or fails and is not in the baseline.
     """
-    from teamgraph.evaluation.run import evaluate
+    from teamgraph.evaluation.run import evaluate_with
 
     if not (cases or saved):
         raise click.UsageError("Give CASES, or --saved.")
@@ -89,9 +92,18 @@ def evaluate(
         given += _saved_cases(loaded)
     with source.environment():
         scorers = _scorers(loaded, functions, rubrics, judge_model)
-        report = evaluate(
-            loaded, given, scorers, baseline=baseline, live=live, repeats=repeats, parallel=parallel
+        team_for = functools.partial(_team_for, chosen_model(options.model, options.base_url))
+        work = evaluate_with(
+            team_for,
+            loaded,
+            given,
+            scorers,
+            baseline=baseline,
+            live=live,
+            repeats=repeats,
+            parallel=parallel,
         )
+        report = wait(work)
     if options.json:
         print_json(report.to_dict())
     else:
@@ -101,6 +113,22 @@ def evaluate(
         _save(report, save, baseline if has_failed else None)
     if has_failed:
         sys.exit(FAILED)
+
+
+async def _team_for(model: ModelSource, team: Team, case: "Case") -> Team:
+    """Today's team, with the uploads, options and guests that a stored thread has."""
+    from teamgraph.library.made_teams import Listed, MadeTeams
+    from teamgraph.library.thread_options import ThreadOptions
+
+    store = team.storage
+    if case.thread is None or case.thread.store is not store:
+        return team
+    row = case.thread.row
+    options = await ThreadOptions.load(store.db, row)
+    listed = await Listed(team).with_uploads(row.user_id)
+    team = options.applied_to(listed.team)
+    options.restore_guests(team, store, row.number, MadeTeams(store, model))
+    return team
 
 
 def _case_at(team: Team, given: str) -> "Case | Path":
