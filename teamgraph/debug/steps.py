@@ -89,7 +89,14 @@ class Step:
     def marks(self) -> list[str]:
         """A word for each way in which it is no ordinary step of the conversation."""
         marks = {self.origin: self.origin != "made", "replaced": self.replaced, "aside": self.aside}
+        marks["waiting"] = self.is_waiting
         return [mark for mark, holds in marks.items() if holds]
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it stopped to ask a question, and runs again once that is answered."""
+        failure = self._recorded.failure
+        return bool(failure and failure.interrupted)
 
     @property
     def is_running(self) -> bool:
@@ -130,7 +137,7 @@ class Step:
     def has_raised(self) -> bool:
         """Whether it is a call that ended in an error, so that a fork from it makes it again."""
         if self.kind == "function":
-            return self._recorded.failure is not None and not self._recorded.failure.interrupted
+            return self._recorded.failure is not None and not self.is_waiting
         return has_raised(self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
@@ -215,6 +222,8 @@ def _origin_of(recorded: RecordedStep, answered: set[str]) -> Origin:
 
 def _error_of(recorded: RecordedStep, journal: Journal) -> str | None:
     output = recorded.output
+    if recorded.failure and recorded.failure.interrupted:
+        return None
     if recorded.failure:
         return recorded.failure.error or "It failed."
     if output is None:

@@ -30,7 +30,7 @@ from teamgraph.state.records import CallAnswered, RunEnded, ToolFinished
 from teamgraph.state.redaction import redacted_result
 from teamgraph.state.secrets import masked
 from teamgraph.state.tree import Turn
-from teamgraph.tools.text import ResultRules, result_rules
+from teamgraph.tools.result_rules import ResultRules, result_rules
 
 _log = logging.getLogger("teamgraph")
 

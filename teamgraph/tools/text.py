@@ -1,33 +1,19 @@
 """Giving a model a long text a part at a time."""
 
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
 from teamgraph.errors import InvalidInput
 from teamgraph.state.media_types import HTML_TYPES, type_by_name
-from teamgraph.state.redaction import Redact
 from teamgraph.tools.documents import Document, read_document
 from teamgraph.tools.documents.reading import read_as_written
 from teamgraph.tools.documents.tables import Tables
 from teamgraph.tools.result_reader import FOOTER_BYTES, first_bytes
+from teamgraph.tools.result_rules import result_rules
 
 PART_CHARACTERS = 12_000
 Start = Annotated[int, Field(ge=0)]
-
-
-@dataclass(frozen=True, slots=True)
-class ResultRules:
-    """What a run will do to the result of the tool that it is calling."""
-
-    most_bytes: int = 5 * PART_CHARACTERS
-    """Past this, the model is shown only a preview."""
-    redact: Redact | None = None
-
-
-result_rules = ContextVar("result_rules", default=ResultRules())  # noqa: B039 (it is frozen)
 
 
 def part_of(text: str, start: int, *, is_csv: bool = False) -> str:

@@ -139,6 +139,17 @@ def test_an_answer_that_a_function_fails_on_is_asked_for_again():
     assert_replays(team, team.thread("t"))
 
 
+def test_a_function_that_waits_for_an_answer_has_not_failed():
+    team = line(Member(lambda given: interrupt("How many?"), name="f"))
+    team.run("Go", thread_id="t")
+    [step] = team.thread("t").steps()
+    assert (step.error, step.is_running, step.marks) == (None, False, ["waiting"])
+
+    team.run("2", thread_id="t")
+    [step] = team.thread("t").steps()
+    assert (step.output, step.marks) == ("2", [])
+
+
 def test_a_return_annotation_gives_the_output_its_type():
     def pair(given) -> tuple[int, set[str]]:
         return 1, {"a"}

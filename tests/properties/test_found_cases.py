@@ -22,7 +22,7 @@ def test_a_message_that_breaks_an_agents_hook_does_not_fail_the_next(caplog):
 
     assert team.run("Hi", thread_id="t").content == "Hello."
     assert "garbled" not in str(model.requests[-1].messages)
-    assert "withheld from second" in caplog.text
+    assert "A hook of second withheld a message" in caplog.text
 
 
 def test_a_refused_message_does_not_fail_a_member_who_first_speaks_much_later():
