@@ -98,7 +98,7 @@ def test_continue_allows_the_whole_limit_again(visit, serve):
     ("limits", "words"),
     [(Limits(handoffs=1), "allows 1 more handoff."), (Limits(cost=1e-6), "under $0.0001")],
 )
-def test_small_amounts_read_well(serve, limits, words):
+def test_small_amounts_read_well(visit, serve, limits, words):
     model = ScriptedModel(lambda _: "Yes.", price=(1, 1))
     team = Team("shop", list(map(Agent, "abcd")), mode="pipeline", model=model, limits=limits)
     if limits.cost is None:
@@ -106,5 +106,6 @@ def test_small_amounts_read_well(serve, limits, words):
         team = team.replace(mode="swarm", model=ScriptedModel(script))
     web = serve(team)
     web.run("Go", thread_id="t")
-    page = web.get("/teams/shop/threads/t").text
-    assert words in page and "$0.0000" not in page
+    page = visit(f"{web.url}/threads/t")
+    expect(page.locator("main")).to_contain_text(words)
+    expect(page.locator("main")).not_to_contain_text("$0.0000")

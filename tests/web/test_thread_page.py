@@ -222,3 +222,21 @@ def test_a_board_on_a_phone_shows_its_plan_and_what_was_skipped(visit, serve):
     expect(page.locator(".plan .status")).to_have_text(["Failed", "Skipped"])
     expect(page.locator(".plan")).to_be_in_viewport()
     assert TOKEN not in page.content()
+
+
+def test_a_thread_is_deleted_after_a_question_and_only_once_stopped(visit, web, shop):
+    page = visit(f"{web.url}/teams/shop")
+    send(page, "count")
+    expect(page.locator(".step")).to_contain_text("Working")
+    for button in ("More", "Delete the thread", "Delete"):
+        press(page, button)
+    expect(page.locator("#alert")).to_have_text(
+        "The team is still working. Wait for it, or press Stop."
+    )
+    press(page, "Cancel")
+    press(page, "Stop")
+    has_status(page, "Stopped")
+    for button in ("More", "Delete the thread", "Delete"):
+        press(page, button)
+    expect(page).to_have_url(f"{web.url}/teams/shop")
+    assert not shop.team.threads()

@@ -1,8 +1,7 @@
 """Message boxes. Nothing starts from an address alone: that only fills the box."""
 
 import difflib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -15,7 +14,7 @@ from teamgraph.spec.mentions import after_mention, mentions
 from teamgraph.state.values import to_json
 from teamgraph.web.addresses import full_link, link
 from teamgraph.web.pages.forms import Form
-from teamgraph.web.pages.thread import back_to
+from teamgraph.web.pages.thread import back_to, only_at_rest
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import page, redirect
 from teamgraph.web.site import Visitor, thread_at
@@ -83,24 +82,16 @@ async def edit(request: Request) -> Response:
     index = sent.index(form.text("message"), form.number("kept", "The message's place"))
     if index is None:
         raise Problem(409, "That message is no longer part of the conversation.", field="message")
-    with _only_at_rest():
+    with only_at_rest():
         (await thread.edit(index, form.text("text"))).leave()
     return back_to(request, thread)
 
 
 async def regenerate(request: Request) -> Response:
     thread = await thread_at(request)
-    with _only_at_rest():
+    with only_at_rest():
         (await thread.regenerate()).leave()
     return back_to(request, thread)
-
-
-@contextmanager
-def _only_at_rest() -> Iterator[None]:
-    try:
-        yield
-    except ThreadBusy:
-        raise Problem(409, "The team is still working. Wait for it, or press Stop.") from None
 
 
 async def _addressee(

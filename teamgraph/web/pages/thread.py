@@ -1,10 +1,13 @@
 """A thread's page, and what its menu does."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from teamgraph.errors import ThreadBusy
 from teamgraph.state.values import Json
 from teamgraph.web.addresses import link
 from teamgraph.web.conversation import Conversation
@@ -22,6 +25,14 @@ def back_to(request: Request, thread: Conversation) -> Response:
     if "hx-request" in request.headers:
         return Response(status_code=204)
     return redirect(request, link(request, *thread.address))
+
+
+@contextmanager
+def only_at_rest() -> Iterator[None]:
+    try:
+        yield
+    except ThreadBusy:
+        raise Problem(409, "The team is still working. Wait for it, or press Stop.") from None
 
 
 async def find(request: Request) -> Response:
@@ -104,5 +115,6 @@ async def invite(request: Request) -> Response:
 
 async def delete(request: Request) -> Response:
     thread = await thread_at(request)
-    await thread.delete()
+    with only_at_rest():
+        await thread.delete()
     return redirect(request, link(request, "teams", thread.row.team))
