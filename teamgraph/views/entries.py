@@ -50,10 +50,15 @@ class UserMessage(Entry):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class AgentMessage(Entry):
-    """Its status is `answer` if it answers the user, and `inner` if it is meant for an agent."""
+    """Its status is `answer` if it answers the user, and `inner` if it is meant for an agent.
+
+    An answer that missed a message from the user is `withdrawn`.
+    """
 
     kind = "agent_message"
     text: str
+    step: str = ""
+    """The model call that wrote it, if one did."""
     files: list[StoredFile] = field(default_factory=list)
     """With the answer: all that the run made."""
 

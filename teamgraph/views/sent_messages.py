@@ -20,6 +20,10 @@ class SentMessages:
         """Of the messages that have not yet had their run."""
         return [ref for id in self._thread.inbox for ref in self.files(id)]
 
+    def is_left_behind(self, id: str) -> bool:
+        """Whether it was queued for the thread that this is a fork of, and so never runs here."""
+        return id not in self._thread.inbox and self._thread.user_messages[id].run is None
+
     def kept_before(self, id: str) -> list[Message]:
         """For an edit in the middle of a run: what had been said in that run before it."""
         kept = self._thread.requests[id].opened.kept

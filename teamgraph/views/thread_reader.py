@@ -24,6 +24,7 @@ from teamgraph.spec.limits import Limits
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.event_builder import STRIDE
 from teamgraph.state.events import Event
+from teamgraph.state.keys import Key
 from teamgraph.state.requirements import MEASURES, Requirement
 from teamgraph.state.secrets import MASK
 from teamgraph.state.step_reducer import MODEL_KINDS
@@ -73,6 +74,13 @@ class ThreadReader:
     def version(self) -> int:
         """Rises with each change to the thread."""
         return self.journal.seq
+
+    def is_withdrawn(self, step: str, text: str) -> bool:
+        """Whether a step's text was its turn's result, and was taken back as the team's answer."""
+        turn = self.journal.thread.steps[Key(step)].turn
+        if turn.outcome is None or turn.outcome.content.strip() != text.strip():
+            return False
+        return any(one.ended and one.ended.hidden for one in turn.upward())
 
     def has_read(self, event_seq: int) -> bool:
         return event_seq // STRIDE <= self.journal.seq

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
+from teamgraph.prompts.asides import WROTE_BEFORE_ANSWER, WROTE_BEFORE_QUESTION
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.secrets import MASK
@@ -72,6 +73,8 @@ class Transcript:
         """The calls that were open when the run last went on, and have not begun again."""
         self._last_task = ""
         self._last_message: AgentMessage | None = None
+        self._said_before_reading: dict[AgentMessage, int] = {}
+        """What may have been withdrawn, with the `seq` at which the user's message was read."""
         self._secret_fields: set[tuple[str | None, str]] = set()
 
     def add(self, event: Event) -> Update | None:
@@ -86,7 +89,7 @@ class Transcript:
             case events.MessageReceived():
                 return self._receive(event)
             case events.MessageRead() if event.message_id in self._waiting:
-                return self._change(self._waiting.pop(event.message_id), event.seq, "")
+                return self._read(event)
             case events.MessageAnswered():
                 return self._add_side_answer(event)
             case events.RunContinued():
@@ -149,6 +152,14 @@ class Transcript:
             if id not in undecided and reader.has_read(question.id):
                 self._set_status(question, "closed")
                 del self._open_questions[id]
+        for message, seq in self._said_before_reading.items():
+            if not message.status and reader.is_withdrawn(message.step, message.text):
+                message.changed_at = seq
+                self._set_status(message, "withdrawn")
+        self._said_before_reading = {}
+        left_behind = [one for id, one in self._waiting.items() if reader.sent.is_left_behind(id)]
+        if left_behind:
+            self._take_out(left_behind, self.cut_at)
 
     def _open_work(self) -> dict[str, Entry]:
         return {**self.open_turns, **self.open_calls}
@@ -186,7 +197,18 @@ class Transcript:
             self._take_out([self._waiting.pop(event.run_id)], event.seq)
         if event.replaces:
             self._replace_from(self._run_starts.get(event.replaces, 0), message)
-        return self._append(message)
+        self._append(message)
+        self._move_waiting_after(message)
+        return message
+
+    def _move_waiting_after(self, first: UserMessage) -> None:
+        """The team comes to them after the run's own message. Ids rise with the entries."""
+        waiting = list(self._waiting.values())
+        if waiting:
+            self._take_out(waiting, first.id)
+        for id, message in enumerate(waiting, first.id + 1):
+            message.id = id
+            self._waiting[message.message_id] = self._append(message)
 
     def _replace_from(self, start: int, message: UserMessage) -> None:
         """What tools did is not undone, so it is still named. Queued messages keep their turn."""
@@ -203,15 +225,34 @@ class Transcript:
     def _take_out(self, entries: Iterable[Entry], seq: int) -> None:
         gone = set(entries)
         self.entries = [entry for entry in self.entries if entry not in gone]
+        self._waiting = {id: one for id, one in self._waiting.items() if one not in gone}
         self.cut_at = seq
 
     def _receive(self, event: events.MessageReceived) -> UserMessage:
+        if event.replaces:
+            self._take_out(self._exchanges_from(event.replaces), event.seq)
         message = UserMessage(
             event.seq, event.path, text=event.text, message_id=event.message_id, files=event.files
         )
         message.status = "unread" if event.how == "steer" else "queued"
         self._waiting[event.message_id] = message
         return self._append(message)
+
+    def _exchanges_from(self, message_id: str) -> list[Entry]:
+        """What the user wrote and was told while a run waited, without the run's work."""
+        found: list[Entry] = []
+        for entry in reversed(self.entries):
+            is_steering = isinstance(entry, UserMessage) and entry.status != "queued"
+            if is_steering or entry.status in ("answer", "unanswered"):
+                found.append(entry)
+            if isinstance(entry, UserMessage) and entry.message_id == message_id:
+                return found
+        return []
+
+    def _read(self, event: events.MessageRead) -> UserMessage:
+        if self._last_message and self._last_message.step:
+            self._said_before_reading[self._last_message] = event.seq
+        return self._change(self._waiting.pop(event.message_id), event.seq, "")
 
     def _add_side_answer(self, event: events.MessageAnswered) -> Entry:
         last, self._last_message = self._last_message, None
@@ -223,7 +264,7 @@ class Transcript:
 
     def _add_message(self, event: events.Text) -> AgentMessage | None:
         self.complete_steps.add(event.step)
-        message = AgentMessage(event.seq, event.path, text=event.text)
+        message = AgentMessage(event.seq, event.path, text=event.text, step=event.step)
         if event.level == "all":
             if not self._inner_messages:
                 return None
@@ -246,6 +287,8 @@ class Transcript:
         return self._append(AgentMessage(event.seq, path, "answer", text=answer, files=files))
 
     def _add_assignment(self, seq: int, path: Path, task: str) -> Assignment:
+        if task in (WROTE_BEFORE_ANSWER, WROTE_BEFORE_QUESTION):  # only for the model
+            task = ""
         is_repeat = task == self._last_task
         self._last_task = task
         return self._append(Assignment(seq, path, "waiting", task=task, is_repeat=is_repeat))

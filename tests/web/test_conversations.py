@@ -3,7 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 from support.browsing import attach, box, has_status, press, ready, send
-from support.web import WITH_STAFF, by_header, events_in, until
+from support.web import WITH_STAFF, Gate, Haltingly, by_header, events_in, until
+
+from teamgraph import Agent, Team
 
 
 def edit(page, number, text):
@@ -51,6 +53,70 @@ def test_a_message_steers_a_running_thread_and_one_with_a_file_waits(visit, web,
     has_status(page, "Done")
     edit(page, 0, "say First.")
     expect(conversation(page)).to_have_text(["say First.", "First."])
+
+
+@pytest.mark.parametrize("speaker", ["lead", "member", "nested"])
+def test_an_answer_that_missed_a_message_reads_withdrawn(visit, serve, speaker):
+    model = Haltingly(["In |English.", "En français."], gate := Gate())
+    members = [Agent("writer")]
+    if speaker == "nested":
+        members = [Team("inner", members, mode="swarm")]
+    team = Team("desk", members, mode="coordinate" if speaker == "lead" else "swarm", model=model)
+    page = visit(f"{serve(team).url}/teams/desk")
+    send(page, "Write.")
+    expect(page.locator("#speaking")).to_contain_text("In")
+    send(page, "In French.")
+    expect(page.locator(".written .status")).to_have_text(["Not read yet"])
+    gate.is_open = True
+
+    expect(page.locator(".answer .prose")).to_have_text(["En français."])
+    expect(page.locator(".withdrawn .prose")).to_have_text(["In English."])
+    expect(page.locator(".withdrawn header")).to_contain_text("withdrawn, since you wrote again")
+    assert "The user wrote" not in page.locator("#feed").text_content()
+    assert is_the_same_after_a_reload(page)
+
+
+def test_queued_messages_stay_below_an_edit_and_in_their_order(visit, web, shop):
+    web.run("refund", thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    for text in ("pay", "say Last."):
+        attach(page, "note.txt")
+        send(page, text)
+        expect(page.locator(".written:has(.queued) .mine p").last).to_have_text(text)
+        expect(box(page)).to_have_value("")
+    edit(page, 0, "ship")
+    expect(page.locator(".mine p")).to_have_text(["ship", "pay", "say Last."])
+    expect(page.get_by_label("street")).to_be_visible()
+    assert is_the_same_after_a_reload(page)
+
+    edit(page, 0, "say First.")
+    expect(conversation(page)).to_have_text(["say First.", "First.", "pay", "say Last."])
+    expect(page.locator(".written .status")).to_have_text(["Queued"])
+
+
+def test_an_edit_of_a_message_that_was_answered_during_a_wait_takes_its_place(visit, web, shop):
+    web.run("refund", thread_id="t")
+    for text in ("One?", "Two?", "Three?"):
+        web.run(text, thread_id="t", if_busy="steer")
+    page = visit(f"{web.url}/threads/t")
+    edit(page, 2, "Other?")
+    answer = "That is waiting for a decision."
+    said = ["refund", "One?", answer, "Other?", answer]
+    expect(conversation(page)).to_have_text(said)
+    assert [message.content for message in shop.team.thread("t").messages] == said
+    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    assert is_the_same_after_a_reload(page)
+
+
+def test_a_fork_does_not_show_what_is_queued_for_the_original(visit, web, shop):
+    web.run("refund", thread_id="t")
+    shop.team.submit("say Later.", thread_id="t", if_busy="queue")
+    web.run("Any news?", thread_id="t", if_busy="steer")
+    thread = shop.team.thread("t")
+    fork = thread.fork(thread.steps()[-1].index)
+    assert thread.queued and not fork.queued
+    page = visit(f"{web.url}/threads/{fork.id}")
+    expect(page.locator(".mine p")).to_have_text(["refund", "Any news?"])
 
 
 def test_a_customer_is_answered_while_their_refund_waits(visit, serve, shop):
