@@ -135,7 +135,10 @@ class _FunctionStep:
                 raise
             if interrupted := as_interrupted(error):
                 raise interrupted from None
-            raise TurnError(f"{type(error).__name__}: {error}") from error
+            failure = TurnError(f"{type(error).__name__}: {error}")
+            if ctx.step and ctx.step.resumption and not self._member.is_runnable:
+                failure.note = ctx.step.resumption.note  # a remote agent sends its answer again
+            raise failure from error
 
     def _call(self, ctx: RunContext) -> Awaitable[Any]:
         member, late = self._member, self._cleared.late

@@ -72,7 +72,7 @@ def test_escape_codes_reach_no_output_and_json_keeps_them(cli):
     [
         (["shopp.py", "Hi"], "Did you mean 'shop.py'?"),
         (["shop.py:shp", "Hi"], "Did you mean 'shop'?"),
-        (["shop.py:clerk", "Hi"], "is of type Agent, not a Team"),
+        (["os:sep", "Hi"], "is of type str, not a Team"),
         (["no_such_module:team", "Hi"], "No module named 'no_such_module'"),
         (["shop.py"], "The task is empty."),
         (["shop.py", "Hi", "--model", "gpt"], "needs its provider"),
@@ -108,7 +108,7 @@ def test_an_unforeseen_error_shows_no_traceback_and_no_escape_code(cli, monkeypa
 
 
 def test_a_file_with_no_team_says_so(cli):
-    Path("none.py").write_text("from shop import clerk\n")
+    Path("none.py").write_text("import shop\n")
     assert "none.py has no Team" in cli.refused("run", "none.py", "Hi")
 
 

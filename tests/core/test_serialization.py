@@ -61,6 +61,7 @@ def test_the_last_event_is_plain_json_all_the_way_down():
             "expires_at": "2027-01-02T00:00:00+00:00",
             "thread_id": "",
             "user_id": None,
+            "earlier_result": None,
         }
     ]
 

@@ -40,9 +40,10 @@ def shop(model, store):
     return Team("shop", members, model=model, store=store).compile()
 
 
-async def wait_to_be_cancelled() -> None:
-    """Never end."""
-    await asyncio.Event().wait()
+async def wait_for_release(ctx: RunContext) -> None:
+    """End once there is a file that is named after the thread."""
+    while not await asyncio.to_thread(os.path.exists, f"{ctx.thread_id}.released"):
+        await asyncio.sleep(0.05)
 
 
 async def block_the_loop() -> str:
@@ -84,7 +85,7 @@ def graphs():
         "http_postgres": shop("openai:shop", os.environ["POSTGRES_STORE"]),
         "claude": shop("anthropic:claude-sonnet-5-5", None),
         "equipped": equipped(),
-        "slow": solo(wait_to_be_cancelled).compile(),
+        "slow": solo(wait_for_release).compile(),
         "blocking": solo(block_the_loop).compile(),
         "typed": Team("t", members, mode="broadcast", model=AutoModel()).compile(
             output_schema=Verdict

@@ -211,7 +211,10 @@ def test_a_plain_run_inside_a_users_node_keeps_out_of_their_graph(stage, way):
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_tool_may_run_a_graph_of_its_own(stage, compiled):
-    other = stage.around("route", stage.agent("b", echo), name="other").compile()
+    # Its own store, since the stage adds up all its threads, and the caller's has this usage too.
+    other = (
+        stage.around("route", stage.agent("b", echo), name="other").replace(store=None).compile()
+    )
 
     async def consult(topic: str) -> str:
         return answer(await other.ainvoke({"messages": [("user", topic)]}))

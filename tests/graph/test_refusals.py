@@ -1,7 +1,6 @@
 """What a compiled graph refuses leaves its thread as it was."""
 
 import asyncio
-import base64
 
 import pytest
 from langchain_core.messages import HumanMessage
@@ -27,8 +26,7 @@ def branches_count_apart(stage):
 def test_refused_input_is_not_saved_and_keeps_the_pause(stage):
     graph = stage.around("route", payer(stage)).compile(InMemorySaver())
     (wanted,) = waiting(graph.invoke(GO, CONFIG))
-    data = base64.b64encode(b"caf\xe9 \x81").decode()
-    file = {"type": "file", "base64": data, "mime_type": "text/plain"}
+    file = {"type": "file", "base64": "not base64!", "mime_type": "text/plain"}
     for given in {"state": {"a": 1}}, {"messages": [""]}, {"messages": [HumanMessage([file])]}:
         with pytest.raises(InvalidInput):
             graph.invoke(given, CONFIG)

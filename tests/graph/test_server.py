@@ -268,6 +268,7 @@ def test_the_teams_store_has_the_run_and_can_cancel_it(client, folder):
         running = threads.submit(Chat(client, "slow").run, input=GO)
         (thread,) = until(lambda: team.threads(status="running"))
         team.cancel(thread.id)
+        (folder / f"{thread.id}.released").touch()  # a call that has started finishes first
         assert running.result()["messages"][-1]["response_metadata"]["status"] == "cancelled"
 
 
