@@ -74,8 +74,10 @@ class Fitter:
             await summariser.shorten_slice()
         request = self._render(prompt)
         if self._turn.replies and (request.size > MOST_BYTES or request.files):
-            ref.old_replies = count_old(self._turn.replies, ref)
-            request = self._render(prompt)
+            old_replies = count_old(self._turn.replies, ref)
+            if old_replies != ref.old_replies:
+                ref.old_replies = old_replies
+                request = self._render(prompt)
         if request.files:
             await self._runtime.journal.load_files(request.files)
             request = self._without_excess_files(request, prompt)

@@ -45,10 +45,11 @@ def count_old(replies: Sequence[ModelReply], ref: PromptRef) -> int:
 
 def _are_too_many(calls: list[Call], ref: PromptRef) -> bool:
     """What the model asked to read may fill half the window, so that it can see a long text."""
+    size = _size(calls, ref)
+    if size <= MOST_BYTES:
+        return False
     unasked = [call for call in calls if call.name != ref.reader]
-    if _size(unasked, ref) > MOST_BYTES:
-        return True
-    return _size(calls, ref) > max(MOST_BYTES, room_in(ref.window) // 2)
+    return size > room_in(ref.window) // 2 or _size(unasked, ref) > MOST_BYTES
 
 
 def _size(calls: list[Call], ref: PromptRef) -> int:
@@ -62,7 +63,8 @@ def _size(calls: list[Call], ref: PromptRef) -> int:
             total += PREVIEW_BYTES
         elif size > LEAST_OLD_BYTES:
             total += size
-        total += _files_size(call, handles.large)
+        if call.files:
+            total += _files_size(call, handles.large)
     return total
 
 
