@@ -68,7 +68,14 @@ class _Client(openai.AsyncOpenAI):
         omitted = {"x-stainless-retry-count": openai.omit}
         if not endpoint.key and "authorization" not in headers:
             omitted["Authorization"] = openai.omit
-        self.options: openai.RequestOptions = {"headers": omitted, "params": {}}
+        # The SDK deep-copies the default of each option that is left out, on every request.
+        self.options: openai.RequestOptions = {
+            "headers": omitted,
+            "params": {},
+            "max_retries": 0,
+            "timeout": None,
+            "security": {"bearer_auth": True},
+        }
 
     @property
     def default_headers(self) -> dict[str, Any]:
