@@ -358,14 +358,19 @@ class BoundAgent(BoundMember):
     def prompt_with(self, instructions: list[str]) -> Prompt:
         team, agent = self.team.spec, self.spec
         output = None if self.reviewing else agent.output
+        role = agent.role
+        if not role and self.is_lead:
+            role = team.role
+        at_table = bool(team.mode.reads_mentions and self.targets and not self.reviewing)
+        roles = {part.name: part.role for part in team.parts if part.name in self.targets}
         profile = Profile(
             name=agent.name,
             team=team.name if team.mode.offers_report else "",
-            role=agent.role or (team.role if self.is_lead else ""),
+            role=role,
             job=self._job_as_lead(),
-            at_table=bool(team.mode.reads_mentions and self.targets and not self.reviewing),
+            at_table=at_table,
             members_see_thread=team.history.turns > 0,
-            roles={part.name: part.role for part in team.parts if part.name in self.targets},
+            roles=roles,
             instructions=instructions,
             schema=output.definition["schema"] if output else None,
         )

@@ -65,6 +65,11 @@ async def as_new_run(journal: Journal, request: RunRequest) -> RunRequest:
         text = messages[place].content
     own_exchanges = len(_exchanges([Message(role=r, content=c) for r, c, _ in opened.kept]))
     before = opened.before[: len(opened.before) - own_exchanges]
+    schema, limits = request.schema, request.limits
+    if not schema and opened.schema:
+        schema = OutputSchema.recall(opened.schema)
+    if not limits and opened.limits:
+        limits = Limits(**opened.limits)
     return dataclasses.replace(
         request,
         text=text,
@@ -72,8 +77,8 @@ async def as_new_run(journal: Journal, request: RunRequest) -> RunRequest:
         kept=[(message.role, message.content, message.name) for message in kept],
         before=[*before, *_exchanges(kept)],
         files=request.files or await _files(journal, opened.files),
-        schema=request.schema or (opened.schema and OutputSchema.recall(opened.schema)),
-        limits=request.limits or (opened.limits and Limits(**opened.limits)),
+        schema=schema,
+        limits=limits,
         metadata=run.metadata | (request.metadata or {}),
     )
 
