@@ -11,7 +11,7 @@ DEV := .venv
 # Tests start many processes, and each would otherwise compile the package again.
 IN_DEV := PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
 
-.PHONY: help demo demo-web test lint test-real test-live test-crash bench constraints clean
+.PHONY: help demo demo-web test lint docs docs-serve test-real test-live test-crash bench constraints clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 14
@@ -23,7 +23,7 @@ demo: $(DEMO)/installed ## Run a team that pauses for a refund, with no key
 demo-web: $(WEB)/installed ## The same in a browser
 	@$(WEB)/bin/teamgraph demo --web $(ARGS)
 
-test: lint ## Check the code, and run the tests on all cores
+test: lint docs ## Check the code, build the site, and run the tests on all cores
 	$(IN_DEV) python -m pytest -n auto --dist worksteal -rfEs $(ARGS)
 
 lint: $(DEV)/installed ## Check style, types and layers
@@ -31,6 +31,13 @@ lint: $(DEV)/installed ## Check style, types and layers
 	$(IN_DEV) ruff format --check
 	$(IN_DEV) mypy
 	$(IN_DEV) lint-imports
+
+docs: $(DEV)/installed ## Build the manual as a site, in build/site; a warning fails it
+	$(IN_DEV) python scripts/site_pages.py
+	$(IN_DEV) zensical build --clean --strict
+
+docs-serve: docs ## Build it, and serve it at http://127.0.0.1:8001
+	$(IN_DEV) python -m http.server --bind 127.0.0.1 --directory build/site 8001
 
 test-real: $(DEV)/installed ## Test against llama.cpp and Ollama, with a small model
 	$(IN_DEV) sh tests/real/run.sh $(ARGS)
@@ -53,7 +60,7 @@ constraints: $(DEV)/bin/uv ## Pin the versions that pyproject.toml needs; ARGS=-
 	grep -vxFf constraints.txt .cache/server.txt > tests/support/langgraph_server.txt
 
 clean: ## Remove the environments and caches
-	rm -rf $(DEMO) $(WEB) $(DEV) .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(DEMO) $(WEB) $(DEV) build .cache .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 
 $(DEMO)/bin/pip $(WEB)/bin/pip $(DEV)/bin/pip: %/bin/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Name it: make PYTHON=..." >&2; exit 1; }

@@ -15,10 +15,16 @@ from pathlib import Path
 import pytest
 from support.processes import Child
 from support.programs import program
+from support.shown import assert_shown
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-BLOCK = re.compile(r"^```python( no-run)?\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A `text` block straight after a `python` block is what that block prints.
+BLOCK = re.compile(
+    r"^```python(?P<no_run> no-run)?\n(?P<code>.*?)^```(?:\s+^```text\n(?P<shown>.*?)^```)?",
+    re.DOTALL | re.MULTILINE,
+)
+END_OF_BLOCK = "\f"
 MODULES = [
     "teamgraph",
     *(f"teamgraph.{m}" for m in ("models", "testing", "tools", "web", "workers")),
@@ -42,18 +48,21 @@ def run(script, folder):
 
 
 def blocks_of(page):
-    return BLOCK.findall(page.read_text("utf-8"))
+    return list(BLOCK.finditer(page.read_text("utf-8")))
 
 
 @pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path):
-    for _, code in blocks_of(page):
-        compile(code, page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+def test_a_pages_examples_run_and_print_what_it_shows(page, tmp_path):
+    for block in blocks_of(page):
+        compile(block["code"], page.name, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    blocks = [block for block in blocks_of(page) if not block["no_run"]]
     script = tmp_path / "page.py"
-    script.write_text("\n".join(code for no_run, code in blocks_of(page) if not no_run), "utf-8")
-    printed = run(script, tmp_path)
-    if page.name == "README.md":
-        assert printed and f"```text\n{printed}```" in page.read_text("utf-8")
+    mark_end = f"print(end={END_OF_BLOCK!r})\n"
+    script.write_text("".join(block["code"] + mark_end for block in blocks), "utf-8")
+    *outputs, _ = run(script, tmp_path).split(END_OF_BLOCK)
+    for block, printed in zip(blocks, outputs, strict=True):
+        if block["shown"]:
+            assert_shown(block["shown"], printed)
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
@@ -69,7 +78,9 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
-        if anchor:
+        if anchor.startswith("teamgraph."):
+            assert target.name == "reference.md"  # the site's build checks the name
+        elif anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
@@ -79,12 +90,17 @@ def test_the_readme_lists_every_page():
     assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
 
 
+def test_the_sites_navigation_lists_every_page():
+    navigation = (ROOT / "mkdocs.yml").read_text("utf-8")
+    assert [p.name for p in ROOT.glob("docs/*.md") if f" docs/{p.name}\n" not in navigation] == []
+
+
 @pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_has_a_docstring_and_a_place_in_the_reference(module):
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     loaded = importlib.import_module(module)
     for name in loaded.__all__:
-        assert re.search(rf"`{name}\b", reference), name
+        assert re.search(rf"[`.]{name}`", reference), name
         value = getattr(loaded, name)
         if inspect.isclass(value) or inspect.isfunction(value):
             assert value.__doc__ and not value.__doc__.startswith(f"{name}("), name

@@ -1,0 +1,89 @@
+"""Write the pages that the site is built from, into the `docs_dir` of mkdocs.yml.
+
+The manual is written to be read on a git host. The site keeps the repository's layout, so the same
+links work in both, and adds what only a git host would show:
+
+- a page for each source file or folder that the manual links to;
+- a page of docstrings for each section of docs/reference.md.
+"""
+
+import re
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = ROOT / "build" / "pages"
+REFERENCE = ROOT / "docs" / "reference.md"
+
+CODE = r"^```.*?^```|`[^`\n]*`"
+LINK = r"\[(?P<text>[^\]]*)\]\((?!\w+:|#)(?P<path>[^)#\s]+)(?:#(?P<anchor>[^)\s]+))?\)"
+CODE_OR_LINK = re.compile(f"{CODE}|{LINK}", re.DOTALL | re.MULTILINE)
+NAMES_CELL = re.compile(r"^\| `[^|]*", re.MULTILINE)
+NAME = re.compile(r"`([\w.]+)`")
+# Search would otherwise rank a whole program above the page that explains it.
+NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
+
+
+def main() -> None:
+    shutil.rmtree(PAGES, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", PAGES / "docs")
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        text = page.read_text("utf-8")
+        if page == REFERENCE:
+            write_docstring_pages(text)
+            text = NAMES_CELL.sub(link_names, text)
+        text = text.replace("```python no-run", "```python")
+        write(page, with_site_links(text, page.parent))
+
+
+def write(path: Path, text: str) -> None:
+    """Write the page that stands at this path of the repository."""
+    target = PAGES / path.relative_to(ROOT)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_text(text, "utf-8")
+
+
+def write_docstring_pages(reference: str) -> None:
+    for section in reference.split("\n## ")[1:]:
+        title = section.partition("\n")[0]
+        names = NAME.findall("".join(NAMES_CELL.findall(section)))
+        if names:
+            file = "-".join(re.findall(r"\w+", title.lower()))
+            docstrings = "".join(f"\n::: teamgraph.{name}\n" for name in names)
+            write(ROOT / "docs" / "api" / f"{file}.md", f"# {title}\n{docstrings}")
+
+
+def link_names(cell: re.Match[str]) -> str:
+    return NAME.sub(r"[`\1`][teamgraph.\1]", cell[0])
+
+
+def with_site_links(text: str, folder: Path) -> str:
+    def site_link(found: re.Match[str]) -> str:
+        if not found["path"]:
+            return found[0]
+        target = (folder / found["path"]).resolve()
+        anchor = found["anchor"] or ""
+        if target == REFERENCE and anchor.startswith("teamgraph."):
+            return f"[{found['text']}][{anchor}]"
+        if target.suffix == ".md" or target.is_relative_to(ROOT / "docs"):
+            return found[0]
+        return f"[{found['text']}]({write_source_page(target, found['path'])})"
+
+    return CODE_OR_LINK.sub(site_link, text)
+
+
+def write_source_page(source: Path, link: str) -> str:
+    """Show a file or a folder as a page. Returns what a link to it becomes."""
+    heading = f"{NOT_SEARCHED}# {source.relative_to(ROOT).as_posix()}\n\n"
+    if source.is_file():
+        code = f"````{source.suffix.lstrip('.')}\n{source.read_text('utf-8')}````\n"
+        write(source.with_name(f"{source.name}.md"), heading + code)
+        return f"{link}.md"
+    names = sorted(path.name for path in source.iterdir() if not path.name.startswith((".", "_")))
+    listing = "".join(f"- [{name}]({name})\n" for name in names)
+    write(source / "index.md", heading + with_site_links(listing, source))
+    return f"{link.rstrip('/')}/index.md"
+
+
+if __name__ == "__main__":
+    main()
