@@ -44,8 +44,11 @@ class Divergence:
     step: int | None
     """The index of the recorded step, or `None` if the difference comes after the last one."""
     reason: str
+    """What differs, in a sentence."""
     expected: Any
+    """What the recording has there."""
     actual: Any
+    """What today's code gave in its place."""
 
     def __str__(self) -> str:
         where = "" if self.step is None else f"Step {self.step}: "

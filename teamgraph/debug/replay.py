@@ -33,11 +33,13 @@ class Replay:
     """What came of running today's code against a recording."""
 
     divergence: Divergence | None
+    """The first difference from the recording, if there is one."""
     result: RunResult | None
     """Of the last run, if the replay got to its end and that was not a failure."""
 
     @property
     def matches(self) -> bool:
+        """Whether today's code did all that the recording did, and nothing else."""
         return self.divergence is None
 
 

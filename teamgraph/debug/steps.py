@@ -32,19 +32,34 @@ Origin = Literal["made", "edited", "carried", "given"]
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One model call, tool call, function member's turn, summary, plan, hook or look-up."""
+    """One model call, tool call, function member's turn, summary, plan, hook or look-up.
+
+    Examples:
+        >>> from teamgraph import Agent
+        >>> from teamgraph.testing import ScriptedModel
+        >>> clerk = Agent("clerk", model=ScriptedModel(["It has shipped."]))
+        >>> result = clerk.run("Where is order 17?")
+        >>> [step] = clerk.thread(result.thread_id).steps()
+        >>> step.member, step.kind, step.output["text"]
+        ('clerk', 'model', 'It has shipped.')
+    """
 
     index: int
+    """Its place in `Thread.steps()`, from 0. `fork` and `try_step` take it."""
     kind: str
     """`model`, `tool`, `function`, `summary`, `reasoning`, `hook` or `memory`."""
     name: str
     """Of the model, tool, member or hook."""
     path: Path
+    """The names from the outer team down to its member."""
     run_id: str
+    """The run that it is part of."""
     started_at: datetime = field(repr=False)
+    """When its first try began, in UTC."""
     duration: float | None = field(repr=False)
-    """From the start of its first try to the end of its last."""
+    """Seconds from the start of its first try to the end of its last."""
     usage: Usage = field(repr=False)
+    """The tokens and cost of its model requests."""
     error: str | None
     """Why it failed, or that it was cut off. A failed tool's `output` is what the model got."""
     key: str = field(repr=False)
@@ -59,6 +74,7 @@ class Step:
 
     @property
     def member(self) -> str:
+        """The name of the member that made it: the last of `path`."""
         return self.path[-1]
 
     @property
@@ -94,12 +110,16 @@ class Step:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it stopped to ask a question, and runs again once that is answered."""
+        """Whether it stopped to ask a question, and runs again once that is answered.
+
+        Such a step called `interrupt`, and has no `error`.
+        """
         failure = self._recorded.failure
         return bool(failure and failure.interrupted)
 
     @property
     def is_running(self) -> bool:
+        """Whether it has begun, and has neither ended nor been cut off."""
         return self.duration is None and self.error is None
 
     @property
@@ -141,6 +161,7 @@ class Step:
         return has_raised(self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
+        """As JSON. With `whole=False`, its input and output are left out."""
         names: tuple[str, ...] = (
             "index",
             "kind",

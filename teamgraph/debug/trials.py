@@ -34,12 +34,15 @@ class Trial:
     step: Step
     """As it was recorded."""
     model: str
+    """The name of the model that was asked."""
     input: Json = field(repr=False)
+    """The request as it was sent, in the shape of the step's `input`."""
     output: Any
-    """These two have the shapes of the step's own."""
+    """The new reply, in the shape of the step's `output`."""
     usage: Usage = field(repr=False)
     """What this one request spent. No thread or limit counts it."""
     duration: float = field(repr=False)
+    """In seconds."""
 
     @property
     def diff(self) -> str:

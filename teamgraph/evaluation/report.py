@@ -37,9 +37,11 @@ class Trial:
     scores: Scores = field(default_factory=dict)
     """By scorer. One that gave none is left out."""
     scorer_errors: dict[str, str] = field(default_factory=dict)
+    """Why each of those gave none."""
     reasons: dict[str, str] = field(default_factory=dict)
     """What each `Judge` said."""
     usage: Usage = field(default_factory=Usage, repr=False)
+    """Of the run and its judges."""
     result: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
     """The `RunResult`. It is not saved."""
     thread: Annotated[Any, Field(exclude=True)] = field(default=None, repr=False, compare=False)
@@ -47,6 +49,7 @@ class Trial:
 
     @property
     def errors(self) -> list[str]:
+        """Its `error`, or else one for each scorer that failed."""
         if self.error:
             return [self.error]
         return [f"The scorer {name} failed. {why}" for name, why in self.scorer_errors.items()]
@@ -57,14 +60,19 @@ class CaseResult:
     """How one case went. `answer`, `result` and `thread` are those of its worst trial."""
 
     name: str
+    """The case's name, by which a baseline finds it."""
     task: Any
+    """What the team was asked."""
     expected: Any
+    """What the scorers compared the result with."""
     scores: Scores
     """The mean over its trials, by scorer."""
     trials: Annotated[list[Trial], Field(min_length=1)] = field(repr=False)
+    """One for each repeat."""
     change: Change | None = None
     """Against the baseline, if there is one."""
     baseline_scores: Scores = field(default_factory=dict)
+    """Its `scores` in the baseline."""
 
     @property
     def error(self) -> str | None:
@@ -74,19 +82,23 @@ class CaseResult:
 
     @property
     def worst_trial(self) -> Trial:
+        """The one with the fewest scores, and then the lowest sum of them."""
         return min(self.trials, key=lambda trial: (len(trial.scores), sum(trial.scores.values())))
 
     @property
     def answer(self) -> str | None:
+        """The answer's text, or `None` if the case did not get to its end."""
         return self.worst_trial.answer
 
     @property
     def result(self) -> RunResult | None:
+        """The run's result. A loaded report has none."""
         result: RunResult | None = self.worst_trial.result
         return result
 
     @property
     def thread(self) -> Thread | None:
+        """Today's run, in memory, for `Thread.diff`. A loaded report has none."""
         thread: Thread | None = self.worst_trial.thread
         return thread
 
@@ -104,11 +116,14 @@ class Report:
     """
 
     team: str
+    """The name of the team that was evaluated."""
     scores: Scores
     """The mean over all cases, by scorer."""
     cases: list[CaseResult]
+    """Each has `name`, `task`, `expected`, `scores`, `error`, `answer`, `result`, `thread` and
+    `trials`, one for each repeat."""
     usage: Usage
-    """Of the team and the judges."""
+    """Of all that was run: the team, the judges and any baseline team."""
     duration: float
     """In seconds."""
     baseline_scores: Scores = field(default_factory=dict)
@@ -118,7 +133,7 @@ class Report:
 
     @property
     def worse(self) -> list[CaseResult]:
-        """The cases for which some scorer gives less than in the baseline, or that now fail."""
+        """The cases for which some scorer gives less than in the baseline, or that fail more."""
         return [case for case in self.cases if case.change == "worse"]
 
     @property
@@ -154,7 +169,7 @@ class Report:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Report:
-        """A report that `save` wrote."""
+        """A report that `save` wrote. Its cases have no `result` or `thread`."""
         plain = read_json_file(path, "report")
         if not isinstance(plain, dict) or plain.get("format") != FORMAT:
             raise InvalidInput(f"{path} is not a saved report.")

@@ -41,21 +41,31 @@ class Routine:
     """A stored task and its schedule. Its times are in its own time zone."""
 
     id: str
+    """What `update`, `pause`, `resume` and `remove` take."""
     team: str
+    """The name of the team that runs it."""
     name: str
+    """For lists. By default, the start of its task."""
     cron: str
+    """Its schedule, such as `0 9 * * mon-fri`."""
     timezone: str
+    """The IANA name of the zone in which `cron` is read."""
     task: str
+    """What each of its threads is asked."""
     user_id: str | None
+    """The owner of its threads."""
     origin: str | None
     """Where the command line found its team."""
     next_at: datetime | None
-    """`None` while it is paused."""
+    """When it fires next, or `None` while it is paused."""
     last_at: datetime | None = None
+    """When it last fired."""
     last_thread: str | None = None
+    """The id of the thread that it started then, if it did."""
     error: str | None = None
     """Why its last time started no thread, if it did not."""
     paused: bool = False
+    """Whether it starts no threads until it is resumed."""
 
     @property
     def is_named(self) -> bool:
@@ -138,7 +148,16 @@ def _id_for(definition: _Definition, routines: list[Routine]) -> str:
 
 
 class Routines:
-    """A team's routines, kept in its store. Any `Worker` that has the team fires them."""
+    """A team's routines, kept in its store. Any `Worker` that has the team fires them.
+
+    Examples:
+        >>> from teamgraph import Agent, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> from teamgraph.workers import Routines
+        >>> team = Team("news", [Agent("writer")], model=AutoModel(), store="news.db")
+        >>> Routines(team).add("0 9 * * mon-fri", "Sum up the news").schedule
+        'At 09:00 on Monday through Friday'
+    """
 
     def __init__(self, team: Team) -> None:
         self._team = team
