@@ -46,6 +46,7 @@ def fill(team: Team, threads: int) -> None:
             " seq, created_at + {by}, updated_at + {by}",
         ),
         "journal": ("thread, seq, at, key, kind, body", "thread + {by}, seq, at, key, kind, body"),
+        "thread_blobs": ("thread, hash", "thread + {by}, hash"),
         "run_labels": (
             "thread, run, name, value, digest",
             "thread + {by}, run, name, value, digest",
@@ -76,10 +77,15 @@ def measure(what: str, work, times: int = 5) -> None:
     print(f"| {what} | {1000 * statistics.median(seconds):,.0f} ms |", flush=True)
 
 
-def main(store: str, threads: int) -> None:
+def filled_shop(store: str, threads: int) -> Team:
     clerk = Agent("clerk", model=ScriptedModel(reply), tools=[refund])
     team = Team("shop", [clerk], mode="pipeline", store=store)
     fill(team, threads)
+    return team
+
+
+def main(store: str, threads: int) -> None:
+    team = filled_shop(store, threads)
     middle = team.threads(limit=threads // 2)[-1]
 
     def page(**filters):

@@ -231,7 +231,7 @@ class TeamMethods:
 
     def prune(self, older_than: timedelta) -> int:
         """Delete completed threads that have not changed for this long. Returns how many."""
-        return wait(self.storage.prune(older_than.total_seconds(), self.name))
+        return wait(erasure.prune(self.storage, self._bound.spec, older_than))
 
     def import_thread(self, path: FilePath, *, thread_id: str | None = None) -> Thread:
         """Store an exported thread, under its own id or this one."""

@@ -19,9 +19,9 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.debug import export, fork, trials
 from teamgraph.debug.diffs import difference, timeline
 from teamgraph.debug.steps import Step, load_prompts, steps_of
-from teamgraph.errors import DefinitionError, TeamGraphError, ThreadBusy, ThreadNotFound
+from teamgraph.errors import DefinitionError, TeamGraphError, ThreadNotFound
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.runs import inbox, runner
+from teamgraph.runs import erasure, inbox, runner
 from teamgraph.runs.decisions import decidable
 from teamgraph.runs.ending import result_or_raise
 from teamgraph.runs.follow import Events
@@ -40,7 +40,6 @@ from teamgraph.state.stored_files import StoredFile, files_of
 from teamgraph.state.tree import Message
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
-from teamgraph.tools import resources
 
 _POLL_SECONDS = 0.05
 
@@ -335,21 +334,4 @@ class Thread:
 
     def delete(self) -> None:
         """Delete the thread, with its files. A running one must be cancelled first."""
-
-        async def erase() -> None:
-            async with self.store.db.transaction() as tx:
-                row = await self.store.row(self.id, tx)
-                if row and row.is_leased:
-                    raise ThreadBusy(
-                        f"The thread {self.id!r} is running. Cancel it first.", thread_id=self.id
-                    )
-                if row:
-                    await self.store.erase(tx, row)
-            await self.store.db.purge()
-            await resources.release((self.store, self.id), paused=False)
-
-        wait(erase())
-        if self._team:
-            from teamgraph.tools.files import delete_thread_files
-
-            delete_thread_files(self._team.spec.all_tools(), self.row.user_id, self.id)
+        wait(erasure.delete(self.store, self.team, self.row))

@@ -1,11 +1,11 @@
 """Deleting only some of a thread's checkpoints, chosen by what is in them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from teamgraph.checkpoints import saver_sql as sql
-from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
+from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement, among
 from teamgraph.state.values import storable
 
 _DELETED_RUN = ""
@@ -45,21 +45,19 @@ def team_thread_of(state: Mapping[str, object]) -> str | None:
     return storable(thread_id) if fits_an_index else None
 
 
-async def forget_team_statements(tx: Queries, team_thread: str) -> list[Statement]:
-    """Delete the checkpoints that belong to a team's thread. Any other graph's stay."""
+async def delete_team_threads(tx: Queries, team_threads: Sequence[str]) -> None:
+    """Delete the checkpoints that belong to these threads of teams. Any other graph's stay."""
+    these = among(team_threads)
     # In format 1, a paused run's checkpoint has no `team_thread`, and is under the thread's id.
-    graph_threads = await tx.rows(
-        "select thread_id from checkpoints where team_thread = ?"
-        " union select thread_id from checkpoints where thread_id = ?",
-        team_thread,
-        team_thread,
+    pairs = await tx.rows(
+        f"select team_thread, thread_id from checkpoints where team_thread in {these}"
+        f" union select thread_id, thread_id from checkpoints where thread_id in {these}",
+        *team_threads,
+        *team_threads,
     )
-    statements: list[Statement] = []
-    for (thread_id,) in graph_threads:
-        summaries = await _summaries(tx, thread_id)
-        for key in await _belonging_to(tx, team_thread, summaries):
-            statements += sql.forget_checkpoint(*key)
-    return statements
+    for team_thread, graph_thread in pairs:
+        keys = await _belonging_to(tx, team_thread, await _summaries(tx, graph_thread))
+        await tx.write([statement for key in keys for statement in sql.forget_checkpoint(*key)])
 
 
 async def _belonging_to(tx: Queries, team_thread: str, newest_first: list[_Summary]) -> set[_Key]:

@@ -7,14 +7,14 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from teamgraph.checkpoints.connect import Location, driver_for, notifier_for
 from teamgraph.checkpoints.driver import Driver, Queries
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
-from teamgraph.checkpoints.saver_deletion import forget_team_statements
+from teamgraph.checkpoints.saver_deletion import delete_team_threads
 from teamgraph.checkpoints.tables import OF_THREADS
 from teamgraph.checkpoints.thread_query import ThreadQuery
 from teamgraph.spec.hooks import Hook
@@ -26,6 +26,8 @@ _MAX_CACHED_STATES = 32
 _DEPS_KEPT = 1000
 _STORES_KEPT = 8
 _FLUSH_EVERY = 1.0
+_BATCH_THREADS = 400
+_BATCH_RECORDS = 10_000
 
 
 class Store:
@@ -117,57 +119,59 @@ class Store:
             self._flushed_at = time.monotonic()
             await self.db.flush()
 
-    async def erase(self, tx: Queries, row: ThreadRow) -> None:
-        """Delete a locked thread, and each blob that no other thread uses. Then call `db.purge`."""
-        if self.db.dialect == "postgres":  # or a run could begin to use a blob as it is deleted
-            await tx.write([("lock table blobs in share row exclusive mode", ())])
-        await tx.rows(
-            "delete from blobs where hash in (select hash from thread_blobs where thread = ?)"
+    async def erase(self, tx: Queries, rows: Sequence[ThreadRow]) -> None:
+        """Delete locked threads, and each blob that no other thread uses. Then call `db.purge`."""
+        numbers = {row.number for row in rows}
+        these = f"({', '.join(map(str, numbers))})"
+        statements = [
+            "delete from blobs"
+            f" where hash in (select hash from thread_blobs where thread in {these})"
             " and not exists (select 1 from thread_blobs other"
-            " where other.hash = blobs.hash and other.thread != ?)",
-            row.number,
-            row.number,
-        )
-        await tx.write([(f"delete from {t} where thread = ?", [row.number]) for t in OF_THREADS])
-        await tx.write(await forget_team_statements(tx, row.id))
-        await tx.rows("delete from web_threads where team = ? and id = ?", row.team, row.id)
-        await tx.rows("delete from threads where number = ?", row.number)
-        self._cached_states.pop(row.id, None)
-        for name in [name for name in list(self.guests) if name[0] == row.number]:
+            f" where other.hash = blobs.hash and other.thread not in {these})",
+            *(f"delete from {table} where thread in {these}" for table in OF_THREADS),
+            "delete from web_threads"
+            f" where (team, id) in (select team, id from threads where number in {these})",
+            f"delete from threads where number in {these}",
+        ]
+        if self.db.dialect == "postgres":  # or a run could begin to use a blob as it is deleted
+            statements.insert(0, "lock table blobs in share row exclusive mode")
+        await tx.write([(sql, ()) for sql in statements])
+        await delete_team_threads(tx, [row.id for row in rows])
+        for row in rows:
+            self._cached_states.pop(row.id, None)
+        for name in [name for name in list(self.guests) if name[0] in numbers]:
             del self.guests[name]
-
-    async def prune(self, seconds: float, team: str | None = None) -> int:
-        """Delete the completed threads that have not changed for so long. Returns how many."""
-        old = f"status = 'completed' and updated_at <= {self.db.now} - ?"
-        values: list[Any] = [seconds]
-        if team is not None:
-            old += " and team = ?"
-            values.append(team)
-        erased = await self.erase_where(old, values)
-        if erased:
-            await self.db.purge()
-        return erased
 
     async def forget_oldest(self, newest: int) -> None:
         """Bound a store in memory. Called with the number of each new thread."""
         if self.in_memory and newest % 20 == 0 and newest > UNNAMED_IN_MEMORY:
             ended = "named = 0 and status in ('completed', 'stopped', 'cancelled', 'failed')"
-            await self.erase_where(f"{ended} and number <= ?", [newest - UNNAMED_IN_MEMORY])
+            await self.erase_batch(f"{ended} and number <= ?", [newest - UNNAMED_IN_MEMORY])
 
-    async def erase_where(self, condition: str, values: Sequence[Any]) -> int:
-        """As `erase`, for all the threads that meet a condition. Returns how many."""
-        erased = after = 0
-        while True:  # a few at a time, so that runs get their turn at the lock
-            async with self.db.transaction() as tx:
-                rows = await tx.rows(
-                    f"{select_rows(self.db)} where {condition} and number > ?"
-                    f" order by number limit 100 {self.db.for_update}",
-                    *values,
-                    after,
-                )
-                for row in rows:
-                    await self.erase(tx, ThreadRow(*row))
-            if not rows:
-                return erased
-            erased += len(rows)
-            after = rows[-1][0]
+    async def erase_batch(
+        self, condition: str, values: Sequence[Any], after: int = 0
+    ) -> list[ThreadRow]:
+        """`erase` the first few threads that meet a condition, past the number `after`."""
+        async with self.db.transaction() as tx:
+            # `is true` hides the condition's indexes, by which each batch would sort all the rest.
+            found = await tx.rows(
+                f"{select_rows(self.db)} where ({condition}) is true and number > ?"
+                f" order by number limit {_BATCH_THREADS} {self.db.for_update}",
+                *values,
+                after,
+            )
+            rows = _one_batch(ThreadRow(*row) for row in found)
+            if rows:
+                await self.erase(tx, rows)
+        return rows
+
+
+def _one_batch(rows: Iterable[ThreadRow]) -> list[ThreadRow]:
+    """Long threads go fewer at a time, so that no batch keeps the runs waiting for long."""
+    batch, records = [], 0
+    for row in rows:
+        batch.append(row)
+        records += row.seq
+        if records >= _BATCH_RECORDS:
+            break
+    return batch

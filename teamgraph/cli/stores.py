@@ -43,10 +43,16 @@ def team_to_read(options: Options, given: str) -> Team:
 
 
 def scope(options: Options) -> tuple[Store, str | None]:
-    """The store to read, and the name of `--team`, which is loaded only if it has to be."""
+    """The store to read, and the name of `--team`."""
+    store, team = scope_with_team(options)
+    return store, team.name if isinstance(team, Team) else team
+
+
+def scope_with_team(options: Options) -> tuple[Store, Team | str | None]:
+    """The store to read, and `--team`, which is loaded only if it is more than a name."""
     if options.team and names_a_place(options.team):
         team = Source.find(options.team, options).load()
-        return store_for(options, team), team.name
+        return store_for(options, team), team
     return store_for(options), options.team and options.team.removeprefix("@")
 
 

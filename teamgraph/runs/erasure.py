@@ -1,17 +1,19 @@
-"""Removing all that a store holds of one user."""
+"""Removing threads from a store: one, the old ones, or a user's with all else that is theirs."""
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 from teamgraph.background import call
 from teamgraph.checkpoints.driver import Driver
-from teamgraph.checkpoints.rows import AT_ONCE
+from teamgraph.checkpoints.rows import AT_ONCE, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.checkpoints.tables import OF_USERS
 from teamgraph.checkpoints.thread_query import ThreadQuery
-from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.checkpoints.worker_threads import off_the_loop
+from teamgraph.errors import InvalidInput, StoreError, ThreadBusy
 from teamgraph.runs.request import identifier
 from teamgraph.spec.team import TeamSpec
 from teamgraph.state.serialization import Serializable
@@ -20,6 +22,8 @@ from teamgraph.tools import resources
 STOP_SECONDS = 5.0
 """For how long the user's runs get to stop. A slower one can no longer write its thread."""
 _POLL_SECONDS = 0.05
+_BETWEEN_BATCHES = 0.01
+"""Seconds. The runs that wait for the store's lock ask again within that time."""
 _working: set[asyncio.Task["Erased"]] = set()  # a loop holds its tasks only weakly
 
 
@@ -31,6 +35,60 @@ class Erased(Serializable):
     memories: int
     routines: int
     teams: int
+
+
+async def delete(store: Store, team: TeamSpec | None, thread: ThreadRow) -> None:
+    """Delete a thread, unless it is running. `team` only tells where its `Files` folders are."""
+    async with store.db.transaction() as tx:
+        row = await store.row(thread.id, tx)
+        if row and row.is_leased:
+            message = f"The thread {thread.id!r} is running. Cancel it first."
+            raise ThreadBusy(message, thread_id=thread.id)
+        if row:
+            await store.erase(tx, [row])
+    await store.db.purge()
+    await _clean_up(store, team, [thread])
+
+
+async def prune(store: Store, team: TeamSpec | str | None, older_than: timedelta) -> int:
+    """Delete the completed threads that have not changed for so long. Returns how many.
+
+    A team that is only named keeps its threads' `Files` folders. `None` is every team.
+    """
+    old = f"status = 'completed' and updated_at <= {store.db.now} - ?"
+    values: list[object] = [older_than.total_seconds()]
+    spec = team if isinstance(team, TeamSpec) else None
+    if team is not None:
+        old += " and team = ?"
+        values.append(spec.name if spec else team)
+    with off_the_loop():
+        deleted = await _delete_where(store, spec, old, values)
+    if deleted:
+        await store.db.purge()
+    return deleted
+
+
+async def _delete_where(
+    store: Store, team: TeamSpec | None, condition: str, values: Sequence[object]
+) -> int:
+    deleted = after = 0
+    while rows := await store.erase_batch(condition, values, after):
+        await _clean_up(store, team, rows)
+        deleted += len(rows)
+        after = rows[-1].number
+        await asyncio.sleep(_BETWEEN_BATCHES)
+    return deleted
+
+
+async def _clean_up(store: Store, team: TeamSpec | None, deleted: Sequence[ThreadRow]) -> None:
+    """Remove what threads had outside the store."""
+    for row in deleted:
+        await resources.release((store, row.id), paused=False)
+    if team:
+        from teamgraph.tools.files import delete_thread_files
+
+        threads = [(row.user_id, row.id) for row in deleted]
+        await call(delete_thread_files, team.all_tools(), threads)
 
 
 async def erase(
@@ -45,7 +103,8 @@ async def erase(
         raise InvalidInput("Name the user to erase.")
     known = [teams] if isinstance(teams, TeamSpec) else list(teams or ())
     # A task of its own, since the caller may be a tool in one of the runs that it cancels.
-    work = asyncio.create_task(_erase(store, known, user))
+    with off_the_loop():
+        work = asyncio.create_task(_erase(store, known, user))
     _working.add(work)
     work.add_done_callback(_working.discard)
     return await asyncio.shield(work)
@@ -57,10 +116,7 @@ async def _erase(store: Store, teams: list[TeamSpec], user: str) -> Erased:
     routines = await db.rows("delete from routines where user_id = ? returning id", user)
     await _stop_runs(store, user)
     await _forget_jobs(db, user)
-    thread_ids = [id for (id,) in await db.rows("select id from threads where user_id = ?", user)]
-    threads = await store.erase_where("user_id = ?", [user])
-    for thread_id in thread_ids:
-        await resources.release((store, thread_id), paused=False)
+    threads = await _delete_where(store, None, "user_id = ?", [user])
     made_teams = await db.rows("select distinct name from web_teams where owner = ?", user)
     deleted = await _delete_own_rows(db, user)
     await _erase_files(db, teams, user)

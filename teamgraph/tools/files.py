@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -189,10 +189,11 @@ def erase_files(tools: Iterable[Tool], user_id: str) -> None:
         files.erase(user_id)
 
 
-def delete_thread_files(tools: Iterable[Tool], user_id: str | None, thread_id: str) -> None:
-    """Remove a thread's own folder, of any `Files` among the tools."""
+def delete_thread_files(tools: Iterable[Tool], threads: Sequence[tuple[str | None, str]]) -> None:
+    """Remove the folders of threads, each given by user and id, of any `Files` among the tools."""
     for files in _toolkits_of(tools):
-        files._delete_thread(user_id, thread_id)
+        for user_id, thread_id in threads:
+            files._delete_thread(user_id, thread_id)
 
 
 def _toolkits_of(tools: Iterable[Tool]) -> set[Files]:

@@ -1,6 +1,7 @@
-"""Erasing a user, for the terminal and the web app, which may have a store and no team."""
+"""Pruning and erasing, for the terminal and the web app, which may have a store and no team."""
 
 from teamgraph.runs.erasure import Erased
 from teamgraph.runs.erasure import erase as erase_user
+from teamgraph.runs.erasure import prune as prune_threads
 
-__all__ = ["Erased", "erase_user"]
+__all__ = ["Erased", "erase_user", "prune_threads"]

@@ -77,3 +77,9 @@ def tight():
 
 def stored():
     return shop.replace(store="own.db")
+
+
+def filing():
+    from teamgraph.tools import Files
+
+    return shop.replace(members=[clerk.replace(tools=[Files("notes", per="thread")])])

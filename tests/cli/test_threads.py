@@ -1,5 +1,6 @@
 """The commands that read, copy and delete threads, and `memory` and `routines`."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -104,6 +105,15 @@ def test_an_imported_thread_needs_its_team_named(cli):
     cli("approve", "copy", "--team", "shop.py")
     assert cli.ledger == ["17 5"]
     assert "not JSON" in cli.refused("import", "shop.py")
+
+
+@pytest.mark.parametrize("words", ["delete t --yes", "prune --older-than 0s"])
+def test_with_its_team_a_threads_folder_goes_too(cli, words):
+    task = json.dumps([["write_file", {"path": "a.md", "text": "A"}]])
+    cli("run", "shop.py:filing", task, "--thread", "t")
+    [written] = cli.folder.rglob("a.md")
+    cli(*words.split(), "--team", "shop.py:filing")
+    assert not written.parent.exists()
 
 
 def test_prune_and_delete(cli, done):

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import sqlite3
+import threading
 from contextlib import closing
 from datetime import timedelta
 
@@ -131,3 +132,23 @@ def test_text_that_a_reader_holds_back_is_reported_and_goes_later(team, path, mo
     assert "stays on the disk" in caplog.text and is_on_disk(path)
     team.run("Something else.")
     assert not is_on_disk(path)
+
+
+async def test_a_run_waits_for_a_purge_of_any_length_and_leaves_its_loop_free(team, monkeypatch):
+    began, may_end = threading.Event(), threading.Event()
+
+    def slow_rewrite(db):
+        began.set()
+        assert may_end.wait(10), "The loop was blocked."
+
+    await team.arun("Go.")
+    monkeypatch.setattr(sqlite, "_rewrite_if_small", slow_rewrite)
+    pruning = asyncio.create_task(asyncio.to_thread(team.prune, timedelta(0)))
+    await asyncio.to_thread(began.wait)
+    monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.1)
+    run = asyncio.create_task(team.arun("More."))
+    await asyncio.sleep(0.2)
+    assert not run.done()
+    monkeypatch.undo()
+    may_end.set()
+    assert await pruning == 1 and (await run).content == "More."

@@ -71,6 +71,24 @@ def test_pruning_drops_only_old_completed_threads_of_this_team(spawn, any_store,
     assert len(other.threads()) == 1
 
 
+@pytest.mark.parametrize("limit", ["_BATCH_THREADS", "_BATCH_RECORDS"])
+def test_pruning_in_batches_keeps_only_the_files_that_are_still_used(any_store, monkeypatch, limit):
+    monkeypatch.setattr(stores, limit, 2)
+    team = Team(
+        "team",
+        [Agent("a", model=ScriptedModel(lambda request: "Hi."))],
+        store=any_store,
+        mode="swarm",
+    )
+    kept, dropped = File(b"Kept.", "a.txt"), File(b"Dropped.", "b.txt")
+    (other := team.replace(name="other")).run("Go.", files=[kept])
+    before = counts(team)
+    for _ in range(5):
+        team.run("Go.", files=[kept, dropped])
+    assert team.prune(timedelta(0)) == 5
+    assert counts(team) == before and len(other.threads()) == 1
+
+
 async def test_a_store_in_memory_stays_bounded_and_keeps_what_is_wanted(monkeypatch):
     monkeypatch.setattr(stores, "UNNAMED_IN_MEMORY", 20)
     team = Team("team", [Agent("a", model=ScriptedModel(lambda request: "Hi."))], mode="swarm")

@@ -1,6 +1,7 @@
 """Each user, or each thread, has a folder that no other can reach."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teamgraph import Agent, Team
-from teamgraph.errors import DefinitionError, InvalidInput
+from teamgraph.errors import DefinitionError, InvalidInput, RunFailed
 from teamgraph.testing import ScriptedModel, call
 from teamgraph.tools import Files
 from teamgraph.tools.catalogue import build, describe
@@ -69,6 +70,21 @@ def test_each_thread_has_its_own():
     assert "No file" in use(files, READ, thread_id="t", user_id="bob")
     with pytest.raises(InvalidInput, match="per thread"):
         files.read_file("cv.md")
+
+
+def test_pruning_removes_the_folders_of_the_pruned_threads_alone():
+    files = Files("notes", per="thread")
+    model = ScriptedModel([WRITE, "Done."] * 2 + [WRITE, RuntimeError("Down.")])
+    team = Team("desk", [Agent("clerk", tools=[files], model=model)], mode="pipeline")
+    team.run("Go", thread_id="hers", user_id="ann")
+    team.run("Go", thread_id="nobody's")
+    with pytest.raises(RunFailed):
+        team.run("Go", thread_id="failed", user_id="ann")
+    assert len(list(Path("notes").rglob("cv.md"))) == 3
+    assert team.prune(timedelta(0)) == 2
+    assert [f.resolve().parent for f in Path("notes").rglob("cv.md")] == [
+        files.folder_of("ann", "failed")
+    ]
 
 
 @settings(derandomize=True, database=None, deadline=None)

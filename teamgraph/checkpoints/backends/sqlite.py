@@ -21,6 +21,7 @@ from contextlib import (
     closing,
     suppress,
 )
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +43,7 @@ Work = Callable[[sqlite3.Connection], T]
 LOCK_TIMEOUT = 10.0
 PURGE_TIMEOUT = 2.0
 FORK_TIMEOUT = 1.0
+LONGEST_RETRY = 0.01
 REWRITTEN_UP_TO = 64 * 2**20
 """Bytes. To rewrite a larger store after each delete would hold up the runs for too long."""
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
@@ -60,6 +62,10 @@ _forking = ExitStack()
 logger = logging.getLogger("teamgraph")
 
 
+class _Purging(Exception):
+    """The connection is in use, to take deleted text off the disk."""
+
+
 class SqliteDriver(Driver):
     """One connection to a file, or to memory when there is no path."""
 
@@ -73,6 +79,8 @@ class SqliteDriver(Driver):
         self._connection: sqlite3.Connection | None = None
         self._file_locks = Locks()
         self._has_deleted_text = False
+        self._is_purging = False
+        """Whether a worker thread has the connection for what may take seconds."""
         self._inode = 0
         self._checked = True
         self._lock = threading.RLock()  # never held across a real suspension
@@ -145,9 +153,11 @@ class SqliteDriver(Driver):
 
         def end(db: sqlite3.Connection, is_complete: bool) -> None:
             with self._lock:
-                self._transaction_task = None
-                self._transaction_lock.release()
-                self._end_transaction(db, is_complete)
+                try:
+                    self._end_transaction(db, is_complete)
+                finally:
+                    self._transaction_task = None
+                    self._transaction_lock.release()
 
         deadline = time.monotonic() + LOCK_TIMEOUT
         await raise_pending_cancel()
@@ -166,22 +176,29 @@ class SqliteDriver(Driver):
                 await self._when_free(self._checkpoint, timeout=0)
 
     async def purge(self) -> None:
-        if not self.path:
-            return
-        self._has_deleted_text = True
         try:
-            await self._when_free(_rewrite_if_small, timeout=PURGE_TIMEOUT)
-            await self._when_free(self._checkpoint, timeout=PURGE_TIMEOUT)
+            await self._purge(_rewrite_if_small, PURGE_TIMEOUT)
         except StoreError as error:
             logger.warning("What was deleted stays on the disk until a later run ends. %s", error)
 
     async def rewrite(self) -> None:
+        await self._purge(lambda db: db.execute("vacuum"), LOCK_TIMEOUT)
+
+    async def _purge(self, rewrite: Work[object], timeout: float) -> None:
         if not self.path:
             return
+
+        def purging(work: Work[object], db: sqlite3.Connection) -> None:
+            self._is_purging = True
+            try:
+                work(db)
+            finally:
+                self._is_purging = False
+
         self._has_deleted_text = True
         with off_the_loop():
-            await self._when_free(lambda db: db.execute("vacuum"))
-            await self._when_free(self._checkpoint)
+            for work in rewrite, self._checkpoint:
+                await self._when_free(partial(purging, work), timeout=timeout)
 
     def recheck(self) -> None:
         self._checked = False
@@ -234,19 +251,38 @@ class SqliteDriver(Driver):
                 if must_leave_loop.get():
                     return await run_to_end(self._attempt, work, writes, asyncio.current_task())
                 return self._attempt(work, writes, None)
+            except _Purging:
+                deadline += await self._wait_for_purge()
             except (sqlite3.Error, OSError) as error:
                 if _code(error) not in _BUSY or time.monotonic() >= deadline:
                     raise self._failure(error) from error
-            await asyncio.sleep(random.uniform(0.001, 0.01))
+                await asyncio.sleep(random.uniform(0.001, LONGEST_RETRY))
+
+    async def _wait_for_purge(self) -> float:
+        """Returns how long it took. It is this process's own work, so it has no time limit."""
+        began = time.monotonic()
+        while self._is_purging:
+            await asyncio.sleep(LONGEST_RETRY)
+        return time.monotonic() - began
 
     def _attempt(self, work: Work[T], writes: bool, task: asyncio.Task[Any] | None) -> T:
-        with self._lock:
-            if self._transaction_task:
-                if self._transaction_task is not task:
-                    raise Busy
-                if self._connection is None:
-                    raise sqlite3.OperationalError("it was closed during a transaction")
+        self._check_is_free(task)
+        while not self._lock.acquire(timeout=LONGEST_RETRY):
+            self._check_is_free(task)
+        try:
+            self._check_is_free(task)
+            if self._transaction_task and self._connection is None:
+                raise sqlite3.OperationalError("it was closed during a transaction")
             return self._under_file_locks(work, writes)
+        finally:
+            self._lock.release()
+
+    def _check_is_free(self, task: asyncio.Task[Any] | None) -> None:
+        """A loop may block for another thread's statement, but for nothing longer."""
+        if self._is_purging:
+            raise _Purging
+        if self._transaction_task not in (None, task):
+            raise Busy
 
     def _under_file_locks(self, work: Work[T], writes: bool) -> T:
         db = self._connected()
@@ -335,7 +371,10 @@ class SqliteDriver(Driver):
 
 def _rewrite_if_small(db: sqlite3.Connection) -> None:
     """`secure_delete` zeroes a row, but not the copies that SQLite left when it moved that row."""
-    [(size,)] = db.execute("select page_count * page_size from pragma_page_count, pragma_page_size")
+    [(size,)] = db.execute(
+        "select (page_count - freelist_count) * page_size"
+        " from pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
     if size <= REWRITTEN_UP_TO:
         db.execute("vacuum")
 

@@ -10,9 +10,18 @@ from teamgraph.cli import options as shared
 from teamgraph.cli.options import Options, command, duration, new_file
 from teamgraph.cli.output import note, print_result
 from teamgraph.cli.questions import confirm
-from teamgraph.cli.stores import existing, find_thread, open_team, place_of, scope, store_for
+from teamgraph.cli.stores import (
+    existing,
+    find_thread,
+    open_team,
+    place_of,
+    scope,
+    scope_with_team,
+    store_for,
+)
 from teamgraph.debug.export import import_export, read_export
-from teamgraph.views.erasure import erase_user
+from teamgraph.team import Team
+from teamgraph.views.erasure import erase_user, prune_threads
 from teamgraph.views.terminal_text import counted
 
 
@@ -47,7 +56,10 @@ def import_thread(options: Options, file: str, new_id: str | None) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def delete(options: Options, thread: str, yes: bool) -> None:
     """Delete one thread, with its files."""
-    found = find_thread(scope(options)[0], thread)
+    store, team = scope_with_team(options)
+    found = find_thread(store, thread)
+    if isinstance(team, Team) and team.name == found.row.team:
+        found = team.replace(store=store).thread(found.id)  # which knows its `Files` folder
     confirm(options, yes, f"Delete {found.id} ({found.row.title})?")
     found.delete()
     note(f"Deleted {found.id}.")
@@ -59,8 +71,8 @@ def delete(options: Options, thread: str, yes: bool) -> None:
 )
 def prune(options: Options, older_than: timedelta) -> None:
     """Delete completed threads that have not changed for a time."""
-    store, team = scope(options)
-    deleted = wait(existing(store).prune(older_than.total_seconds(), team))
+    store, team = scope_with_team(options)
+    deleted = wait(prune_threads(existing(store), team, older_than))
     print_result(
         f"Deleted {counted(deleted, 'thread')}.", {"deleted": deleted}, as_json=options.json
     )
