@@ -33,8 +33,7 @@ lint: $(DEV)/installed ## Check style, types and layers
 	$(IN_DEV) lint-imports
 
 docs: $(DEV)/installed ## Build the manual as a site, in build/site; a warning fails it
-	$(IN_DEV) python scripts/site_pages.py
-	$(IN_DEV) zensical build --clean --strict
+	$(IN_DEV) python scripts/build_site.py
 
 docs-serve: docs ## Build it, and serve it at http://127.0.0.1:8001
 	$(IN_DEV) python -m http.server --bind 127.0.0.1 --directory build/site 8001

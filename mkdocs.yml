@@ -1,8 +1,8 @@
-# The manual as a site, which `make docs` builds with Zensical.
+# Zensical's settings, for `make docs`. Paths start at build/: see scripts/build_site.py.
 site_name: teamgraph
 site_description: Teams of AI agents, compiled to LangGraph state graphs.
-docs_dir: build/pages # written by scripts/site_pages.py
-site_dir: build/site
+docs_dir: pages
+site_dir: site
 
 theme:
   font: false # web fonts come from another host
@@ -37,7 +37,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          paths: [.]
+          paths: [..]
           options:
             extensions: [unpack_typeddict]
             filters: ["!^_"]
@@ -47,7 +47,6 @@ plugins:
             separate_signature: true
             line_length: 80
             show_bases: false
-            show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true
@@ -58,6 +57,7 @@ plugins:
 nav:
   - Start:
       - Overview: README.md
+      - docs/tutorial.md
       - docs/migrating.md
   - Guides:
       - Build a team:

@@ -1,4 +1,4 @@
-"""Write the pages that the site is built from, into the `docs_dir` of mkdocs.yml.
+"""Build the manual as a site, in build/site. Any warning fails the build.
 
 The manual is written to be read on a git host. The site keeps the repository's layout, so the same
 links work in both, and adds what only a git host would show:
@@ -9,10 +9,13 @@ links work in both, and adds what only a git host would show:
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = ROOT / "build" / "pages"
+BUILD = ROOT / "build"
+PAGES = BUILD / "pages"
 REFERENCE = ROOT / "docs" / "reference.md"
 
 CODE = r"^```.*?^```|`[^`\n]*`"
@@ -25,6 +28,18 @@ NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
 
 def main() -> None:
+    write_pages()
+    # Zensical empties the .cache beside its settings, and the repository's own holds test servers.
+    settings = shutil.copy(ROOT / "mkdocs.yml", BUILD)
+    command = [sys.executable, "-m", "zensical", "build", "--clean", "--strict", "-f", settings]
+    built = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # --strict lets pass what griffe finds wrong with a docstring.
+    if built.returncode or "griffe:" in built.stdout:
+        sys.exit(f"{built.stdout}\nThe site has warnings.")
+    print("The site is in build/site. To read it, run: make docs-serve")
+
+
+def write_pages() -> None:
     shutil.rmtree(PAGES, ignore_errors=True)
     shutil.copytree(ROOT / "docs", PAGES / "docs")
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
