@@ -1,6 +1,7 @@
 """An agent that can also be run alone, as a team of one."""
 
 from functools import cached_property
+from typing import Unpack
 
 from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
@@ -38,4 +39,11 @@ class Agent(TeamMethods, AgentSpec):
             knowledge=None,
             store=self.store,
         )
-        return BoundTeam(TeamSpec(options, Solo()))
+        return BoundTeam(_TeamOfOne(**options))
+
+
+class _TeamOfOne(TeamSpec):
+    """Takes its options by name, so that a run can copy it once the agent's tools are listed."""
+
+    def __init__(self, **options: Unpack[TeamOptions]) -> None:
+        super().__init__(options, Solo())

@@ -58,6 +58,22 @@ def test_its_output_schema_and_a_runs_limits_apply():
     assert agent.run("?").output == Verdict(ok=True)
 
 
+class ListedLater:
+    """A toolkit whose tools are known only in a run, as an MCP server's are."""
+
+    async def tools(self):
+        return [pay]
+
+
+@pytest.mark.parametrize("tools", [lambda ctx: [pay], [ListedLater()]], ids=["function", "toolkit"])
+def test_its_tools_may_be_listed_at_run_time(tools):
+    agent = Agent("a", tools=tools, model=ScriptedModel([call("pay"), "Done."]))
+    paused = agent.run("Pay")
+    assert agent.resume(paused.thread_id, approve_all(paused)).content == "Done."
+    assert_replays(agent, agent.thread(paused.thread_id))
+    assert "pay" in agent.draw(thread=paused.thread_id)
+
+
 def test_with_no_model_it_says_so():
     with pytest.raises(DefinitionError, match="'a' has no model"):
         Agent("a").run("Hi")
