@@ -9,6 +9,7 @@ A store that is given must be empty, so give it one size, and `--only prune` or 
 
 import argparse
 import asyncio
+import gc
 import tempfile
 import time
 from datetime import timedelta
@@ -56,6 +57,7 @@ def main(name: str, threads: int, store: str) -> None:
     wait(team.storage.db.rows("update threads set user_id = 'ada' where number % 100 != 1"))
     wait(team.storage.db.rows("update threads set updated_at = 0"))
     wait(team.storage.db.flush())
+    gc.collect()  # of what filling the store left
     print(asyncio.run(measure(team, name)), flush=True)
 
 

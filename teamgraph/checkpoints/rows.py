@@ -8,6 +8,9 @@ from teamgraph.checkpoints.owners import is_alive
 GRACEFUL, AT_ONCE = 1, 2
 """The values of `cancel`."""
 
+ThreadKey = tuple[int, str, str | None]
+"""A thread's number, id and user. Plain tuples in bulk set off no full garbage collection."""
+
 
 @dataclass(slots=True)
 class ThreadRow:
@@ -33,6 +36,10 @@ class ThreadRow:
     """The `Receiver`s that are told of its events."""
     now: float
     """The store's clock when the row was read."""
+
+    @property
+    def key(self) -> ThreadKey:
+        return self.number, self.id, self.user_id
 
     @property
     def is_leased(self) -> bool:

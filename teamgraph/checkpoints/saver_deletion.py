@@ -1,11 +1,11 @@
 """Deleting only some of a thread's checkpoints, chosen by what is in them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from teamgraph.checkpoints import saver_sql as sql
-from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement, among
+from teamgraph.checkpoints.driver import Driver, Queries, Row, Statement
 from teamgraph.state.values import storable
 
 _DELETED_RUN = ""
@@ -45,16 +45,17 @@ def team_thread_of(state: Mapping[str, object]) -> str | None:
     return storable(thread_id) if fits_an_index else None
 
 
-async def delete_team_threads(tx: Queries, team_threads: Sequence[str]) -> None:
-    """Delete the checkpoints that belong to these threads of teams. Any other graph's stay."""
-    these = among(team_threads)
+async def graph_threads_of(tx: Queries, select_ids: str) -> list[Row]:
+    """For the teams' threads that some SQL selects: each id, with one that its checkpoints have."""
     # In format 1, a paused run's checkpoint has no `team_thread`, and is under the thread's id.
-    pairs = await tx.rows(
-        f"select team_thread, thread_id from checkpoints where team_thread in {these}"
-        f" union select thread_id, thread_id from checkpoints where thread_id in {these}",
-        *team_threads,
-        *team_threads,
+    return await tx.rows(
+        f"select team_thread, thread_id from checkpoints where team_thread in ({select_ids})"
+        f" union select thread_id, thread_id from checkpoints where thread_id in ({select_ids})"
     )
+
+
+async def delete_team_checkpoints(tx: Queries, pairs: Iterable[Row]) -> None:
+    """Delete the teams' own checkpoints, in what `graph_threads_of` found. Other graphs' stay."""
     for team_thread, graph_thread in pairs:
         keys = await _belonging_to(tx, team_thread, await _summaries(tx, graph_thread))
         await tx.write([statement for key in keys for statement in sql.forget_checkpoint(*key)])

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from teamgraph.checkpoints.connect import Location, driver_for, notifier_for
-from teamgraph.checkpoints.driver import Driver, Queries
+from teamgraph.checkpoints.driver import Driver, Queries, Row
 from teamgraph.checkpoints.leases import LeaseKeeper
-from teamgraph.checkpoints.rows import ThreadRow, select_rows
-from teamgraph.checkpoints.saver_deletion import delete_team_threads
+from teamgraph.checkpoints.rows import ThreadKey, ThreadRow, select_rows
+from teamgraph.checkpoints.saver_deletion import delete_team_checkpoints, graph_threads_of
 from teamgraph.checkpoints.tables import OF_THREADS
 from teamgraph.checkpoints.thread_query import ThreadQuery
 from teamgraph.spec.hooks import Hook
@@ -119,10 +119,13 @@ class Store:
             self._flushed_at = time.monotonic()
             await self.db.flush()
 
-    async def erase(self, tx: Queries, rows: Sequence[ThreadRow]) -> None:
+    async def erase(self, tx: Queries, threads: Sequence[ThreadKey]) -> None:
         """Delete locked threads, and each blob that no other thread uses. Then call `db.purge`."""
-        numbers = {row.number for row in rows}
+        numbers = {number for number, _, _ in threads}
         these = f"({', '.join(map(str, numbers))})"
+        graph_threads = await graph_threads_of(
+            tx, f"select id from threads where number in {these}"
+        )
         statements = [
             "delete from blobs"
             f" where hash in (select hash from thread_blobs where thread in {these})"
@@ -136,9 +139,9 @@ class Store:
         if self.db.dialect == "postgres":  # or a run could begin to use a blob as it is deleted
             statements.insert(0, "lock table blobs in share row exclusive mode")
         await tx.write([(sql, ()) for sql in statements])
-        await delete_team_threads(tx, [row.id for row in rows])
-        for row in rows:
-            self._cached_states.pop(row.id, None)
+        await delete_team_checkpoints(tx, graph_threads)
+        for _, id, _ in threads:
+            self._cached_states.pop(id, None)
         for name in [name for name in list(self.guests) if name[0] in numbers]:
             del self.guests[name]
 
@@ -150,28 +153,28 @@ class Store:
 
     async def erase_batch(
         self, condition: str, values: Sequence[Any], after: int = 0
-    ) -> list[ThreadRow]:
+    ) -> list[ThreadKey]:
         """`erase` the first few threads that meet a condition, past the number `after`."""
         async with self.db.transaction() as tx:
             # `is true` hides the condition's indexes, by which each batch would sort all the rest.
             found = await tx.rows(
-                f"{select_rows(self.db)} where ({condition}) is true and number > ?"
-                f" order by number limit {_BATCH_THREADS} {self.db.for_update}",
+                f"select number, id, user_id, seq from threads where ({condition}) is true"
+                f" and number > ? order by number limit {_BATCH_THREADS} {self.db.for_update}",
                 *values,
                 after,
             )
-            rows = _one_batch(ThreadRow(*row) for row in found)
-            if rows:
-                await self.erase(tx, rows)
-        return rows
+            threads = _one_batch(found)
+            if threads:
+                await self.erase(tx, threads)
+        return threads
 
 
-def _one_batch(rows: Iterable[ThreadRow]) -> list[ThreadRow]:
+def _one_batch(rows: Iterable[Row]) -> list[ThreadKey]:
     """Long threads go fewer at a time, so that no batch keeps the runs waiting for long."""
     batch, records = [], 0
-    for row in rows:
-        batch.append(row)
-        records += row.seq
+    for number, id, user_id, seq in rows:
+        batch.append((number, id, user_id))
+        records += seq
         if records >= _BATCH_RECORDS:
             break
     return batch

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from teamgraph.background import call
 from teamgraph.checkpoints.driver import Driver
-from teamgraph.checkpoints.rows import AT_ONCE, ThreadRow
+from teamgraph.checkpoints.rows import AT_ONCE, ThreadKey, ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.checkpoints.tables import OF_USERS
 from teamgraph.checkpoints.thread_query import ThreadQuery
@@ -45,9 +45,9 @@ async def delete(store: Store, team: TeamSpec | None, thread: ThreadRow) -> None
             message = f"The thread {thread.id!r} is running. Cancel it first."
             raise ThreadBusy(message, thread_id=thread.id)
         if row:
-            await store.erase(tx, [row])
+            await store.erase(tx, [row.key])
     await store.db.purge()
-    await _clean_up(store, team, [thread])
+    await _clean_up(store, team, [thread.key])
 
 
 async def prune(store: Store, team: TeamSpec | str | None, older_than: timedelta) -> int:
@@ -72,22 +72,22 @@ async def _delete_where(
     store: Store, team: TeamSpec | None, condition: str, values: Sequence[object]
 ) -> int:
     deleted = after = 0
-    while rows := await store.erase_batch(condition, values, after):
-        await _clean_up(store, team, rows)
-        deleted += len(rows)
-        after = rows[-1].number
+    while batch := await store.erase_batch(condition, values, after):
+        await _clean_up(store, team, batch)
+        deleted += len(batch)
+        after, _, _ = batch[-1]
         await asyncio.sleep(_BETWEEN_BATCHES)
     return deleted
 
 
-async def _clean_up(store: Store, team: TeamSpec | None, deleted: Sequence[ThreadRow]) -> None:
+async def _clean_up(store: Store, team: TeamSpec | None, deleted: Sequence[ThreadKey]) -> None:
     """Remove what threads had outside the store."""
-    for row in deleted:
-        await resources.release((store, row.id), paused=False)
+    for _, id, _ in deleted:
+        await resources.release((store, id), paused=False)
     if team:
         from teamgraph.tools.files import delete_thread_files
 
-        threads = [(row.user_id, row.id) for row in deleted]
+        threads = [(user_id, id) for _, id, user_id in deleted]
         await call(delete_thread_files, team.all_tools(), threads)
 
 
