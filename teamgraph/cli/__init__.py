@@ -69,7 +69,17 @@ click.version_option(package_name="teamgraph")(app)
 
 def main() -> None:
     """Run the command. It owns its process, so may tune what a library must leave alone."""
-    gc.set_threshold(50_000)  # with the next line, a quarter less CPU for a short run
-    atexit.register(gc.freeze)
+    _collect_garbage_rarely()
     logging.getLogger("teamgraph").addHandler(logging.NullHandler())  # runs show their own failures
     app(prog_name="teamgraph")
+
+
+def _collect_garbage_rarely() -> None:
+    """Imports make many objects and no garbage, so a short run is better off collecting none."""
+
+    def after_start(phase: str, info: dict[str, int]) -> None:
+        gc.set_threshold(50_000)
+
+    gc.set_threshold(500_000)
+    gc.callbacks.append(after_start)  # the first collection ends the start
+    atexit.register(gc.freeze)  # or the exit would look through every object

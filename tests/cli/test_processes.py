@@ -112,20 +112,47 @@ def test_behind_a_proxy_only_a_decider_approves(cli):
         assert exit_code(child) == 0
 
 
-def test_help_and_reading_load_nothing_heavy(cli):
-    thread = cli.pause("17")
+READING = """
+show THREAD
+show THREAD --step 1
+show THREAD --json
+diff THREAD THREAD
+waiting
+threads --search refund
+stats
+stats --by tool
+stats --threads
+files THREAD
+export THREAD
+draw --thread THREAD
+draw --thread THREAD -o way.svg
+templates
+check hosted.yaml
+draw hosted.yaml
+threads --team hosted.yaml
+memory list hosted.yaml
+routines list hosted.yaml
+"""
+
+
+def test_help_and_reading_import_neither_langgraph_nor_an_sdk(cli, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    hosted = {"name": "a", "model": "openai:gpt-4o", "memory": True, "members": [{"name": "b"}]}
+    Path("hosted.yaml").write_text(json.dumps(hosted))
+    commands = READING.replace("THREAD", cli.pause("17")).strip().splitlines()
     script = f"""
 import sys
 from teamgraph.cli import app
 for words in ["--help"], ["threads"]:
     app(words, standalone_mode=False)
 assert "pydantic" not in sys.modules  # it validates records, and these read none
-for words in ["show", "{thread}"], ["diff", "{thread}", "{thread}"]:
-    app(words, standalone_mode=False)
-sys.exit(str({{"langgraph", "langchain_core", "openai", "rich"}} & sys.modules.keys()))
+for command in {commands}:
+    assert not app(command.split(), standalone_mode=False), command
+    heavy = {{"langgraph", "langchain_core", "openai", "anthropic", "rich"}} & sys.modules.keys()
+    assert not heavy, (command, heavy)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stderr.splitlines()[-1] == "set()"
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_demo_runs_from_a_wheel(cli, tmp_path):
