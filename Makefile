@@ -10,8 +10,9 @@ WEB := .venv-web
 DEV := .venv
 # Tests start many processes, and each would otherwise compile the package again.
 IN_DEV := PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(DEV)/bin:$$PATH"
+ENGINE_TESTS := $(addprefix tests/,conversations core debugging drawing evaluation graph library members)
 
-.PHONY: help demo demo-web test lint docs docs-serve test-real test-live test-crash bench constraints clean
+.PHONY: help demo demo-web test test-fast lint docs docs-serve test-real test-live test-crash bench constraints clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1	/p' Makefile | expand -t 14
@@ -25,6 +26,11 @@ demo-web: $(WEB)/installed ## The same in a browser
 
 test: lint docs ## Check the code, build the site, and run the tests on all cores
 	$(IN_DEV) python -m pytest -n auto --dist worksteal -rfEs $(ARGS)
+
+test-fast: $(DEV)/installed ## Check style, and run one case of each engine test, in under a minute
+	$(IN_DEV) ruff check
+	$(IN_DEV) ruff format --check
+	$(IN_DEV) python -m pytest -n auto --dist worksteal --fast $(ENGINE_TESTS) $(ARGS)
 
 lint: $(DEV)/installed ## Check style, types and layers
 	$(IN_DEV) ruff check

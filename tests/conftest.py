@@ -4,7 +4,7 @@ import os
 import pytest
 from support.model_server import ModelServer
 
-pytest_plugins = ["support.postgres"]
+pytest_plugins = ["support.fast", "support.postgres"]
 
 
 def pytest_collection_finish():

@@ -24,6 +24,8 @@ from support.processes import log, spawn, until  # noqa: F401
 from teamgraph import Agent, Checkpointer, Limits, RunContext, Team, tool
 from teamgraph.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.slow
+
 GO = {"messages": [("user", "Go")]}
 CONFIG = {"configurable": {"thread_id": "t1"}}
 NO_LIMITS = Limits(steps=None, handoffs=None, tokens=None, parallel=None)

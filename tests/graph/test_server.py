@@ -16,7 +16,7 @@ from support.processes import Log, until
 from teamgraph import Agent, Team
 from teamgraph.testing import AutoModel
 
-pytestmark = pytest.mark.timeout(600)  # the first use installs the server
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]  # the first use installs the server
 
 SHOPS = ["scripted_memory", "scripted_sqlite", "http_memory", "http_sqlite", "http_postgres"]
 SHOPS += ["claude"]
