@@ -23,6 +23,8 @@ theme:
       scheme: slate
       toggle: { icon: lucide/moon, name: Switch to the light theme }
 
+extra_css: [docs/assets/site.css]
+
 markdown_extensions:
   - admonition
   - attr_list
@@ -39,9 +41,15 @@ plugins:
         python:
           paths: [..]
           options:
+            docstring_section_style: list
             extensions: [unpack_typeddict]
-            filters: ["!^_"]
-            inherited_members: true
+            filters:
+              - "!^_"
+              # Members that only the engine uses.
+              - "!^(all_tools|as_agent|as_function|as_team|bind|bound|choices|depth|is_dynamic)$"
+              - "!^(memory_owner|parts|storage|store_location|walk|with_options|with_unchecked_handoffs)$"
+              - "!^(check_names|check_names_for_run|deadline|given_to|joined_with|unchecked|with_names)$"
+              - "!^(afire_due|fire_due|fires_callbacks|is_secret|marks|reference|tool_names|wrapped)$"
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -68,7 +76,7 @@ nav:
           - docs/running.md
           - docs/limits.md
           - docs/drawing.md
-      - Give it more:
+      - Add tools and context:
           - docs/toolkits.md
           - docs/mcp.md
           - docs/memory.md

@@ -7,6 +7,7 @@ links work in both, and adds what only a git host would show:
 - a page of docstrings for each section of docs/reference.md.
 """
 
+import ast
 import re
 import shutil
 import subprocess
@@ -23,6 +24,8 @@ LINK = r"\[(?P<text>[^\]]*)\]\((?!\w+:|#)(?P<path>[^)#\s]+)(?:#(?P<anchor>[^)\s]
 CODE_OR_LINK = re.compile(f"{CODE}|{LINK}", re.DOTALL | re.MULTILINE)
 NAMES_CELL = re.compile(r"^\| `[^|]*", re.MULTILINE)
 NAME = re.compile(r"`([\w.]+)`")
+# Their methods come from classes that are not public.
+SHOW_INHERITED = {"Agent", "Team"}
 # Search would otherwise rank a whole program above the page that explains it.
 NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
@@ -64,8 +67,14 @@ def write_docstring_pages(reference: str) -> None:
         names = NAME.findall("".join(NAMES_CELL.findall(section)))
         if names:
             file = "-".join(re.findall(r"\w+", title.lower()))
-            docstrings = "".join(f"\n::: teamgraph.{name}\n" for name in names)
+            docstrings = "".join(map(docstring_of, names))
             write(ROOT / "docs" / "api" / f"{file}.md", f"# {title}\n{docstrings}")
+
+
+def docstring_of(name: str) -> str:
+    """The lines that have mkdocstrings show a name."""
+    options = "    options: {inherited_members: true}\n" if name in SHOW_INHERITED else ""
+    return f"\n::: teamgraph.{name}\n{options}"
 
 
 def link_names(cell: re.Match[str]) -> str:
@@ -94,10 +103,19 @@ def write_source_page(source: Path, link: str) -> str:
         code = f"````{source.suffix.lstrip('.')}\n{source.read_text('utf-8')}````\n"
         write(source.with_name(f"{source.name}.md"), heading + code)
         return f"{link}.md"
-    names = sorted(path.name for path in source.iterdir() if not path.name.startswith((".", "_")))
-    listing = "".join(f"- [{name}]({name})\n" for name in names)
+    paths = sorted(path for path in source.iterdir() if not path.name.startswith((".", "_")))
+    rows = "".join(f"| [{path.name}]({path.name}) | {summary_of(path)} |\n" for path in paths)
+    listing = f"| File | About |\n|---|---|\n{rows}"
     write(source / "index.md", heading + with_site_links(listing, source))
     return f"{link.rstrip('/')}/index.md"
+
+
+def summary_of(path: Path) -> str:
+    """The first paragraph of a Python file's docstring."""
+    if path.suffix != ".py":
+        return ""
+    docstring = ast.get_docstring(ast.parse(path.read_text("utf-8"))) or ""
+    return " ".join(docstring.partition("\n\n")[0].split())
 
 
 if __name__ == "__main__":
