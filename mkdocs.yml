@@ -42,7 +42,6 @@ plugins:
           paths: [..]
           options:
             docstring_section_style: list
-            extensions: [unpack_typeddict]
             filters:
               - "!^_"
               # Members that only the engine uses.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamgraph.agent import Agent
 from teamgraph.checkpoints.connect import Location
@@ -11,59 +10,85 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.graphs.modes import mode_of
 from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
-from teamgraph.spec.agent import AgentSpec
-from teamgraph.spec.context import RunContext
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.limits import History, Limits
-from teamgraph.spec.mode import HandoffMap, Mode
-from teamgraph.spec.options import Instructions, ModelSource, Tools
+from teamgraph.spec.mode import HandoffMap, Mode, ModeName
+from teamgraph.spec.options import Instructions, KnowledgeSource, ModelSource, Tools
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
-from teamgraph.spec.team import TeamOptions, TeamSpec
+from teamgraph.spec.team import Members, TeamOptions, TeamSpec
 from teamgraph.state.values import Json
 from teamgraph.team_methods import TeamMethods
 
-if TYPE_CHECKING:
-    from langchain_core.runnables import Runnable
 
+class Team(TeamMethods[Any], TeamSpec):
+    """Agents, and other teams, with a way of working together.
 
-Members = Sequence["AgentSpec | Team | Member | Runnable[Any, Any] | Callable[..., Any]"]
-
-
-class Team(TeamMethods, TeamSpec):
-    """Agents, and other teams, with a way of working. One team serves any number of threads.
+    A team cannot be changed once it is built, and building one needs no key or connection. One team
+    serves any number of threads at once.
 
     Args:
-        members: Agents, teams, functions, runnables and remote agents. Or a sync or async function
-            of the `RunContext` that lists them.
-        mode: A mode's name, or its options, such as `Tasks(max_iterations=6)`.
-        model: For the lead, and for each agent inside that has none.
-        lead: Without one, `model`, `instructions`, `tools` and `reasoning` make the lead.
-        role: What the team is for. An outer team's lead reads this.
-        instructions: For the lead or, in a mode that has none, for every member.
-        handoffs: Who may hand work to whom. A named agent's list replaces its default.
-        limits: One budget for all that is inside. A nested team's apply only if given.
+        name: What people and outer teams call it. Its threads and memories are stored under this
+            name.
+        members: Agents, teams, functions, LangChain runnables and remote agents. Or a sync or async
+            function of the `RunContext` that lists them whenever a run starts or goes on. Teams
+            nest at most 32 deep.
+        mode: How they work together: a mode's name, or a mode with options, such as
+            `Tasks(max_iterations=3)` or `Loop(until=...)`.
+        model: For the lead, and for each agent inside that has none: a name such as `"openai:ID"`,
+            a model from `teamgraph.models`, a LangChain chat model, or a list of these to try in
+            order.
+        lead: The agent that directs the others. By default, one named `lead` is made from `model`,
+            `instructions`, `tools` and `reasoning`.
+        role: One line on what the team is for. An outer team's lead reads this.
+        instructions: For the lead or, in a mode that has none, for every member: text, a list of
+            texts, or a sync or async function of the `RunContext`.
+        tools: The lead's own tools, as for an `Agent`.
+        reasoning: Have the lead write a plan before each turn: `True`, or the model that writes it.
+        handoffs: Who may hand work to whom, as `{sender: [receivers]}`. A sender's list replaces
+            its default in the mode, and the others keep theirs. `"user"` is the person.
+        limits: One budget for all that is inside. By default, `Limits()`. A nested team's apply
+            only if they are given, and only tighten.
         rules: Which tools must ask, or never run, anywhere inside.
-        stop: Conditions that end a run early.
-        history: The slice of the thread that goes with a handoff.
-        hooks: Run before each task, after each answer and around each tool call.
-        memory: Let every agent inside remember facts for the team.
-        knowledge: What every agent inside can search.
-        store: A path (SQLite), a `postgresql://` URL, or `None` for memory. A nested team uses
-            the outermost store.
+        stop: A condition that ends a run early.
+        history: How much of the thread goes with a handoff. By default, `History()`.
+        hooks: Functions that run before each task, after each answer and around each tool call.
+        memory: Let every agent inside remember facts about each user, for the team.
+        knowledge: What every agent inside can search: a `Knowledge`, a LangChain retriever, or a
+            list of these.
+        store: Where threads are kept: a path (SQLite), a `postgresql://` URL, another team's
+            `storage`, or by default memory. A nested team uses the outermost store.
+
+    Raises:
+        DefinitionError: An argument cannot be used, two members share a name, or the map names a
+            stranger or leaves a member out of reach.
+
+    Examples:
+        >>> from teamgraph import Agent, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> members = [Agent("billing", role="Refunds"), Agent("orders", role="Deliveries")]
+        >>> team = Team("support", members, model=AutoModel())
+        >>> dict(team.handoffs)
+        {'lead': ('billing', 'orders'), 'billing': (), 'orders': ()}
+        >>> team.run("Refund order 17").member_responses[0].content
+        'Done by billing.'
     """
 
+    members: tuple[Agent | Team | Member, ...]
+    """Its members, with each function or runnable as a `Member`. Empty if a function lists them."""
+    lead: Agent | None
+    """The agent that directs the others. `None` in a mode that has no lead."""
     lead_class = Agent
 
     def __init__(
         self,
         name: str,
-        members: Members | Callable[[RunContext], Members | Awaitable[Members]],
+        members: Members,
         *,
-        mode: str | Mode = "coordinate",
+        mode: ModeName | Mode = "coordinate",
         model: ModelSource = None,
-        lead: AgentSpec | None = None,
+        lead: Agent | None = None,
         role: str = "",
         instructions: Instructions = "",
         tools: Tools = (),
@@ -75,7 +100,7 @@ class Team(TeamMethods, TeamSpec):
         history: History | None = None,
         hooks: Hooks | None = None,
         memory: bool = False,
-        knowledge: Any = None,
+        knowledge: KnowledgeSource = None,
         store: Location | Store = None,
     ) -> None:
         options = TeamOptions(

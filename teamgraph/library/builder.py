@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from teamgraph.agent import Agent
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, TeamGraphError
 from teamgraph.library.document import parse
@@ -20,7 +21,7 @@ from teamgraph.spec.base import Definition
 from teamgraph.spec.member import MemberSpec, TeamOnlyMemory
 from teamgraph.spec.options import ModelSource, is_factory
 from teamgraph.spec.team import TeamSpec
-from teamgraph.spec.tool import ToolSource
+from teamgraph.spec.tool_lists import UncheckedTool
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 
@@ -66,12 +67,12 @@ class Builder:
         keys = {part["name"]: part["key"] for part in setup.parts}
         return _with_team_only_memories(team, keys).replace(store=store)
 
-    def agent(self, data: Json) -> AgentSpec:
+    def agent(self, data: Json) -> Agent:
         [member] = self.sketch({"name": "team", "mode": "swarm", "members": [data]}).members
-        assert member.as_agent
-        return member.as_agent
+        assert isinstance(member, Agent)
+        return member
 
-    def guest(self, data: Json, team: Team) -> AgentSpec:
+    def guest(self, data: Json, team: Team) -> Agent:
         guest = _with_team_only_memories(self.agent(data), {})
         if guest.model is None and team.model is None:
             return guest.replace(model=next(team.bound.agents()).model)
@@ -180,8 +181,8 @@ def _options_to_reset(member: Definition, left_out: list[str]) -> dict[str, Any]
     return changes
 
 
-def _portable_tools(member: Definition, left_out: list[str]) -> list[ToolSource]:
-    sources = member.given["tools"] or ()
+def _portable_tools(member: Definition, left_out: list[str]) -> list[UncheckedTool]:
+    sources: Any = member.given["tools"] or ()
     if not isinstance(sources, tuple):
         sources = (sources,)
     kept = []

@@ -7,16 +7,18 @@ import os
 import secrets
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import yaml
 
+from teamgraph.agent import Agent
 from teamgraph.errors import InvalidInput
 from teamgraph.library.document import TeamFileError, file_bytes, from_data, parse, scalar
 from teamgraph.library.loader import load
 from teamgraph.library.saver import team_data
 from teamgraph.library.trust import TrustNeeded
 from teamgraph.library.validation import check
+from teamgraph.spec.team import TeamOptions
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.team_methods import FilePath
@@ -33,7 +35,7 @@ __all__ = [
 ]
 
 
-def load_team(path: FilePath, *, trust: bool = False, **overrides: Any) -> Team:
+def load_team(path: FilePath, *, trust: bool = False, **overrides: Unpack[TeamOptions]) -> Team:
     """The team in a YAML or JSON file. Paths and modules that it names are found beside it.
 
     Args:
@@ -68,27 +70,30 @@ def team_from_dict(
     return load(from_data(data, source), Path(folder).resolve(), trust, **overrides)
 
 
-def team_to_dict(team: Team, *, folder: FilePath = ".") -> Json:
+def team_to_dict(team: Team | Agent, *, folder: FilePath = ".") -> Json:
     """A team as the data of a file in `folder`, with no defaults and no secrets.
 
     Raises:
         DefinitionError: Names what a file cannot hold, such as a lambda or a scripted model.
     """
+    if isinstance(team, Agent):  # a file holds a team, and this one has the agent's threads
+        member = team.replace(store=None)
+        team = Team(team.name, [member], mode="pipeline", role=team.role, store=team.store)
     if not isinstance(team, Team):
-        raise InvalidInput(f"Only a Team can be saved, not {team!r}.")
+        raise InvalidInput(f"Only a Team or an Agent can be saved, not {team!r}.")
     document = from_data(team_data(team, Path(folder).resolve()), "")
     check(document)
     data: Json = document.data
     return data
 
 
-def team_to_yaml(team: Team, *, folder: FilePath = ".") -> str:
+def team_to_yaml(team: Team | Agent, *, folder: FilePath = ".") -> str:
     """`team_to_dict`, as YAML text."""
     data = team_to_dict(team, folder=folder)
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
-def save_team(team: Team, path: FilePath) -> Path:
+def save_team(team: Team | Agent, path: FilePath) -> Path:
     """Write a team to a `.yaml`, `.yml` or `.json` file. After an error, the file is as it was."""
     file = Path(os.path.expanduser(path))
     target = file.resolve()

@@ -144,7 +144,7 @@ class _Loader:
         arguments.add("output_schema", entry.output_schema, readers.read_output_schema)
         return arguments.build(Agent)
 
-    def _model(self, entry: MemberEntry, key: Key, inherited: ModelSource) -> ModelSource:
+    def _model(self, entry: MemberEntry, key: Key, inherited: ModelSource) -> Any:
         if self.context.model is not None:
             return self.context.model
         if entry.model is not None:

@@ -32,10 +32,10 @@ from teamgraph.spec.hooks import Hook, Hooks
 from teamgraph.spec.json_schemas import check_schema
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import Mode
-from teamgraph.spec.options import ModelSource
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
-from teamgraph.spec.tool import ToolSource, tool
+from teamgraph.spec.tool import tool
+from teamgraph.spec.tool_lists import UncheckedTool
 from teamgraph.spec.toolbox import Toolbox
 from teamgraph.state.values import Json
 from teamgraph.tools import catalogue
@@ -54,7 +54,7 @@ def read_plain(context: LoadContext, value: object, key: Key) -> object:
     return value
 
 
-def read_model(context: LoadContext, value: entries.ModelValue, key: Key) -> ModelSource:
+def read_model(context: LoadContext, value: entries.ModelValue, key: Key) -> Any:
     if isinstance(value, ImportEntry):
         return context.imported(value.reference, key)
     if isinstance(value, entries.FallbackEntry):
@@ -70,7 +70,7 @@ def read_model(context: LoadContext, value: entries.ModelValue, key: Key) -> Mod
     return model
 
 
-def read_reasoning(context: LoadContext, value: entries.ReasoningValue, key: Key) -> ModelSource:
+def read_reasoning(context: LoadContext, value: entries.ReasoningValue, key: Key) -> object:
     if isinstance(value, bool) or context.model is not None:
         return bool(value)
     return read_model(context, value, key)
@@ -82,14 +82,14 @@ def read_instructions(context: LoadContext, value: entries.InstructionsValue, ke
     return value
 
 
-def read_tools(context: LoadContext, value: entries.ToolsValue, key: Key) -> ToolSource:
+def read_tools(context: LoadContext, value: entries.ToolsValue, key: Key) -> UncheckedTool:
     if isinstance(value, ImportEntry):
         return context.imported(value.reference, key)
     tools: list[tuple[entries.ToolValue, Key]] = with_keys(value, key)
     return [_read_tool(context, item, at) for item, at in tools]
 
 
-def _read_tool(context: LoadContext, value: entries.ToolValue, key: Key) -> ToolSource:
+def _read_tool(context: LoadContext, value: entries.ToolValue, key: Key) -> UncheckedTool:
     with context.errors_at(key):
         if isinstance(value, entries.ChangedToolEntry):
             return _read_changed_tool(context, value, key)
@@ -117,7 +117,7 @@ def _read_toolbox(context: LoadContext, entry: entries.ToolboxEntry, key: Key) -
 
 def _read_changed_tool(
     context: LoadContext, entry: entries.ChangedToolEntry, key: Key
-) -> ToolSource:
+) -> UncheckedTool:
     source = _read_tool(context, entry.tool, (*key, "tool"))
     options = entry.keywords("tool")
     asks = tool_asks(options)
@@ -130,7 +130,7 @@ def _read_changed_tool(
     return tool(source, **options)
 
 
-def _read_ready_made(context: LoadContext, name: str, options: Json, key: Key) -> ToolSource:
+def _read_ready_made(context: LoadContext, name: str, options: Json, key: Key) -> UncheckedTool:
     if not context.may(key, *catalogue.trust_needed(name, options)):
         return None
     if name == "mcp" and runs_command(options):
@@ -139,7 +139,7 @@ def _read_ready_made(context: LoadContext, name: str, options: Json, key: Key) -
     return catalogue.build(name, options | paths, trust=context.trust)
 
 
-def read_mcp_servers(context: LoadContext, value: McpServers, key: Key) -> list[ToolSource]:
+def read_mcp_servers(context: LoadContext, value: McpServers, key: Key) -> list[UncheckedTool]:
     if isinstance(value, str):
         return _read_mcp_file(context, value, key)
     toolkits = []
@@ -148,7 +148,7 @@ def read_mcp_servers(context: LoadContext, value: McpServers, key: Key) -> list[
     return toolkits
 
 
-def _read_client_mcp(context: LoadContext, entry: ClientMcpEntry, key: Key) -> list[ToolSource]:
+def _read_client_mcp(context: LoadContext, entry: ClientMcpEntry, key: Key) -> list[UncheckedTool]:
     if isinstance(entry.mcp, McpServerEntry):
         return _read_mcp_server(context, entry.mcp, key)
     if isinstance(entry.mcp, McpServersEntry):
@@ -156,14 +156,14 @@ def _read_client_mcp(context: LoadContext, entry: ClientMcpEntry, key: Key) -> l
     return _read_mcp_file(context, entry.mcp, key)
 
 
-def _read_mcp_server(context: LoadContext, server: McpServerEntry, key: Key) -> list[ToolSource]:
+def _read_mcp_server(context: LoadContext, server: McpServerEntry, key: Key) -> list[UncheckedTool]:
     if server.disabled:
         return []
     with context.errors_at(key):
         return [_read_ready_made(context, "mcp", server.options(), key)]
 
 
-def _read_mcp_file(context: LoadContext, path: str, key: Key) -> list[ToolSource]:
+def _read_mcp_file(context: LoadContext, path: str, key: Key) -> list[UncheckedTool]:
     """Its commands start in its own folder."""
     if not path.lower().endswith((".json", ".jsonc")):
         raise DefinitionError(

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from teamgraph.errors import DefinitionError
 from teamgraph.graphs.modes import MODES, mode_of
@@ -15,13 +15,13 @@ from teamgraph.library.imports import imported_as, required_reference
 from teamgraph.library.tool_saver import changed_fields, path_in_file, tool_entries
 from teamgraph.library.trust import store_without_secrets
 from teamgraph.models.default import DefaultModel
-from teamgraph.models.resolve import Fallback, resolve_model
+from teamgraph.models.resolve import Fallback, ModelLike, resolve_model
 from teamgraph.spec.base import Definition
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import listed_targets
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.mode import HandoffMap, Mode
-from teamgraph.spec.options import ModelSource, is_factory
+from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import CATEGORIES
 from teamgraph.spec.stop import Stop
 from teamgraph.state.values import Json, storable
@@ -98,7 +98,7 @@ def _option_data(member: Definition, option: str, value: Any, folder: Path) -> o
     return storable(value)
 
 
-def _model(value: ModelSource) -> object:
+def _model(value: ModelLike) -> object:
     if isinstance(value, str):
         return value
     reference = imported_as(value)
@@ -116,7 +116,7 @@ def _model(value: ModelSource) -> object:
     return settings
 
 
-def _reasoning(value: bool | ModelSource) -> object:
+def _reasoning(value: Literal[True] | ModelLike) -> object:
     return value is True or _model(value)
 
 

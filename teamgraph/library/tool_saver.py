@@ -16,7 +16,8 @@ from teamgraph.library.imports import (
     required_reference,
 )
 from teamgraph.library.trust import runs_command
-from teamgraph.spec.tool import Tool, ToolSource, tool
+from teamgraph.spec.tool import Tool, tool
+from teamgraph.spec.tool_lists import UncheckedTool
 from teamgraph.spec.toolbox import BoxedTool, Toolbox
 from teamgraph.state.values import Json
 from teamgraph.tools import catalogue
@@ -25,13 +26,13 @@ _GUARDS = ("approval", "user_input", "external", "category")
 _OPTIONS = [name for name in ChangedToolEntry.model_fields if name != "tool"]
 
 
-def tool_entries(source: ToolSource, folder: Path) -> list[str | Json]:
+def tool_entries(source: UncheckedTool, folder: Path) -> list[str | Json]:
     if not isinstance(source, list | tuple):
         return [_entry(source, folder)]
     return [entry for item in source for entry in tool_entries(item, folder)]
 
 
-def _entry(source: ToolSource, folder: Path) -> str | Json:
+def _entry(source: UncheckedTool, folder: Path) -> str | Json:
     reference = imported_as(source)
     if reference:
         return reference
@@ -54,7 +55,7 @@ def _entry(source: ToolSource, folder: Path) -> str | Json:
     return _with_options(reference, guards)
 
 
-def _toolbox_entry(sources: list[ToolSource], description: str, folder: Path) -> Json:
+def _toolbox_entry(sources: list[UncheckedTool], description: str, folder: Path) -> Json:
     tools = tool_entries(sources, folder)
     if description:
         return {"toolbox": {"description": description, "tools": tools}}
@@ -65,7 +66,7 @@ def _unboxed(boxed: BoxedTool) -> Tool:
     return Tool(**{field.name: getattr(boxed, field.name) for field in dataclasses.fields(Tool)})
 
 
-def _ready_made_entry(source: ToolSource, folder: Path) -> str | Json | None:
+def _ready_made_entry(source: UncheckedTool, folder: Path) -> str | Json | None:
     described = catalogue.describe(source)
     if described is None:
         return None
@@ -95,7 +96,7 @@ def _changed_tool_entry(changed: Tool, folder: Path) -> str | Json:
     return _with_options(entry, options)
 
 
-def _find_source(function: Any, folder: Path) -> tuple[str | Json | None, ToolSource]:
+def _find_source(function: Any, folder: Path) -> tuple[str | Json | None, UncheckedTool]:
     """The entry that gives a tool's function, and what that entry loads as."""
     owner = getattr(function, "__self__", None)
     if owner is not None:

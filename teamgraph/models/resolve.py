@@ -1,9 +1,14 @@
 """From what a user writes as `model=` to a `Model`: one, or several to try in order."""
 
+from __future__ import annotations
+
 import difflib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from typing_extensions import TypeAliasType
 
 from teamgraph.errors import (
     ContextOverflow,
@@ -21,14 +26,26 @@ from teamgraph.models.langchain import INTEGRATIONS, LangChainModel, is_chat_mod
 from teamgraph.models.providers import PROVIDERS
 from teamgraph.models.rate_limits import without_waiting
 from teamgraph.models.responses import OpenAIResponses
+from teamgraph.spec.inferred import MixedList
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+    from langchain_core.runnables import Runnable
+
+ModelLike = TypeAliasType(
+    "ModelLike",
+    "str | Model | Runnable[Any, BaseMessage] | Mapping[str, Any] | _Models",
+)
+"""A name such as `"openai:ID"`, a `Model`, a LangChain chat model, settings, or a list of these."""
+_Models = TypeAliasType("_Models", "Sequence[ModelLike] | MixedList")
 
 APIS: dict[str, type[CompatibleModel]] = {"chat": OpenAIChat, "responses": OpenAIResponses}
 API_PREFIXES = {f"openai-{api}": api for api in APIS}
 
 
-def resolve_model(value: object) -> Model:
+def resolve_model(value: ModelLike) -> Model:
     """A model from a `Model`, `"provider:id"`, a LangChain chat model, or a model's `settings()`.
 
     A list of those is a `Fallback`. No provider's library is imported, and nothing is contacted.
@@ -104,7 +121,7 @@ class Fallback(Model):
     them can take over at any step. Only the last one waits for a rate limit.
     """
 
-    def __init__(self, *models: object) -> None:
+    def __init__(self, *models: ModelLike) -> None:
         if not models:
             raise DefinitionError("A Fallback needs at least one model.")
         self.models = tuple(map(resolve_model, models))

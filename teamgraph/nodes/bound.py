@@ -190,8 +190,9 @@ class BoundAgent(BoundMember):
         self.member_targets = [target for target in self.targets if target != USER]
         self.control = self._control()
         self._model = team.model if agent.model is None else resolve_model(agent.model)
-        has_own_planner = agent.reasoning not in (None, False, True)
-        self._planner = resolve_model(agent.reasoning) if has_own_planner else None
+        self._planner = None
+        if not isinstance(agent.reasoning, bool | None):
+            self._planner = resolve_model(agent.reasoning)
         self.own_jobs = ("model", "tools") if self.has_tools else ("model",)
         self.runs_beside_others = team.spec.mode.parallel and not self.is_lead
         self._check_tool_names()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from teamgraph.background import call as call_function
@@ -33,7 +34,8 @@ def bound_reader(runtime: Runtime, turn: Turn) -> Tool:
     """The agent's reader, for the calls of its last reply."""
     reader = runtime.agent(turn).reader
     size = min(PAGE_BYTES, large_in(turn.replies[-1].ref.window))
-    function = functools.partial(reader.function, _StoredTexts(runtime, turn).fetch, size)
+    read: Callable[..., str] = reader.function
+    function = functools.partial(read, _StoredTexts(runtime, turn).fetch, size)
     return dataclasses.replace(reader, function=function)
 
 

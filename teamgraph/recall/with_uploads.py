@@ -52,7 +52,7 @@ def with_uploads(team: TeamSpec, given: Given, path: Path = ()) -> TeamSpec:
     if team.lead:
         lead = team.given["lead"] or AgentSpec(team.lead.name)
         if team.given["tools"]:  # they are the lead's, and only one of the two may list any
-            lead = lead.replace(tools=team.given["tools"])
+            lead = lead.with_options(tools=team.given["tools"])
         changes |= {"lead": _agent(lead, given, (*path, lead.name)), "tools": ()}
     return team.with_options(**changes)
 

@@ -15,7 +15,8 @@ from teamgraph.spec.member import MemberSpec
 from teamgraph.spec.mode import HandoffMap
 from teamgraph.spec.options import is_factory
 from teamgraph.spec.team import TeamSpec, as_member
-from teamgraph.spec.tool import Tool, ToolSource, list_tools
+from teamgraph.spec.tool import Tool
+from teamgraph.spec.tool_lists import list_tools
 from teamgraph.state.values import USER
 
 MemberT = TypeVar("MemberT", bound=MemberSpec)
@@ -104,7 +105,7 @@ async def _listed_tools(agent: AgentSpec, ctx: RunContext) -> list[Tool]:
     return await _tools_of(sources)
 
 
-async def _tools_of(sources: ToolSource) -> list[Tool]:
+async def _tools_of(sources: object) -> list[Tool]:
     tools, listed_later = list_tools([sources or ()])
     for listing in listed_later:
         tools += await _tools_of(await listing())

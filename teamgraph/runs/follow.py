@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from typing import Generic
 
 from teamgraph.background import iterate
 from teamgraph.checkpoints.journal import Journal
@@ -11,13 +12,14 @@ from teamgraph.errors import InvalidInput, ThreadNotFound
 from teamgraph.runs.stream import one_by_one
 from teamgraph.spec.output import parse_output
 from teamgraph.state.event_builder import STRIDE, EventBuilder, numbered
-from teamgraph.state.events import Event
+from teamgraph.state.events import Event, EventOf
 from teamgraph.state.records import Record
+from teamgraph.state.results import Output
 
 _POLL_SECONDS = 0.2
 
 
-class Events:
+class Events(Generic[Output]):
     """A thread's events after some `seq`. Read it with `for` or with `async for`."""
 
     def __init__(self, store: Store, thread_id: str, after: int, follow: bool) -> None:
@@ -26,14 +28,14 @@ class Events:
         self._arguments = store, thread_id, after, follow
         self._iterator: Iterator[Event] | None = None
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[EventOf[Output]]:
         return iterate(self.batches())
 
-    def __next__(self) -> Event:
+    def __next__(self) -> EventOf[Output]:
         self._iterator = self._iterator or iter(self)
         return next(self._iterator)
 
-    def __aiter__(self) -> AsyncIterator[Event]:
+    def __aiter__(self) -> AsyncIterator[EventOf[Output]]:
         return one_by_one(self.batches())
 
     def batches(self) -> AsyncGenerator[list[Event], None]:

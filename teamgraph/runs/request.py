@@ -6,13 +6,14 @@ import dataclasses
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, Unpack, cast, get_args
+from typing import Any, Unpack, cast, get_args
 
 from teamgraph.errors import InvalidInput, refuse_unknown, suggest
 from teamgraph.runs.messages import TaskText, read_messages
+from teamgraph.runs.options import IfBusy, RunOptions, Task
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
-from teamgraph.state.files import File, FileSource
+from teamgraph.state.files import File
 from teamgraph.state.keys import Key
 from teamgraph.state.labels import read_metadata
 from teamgraph.state.records import RunLimits
@@ -26,10 +27,6 @@ MAX_TASK_CHARACTERS = 10_000_000
 MAX_FILES = 100
 MAX_ID = 256
 
-Task = Any
-"""Text, a message or messages, a decision or decisions, or `None` to go on."""
-IfBusy = Literal["refuse", "queue", "interrupt", "steer"]
-
 
 @dataclass(frozen=True)
 class Rewind:
@@ -37,22 +34,6 @@ class Rewind:
 
     index: int | None
     """Of a user's message in `thread.messages`. With `None`, the last."""
-
-
-class RunOptions(TypedDict, total=False):
-    """The keywords of `run` and of everything built on it."""
-
-    thread_id: str | None
-    run_id: str | None
-    user_id: str | None
-    deps: Any
-    state: Json | None
-    files: Sequence[FileSource] | None
-    output_schema: Any
-    limits: Limits | None
-    usage: Usage | None
-    metadata: Json | None
-    if_busy: IfBusy
 
 
 @dataclass(frozen=True)
@@ -214,7 +195,7 @@ def _read_files(files: Any) -> list[File]:
     return [File.of(source) for source in sources]
 
 
-def _read_task(task: Task) -> tuple[TaskText | None, list[Decision]]:
+def _read_task(task: Any) -> tuple[TaskText | None, list[Decision]]:
     if task is None:
         return None, []
     is_pair = isinstance(task, tuple) and len(task) == 2 and all(isinstance(t, str) for t in task)

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput
-from teamgraph.runs.request import Rewind, RunOptions, RunRequest
+from teamgraph.runs.options import RunOptions
+from teamgraph.runs.request import Rewind, RunRequest
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.output import OutputSchema
 from teamgraph.state.files import File

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
+
+from typing_extensions import TypeForm
 
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.options import (
     Instructions,
+    KnowledgeSource,
     ModelSource,
+    SharedKeywords,
     SharedOptions,
     Tools,
     instructions_text,
@@ -19,43 +23,42 @@ from teamgraph.spec.options import (
 from teamgraph.spec.output import OutputSchema
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.tool import Tool
+from teamgraph.state.results import Output
+from teamgraph.state.values import Json
+
+if TYPE_CHECKING:
+    from teamgraph.checkpoints.connect import Location
+    from teamgraph.checkpoints.store import Store
 
 
-class AgentOptions(SharedOptions):
+class AgentOptions(SharedOptions, total=False):
     """The arguments of `Agent`."""
 
-    output_schema: Any
-    store: Any
+    output_schema: object
 
 
-class AgentSpec(Definition):
-    """A model with instructions and tools. It can be in any number of teams.
-
-    Args:
-        name: What leads, other members and people call it.
-        role: One line on what it is for. Those who may hand work to it read this.
-        instructions: Text, a list of texts, or a sync or async function of the `RunContext`.
-        model: Without one, it takes its team's.
-        tools: Functions, tools and toolkits, or a function of the `RunContext` that lists them.
-        rules: Its own rules, on top of its teams'.
-        output_schema: A type that each of its results must be.
-        reasoning: Plan before acting: `True`, or the model that plans.
-        hooks: Run around each of its turns and tool calls.
-        memory: Remember facts of its own, across threads and teams.
-        knowledge: `Knowledge([paths])`, a LangChain retriever, or a list of these.
-        store: Where its threads go when it is run alone, as for a `Team`. In a team it is not used.
-
-    Example:
-        writer = Agent("writer", role="Drafts replies", tools=[look_up])
-    """
+class AgentSpec(Definition, Generic[Output]):
+    """An agent's definition, without the means to run it."""
 
     given: AgentOptions
     instructions: str | Callable[[RunContext], Any]
+    """What its model is told, as one text, or the function that writes it."""
     tools: tuple[Tool, ...]
+    """Those of its tools that are known before a run starts."""
     output_schema: Any
+    """What each of its results must be, as it was given."""
     output: OutputSchema | None
-    reasoning: ModelSource
+    reasoning: bool | ModelSource
+    """Whether it plans before each turn, or the model that writes its plans."""
 
+    @overload
+    def __init__(
+        self, name: str, *, output_schema: Json | None = None, **options: Unpack[SharedKeywords]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, *, output_schema: TypeForm[Output], **options: Unpack[SharedKeywords]
+    ) -> None: ...
     def __init__(
         self,
         name: str,
@@ -65,12 +68,12 @@ class AgentSpec(Definition):
         model: ModelSource = None,
         tools: Tools = (),
         rules: Rules | None = None,
-        output_schema: Any = None,
+        output_schema: object = None,
         reasoning: bool | ModelSource = False,
         hooks: Hooks | None = None,
         memory: bool = False,
-        knowledge: Any = None,
-        store: Any = None,
+        knowledge: KnowledgeSource = None,
+        store: Location | Store = None,
     ) -> None:
         options = AgentOptions(
             name=name,

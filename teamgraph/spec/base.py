@@ -43,14 +43,6 @@ class Definition(MemberSpec):
         elif given["knowledge"] is not None:
             self.knowledge = (given["knowledge"],)
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with these arguments changed.
-
-        Example:
-            careful = writer.replace(reasoning=True)
-        """
-        return self.with_options(**changes)
-
     def with_options(self, **changes: Any) -> Self:
         """A copy with its own arguments changed. Those inside it stay as they are."""
         refuse_unknown(changes, self.given, DefinitionError, "There is no option")

@@ -33,7 +33,9 @@ class MemberSpec:
     """
 
     name: str
+    """What leads, other members and people call it."""
     role: str = ""
+    """One line on what it is for."""
     model: Any = None
     """The model as it was given. An agent or a team that has `None` takes its team's."""
     rules: Rules = Rules()

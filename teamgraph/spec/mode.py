@@ -14,6 +14,7 @@ from teamgraph.spec.mentions import mentions as mentions
 from teamgraph.state.tree import Outcome
 from teamgraph.state.values import Json
 
+ModeName = Literal["coordinate", "route", "broadcast", "tasks", "pipeline", "swarm", "open_table"]
 HandoffMap = Mapping[str, Sequence[str]]
 NO_ITEM: Any = object()
 """An item may be `None`."""

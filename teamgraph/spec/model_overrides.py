@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from teamgraph.background import call
@@ -23,6 +23,13 @@ Models = Mapping[str, ModelSource]
 def names_for(path: Path) -> list[str]:
     """Each way to name a member, the fullest first: `a/b/c`, `b/c` and `c`."""
     return ["/".join(path[start:]) for start in range(len(path))]
+
+
+def by_name(model: ModelSource, team: str, names: Set[str]) -> Models:
+    """A mapping is by name, unless it is a model's `settings()` and nobody has such a name."""
+    if isinstance(model, Mapping) and not ({"model", "fallback"} - names) & model.keys():
+        return model
+    return {team: model}
 
 
 def team_with_models(

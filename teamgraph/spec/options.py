@@ -1,29 +1,46 @@
 """The options that agents and teams share: their types, and how their values are read."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeGuard
+from __future__ import annotations
 
-from typing_extensions import TypedDict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+from typing_extensions import TypeAliasType, TypedDict
 
 from teamgraph.errors import DefinitionError
 from teamgraph.spec.annotations import written_signature
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.hooks import Hooks
+from teamgraph.spec.inferred import MixedList
 from teamgraph.spec.names import first_clash
 from teamgraph.spec.rules import Rules
-from teamgraph.spec.tool import Tool, ToolSource, list_tools
+from teamgraph.spec.tool import Tool
+from teamgraph.spec.tool_lists import Toolkit, ToolList, list_tools
 from teamgraph.state.values import storable
 
-Instructions = str | Sequence[str] | Callable[[RunContext], Any]
-Tools = Sequence[ToolSource] | Callable[[RunContext], Sequence[Any] | Awaitable[Sequence[Any]]]
-ModelSource = Any
-"""A name such as `"openai:ID"`, a model from `teamgraph.models`, or a LangChain one."""
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
+    from langchain_core.runnables import Runnable
+
+    from teamgraph.checkpoints.connect import Location
+    from teamgraph.checkpoints.store import Store
+    from teamgraph.models.resolve import ModelLike
+    from teamgraph.recall.knowledge import Knowledge
+
+_Text = str | Sequence[str] | None
+Instructions = _Text | Callable[[RunContext], _Text | Awaitable[_Text]]
+Tools = ToolList | Toolkit | Callable[[RunContext], ToolList | Awaitable[ToolList]]
+
+# These are quoted, since their classes are slow to import or belong to a higher layer.
+ModelSource = TypeAliasType("ModelSource", "ModelLike | None")
+"""A model, or `None` for the one that would be inherited."""
+_Searchable = TypeAliasType("_Searchable", "Knowledge | Runnable[str, list[Document]]")
+KnowledgeSource = _Searchable | Sequence[_Searchable] | MixedList | None
 
 
-class SharedOptions(TypedDict):
-    """The arguments that both `Agent` and `Team` take."""
+class SharedKeywords(TypedDict, total=False):
+    """The keywords that both `Agent` and `Team` take."""
 
-    name: str
     role: str
     instructions: Instructions
     model: ModelSource
@@ -32,7 +49,14 @@ class SharedOptions(TypedDict):
     reasoning: bool | ModelSource
     hooks: Hooks | None
     memory: bool
-    knowledge: Any
+    knowledge: KnowledgeSource
+    store: Location | Store
+
+
+class SharedOptions(SharedKeywords, total=False):
+    """The arguments that both `Agent` and `Team` take."""
+
+    name: str
 
 
 def instructions_text(instructions: object) -> str:

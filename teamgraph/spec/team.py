@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, Unpack
+
+from typing_extensions import TypeAliasType
 
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec.agent import AgentSpec
@@ -13,9 +15,10 @@ from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
 from teamgraph.spec.function_member import Member
 from teamgraph.spec.handoffs import check_reachable, default_edges, with_given
+from teamgraph.spec.inferred import AnyDefinition, AnyFunction, MixedList
 from teamgraph.spec.limits import History, Limits
-from teamgraph.spec.mode import HandoffMap, Mode
-from teamgraph.spec.model_overrides import names_for, team_with_models
+from teamgraph.spec.mode import HandoffMap, Mode, ModeName
+from teamgraph.spec.model_overrides import by_name, names_for, team_with_models
 from teamgraph.spec.names import check_member_names
 from teamgraph.spec.options import SharedOptions, is_factory, takes_only_context
 from teamgraph.spec.rules import RECALL_TOOLS
@@ -23,23 +26,34 @@ from teamgraph.spec.stop import Stop
 from teamgraph.spec.tool import Tool
 from teamgraph.state.values import USER, Path
 
+if TYPE_CHECKING:
+    from langchain_core.runnables import Runnable
+
+    from teamgraph.agent import Agent
+    from teamgraph.team import Team
+
 MAX_DEPTH = 32
+
+MemberSource = TypeAliasType(
+    "MemberSource", "Agent | Team | Member | Runnable[Any, Any] | Callable[..., object]"
+)
+MemberList = Sequence[MemberSource | AnyDefinition | AnyFunction] | MixedList
+Members = MemberList | Callable[[RunContext], MemberList | Awaitable[MemberList]]
 
 AnyMember: TypeAlias = "AgentSpec | TeamSpec | Member"
 """Every kind of `MemberSpec`. Add one here, and mypy lists each place that must handle it."""
 
 
-class TeamOptions(SharedOptions):
+class TeamOptions(SharedOptions, total=False):
     """The arguments of `Team`."""
 
-    members: Sequence[Any] | Callable[[RunContext], Any]
-    mode: str | Mode
-    lead: AgentSpec | None
+    members: Members
+    mode: ModeName | Mode
+    lead: Agent | None
     handoffs: HandoffMap | None
     limits: Limits | None
     stop: Stop | None
     history: History | None
-    store: Any
 
 
 class TeamSpec(Definition):
@@ -49,14 +63,18 @@ class TeamSpec(Definition):
     members: tuple[AnyMember, ...]
     """Empty while they are a function of the `RunContext`."""
     mode: Mode
+    """How its members work together."""
     lead: AgentSpec | None
     handoffs: Mapping[str, tuple[str, ...]]
     """The whole map, defaults included, with a key for the lead and for each member."""
     choices: Mapping[str, tuple[str, ...]]
     """The part of the map that each agent's model may choose from."""
     limits: Limits
+    """Its budget: the one given, or the default."""
     stop: Stop | None
+    """The condition that ends a run early, if it has one."""
     history: History
+    """How much of the thread goes with a handoff."""
     lead_class: ClassVar[type[AgentSpec]] = AgentSpec
     """Of the lead that it makes if it is given none."""
 
@@ -109,27 +127,35 @@ class TeamSpec(Definition):
             return [self.lead.name]
         return self.mode.starters(members, self.lead_name)
 
-    def replace(self, **changes: Any) -> Self:
-        """A changed copy. `model=` reaches every agent inside, or takes `{name: model}`.
+    def replace(self, **changes: Unpack[TeamOptions]) -> Self:
+        """Make a copy with some arguments changed.
 
-        A name may be an agent's, a path such as `"research/lead"`, or a team's, which stands for
-        every agent in it that is not named.
+        `model=` reaches every agent inside, also those that have their own, which is how to test a
+        team. It may also be `{name: model}`. A name is an agent's, a path such as
+        `"research/lead"`, or a team's, which stands for every agent in it that is not named.
 
-        Example:
-            offline = team.replace(model=AutoModel(), store=None)
+        Args:
+            **changes: Any arguments of `Team`.
+
+        Returns:
+            The copy. If its `store` is memory, it has none of this team's threads.
+
+        Examples:
+            >>> from teamgraph import Agent, Team
+            >>> from teamgraph.testing import AutoModel
+            >>> team = Team("desk", [Agent("writer", model="openai:ID")], mode="pipeline")
+            >>> team.replace(model=AutoModel()).run("Write a note").content
+            'Done by writer.'
         """
         if "model" not in changes:
             return self.with_options(**changes)
-        models = changes.pop("model")
+        model = changes.pop("model")
         team = self
         if changes:
             team = self.with_options(**changes)
-        if not isinstance(models, Mapping):
-            models = {team.name: models}
+        known = {name for path, _ in team.walk() for name in names_for(path)}
+        models = by_name(model, team.name, known)
         if not team.is_dynamic:
-            known: set[str] = set()
-            for path, _ in team.walk():
-                known.update(names_for(path))
             refuse_unknown(models, known, DefinitionError, f"Nobody in {team.name!r} is named")
         return team_with_models(team, models)
 
@@ -154,7 +180,7 @@ class TeamSpec(Definition):
                     f"Both {self.name!r} and its lead {lead.name!r} have `{option}`. Keep one."
                 )
         if for_lead:
-            return lead.replace(**for_lead)
+            return lead.with_options(**for_lead)
         return lead
 
     def _refuse_lead_options(self) -> None:

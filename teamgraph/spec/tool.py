@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Protocol, Self, Unpack, cast, overload
 
-from teamgraph.background import is_async
+from typing_extensions import ParamSpec, TypedDict, TypeVar
+
 from teamgraph.errors import DefinitionError, refuse_unknown, suggest
 from teamgraph.spec import langchain_tools
 from teamgraph.spec.annotations import written_signature
@@ -19,9 +20,15 @@ from teamgraph.spec.context import RunContext
 from teamgraph.spec.signatures import Signature, signature_of
 from teamgraph.state.values import Json, storable
 
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
+P = ParamSpec("P", default=...)
+R = TypeVar("R", covariant=True, default=Any)
+Rest = ParamSpec("Rest")
+Owner = TypeVar("Owner")
+
 Approval = bool | Callable[[RunContext, Json], bool | Awaitable[bool]]
-ToolSource = Any
-"""A `Tool`, a function, a LangChain tool, or a toolkit: any object that lists tools."""
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _VALID_CATEGORY = re.compile(r"[a-z0-9_-]+")  # "Payment" would look guarded, and not be
@@ -36,20 +43,50 @@ _FOREIGN_GUARDS = (  # as the agents, tools and toolkits of other frameworks nam
 )
 
 
+class Guards(TypedDict, total=False):
+    """The keywords of `tool` that say how a tool is guarded."""
+
+    approval: Approval
+    user_input: str | Sequence[str]
+    external: bool
+    category: str | None
+    idempotent: bool
+    timeout: float | timedelta | None
+
+
+class ToolOptions(Guards, total=False):
+    """All the keywords of `tool`."""
+
+    name: str | None
+    description: str | None
+
+
 @dataclass(frozen=True, eq=False)
-class Tool:
-    """A function with its schema and guards. Make one with `@tool`; it stays callable."""
+class Tool(Generic[P, R]):
+    """A function that a model may call, with its schema and guards. Make one with `tool`.
+
+    It can still be called as the function was, which skips its guards. For a type checker it keeps
+    the function's parameters and return type.
+    """
 
     name: str
-    function: Callable[..., Any]
+    """What the model calls it."""
+    function: Callable[P, R]
+    """The function that does the work."""
     signature: Signature = dataclasses.field(repr=False)
     _: KW_ONLY
     approval: Approval = False
+    """Whether a person is asked first, or the function that says so for each call."""
     user_input: tuple[str, ...] = ()
+    """The parameters that a person fills in."""
     external: bool = False
+    """Whether the caller of the run makes the call, and gives its result."""
     category: str | None = None
+    """The word by which `Rules` can name it, beside its name."""
     idempotent: bool = False
+    """Whether running it twice is harmless."""
     timeout: float | None = None
+    """Seconds after which the model is told that there was no result."""
 
     def __post_init__(self) -> None:
         if not _VALID_NAME.fullmatch(self.name):
@@ -76,10 +113,24 @@ class Tool:
 
     @classmethod
     def from_schema(
-        cls, name: str, description: str, schema: Json, function: Callable[..., Any], **guards: Any
+        cls,
+        name: str,
+        description: str,
+        schema: Json,
+        function: Callable[..., Any],
+        **guards: Unpack[Guards],
     ) -> Tool:
-        """A tool whose JSON Schema is given. `function` takes the arguments as keywords."""
-        return cls(name, function, Signature.from_schema(description, schema), **guards)
+        """Make a tool from a JSON Schema, in place of a function's signature.
+
+        Args:
+            name: What the model calls it.
+            description: What the model is told that it does.
+            schema: The JSON Schema of an object, whose properties are the arguments. It may nest 64
+                levels.
+            function: A sync or async function that takes the arguments as keywords.
+            **guards: As for `tool`, from `approval` to `timeout`.
+        """
+        return tool(cls(name, function, Signature.from_schema(description, schema)), **guards)
 
     def joined_with(self, other: Tool) -> Tool | None:
         """One tool that does the work of this and of another of the same name, if one can."""
@@ -87,6 +138,7 @@ class Tool:
 
     @property
     def description(self) -> str:
+        """What the model is told that it does."""
         return self.signature.description
 
     @cached_property
@@ -111,9 +163,17 @@ class Tool:
             return None
         return now + self.timeout
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @overload
+    def __get__(self, owner: None, _: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Tool[Concatenate[Owner, Rest], R], owner: Owner, _: type | None = None
+    ) -> Tool[Rest, R]: ...
+    @overload
+    def __get__(self, owner: object, _: type | None = None) -> Self: ...
     def __get__(self, owner: object, _: type | None = None) -> Tool:
         """`@tool` on a method gives a tool that is bound to the instance."""
         if owner is None or not _is_unbound(self.function):
@@ -129,62 +189,92 @@ def tool_definition(name: str, description: str, parameters: Json) -> Json:
     return {"type": "function", "function": function}
 
 
+class ToolDecorator(Protocol):
+    """What `tool(...)` gives when it has only options."""
+
+    @overload
+    def __call__(self, function: BaseTool, /) -> Tool: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
 @overload
-def tool(function: ToolSource, /, **options: Any) -> Tool: ...
+def tool(function: BaseTool, /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    approval: Approval = False,
-    user_input: str | Sequence[str] = (),
-    external: bool = False,
-    category: str | None = None,
-    idempotent: bool = False,
-    timeout: float | timedelta | None = None,
-) -> Callable[[ToolSource], Tool]: ...
-def tool(function: ToolSource = None, /, **options: Any) -> Tool | Callable[[ToolSource], Tool]:
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> ToolDecorator: ...
+def tool(function: object = None, /, **options: Unpack[ToolOptions]) -> Tool | ToolDecorator:
     """Make a tool from a function or a LangChain tool, or change the options of a tool.
 
-    Args:
-        name: Replaces the function's name.
-        description: Replaces its docstring.
-        approval: Ask a person first: always, or when this function of `(ctx, arguments)` says so.
-        user_input: Parameters that a person fills in. The model does not see them.
-        external: The caller runs the tool, and answers with its result.
-        category: A name for rules to match. `payment`, `password`, `send` and `delete` always ask.
-        idempotent: Running it twice is harmless, so a call that was cut off is simply run again.
-        timeout: Seconds after which the model is told that there was no result. For an
-            `external` tool, that is when its requirement expires.
+    A plain function is already a tool, so this is needed only to give it options. The schema comes
+    from the signature and the docstring, and pydantic validates the arguments. A parameter of type
+    `RunContext` is filled in by the run, and hidden from the model.
 
-    Example:
-        @tool(approval=True)
-        def refund(order: str) -> str:
-            '''Refund an order.'''
-            return f"Refunded {order}."
+    Args:
+        function: A sync or async function or method, a LangChain tool, or a `Tool`. Without it,
+            `tool(...)` gives a decorator.
+
+    Keyword Args:
+        name (str): Replaces the function's name: up to 64 letters, digits, `_` or `-`.
+        description (str): Replaces its docstring.
+        approval (bool | Callable): Ask a person first: always, or when this sync or async function
+            of `(ctx, arguments)` says so. If that function raises, the person is asked. Off by
+            default.
+        user_input (str | Sequence[str]): Parameters that a person fills in. The model sees neither
+            them nor their values.
+        external (bool): The run pauses, and its caller makes the call and answers with the result.
+            Off by default.
+        category (str): A word in lower case, for `Rules` to match. `payment`, `password`, `send`
+            and `delete` always ask.
+        idempotent (bool): Running it twice is harmless, so a call that was cut off is simply run
+            again, and a fork never asks about it. Off by default.
+        timeout (float | timedelta): Seconds after which the model is told that there was no result.
+            For an `external` tool, that is when its requirement expires. By default there is none.
+
+    Returns:
+        A `Tool`, which can still be called as the function was.
+
+    Raises:
+        DefinitionError: An option cannot be used, or the function's parameters give no schema.
+
+    Examples:
+        >>> from teamgraph import tool
+        >>> @tool(approval=lambda ctx, arguments: arguments["amount"] > 20)
+        ... def refund(order: str, amount: float) -> str:
+        ...     '''Refund an order.'''
+        ...     return f"Refunded {amount} for order {order}."
+        >>> refund.description, refund.parameters["required"]
+        ('Refund an order.', ['order', 'amount'])
+        >>> refund("17", 5)
+        'Refunded 5 for order 17.'
     """
     if function is None:
-        return lambda decorated: tool(decorated, **options)
-    known = {field.name for field in dataclasses.fields(Tool) if field.kw_only}
-    refuse_unknown(options, known | {"name", "description"}, DefinitionError, "@tool has no option")
-    made = _as_tool(function, options.pop("name", None))
-    description = options.pop("description", None)
+        return cast(ToolDecorator, partial(_with_options, options))
+    return _with_options(options, function)
+
+
+def _with_options(options: ToolOptions, function: object) -> Tool:
+    refuse_unknown(options, ToolOptions.__optional_keys__, DefinitionError, "@tool has no option")
+    changes: dict[str, Any] = dict(options)
+    made = as_tool(function, changes.pop("name", None))
+    description = changes.pop("description", None)
     if description is not None:
-        options["signature"] = dataclasses.replace(made.signature, description=description)
-    fields = options.pop("user_input", None)
+        changes["signature"] = dataclasses.replace(made.signature, description=description)
+    fields = changes.pop("user_input", None)
     if fields:
-        options["user_input"] = (fields,) if isinstance(fields, str) else tuple(fields)
-    if isinstance(options.get("timeout"), timedelta):
-        options["timeout"] = options["timeout"].total_seconds()
-    if not options:
+        changes["user_input"] = (fields,) if isinstance(fields, str) else tuple(fields)
+    if isinstance(changes.get("timeout"), timedelta):
+        changes["timeout"] = changes["timeout"].total_seconds()
+    if not changes:
         return made
-    return dataclasses.replace(made, **options)
+    return dataclasses.replace(made, **changes)
 
 
-def _as_tool(source: ToolSource, name: str | None) -> Tool:
+def as_tool(source: Any, name: str | None) -> Tool:
     if isinstance(source, Tool):
         return dataclasses.replace(source, name=name) if name else source
-    _refuse_own_guards(source)
+    refuse_own_guards(source)
     if langchain_tools.is_langchain_tool(source):
         _refuse_hidden_tool(langchain_tools.function_of(source))
         return Tool(name or source.name, *langchain_tools.adapt(source))
@@ -207,7 +297,7 @@ def _is_unbound(function: Callable[..., Any]) -> bool:
     return next(iter(written_signature(function).parameters), None) == "self"
 
 
-def _refuse_own_guards(source: object) -> None:
+def refuse_own_guards(source: object) -> None:
     """Only an object's tools are taken from it, so whatever guards them there would be lost."""
     if inspect.isroutine(source) or isinstance(source, Tool | list | tuple):
         return
@@ -215,7 +305,7 @@ def _refuse_own_guards(source: object) -> None:
     from teamgraph.spec.member import MemberSpec
     from teamgraph.spec.rules import Rules
 
-    if isinstance(source, MemberSpec):
+    if isinstance(source, MemberSpec) or getattr(source, "_is_member", False) is True:
         raise DefinitionError(
             f"{source!r} is not a tool. Put it in a team's `members`, where its instructions, "
             "rules and hooks apply."
@@ -243,34 +333,3 @@ def _refuse_hidden_tool(function: Any) -> None:
             f"The tool {inner.name!r} is wrapped in another function, which would skip its guards. "
             "Wrap the plain function, and apply @tool last."
         )
-
-
-def list_tools(sources: Iterable[ToolSource]) -> tuple[list[Tool], list[Callable[[], Any]]]:
-    """The tools that can be listed now, and the async functions that list the others."""
-    tools: list[Tool] = []
-    later: list[Callable[[], Any]] = []
-    for source in sources:
-        if inspect.isclass(source) and (hasattr(source, "tools") or hasattr(source, "get_tools")):
-            raise DefinitionError(f"{source.__name__} is a class. Write {source.__name__}().")
-        _refuse_own_guards(source)
-        listing = _listing_of(source)
-        if listing is None:
-            tools.append(_as_tool(source, None))
-        elif callable(listing) and is_async(listing):
-            later.append(listing)
-        else:
-            found, found_later = list_tools(listing() if callable(listing) else listing)
-            tools += found
-            later += found_later
-    return tools, later
-
-
-def _listing_of(source: ToolSource) -> Any:
-    """A toolkit's tools, or its function that lists them. `None` for a single tool."""
-    for attribute in ("tools", "get_tools"):
-        listing = getattr(source, attribute, None)
-        if listing is not None:
-            return listing
-    if isinstance(source, list | tuple):
-        return source
-    return None

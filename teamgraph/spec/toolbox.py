@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from teamgraph.errors import DefinitionError
-from teamgraph.spec.tool import Tool, ToolSource, list_tools
+from teamgraph.spec.tool import Tool
+from teamgraph.spec.tool_lists import Toolkit, ToolList, ToolSource, list_tools
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,10 @@ class Toolbox:
         Agent("support", tools=[look_up, Toolbox([MCPTools("crm-server"), refund])])
     """
 
-    def __init__(self, tools: Sequence[ToolSource], *, description: str = "") -> None:
+    def __init__(self, tools: ToolList | Toolkit, *, description: str = "") -> None:
         if not isinstance(description, str):
             raise DefinitionError(f"A Toolbox's description is text, not {description!r}.")
-        self.sources = list(tools) if isinstance(tools, list | tuple) else [tools]
+        self.sources: list[Any] = list(tools) if isinstance(tools, list | tuple) else [tools]
         self.description = description
 
     def __repr__(self) -> str:

@@ -1,11 +1,11 @@
 """What a stream gives. Tell events apart by `type`, or by class."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Generic, Literal
 
 from teamgraph.state.requirements import Requirement
-from teamgraph.state.results import MemberResponse, RunResult
-from teamgraph.state.serialization import JsonPath, JsonTime, Serializable
+from teamgraph.state.results import MemberResponse, Output, RunResult
+from teamgraph.state.serialization import JsonPath, JsonTime, Serializable, SerializedAs
 from teamgraph.state.stored_files import JsonFile
 from teamgraph.state.typed_dicts import PlanTask, RecordedDecision
 from teamgraph.state.values import Json, digest
@@ -217,11 +217,11 @@ class Activity(BaseEvent):
 
 
 @dataclass(kw_only=True)
-class RunEnded(NotableEvent):
+class RunEnded(NotableEvent, Generic[Output]):
     """The last event of a stream."""
 
     type: Literal["run_paused", "run_completed", "run_stopped", "run_cancelled"]
-    result: RunResult
+    result: Annotated[RunResult[Output], SerializedAs(RunResult)]
 
 
 @dataclass(kw_only=True)
@@ -233,7 +233,7 @@ class RunFailure(NotableEvent):
     result: None = None
 
 
-Event = (
+_OtherEvent = (
     RunStarted
     | MessageReceived
     | MessageRead
@@ -253,6 +253,9 @@ Event = (
     | Expired
     | Reasoning
     | Activity
-    | RunEnded
     | RunFailure
 )
+Event = _OtherEvent | RunEnded
+"""Any event. Checking its `type` tells a type checker which fields it has."""
+EventOf = _OtherEvent | RunEnded[Output]
+"""An `Event` of a run whose answer has a known type. Unlike `Event`, `isinstance` refuses it."""

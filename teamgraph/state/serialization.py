@@ -79,15 +79,18 @@ class SerializedBy:
 
 
 @dataclass(frozen=True)
-class WithKeys:
-    """An annotation that gives a dict the keys of a `TypedDict`, in JSON and in its schema."""
+class SerializedAs:
+    """An annotation that gives a value the JSON and the schema of another type.
 
-    keys: Any
+    A dict gets the keys of a `TypedDict`, and a generic class one schema for all its parameters.
+    """
+
+    kind: Any
 
     def __get_pydantic_core_schema__(
         self, source: Any, handler: GetCoreSchemaHandler
     ) -> CoreSchema:
-        return handler(self.keys)
+        return handler(self.kind)
 
 
 JsonPath = Annotated[Path, SerializedBy(list, list[str])]

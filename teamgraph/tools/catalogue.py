@@ -9,7 +9,8 @@ from typing import Any
 
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
 from teamgraph.spec.json_schemas import schema_checker
-from teamgraph.spec.tool import Tool, ToolSource
+from teamgraph.spec.tool import Tool
+from teamgraph.spec.tool_lists import UncheckedTool
 from teamgraph.state.values import Json
 from teamgraph.tools.fetch import FetchPage
 from teamgraph.tools.files import DEFAULT_FOLDER, PER, Files
@@ -139,7 +140,7 @@ CATALOGUE: Mapping[str, Entry] = _TOOLKITS | _single_tools()
 """Each toolkit, and each of its tools alone: `read_file` takes the options of `files`."""
 
 
-def build(name: str, options: Json | None = None, *, trust: bool = False) -> ToolSource:
+def build(name: str, options: Json | None = None, *, trust: bool = False) -> UncheckedTool:
     """The toolkit or tool of that name. It connects to nothing and needs no setting yet."""
     if not trust:
         asked = trust_needed(name, options)
@@ -196,7 +197,7 @@ def _mail_settings(name: str, options: Json) -> list[tuple[str, ...]]:
     return [(variable,) for variable in [*needed, "MAIL_PASSWORD"]]
 
 
-def describe(source: ToolSource) -> tuple[str, Json] | None:
+def describe(source: UncheckedTool) -> tuple[str, Json] | None:
     """The name and options that `build` makes this from, less secrets, if a file can hold them."""
     toolkit: object = source
     if isinstance(source, Tool):

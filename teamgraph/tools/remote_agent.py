@@ -55,6 +55,8 @@ class RemoteAgent:
         )
     """
 
+    _is_member = True  # it is callable, and would otherwise be taken for a tool
+
     def __init__(
         self,
         url: str,

@@ -5,6 +5,7 @@ import re
 import typing
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
@@ -16,21 +17,12 @@ from teamgraph.runs.waiting import Waiting as Waiting
 from teamgraph.runs.waiting import WaitingQuery
 from teamgraph.state.labels import read_metadata
 from teamgraph.state.requirements import ACTIONS
-from teamgraph.state.values import Json
+from teamgraph.state.results import ThreadStatus
 
 Scope = Mapping[Store, Collection[str] | None]
 """The names of the teams to look at in each store, or `None` for all of them."""
 
-STATUSES = (
-    "completed",
-    "paused",
-    "stopped",
-    "cancelled",
-    "failed",
-    "running",
-    "queued",
-    "interrupted",
-)
+STATUSES = typing.get_args(ThreadStatus)
 _LARGEST_LIMIT = 2**40
 _WAITING_CURSOR = re.compile(r"(\d{1,12}(?:\.\d{1,20})?)~(\w{1,64})", re.ASCII)
 
@@ -41,7 +33,7 @@ async def find_threads(
     user_id: str | None = None,
     status: str | None = None,
     since: datetime | timedelta | None = None,
-    metadata: Json | None = None,
+    metadata: Mapping[str, Any] | None = None,
     search: str | None = None,
     order: Order = "created",
     after: str | None = None,

@@ -11,14 +11,14 @@ from teamgraph.checkpoints.journal import Journal
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.checkpoints.store import Store
 from teamgraph.runs import ending
+from teamgraph.runs.options import IfBusy as IfBusy
+from teamgraph.runs.options import RunOptions as RunOptions
+from teamgraph.runs.options import Task as Task
 from teamgraph.runs.request import MAX_FILES as MAX_FILES
 from teamgraph.runs.request import MAX_ID as MAX_ID
 from teamgraph.runs.request import MAX_TASK_CHARACTERS as MAX_TASK_CHARACTERS
-from teamgraph.runs.request import IfBusy as IfBusy
 from teamgraph.runs.request import Rewind as Rewind
-from teamgraph.runs.request import RunOptions as RunOptions
 from teamgraph.runs.request import RunRequest
-from teamgraph.runs.request import Task as Task
 from teamgraph.runs.request import identifier as identifier
 from teamgraph.runs.start import admit
 from teamgraph.runs.start_time import starting_at

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from teamgraph.errors import DefinitionError
-from teamgraph.spec.tool import list_tools, tool
+from teamgraph.spec.tool import tool
+from teamgraph.spec.tool_lists import list_tools
 from teamgraph.tools import Files, Mailbox, MCPTools, WebSearch, fetch_page
 from teamgraph.tools.catalogue import CATALOGUE, build, describe, settings_needed, trust_needed
 

@@ -31,6 +31,7 @@ from teamgraph.views.terminal_text import one_line
 
 if TYPE_CHECKING:
     from teamgraph.cli.model_trials import Trial
+    from teamgraph.views.drawing import View
 
 
 @command(
@@ -241,7 +242,7 @@ def _outline_row(member: MemberOutline) -> list[str]:
 @click.option("--view", type=click.Choice(["team", "graph"]), default="team", help="Default: team.")
 @click.option("--thread", metavar="THREAD", help="Show the way that it took.")
 def draw(
-    options: Options, team: str | None, output: str | None, view: str, thread: str | None
+    options: Options, team: str | None, output: str | None, view: "View", thread: str | None
 ) -> None:
     """Draw a team and its map, or its compiled graph.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal, get_args
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import InvalidInput, suggest
@@ -19,7 +20,8 @@ from teamgraph.views.drawing.trail import Trail
 from teamgraph.views.drawing.visitors import with_visitors
 from teamgraph.views.notebook import Drawing
 
-VIEWS = ("team", "graph")
+View = Literal["team", "graph"]
+VIEWS = get_args(View)
 FORMATS = ("mmd", "dot", "svg", "png")
 MAX_EDGES = 20_000
 _ALSO = {"mermaid": "mmd", "gv": "dot"}

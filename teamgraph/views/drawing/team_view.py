@@ -10,7 +10,8 @@ from teamgraph.spec.function_member import Member
 from teamgraph.spec.options import is_factory
 from teamgraph.spec.rules import ALWAYS_ASK
 from teamgraph.spec.team import TeamSpec
-from teamgraph.spec.tool import Tool, list_tools
+from teamgraph.spec.tool import Tool
+from teamgraph.spec.tool_lists import list_tools
 from teamgraph.spec.toolbox import BoxedTool
 from teamgraph.state.values import USER, Path
 from teamgraph.views.drawing.picture import Arrow, Card, Line, Picture, as_label

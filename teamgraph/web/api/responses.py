@@ -11,7 +11,7 @@ from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.state import typed_dicts
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.results import RunResult
-from teamgraph.state.serialization import JsonTime, Serializable, WithKeys
+from teamgraph.state.serialization import JsonTime, Serializable, SerializedAs
 from teamgraph.state.stored_files import FileInfo
 from teamgraph.state.usage import Usage
 
@@ -71,7 +71,7 @@ class Thread(ThreadSummary):
     result: RunResult | None
     error: str | None
     requirements: list[Requirement]
-    messages: list[Annotated[teamgraph.Message, WithKeys(typed_dicts.Message)]]
+    messages: list[Annotated[teamgraph.Message, SerializedAs(typed_dicts.Message)]]
     queued: list[str]
     """The messages that wait for a run of their own."""
     usage: Usage
