@@ -48,8 +48,7 @@ plugins:
               - "!^(all_tools|as_agent|as_function|as_team|bind|bound|choices|depth|is_dynamic)$"
               - "!^(memory_owner|parts|storage|store_location|walk|with_options|with_unchecked_handoffs)$"
               - "!^(check_names|check_names_for_run|deadline|given_to|joined_with|unchecked|with_names)$"
-              - "!^(afire_due|fire_due|fires_callbacks|is_secret|marks|reference|tool_names|wrapped)$"
-            members_order: source
+              - "!^(afire_due|fire_due|fires_callbacks|is_secret|marks|reference|row|tool_names|wrapped)$"
             merge_init_into_class: true
             separate_signature: true
             line_length: 80

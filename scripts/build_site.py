@@ -8,6 +8,7 @@ links work in both, and adds what only a git host would show:
 """
 
 import ast
+import pkgutil
 import re
 import shutil
 import subprocess
@@ -24,8 +25,6 @@ LINK = r"\[(?P<text>[^\]]*)\]\((?!\w+:|#)(?P<path>[^)#\s]+)(?:#(?P<anchor>[^)\s]
 CODE_OR_LINK = re.compile(f"{CODE}|{LINK}", re.DOTALL | re.MULTILINE)
 NAMES_CELL = re.compile(r"^\| `[^|]*", re.MULTILINE)
 NAME = re.compile(r"`([\w.]+)`")
-# Their methods come from classes that are not public.
-SHOW_INHERITED = {"Agent", "Team"}
 # Search would otherwise rank a whole program above the page that explains it.
 NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
@@ -62,19 +61,26 @@ def write(path: Path, text: str) -> None:
 
 
 def write_docstring_pages(reference: str) -> None:
+    public = {name: pkgutil.resolve_name(f"teamgraph.{name}") for name in names_in(reference)}
     for section in reference.split("\n## ")[1:]:
         title = section.partition("\n")[0]
-        names = NAME.findall("".join(NAMES_CELL.findall(section)))
+        names = names_in(section)
         if names:
             file = "-".join(re.findall(r"\w+", title.lower()))
-            docstrings = "".join(map(docstring_of, names))
+            docstrings = "".join(docstring_of(name, public) for name in names)
             write(ROOT / "docs" / "api" / f"{file}.md", f"# {title}\n{docstrings}")
 
 
-def docstring_of(name: str) -> str:
-    """The lines that have mkdocstrings show a name."""
-    options = "    options: {inherited_members: true}\n" if name in SHOW_INHERITED else ""
-    return f"\n::: teamgraph.{name}\n{options}"
+def names_in(tables: str) -> list[str]:
+    return NAME.findall("".join(NAMES_CELL.findall(tables)))
+
+
+def docstring_of(name: str, public: dict[str, object]) -> str:
+    """The lines that have mkdocstrings show a name, with what it inherits from no public class."""
+    value = public[name]
+    bases = value.__mro__[1:] if isinstance(value, type) else ()
+    inherits = bool(bases) and not any(base in public.values() for base in bases)
+    return f"\n::: teamgraph.{name}\n    options: {{inherited_members: {inherits}}}\n"
 
 
 def link_names(cell: re.Match[str]) -> str:
