@@ -1,6 +1,7 @@
 """What went wrong with a request, and the one layer that tries it again."""
 
 import asyncio
+import contextvars
 import random
 import re
 import time
@@ -172,7 +173,9 @@ async def with_retries(
     failures = 0
     waited = 0.0
     try:
-        async with asyncio.timeout(timeout):
+        async with asyncio.timeout(None) as timer:
+            # The loop keeps a cancelled timer for a while, and its context would hold the run.
+            contextvars.Context().run(timer.reschedule, asyncio.get_running_loop().time() + timeout)
             while True:
                 wait_began = time.monotonic()
                 try:

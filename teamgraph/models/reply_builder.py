@@ -30,6 +30,26 @@ class CallBuilder:
         return ToolCall(self.name, arguments, self.id)
 
 
+class _Pieces:
+    """A reply's answer and its reasoning so far. The listener is told of each piece."""
+
+    def __init__(self, listener: Listener | None) -> None:
+        self.answer: list[str] = []
+        self.reasoning: list[str] = []
+        self._listener = listener
+
+    def add_answer(self, piece: str) -> None:
+        self.answer.append(piece)
+        if self._listener:
+            self._listener.text(piece)
+
+    def add_reasoning(self, piece: str) -> None:
+        if piece:
+            self.reasoning.append(piece)
+            if self._listener:
+                self._listener.reasoning(piece)
+
+
 class ReplyBuilder:
     """A reply as it arrives. What its text first says in reasoning tags becomes reasoning."""
 
@@ -44,30 +64,24 @@ class ReplyBuilder:
         """Whether the server has said that this is all."""
         self._failure: ModelError | None = None
         self._listener = listener
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._tags = TagSplitter(self.add_reasoning, self._add_answer)
+        self._begin_text()
+
+    def _begin_text(self) -> None:
+        self._pieces = _Pieces(self._listener)
+        self._tags = TagSplitter(self._pieces.add_reasoning, self._pieces.add_answer)
         self.has_text = False
         """Whether any text has arrived, even if it was reasoning in tags."""
 
     @property
     def has_reasoning(self) -> bool:
-        return bool(self._reasoning)
+        return bool(self._pieces.reasoning)
 
     def add_text(self, piece: str) -> None:
         self.has_text = True
         self._tags.feed(piece)
 
-    def _add_answer(self, piece: str) -> None:
-        self._text.append(piece)
-        if self._listener:
-            self._listener.text(piece)
-
     def add_reasoning(self, piece: str) -> None:
-        if piece:
-            self._reasoning.append(piece)
-            if self._listener:
-                self._listener.reasoning(piece)
+        self._pieces.add_reasoning(piece)
 
     def count(self, sent: int | None, received: int | None, cached: int | None) -> None:
         """Take the server's figures. Later ones replace earlier ones, as they are totals."""
@@ -95,14 +109,13 @@ class ReplyBuilder:
 
     def withdraw(self) -> None:
         """Tell the listener to forget what it was sent."""
-        if self._listener and (self._text or self._reasoning):
+        if self._listener and (self._pieces.answer or self._pieces.reasoning):
             self._listener.restart()
 
     def start_over(self) -> None:
         """Forget the text and the reasoning, so that they can be added again."""
         self.withdraw()
-        self._text, self._reasoning, self.has_text = [], [], False
-        self._tags = TagSplitter(self.add_reasoning, self._add_answer)
+        self._begin_text()
 
     def finish(self, request: Request) -> Reply:
         """The reply, with an estimate for any figure that the server left out."""
@@ -110,7 +123,7 @@ class ReplyBuilder:
         calls = [
             call.finish(cut_off=self.truncated and call is self.calls[-1]) for call in self.calls
         ]
-        reply = Reply("".join(self._text), calls, "".join(self._reasoning).strip())
+        reply = Reply("".join(self._pieces.answer), calls, "".join(self._pieces.reasoning).strip())
         reply.truncated = self.truncated
         reply.usage = usage = self.usage or reply.usage
         if not usage.input_tokens:
@@ -129,9 +142,9 @@ class ReplyBuilder:
         unclosed = self._tags.unclosed_answer()
         if unclosed and not (self.truncated or self.calls):
             self.start_over()
-            self._add_answer(unclosed)
-        elif not self._reasoning:
-            parts = split_at_lone_closing_tag("".join(self._text), bool(self.calls))
+            self._pieces.add_answer(unclosed)
+        elif not self._pieces.reasoning:
+            parts = split_at_lone_closing_tag("".join(self._pieces.answer), bool(self.calls))
             if parts:
                 self.start_over()
                 self.add_reasoning(parts[0])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 from teamgraph.prompts.messages import Passage
 from teamgraph.state.tree import ThreadState, Turn
@@ -59,11 +58,7 @@ class RenderCache:
         self.turns[turn] = cached
 
 
-_caches: WeakKeyDictionary[ThreadState, RenderCache] = WeakKeyDictionary()
-
-
 def cache_of(thread: ThreadState) -> RenderCache:
-    cache = _caches.get(thread)
-    if cache is None:
-        cache = _caches[thread] = RenderCache()
+    cache: RenderCache = thread.render_cache or RenderCache()
+    thread.render_cache = cache
     return cache

@@ -553,6 +553,9 @@ class ThreadState:
     spent: Tally = field(default_factory=_tally)
     extended: Tally = field(default_factory=_tally)
 
+    render_cache: Any = None
+    """Of `prompts/`. Held here, it is freed with the tree, and not one collection later."""
+
     @property
     def run(self) -> Run:
         """The latest run: the only one that can be unfinished."""
