@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from teamgraph.errors import DefinitionError, ModelError
-from teamgraph.models.redaction import SECRET_NAME, keep_out_of_logs, redact
+from teamgraph.models.redaction import SECRET_NAME, redact
 
 HEADER_TEXT = re.compile(r"[ -~]*")
 
@@ -201,8 +201,6 @@ def endpoint_for(
         login = unquote(f"{parts.username}:{parts.password or ''}").encode()
         headers = (("Authorization", f"Basic {base64.b64encode(login).decode()}"), *headers)
         parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
-    if _query(parts, secret=True):
-        keep_out_of_logs(address)
     # Providers' own tools take a bare host. For "openai", it could be any server's root.
     root = parts.path.rstrip("/")
     if not root and provider is not OPENAI:

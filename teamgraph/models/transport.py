@@ -8,45 +8,29 @@ import atexit
 import functools
 import os
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import aiohttp
 import httpx2
 import openai
+from openai._models import FinalRequestOptions
 
 from teamgraph.background import pace
 from teamgraph.errors import ModelError
 from teamgraph.models.failures import Failure, failure_from
+from teamgraph.models.http_client import Body, HttpClient
 from teamgraph.models.providers import Endpoint, public_url
 
-CONNECT_SECONDS = 20
 CLIENTS_KEPT = 256
 STARTS_AT_ONCE = 16
-TLS = httpx2.create_ssl_context()
 NETWORK_ERRORS = (openai.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, OSError)
-
-_parse_url = functools.lru_cache(CLIENTS_KEPT)(httpx2.URL)
-
-
-class _Http(openai.DefaultAioHttpClient):
-    """The SDK's aiohttp client. httpx's own pool costs more with each request in flight."""
-
-    def build_request(self, method: str, url: Any, **parts: Any) -> httpx2.Request:
-        # The SDK gives a whole address and every header, so there are no defaults to merge in.
-        return httpx2.Request(
-            method,
-            _parse_url(url),
-            content=parts.get("content"),
-            headers=parts["headers"],
-            extensions={"timeout": {"connect": CONNECT_SECONDS}},
-        )
 
 
 class _Client(openai.AsyncOpenAI):
     """The SDK's client, with its headers settled once and none that describe this machine."""
 
-    def __init__(self, endpoint: Endpoint, http: _Http) -> None:
+    def __init__(self, endpoint: Endpoint, http: HttpClient) -> None:
         super().__init__(
             api_key=endpoint.key or "none",
             base_url=endpoint.url,
@@ -68,25 +52,28 @@ class _Client(openai.AsyncOpenAI):
         omitted = {"x-stainless-retry-count": openai.omit}
         if not endpoint.key and "authorization" not in headers:
             omitted["Authorization"] = openai.omit
-        # The SDK deep-copies the default of each option that is left out, on every request.
-        self.options: openai.RequestOptions = {
-            "headers": omitted,
-            "params": {},
-            "max_retries": 0,
-            "timeout": None,
-            "security": {"bearer_auth": True},
-        }
+        # Made once and then copied, since `client.post` takes longer to make them than to send.
+        self._options = FinalRequestOptions.construct(
+            method="get", url=endpoint.url, headers=omitted, security={"bearer_auth": True}
+        )
 
     @property
     def default_headers(self) -> dict[str, Any]:
         return self._headers
+
+    async def send(self, method: str, body: bytes | None) -> aiohttp.ClientResponse:
+        """A successful response, of which only the headers have been read."""
+        options = self._options.model_copy(update={"method": method, "content": body})
+        response = await self.request(httpx2.Response, options, stream=True)
+        assert isinstance(response.stream, Body)
+        return response.stream.source
 
 
 class _Pool:
     """The connections of one event loop, which no other loop may use."""
 
     def __init__(self) -> None:
-        self.http = http = _Http(verify=TLS)
+        self.http = http = HttpClient()
         self.client = functools.lru_cache(CLIENTS_KEPT)(lambda endpoint: _Client(endpoint, http))
         self.pid = os.getpid()
         self.lifetime = self._open(asyncio.get_running_loop())
@@ -139,27 +126,20 @@ async def post(endpoint: Endpoint, body: bytes, feed: Callable[[bytes], bool] | 
     """Send JSON and return the response, or stream it to `feed` until that returns true."""
     client = await _client_for(endpoint)
     with _as_model_errors(endpoint):
-        response = await client.post(
-            endpoint.url,
-            cast_to=httpx2.Response,
-            content=body,
-            options=client.options,
-            stream=feed is not None,
-        )
-        if feed is None:
-            return response.content
-        async with aclosing(response), aclosing(response.aiter_bytes()) as chunks:
-            async for chunk in chunks:
+        async with await client.send("post", body) as response:
+            if feed is None:
+                return await response.read()
+            async for chunk in response.content.iter_any():
                 if feed(chunk):
                     break
-        return b""
+    return b""
 
 
 async def get(endpoint: Endpoint) -> bytes:
     client = await _client_for(endpoint)
     with _as_model_errors(endpoint):
-        response = await client.get(endpoint.url, cast_to=httpx2.Response, options=client.options)
-        return response.content
+        async with await client.send("get", None) as response:
+            return await response.read()
 
 
 @contextmanager

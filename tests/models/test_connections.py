@@ -1,7 +1,9 @@
 """Clients are shared within a loop, closed with it, and go where the environment says."""
 
 import asyncio
+import contextvars
 import gc
+import gzip
 import os
 import socket
 import subprocess
@@ -181,3 +183,55 @@ print(background.wait(model.complete(Request([{"role": "user", "content": "Hello
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
 
     assert (done.stdout, done.stderr) == ("Hi\n", "")
+
+
+def gzipped(body, status=200):
+    return Raw(gzip.compress(body.encode()), status, {"Content-Encoding": "gzip"})
+
+
+async def test_replies_streams_and_errors_may_be_compressed(server):
+    whole = '{"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}'
+    event = f"data: {whole.replace('message', 'delta')}\n\n"
+    refusal = gzipped('{"error": {"message": "Not today."}}', 400)
+    model = server.model("m", [gzipped(whole), gzipped(event), refusal])
+
+    assert (await model.complete(ask())).text == "Hi"
+    assert (await model.complete(ask(), Heard())).text == "Hi"
+    with pytest.raises(ModelError, match=r"HTTP 400.*Not today"):
+        await model.complete(ask())
+
+
+@pytest.mark.parametrize(("host", "key"), [("127.0.0.1", "Bearer mine"), ("localhost", None)])
+async def test_a_redirect_is_followed_and_the_key_stays_with_its_host(server, host, key):
+    moved = {"Location": f"{server.url.replace('127.0.0.1', host)}/chat/completions"}
+    model = server.model("m", [Raw("", 307, moved), "Hi"], api_key="mine")
+
+    assert (await model.complete(ask())).text == "Hi"
+    assert [r.headers.get("authorization") for r in server.requests] == ["Bearer mine", key]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # aiohttp's other way skips plain HTTP
+@pytest.mark.parametrize(("exempt", "login"), [("", "Basic YTpi"), ("127.0.0.1", None)])
+def test_a_proxy_gets_its_login_unless_the_host_is_exempt(server, monkeypatch, exempt, login):
+    monkeypatch.setenv("all_proxy", server.url.removesuffix("/v1").replace("//", "//a:b@"))
+    monkeypatch.setenv("no_proxy", exempt)
+
+    asyncio.run(server.model("m", ["Hi"]).complete(ask()))
+
+    assert server.requests[0].headers.get("proxy-authorization") == login
+
+
+async def test_a_finished_request_holds_nothing_of_its_callers_context(server):
+    variable, model = contextvars.ContextVar("held"), server.model("m", lambda _: "Hi")
+    await model.complete(ask())  # a new connection keeps the context in which it was made
+    asyncio.get_running_loop().call_later(60, list)  # cancelled timers now wait behind this one
+
+    async def call():
+        variable.set(held := Heard())
+        await model.complete(ask())
+        return weakref.ref(held)
+
+    reference = await asyncio.create_task(call())
+    await asyncio.sleep(0)
+
+    assert reference() is None

@@ -171,5 +171,5 @@ def test_a_refused_key_is_one_error_and_is_kept_nowhere(server, tmp_path, caplog
         team.run("Go")
 
     stored = [file.read_bytes() for file in tmp_path.iterdir()]
-    assert (len(server.requests), "401 Unauthorized" in caplog.text) == (1, True)
+    assert (len(server.requests), "HTTP Response: POST 401" in caplog.text) == (1, True)
     assert "sesame" not in str([caught.value, caught.value.__cause__, team, caplog.text, stored])
