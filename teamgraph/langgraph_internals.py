@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -25,12 +25,13 @@ from langgraph._internal._constants import (
     NULL_TASK_ID,
     RESUME,
 )
-from langgraph._internal._runnable import RunnableSeq
+from langgraph._internal._runnable import RunnableCallable, RunnableSeq
 from langgraph._internal._serde import build_serde_allowlist
 from langgraph.channels.binop import _get_overwrite as read_overwrite
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.constants import START
 from langgraph.graph.message import _messages_delta_reducer as merge_messages
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -188,12 +189,33 @@ class _NodeSteps(RunnableSeq):
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         if config is None or getattr(config.get("callbacks"), "handlers", True):
             return await super().ainvoke(input, config, **kwargs)
-        node, *writers = self.steps
+        node, *writers = cast(list[RunnableCallable], self.steps)
         # A task of its own, so that a context variable set in one node does not reach the next.
         output = await asyncio.create_task(node.ainvoke(input, config, **kwargs))
         for writer in writers:
-            output = await writer.ainvoke(output, config)
+            assert writer.func
+            writer.func(output, config, **writer.kwargs)
         return output
+
+
+class QuietGraph:
+    """Runs a graph whose output nobody reads.
+
+    LangGraph spends a superstep on `__start__`. Where a plain edge leaves it, the input itself
+    takes that edge.
+    """
+
+    def __init__(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> None:
+        builder = graph.builder
+        firsts = [graph.nodes[end] for start, end in builder.edges if start == START]
+        self._triggers = dict.fromkeys(trigger for node in firsts for trigger in node.triggers)
+        inputs = [*builder.schemas[builder.input_schema], *self._triggers]
+        self._graph = graph.copy({"input_channels": inputs}) if firsts else graph
+
+    async def run(self, given: Mapping[str, Any], config: RunnableConfig) -> None:
+        # `ainvoke` would gather each node's update.
+        async for _ in self._graph.astream({**given, **self._triggers}, config, stream_mode=[]):
+            pass
 
 
 _SAVER_TABLES = ("writes", "blobs", "transcripts", "transcript_entries")

@@ -12,7 +12,11 @@ from teamgraph.graphs.nodes import Node, Router, Subgraph
 from teamgraph.graphs.routers import Builder, TeamRouter, route_after_close, route_agent
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, MemberShape, Shape, node_name
 from teamgraph.graphs.state import OUTPUT_KEYS, Input, MemberState, NodeInput, Output, TeamState
-from teamgraph.langgraph_internals import give_routers_the_update, trace_only_for_handlers
+from teamgraph.langgraph_internals import (
+    QuietGraph,
+    give_routers_the_update,
+    trace_only_for_handlers,
+)
 from teamgraph.nodes.bound import Job
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -57,6 +61,11 @@ def team_graph(shape: Shape) -> Graph:
     return graph
 
 
+@functools.lru_cache(maxsize=256)
+def quiet_team_graph(shape: Shape) -> QuietGraph:
+    return QuietGraph(team_graph(shape))
+
+
 @functools.lru_cache(maxsize=1024)
 def _nested_team_graph(shape: Shape) -> Graph:
     builder = StateGraph(MemberState, input_schema=NodeInput, output_schema=NodeInput)
@@ -92,7 +101,9 @@ def _add(builder: Builder, node: Node, router: Router, targets: list[str]) -> No
 def _add_members(builder: Builder, shape: Shape, router: TeamRouter, exits: list[str]) -> None:
     for member in shape.members:
         for job in member.jobs:
-            subgraph = Subgraph(_subgraph_of(member), member.team) if job == "subgraph" else None
+            subgraph = None
+            if job == "subgraph":
+                subgraph = Subgraph(QuietGraph(_subgraph_of(member)), member.team)
             node = nodes.MemberNode(shape, member.name, job, subgraph)
             _add(builder, node, Router(router), _targets(shape, member, job) + exits)
 

@@ -14,7 +14,7 @@ from teamgraph.graphs.scheduler import next_moves, no_moves, own_job, perform
 from teamgraph.graphs.shape import APPROVAL, CLOSE, DISPATCH, OPEN, Shape, node_name
 from teamgraph.graphs.state import Next, Update
 from teamgraph.graphs.superstep import Superstep
-from teamgraph.langgraph_internals import starting_afresh, write_channel
+from teamgraph.langgraph_internals import QuietGraph, starting_afresh, write_channel
 from teamgraph.nodes.asides import run_aside, unfinished_aside
 from teamgraph.nodes.bound import Job
 from teamgraph.nodes.coordinator import coordinate
@@ -239,8 +239,8 @@ def _join(invocation: Invocation, delegation: Key, superstep_id: int) -> Superst
 class Subgraph:
     """A member's own graph. It starts afresh each time, since the records say where it stands."""
 
-    def __init__(self, graph: Runnable[Any, Any], team: Shape | None) -> None:
-        self.graph, self._team = graph, team
+    def __init__(self, graph: QuietGraph, team: Shape | None) -> None:
+        self._graph, self._team = graph, team
 
     async def run(
         self, invocation: Invocation, runtime: Runtime, turn: Turn, config: RunnableConfig
@@ -254,19 +254,13 @@ class Subgraph:
         own = starting_afresh(config) | {"recursion_limit": SUPERSTEPS}
         token = var_child_runnable_config.set(None)  # or its nodes would inherit `TAG_NOSTREAM`
         try:
-            await run_quietly(self.graph, given, own)
+            await self._graph.run(given, own)
         finally:
             var_child_runnable_config.reset(token)
         if self._team and turn.outcome is None and runtime.gates.stop_reason(turn):
             await perform(runtime, turn, coordinate(runtime, turn))
         if turn.outcome is None:
             runtime.suspended.add(turn.key)
-
-
-async def run_quietly(graph: Runnable[Any, Any], given: Update, config: RunnableConfig) -> None:
-    """`ainvoke` would gather each node's update, which nobody here reads."""
-    async for _ in graph.astream(given, config, stream_mode=[]):
-        pass
 
 
 async def _do_job(runtime: Runtime, turn: Turn, job: Job) -> None:
@@ -287,7 +281,7 @@ def _set_inherited_config(config: RunnableConfig) -> None:
 async def _commit(runtime: Runtime, turn: Turn) -> None:
     """A reply that calls tools is committed with their start."""
     if runtime.journal.has_uncommitted and own_job(runtime, turn) != "tools":
-        await perform(runtime, turn, runtime.journal.commit())
+        await perform(runtime, turn, runtime.commit_with_siblings(turn))
 
 
 def _model_follows(runtime: Runtime, upcoming: Next | None) -> bool:

@@ -88,7 +88,10 @@ class LiveEffects:
             started.writes_seen = len(self._run.state.writes)
         self._journal.add(key, started)
         try:
-            await self._journal.commit(sync=sync)
+            if sync:
+                await self._journal.commit(sync=True)
+            else:
+                await self._runtime.commit_with_siblings(turn)
             ending = self._runtime.ending
             if ending and ending.status == "cancelled":  # that commit brought the news
                 raise Suspended

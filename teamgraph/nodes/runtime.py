@@ -270,6 +270,12 @@ class Runtime:
     def has_new_decisions(self) -> bool:
         return len(self.thread.decided) > self.decisions_seen
 
+    async def commit_with_siblings(self, turn: Turn) -> None:
+        """Let the members that work beside this one add their records, so that one commit does."""
+        if any(len(outer.open) > 1 for outer in turn.upward()):
+            await asyncio.sleep(0)
+        await self.journal.commit()
+
     def end(self, ending: RunEnded, cause: BaseException | None = None) -> None:
         """Let nothing more start. The first reason stands, unless a weightier one follows."""
         weight = _WEIGHTS.get(ending.status, 1)

@@ -3,9 +3,9 @@
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import interrupt
 
-from teamgraph.graphs.compile import team_graph
+from teamgraph.graphs.compile import quiet_team_graph
 from teamgraph.graphs.invocation import INVOCATION, Invocation
-from teamgraph.graphs.nodes import SUPERSTEPS, run_quietly
+from teamgraph.graphs.nodes import SUPERSTEPS
 from teamgraph.graphs.shape import shape_of
 from teamgraph.graphs.state import Status, Update
 from teamgraph.nodes.runtime import Runtime
@@ -16,7 +16,7 @@ async def invoke_graph(runtime: Runtime) -> None:
     # Naming a thread keeps it out of any graph whose node has called `team.run`.
     settings = {"thread_id": runtime.thread.id, INVOCATION: _OpenRun(runtime)}
     config: RunnableConfig = {"configurable": settings, "recursion_limit": SUPERSTEPS}
-    await run_quietly(team_graph(shape_of(runtime.root)), {}, config)
+    await quiet_team_graph(shape_of(runtime.root)).run({}, config)
 
 
 class _OpenRun(Invocation):
