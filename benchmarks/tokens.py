@@ -24,6 +24,7 @@ DETAILS = {
     "model_calls": "model calls",
 }
 SMALLER_RESULTS = (20_000, 12_000)
+LIKE_DELEGATE = ("eight", "nested", "deep", "load")
 LONG_WORKLOADS = ("tool_loop", "long_thread")
 
 
@@ -53,7 +54,7 @@ def print_workload(workload: str, samples: list[dict[str, float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    workloads = ["research", *(name for name in WORKLOADS if name != "load")]  # it is `delegate`
+    workloads = ["research", *(name for name in WORKLOADS if name not in LIKE_DELEGATE)]
     peers = list(FRAMEWORKS)[1:]
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)

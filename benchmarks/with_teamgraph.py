@@ -1,3 +1,8 @@
+# /// script
+# dependencies = ["teamgraph"]
+# [tool.uv.sources]
+# teamgraph = { path = "..", editable = true }
+# ///
 """teamgraph on the shared workloads, through its public API and with its default durability."""
 
 from itertools import pairwise
@@ -8,12 +13,15 @@ from workloads import INSTRUCTIONS, TASK, Run, Workload, lookup, main
 from teamgraph import Agent, History, Limits, Team
 
 
-def team_for(work: Workload, database: Path | None) -> Team:
+def member_for(name: str, part: str | Workload, tools: list) -> Agent | Team:
+    if isinstance(part, Workload):
+        return team_for(part, None, name)
+    return Agent(name, instructions=INSTRUCTIONS, model=f"openai:{part}", tools=tools)
+
+
+def team_for(work: Workload, database: Path | None, name: str = "team") -> Team:
     tools = [lookup] if work.lead else []
-    members = [
-        Agent(name, instructions=INSTRUCTIONS, model=f"openai:{model}", tools=tools)
-        for name, model in work.members.items()
-    ]
+    members = [member_for(*named, tools) for named in work.members.items()]
     options = {
         "limits": Limits(steps=None, handoffs=None, tokens=None, parallel=None),
         "history": History(turns=0, summary=False),  # the peers' members see only their task too
@@ -21,10 +29,10 @@ def team_for(work: Workload, database: Path | None) -> Team:
     }
     if work.lead:
         lead = f"openai:{work.lead}"
-        return Team("team", members, model=lead, instructions=INSTRUCTIONS, **options)
+        return Team(name, members, model=lead, instructions=INSTRUCTIONS, **options)
     names = list(work.members)
     chain = {sender: [to] for sender, to in pairwise(names)} | {names[-1]: []}
-    return Team("team", members, mode="swarm", handoffs=chain, **options)
+    return Team(name, members, mode="swarm", handoffs=chain, **options)
 
 
 async def build(work: Workload, database: Path | None) -> Run:
