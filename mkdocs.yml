@@ -53,6 +53,7 @@ plugins:
             separate_signature: true
             line_length: 80
             show_bases: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true

@@ -25,6 +25,9 @@ LINK = r"\[(?P<text>[^\]]*)\]\((?!\w+:|#)(?P<path>[^)#\s]+)(?:#(?P<anchor>[^)\s]
 CODE_OR_LINK = re.compile(f"{CODE}|{LINK}", re.DOTALL | re.MULTILINE)
 NAMES_CELL = re.compile(r"^\| `[^|]*", re.MULTILINE)
 NAME = re.compile(r"`([\w.]+)`")
+# What Markdown makes of `>>>` outside an `Examples:` section.
+QUOTED_EXAMPLE = re.compile(r"(?:<blockquote>\s*){3}<p>(.*)")
+FROM_ANOTHER_HOST = re.compile(r'<(?:iframe|img|link|script)\b[^>]*="(?:https?:)?//[^>]*>')
 # Search would otherwise rank a whole program above the page that explains it.
 NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
@@ -38,7 +41,17 @@ def main() -> None:
     # --strict lets pass what griffe finds wrong with a docstring.
     if built.returncode or "griffe:" in built.stdout:
         sys.exit(f"{built.stdout}\nThe site has warnings.")
+    for page in BUILD.glob("site/**/*.html"):
+        check(page)
     print("The site is in build/site. To read it, run: make docs-serve")
+
+
+def check(page: Path) -> None:
+    html = page.read_text("utf-8")
+    if quoted := QUOTED_EXAMPLE.search(html):
+        sys.exit(f"{page}: this example needs `Examples:` above it in its docstring: {quoted[1]}")
+    if loaded := FROM_ANOTHER_HOST.search(html):
+        sys.exit(f"{page} loads something from another host: {loaded[0]}")
 
 
 def write_pages() -> None:

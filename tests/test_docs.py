@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from support.processes import Child
 from support.programs import program
-from support.shown import assert_shown
+from support.shown import assert_shown, drawn
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -63,6 +63,8 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, tmp_path):
     for block, printed in zip(blocks, outputs, strict=True):
         if block["shown"]:
             assert_shown(block["shown"], printed)
+    if page.name == "README.md":
+        assert drawn(tmp_path / "support.svg") == drawn(ROOT / "docs/images/readme-graph.svg")
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -8,9 +8,8 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
-from support.shown import assert_shown
+from support.shown import assert_shown, drawn
 
 DOCS = Path(__file__).parent.parent / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
@@ -39,12 +38,6 @@ def type_in(command, folder, environment):
         return f"{done.stdout}Killed\n"
     assert done.returncode == 0, done.stdout
     return done.stdout
-
-
-def drawn(svg):
-    """A picture's nodes, edges and words. Its layout depends on the fonts at hand."""
-    tree = ElementTree.parse(svg)
-    return sorted(part.text for tag in ("title", "text") for part in tree.findall(f".//{{*}}{tag}"))
 
 
 def test_each_part_prints_and_draws_what_the_page_shows(tmp_path, server):
