@@ -34,6 +34,9 @@ def reply(request):
     return " ".join(["thanks", *chance.choices(WORDS, k=60)])
 
 
+clerk = Agent("clerk", model=ScriptedModel(reply), tools=[refund])
+
+
 def fill(team: Team, threads: int) -> None:
     """One thread in a hundred waits for an approval, and each user has ten threads."""
     for number in range(ORIGINALS):
@@ -78,7 +81,6 @@ def measure(what: str, work, times: int = 5) -> None:
 
 
 def filled_shop(store: str, threads: int) -> Team:
-    clerk = Agent("clerk", model=ScriptedModel(reply), tools=[refund])
     team = Team("shop", [clerk], mode="pipeline", store=store)
     fill(team, threads)
     return team

@@ -1,138 +1,259 @@
-"""CPU for each feature through each interface, at the usual size and at ten times that."""
+"""CPU in ms for each feature through each interface, at the usual size and at ten times that.
 
+python benchmarks/interfaces.py [ROW ...] [--through INTERFACE ...]
+
+The teams are in interface_teams.py. HTTP, MCP and A2A count the server's process. The command line
+counts whole processes, once each. A dash is a way that the feature does not have, or is not timed.
+"""
+
+import argparse
 import asyncio
+import contextlib
+import functools
 import importlib
+import itertools
 import json
 import os
-import resource
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import uuid
 from statistics import median
 
-import httpx
-import psutil
+import interface_clients as clients
 from compare import model_server
+from finding import fill
 from workloads import TASK
 
-TEAMS = Path(__file__).with_name("interface_teams.py")
-COMMAND = [sys.executable, "-m", "teamgraph"]
-RUNS = 9
+from teamgraph import Case, evaluate
+from teamgraph.background import wait
+
+SIZES = (1, 10)
+BATCHES, BATCH_SECONDS = 3, 0.06
+"""A server's clock is coarse, so short work is repeated until a batch has taken this long."""
 
 
-def through_python(send, team):
-    result = send(team, TASK)
-    if result.requirements:
-        result = send(team, [r.approve() for r in result.requirements], thread_id=result.thread_id)
-    assert result.content.startswith("done")
-    assert all(response.status == "finished" for response in result.member_responses)
-    return result
+def cpu_ms(way, work, prepare):
+    """The median of some batches, after one run to warm up. `prepare` is not timed."""
+
+    def once():
+        prepared = prepare()
+        began = way.clock()
+        work(prepared)
+        return way.clock() - began
+
+    def batch():
+        times = [once()]
+        while sum(times) < BATCH_SECONDS:
+            times.append(once())
+        return sum(times) / len(times)
+
+    first = once()
+    if isinstance(way, clients.CommandLine):
+        return first * 1e3
+    return median(batch() for _ in range(BATCHES)) * 1e3
 
 
-def through_cli(team):
-    def run(*arguments):
-        done = subprocess.run([*COMMAND, *arguments, "--json"], capture_output=True, check=False)
-        return json.loads(done.stdout)
-
-    source = f"{TEAMS}:{team.name}"
-    if (result := run("run", source, TASK))["requirements"]:
-        result = run("approve", result["thread_id"], "--all", "--team", source)
-    assert result["content"].startswith("done")
+@functools.cache
+def team(name, size):
+    return getattr(teams, f"{name}_{size}")
 
 
-def through_http(client, team):
-    result = client.post(f"/api/teams/{team.name}/runs", json={"task": TASK}).json()
-    if decisions := [{"id": r["id"], "action": "approve"} for r in result["requirements"]]:
-        result = client.post(f"/api/threads/{result['thread_id']}/decisions", json=decisions).json()
-    assert result["content"].startswith("done")
+def copies_of(thread):
+    """Gives a function that stores the thread again, under a new id."""
+    path = thread.export(teams.FOLDER / f"{thread.id}.json")
+    owner = team(*thread.row.team.rsplit("_", 1))
+    return lambda: owner.import_thread(path, thread_id=uuid.uuid4().hex)
 
 
-@contextmanager
-def served(teams):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = ["--port", str(port), "--store", str(teams[0].store)]
-    command = [*COMMAND, "serve", *(f"{TEAMS}:{team.name}" for team in teams), *options]
-    quiet = {"stdout": subprocess.DEVNULL}
-    headers = {"Authorization": f"Bearer {os.environ['TEAMGRAPH_TOKEN']}"}
-    with (
-        subprocess.Popen(command, **quiet) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=60) as client,
-    ):
-        try:
-            while server.poll() is None:
-                with suppress(httpx.ConnectError):
-                    client.get("/api/teams")
-                    break
-                time.sleep(0.1)
-            yield client, lambda: sum(psutil.Process(server.pid).cpu_times()[:2])
-        finally:
-            server.terminate()
+def expect_done(content):
+    assert "done" in content, content
 
 
-def cpu_ms(work, clock=time.process_time, runs=RUNS, batch=1):
-    """The median of some runs. Another process's clock is coarse, so is read once a batch."""
-    work()
-    times = []
-    for _ in range(runs):
-        began = clock()
-        for _ in range(batch):
-            work()
-        times.append((clock() - began) / batch)
-    return median(times) * 1e3
+# A row gives, for one size, what to prepare for each run, and the work by each interface.
 
 
-def children():
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def task_row(name, size):
+    return lambda: team(name, size), each_way("finish", lambda finish, team: finish(team))
 
 
-def row(name, pairs):
-    print(f"| {name} |", " | ".join(f"{small:,.0f} / {large:,.0f}" for small, large in pairs), "|")
+def each_way(method, call):
+    def work(way, prepared):
+        expect_done(call(getattr(way, method), prepared))
+
+    return {
+        name: functools.partial(work, way)
+        for name, way in ways.items()
+        if getattr(way, method, None)
+    }
 
 
-def features(teams, names):
-    print("| Feature | Sync | Async | Stream | HTTP | Command line |\n" + "|---" * 6 + "|")
-    pairs = {name: [getattr(teams, f"{name}_{size}") for size in (1, 10)] for name in names}
-    with (
-        asyncio.Runner() as runner,
-        served([t for p in pairs.values() for t in p]) as (http, clock),
-    ):
-        ways = [
-            lambda team, task, **ids: team.run(task, **ids),
-            lambda team, task, **ids: runner.run(team.arun(task, **ids)),
-            lambda team, task, **ids: list(team.stream(task, events="all", **ids))[-1].result,
-        ]
-        measures = [
-            *(lambda t, way=way: cpu_ms(lambda: through_python(way, t)) for way in ways),
-            lambda t: cpu_ms(lambda: through_http(http, t), clock, runs=3, batch=5),
-            lambda t: cpu_ms(lambda: through_cli(t), children, runs=1),
-        ]
-        for name, pair in pairs.items():
-            row(name.replace("_", " "), [map(measure, pair) for measure in measures])
+def files_in(size):
+    """2 or 20 new files of 5 KB."""
+
+    def write():
+        paths = [teams.FOLDER / f"in-{number}.txt" for number in range(2 * size)]
+        for path in paths:
+            path.write_text(uuid.uuid4().hex + teams.LINE * 100)
+        return paths
+
+    return write, each_way("attach", lambda attach, paths: attach(team("chat", size), paths))
 
 
-def debugging(teams):
-    print("\n| On a thread of 21 / 201 steps | Python |\n|---|---|")
-    pair = [(t, t.run(TASK).thread_id) for t in (teams.tool_loop_1, teams.tool_loop_10)]
-    for name, work in {
-        "steps": lambda team, thread: thread.steps(),
-        "events": lambda team, thread: list(thread.events()),
-        "replay": lambda team, thread: team.replay(thread),
-        "fork": lambda team, thread: thread.fork(-1),
-        "export": lambda team, thread: thread.export(teams.FOLDER / "thread.json"),
-        "draw": lambda team, thread: team.draw(teams.FOLDER / "team.svg", thread=thread),
-    }.items():
-        row(name, [[cpu_ms(lambda t=t, i=i, work=work: work(t, t.thread(i))) for t, i in pair]])
+def steering_message(size):
+    """To a run that has paused at its 10th or 100th call."""
+    paused = team("steering", size)
+    prepare = copies_of(paused.thread(paused.run(TASK).thread_id))
+    return prepare, each_way("steer", lambda steer, thread: steer(paused, thread))
+
+
+def edit(size):
+    """Of the last of 5 or 50 messages."""
+    chat, thread_id = team("chat", size), uuid.uuid4().hex
+    for _ in range(5 * size):
+        chat.run(TASK, thread_id=thread_id)
+    prepare = copies_of(chat.thread(thread_id))
+    return prepare, each_way("edit", lambda edit, thread: edit(thread, 10 * size - 2))
+
+
+def evaluation(size):
+    """Of 5 or 50 cases, each with a lead and three members."""
+    tasks = [f"{TASK} {number}" for number in range(5 * size)]
+    (path := teams.FOLDER / "cases.json").write_text(json.dumps(tasks))
+    judged, cases = team("delegate", 1), [Case(task) for task in tasks]
+    words = (
+        "eval",
+        clients.source(judged),
+        path,
+        "--live=lookup",
+        f"--scorer={clients.TEAMS}:is_done",
+    )
+
+    def in_python(_):
+        report = evaluate(judged, cases, [teams.is_done], live=["lookup"])
+        assert report.scores == {"is_done": 1}
+
+    return dict, three_ways(in_python, None, words)
+
+
+def thread_row(name, size):
+    """On a thread of 21 or 201 steps."""
+    owner = team("tool_loop", size)
+    id, out = owner.run(TASK).thread_id, teams.FOLDER / "out"
+    at = "--team", clients.source(owner)
+    api, page = f"/api/threads/{id}", f"/teams/{owner.name}/threads/{id}"
+    python, path, words = {
+        "steps": (lambda thread: thread.steps(), api, ["show", id, *at]),
+        "events": (lambda thread: list(thread.events()), f"{api}/events", None),
+        "thread_page": (None, page, None),
+        "timeline": (None, f"{page}/debug", None),
+        "replay": (owner.replay, None, ["replay", id, *at]),
+        "fork": (lambda thread: thread.fork(-1), None, ["fork", id, "--step=-1", *at]),
+        "export": (lambda t: t.export(out), f"{api}/export", ["export", id, "-o", out, *at]),
+        "draw": (
+            lambda thread: owner.draw(f"{out}.svg", thread=thread),
+            None,
+            ["draw", at[1], "--thread", id, "-o", f"{out}.svg"],
+        ),
+    }[name]
+    return lambda: owner.thread(id), three_ways(python, path, words)
+
+
+def three_ways(python, path, words):
+    return {
+        "Sync": python,
+        "HTTP": path and (lambda _: ways["HTTP"].get(path)),
+        "Command line": words and (lambda _: cli(*words)),
+    }
+
+
+@functools.cache
+def shop(size):
+    fill(team("shop", size), 1000 * size)
+    return team("shop", size)
+
+
+def store_row(name, size):
+    """In a store of 1,000 or 10,000 threads. Before the first time, nothing is indexed."""
+    owner = shop(size)
+    at = "--store", owner.store
+    if "search" in name:
+        derived = ["thread_words"]
+        path = f"/api/teams/{owner.name}/threads?search=absent"
+        work = three_ways(
+            lambda _: owner.threads(search="absent"), path, ["threads", "--search=absent", *at]
+        )
+    else:
+        derived = ["counts", "counted_threads"]
+        work = three_ways(None, f"/teams/{owner.name}/stats", ["stats", *at])
+    if name.startswith("first"):
+        return lambda: wait(
+            owner.storage.db.batch([(f"delete from {t}", ()) for t in derived])
+        ), work
+    work["HTTP"](None)
+    return dict, work
+
+
+def erase(size):
+    """A user of ten threads, in a store of 1,000 or 10,000."""
+    owner = shop(size)
+    return lambda: f"user{next(users)}", {
+        "Sync": owner.erase,
+        "Command line": lambda user: cli("erase", user, "--yes", "--store", owner.store),
+    }
+
+
+def all_rows():
+    of_thread = "steps", "events", "thread_page", "timeline", "replay", "fork", "export", "draw"
+    of_store = "first_stats", "later_stats", "first_thread_search", "later_thread_search"
+    return {
+        **{name: functools.partial(task_row, name) for name in teams.RUNS},
+        **{row.__name__: row for row in (files_in, steering_message, edit, evaluation)},
+        **{name: functools.partial(thread_row, name) for name in of_thread},
+        **{name: functools.partial(store_row, name) for name in of_store},
+        "erase": erase,
+    }
+
+
+def print_table(rows, through):
+    print(f"| Feature | {' | '.join(through)} |\n|---{'|--:' * len(through)}|")
+    for name, row in rows.items():
+        figures = {way: [] for way in through}
+        for prepare, work in map(row, SIZES):
+            for way in filter(work.get, through):
+                figures[way].append(f"{cpu_ms(ways[way], work[way], prepare):,.0f}")
+        cells = [" / ".join(pair) or "-" for pair in figures.values()]
+        print(f"| {name.replace('_', ' ')} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, model_server() as environment:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*")
+    parser.add_argument("--through", nargs="+")
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         own = {"BENCH_FOLDER": folder, "XDG_CONFIG_HOME": folder, "TEAMGRAPH_TOKEN": "b" * 32}
-        os.environ.update(environment | own)
-        teams = importlib.import_module(TEAMS.stem)
-        features(teams, sys.argv[1:] or teams.FEATURES)
-        debugging(teams)
+        server = stack.enter_context(model_server())
+        own |= {name: value for name, value in server.items() if name.startswith("OPENAI")}
+        own["PYTHONPATH"] = os.pathsep.join(sys.path)
+        os.environ.update(own)
+        stack.enter_context(contextlib.chdir(folder))
+        teams = importlib.import_module(clients.TEAMS.stem)
+        names = teams.RUNS | teams.OTHERS
+        http = stack.enter_context(clients.served(team(n, size) for n in names for size in SIZES))
+        runner, cli = stack.enter_context(asyncio.Runner()), clients.CommandLine()
+        ways = {
+            "Sync": clients.Sync(),
+            "Async": clients.Async(runner),
+            "Stream": clients.Stream(),
+            "Compiled": clients.Compiled(runner),
+            "HTTP": http,
+            "MCP": stack.enter_context(clients.mcp_session(http)),
+            "A2A": clients.A2a(http),
+            "Command line": cli,
+        }
+        users = itertools.count(20)
+        rows = all_rows()
+        print_table(
+            {name: rows[name] for name in arguments.rows or rows}, arguments.through or ways
+        )
