@@ -47,6 +47,7 @@ class ThreadView(Generic[Output]):
         self._team = team
         self._spec = team.spec if team else None
         self._journal = Journal(store, row.id)
+        self._recent = Journal(store, row.id, uses_snapshots=True)
         self._reading = threading.Lock()
 
     def __repr__(self) -> str:
@@ -104,23 +105,31 @@ class ThreadView(Generic[Output]):
 
     def read(self) -> Journal:
         """Read its records up to now, as `teamgraph.views.drawing.render` takes them."""
+        return self._refreshed(self._journal)
+
+    def _read_recent(self) -> Journal:
+        """As `read`, but it may lack old runs."""
+        return self._refreshed(self._journal if self._journal.exists else self._recent)
+
+    def _refreshed(self, journal: Journal) -> Journal:
         with self._reading:
-            wait(self._journal.refresh())
-        self.row = self._journal.row
-        return self._journal
+            wait(journal.refresh())
+        self.row = journal.row
+        return journal
 
     @property
     def result(self) -> RunResult[Output] | None:
         """The latest run's result. `None` if that is queued, running, interrupted or failed."""
-        run = self.read().thread.run
+        journal = self._read_recent()
+        run = journal.thread.run
         if run.status in ("running", "failed") or self.row.status == "queued":
             return None
-        return result_of(run, self.id, parse_output, self._journal.open_file)
+        return result_of(run, self.id, parse_output, journal.open_file)
 
     @property
     def error(self) -> str | None:
         """Why the latest run failed, if it did."""
-        run = self.read().thread.run
+        run = self._read_recent().thread.run
         if run.ended and run.status == "failed":
             return run.ended.reason
         return None
@@ -128,7 +137,7 @@ class ThreadView(Generic[Output]):
     @property
     def requirements(self) -> list[Requirement]:
         """What waits for a decision, also while other members are still at work."""
-        return decidable(self.read())
+        return decidable(self._read_recent())
 
     @property
     def decisions(self) -> list[Json]:
@@ -143,7 +152,7 @@ class ThreadView(Generic[Output]):
     @property
     def usage(self) -> Usage:
         """What all its runs have spent."""
-        return self.read().thread.usage.copy()
+        return self._read_recent().thread.usage.copy()
 
     @property
     def messages(self) -> list[Message]:
@@ -167,18 +176,18 @@ class ThreadView(Generic[Output]):
     @property
     def queued(self) -> list[Message]:
         """The messages that wait for a run of their own, in the order that they will have one."""
-        messages = inbox.waiting(self.read().thread)
+        messages = inbox.waiting(self._read_recent().thread)
         return [Message(role="user", content=one.text) for one in messages if not one.steers]
 
     @property
     def state(self) -> Json:
         """A copy of the JSON that its tools and hooks share."""
-        return self.read().thread.state()
+        return self._read_recent().thread.state()
 
     @property
     def metadata(self) -> Json:
         """The labels of all its runs. Of two with one name, the later counts."""
-        return self.read().thread.metadata
+        return self._read_recent().thread.metadata
 
     @property
     def starts_at(self) -> datetime | None:
@@ -197,7 +206,7 @@ class ThreadView(Generic[Output]):
     @property
     def guests(self) -> list[str]:
         """The names of the agents that were invited to it."""
-        return list(self.read().thread.guests)
+        return list(self._read_recent().thread.guests)
 
     def steps(self) -> list[Step]:
         """List its model calls, tool calls and other steps, in the order in which they began.
@@ -253,7 +262,7 @@ class ThreadView(Generic[Output]):
 
     async def await_result(self, timeout: float | None = None) -> RunResult[Output]:
         """`wait`, for async code."""
-        journal = Journal(self.store, self.id)
+        journal = Journal(self.store, self.id, uses_snapshots=True)
         try:
             async with asyncio.timeout(timeout):
                 while True:

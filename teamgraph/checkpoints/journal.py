@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from types import CoroutineType
+from typing import Any, Protocol, TypeVar, overload
 
 from teamgraph.background import wait
 from teamgraph.checkpoints.counts import count_neighbours
@@ -21,14 +22,21 @@ from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.codec import new_record, read_record
 from teamgraph.state.keys import Key
+from teamgraph.state.past import UNLOADED, NotLoaded, Past
 from teamgraph.state.records import Body, FileRef, Record
 from teamgraph.state.redaction import Redact, redact_record
 from teamgraph.state.reducer import reduce
+from teamgraph.state.snapshot import Snapshot, add_old_runs, reduced_after
 from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.tree import ThreadState
 from teamgraph.state.values import Json, digest
 
+_Result = TypeVar("_Result")
 _TICK = 2e-6
+_SHORT = 32
+"""A journal of so few records is read without looking for a snapshot."""
+_UNREADABLE = (LookupError, AttributeError, TypeError, AssertionError)
+"""What the reducer raises for a record that does not fit those before it."""
 # Every write names the fencing number, so a runner that has been replaced writes nothing.
 _MINE = "where number = ? and fence = ?"
 _ADVANCE = f"update threads set seq = seq + ?, updated_at = ? {_MINE} returning seq, cancel"
@@ -48,8 +56,12 @@ class Observer(Protocol):
 class Journal:
     """Records are reduced when they are added, and are durable once committed."""
 
-    def __init__(self, store: Store, thread_id: str) -> None:
+    def __init__(self, store: Store, thread_id: str, *, uses_snapshots: bool = False) -> None:
         self.store = store
+        self.uses_snapshots = uses_snapshots
+        """If so, the tree may lack old runs, and observers are not told of all that is read."""
+        self.runs_read = 0
+        """How many were read from the store to start with, or later loaded."""
         self.thread = ThreadState(thread_id)
         self.seq = 0
         """Of the last record that is both committed and reduced."""
@@ -75,8 +87,8 @@ class Journal:
 
     @classmethod
     def resumed(cls, store: Store, thread_id: str) -> Journal:
-        """A journal that starts from the tree that `set_aside` kept, if there is one."""
-        journal = cls(store, thread_id)
+        """A journal that starts from the tree that `set_aside` kept, or else from a snapshot."""
+        journal = cls(store, thread_id, uses_snapshots=True)
         if kept := store.take_cached_state(thread_id):
             journal._row, journal.thread = kept
             journal.seq = journal._row.seq
@@ -122,7 +134,12 @@ class Journal:
         if row:
             self.thread.user_id = row.user_id
             self._skew = row.now - time.time()
+            is_first_read = self.seq == 0
+            if is_first_read and self.uses_snapshots and row.seq > _SHORT:
+                await self._start_from_snapshot(locking)
             await self.catch_up(row.seq, locking)
+            if is_first_read:
+                self.runs_read = len(self.thread.runs) - self.thread.old_runs
 
     async def catch_up(self, seq: int, tx: Queries | None = None) -> None:
         if seq <= self.seq:
@@ -132,13 +149,77 @@ class Journal:
                 self._committed(1, 0)  # its commit landed, though we never heard so
             elif record.seq > self.seq:
                 try:
-                    self._reduce(record)
-                except (LookupError, AttributeError, TypeError, AssertionError) as error:
-                    raise self._corrupt(record.seq) from error
-                self.seq = record.seq
+                    self._reduce_stored(record)
+                except NotLoaded:
+                    await self.load_old_runs(tx=tx)
+                    self._reduce_stored(record)
         if not self._records:
             for observer in self.observers:
                 observer.committed()
+
+    def _reduce_stored(self, record: Record) -> None:
+        try:
+            self._reduce(record)
+        except _UNREADABLE as error:
+            raise self._corrupt(record.seq) from error
+        self.seq = record.seq
+
+    async def _start_from_snapshot(self, tx: Queries | None) -> None:
+        sql = "select checksum, data from snapshots where thread = ?"
+        rows = await (tx or self.store.db).rows(sql, self.row.number)
+        snapshot = Snapshot.read(self._owner, *rows[0]) if rows else None
+        if snapshot is None or snapshot.seq > self.row.seq:
+            return
+        records = await self.read(snapshot.past.boundary.seq, snapshot.seq, tx)
+        with contextlib.suppress(*_UNREADABLE):  # reading it whole tells which record is at fault
+            self.thread = snapshot.tree(ThreadState(self.thread.id, self.row.user_id), records)
+            self.seq, self._last_at = snapshot.seq, records[-1].at
+
+    async def save_snapshot(self, tx: Queries, snapshot: Snapshot) -> None:
+        """Only inside `locked`."""
+        sql = (
+            "insert into snapshots values (?, ?, ?) on conflict (thread)"
+            " do update set checksum = excluded.checksum, data = excluded.data"
+        )
+        await tx.write([(sql, (self.row.number, *snapshot.write(self._owner)))])
+
+    @property
+    def _owner(self) -> str:
+        return f"{self.thread.id} {self.row.created_at!r}"
+
+    @overload
+    async def with_old_runs(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result: ...
+    @overload
+    async def with_old_runs(self, work: Callable[[], _Result]) -> _Result: ...
+    async def with_old_runs(self, work: Callable[[], Any]) -> Any:
+        """Do something that may look at old runs. It is begun again when it finds one missing."""
+        while True:
+            was_whole = self.thread.past is None
+            try:
+                result = work()
+                return await result if isinstance(result, CoroutineType) else result
+            except NotLoaded as missing:
+                if was_whole:
+                    raise
+                await self.load_old_runs(needs_all=missing.needs_all)
+
+    async def load_old_runs(self, *, needs_all: bool = True, tx: Queries | None = None) -> None:
+        """Add to the tree all the runs that it lacks, or else the next few."""
+        thread, past = self.thread, self.thread.past
+        if past is None:
+            return
+        choices = () if needs_all else past.earlier_boundaries
+        start = next((one for one in choices if thread.runs[one.runs] is UNLOADED), None)
+        records = await self.read(start.seq if start else 0, past.boundary.seq, tx)
+        if thread.past is None or (start and thread.runs[start.runs] is not UNLOADED):
+            return  # another member has loaded them meanwhile
+        old = ThreadState(thread.id, thread.user_id)
+        try:
+            reduced_after(old, Past(start) if start else None, records)
+        except _UNREADABLE as error:
+            raise self._corrupt(old.seq + 1) from error
+        add_old_runs(thread, old)
+        self.runs_read += len(old.recent_runs)
 
     async def read(self, after: int, until: int, tx: Queries | None = None) -> list[Record]:
         number = self.row.number

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 OF_THREADS = (
     "journal",
+    "snapshots",
     "thread_blobs",
     "waiting",
     "run_labels",

@@ -202,7 +202,7 @@ class MemberNode(Node):
         is_whole_turn = self._job in ("subgraph", "function")
         goes_on = not is_whole_turn or await scheduler.needs_are_met(runtime, turn, superstep)
         while goes_on:
-            decided = len(runtime.thread.decided)
+            decided = runtime.thread.decision_count
             if self._subgraph:
                 await self._subgraph.run(invocation, runtime, turn, config)
             else:

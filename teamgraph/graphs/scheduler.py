@@ -46,7 +46,7 @@ def look_again(runtime: Runtime) -> None:
     """Let every suspended turn see whether what it waits for has come."""
     runtime.suspended.clear()
     runtime.failed_items.clear()
-    runtime.decisions_seen = len(runtime.thread.decided)
+    runtime.decisions_seen = runtime.thread.decision_count
     for asked in runtime.run.asked.values():
         if asked.requirement.kind == "limit" and asked.decision:  # an extension would be gone
             runtime.end(RunEnded(status="stopped", reason=asked.requirement.message))
@@ -138,7 +138,7 @@ async def decided_meanwhile(runtime: Runtime, turn: Turn, superstep: Superstep, 
         return False
     with superstep.waiting_for_person(turn.delegation.key) as idle:
         async with superstep.polling:
-            while len(runtime.thread.decided) == seen:
+            while runtime.thread.decision_count == seen:
                 if runtime.ending or idle.is_set() or len(superstep.unfinished) == 1:
                     return False
                 await perform(runtime, turn, runtime.journal.exchange())

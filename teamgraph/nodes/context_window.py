@@ -15,11 +15,10 @@ from teamgraph.prompts.handles import MOST_MEDIA_BYTES
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import Passage, room_in
 from teamgraph.prompts.system import Prompt
-from teamgraph.prompts.thread_files import runs_with_any_files
+from teamgraph.prompts.thread_files import files_by_run
 from teamgraph.state.order import earlier_turns
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import FileRef
-from teamgraph.state.stored_files import files_of
 
 MOST_BYTES_A_TOKEN = 4.5
 """Plain English comes near this. Text that would not fit even so is refused unsent."""
@@ -69,6 +68,9 @@ class Fitter:
         self._limit = self._room if task.model.local else self._room * 4 // 3
 
     async def fit(self, prompt: Prompt) -> Passage:
+        return await self._runtime.journal.with_old_runs(lambda: self._fit(prompt))
+
+    async def _fit(self, prompt: Prompt) -> Passage:
         ref, summariser = self._ref, self._summariser
         if not self._turn.replies:
             await summariser.shorten_slice()
@@ -104,14 +106,13 @@ class Fitter:
     def _without_excess_files(self, request: Passage, prompt: Prompt) -> Passage:
         """Name the files of earlier messages in place of showing them, the oldest first."""
         ref = self._ref
-        for run in runs_with_any_files(self._runtime.thread):
-            if run is self._turn.run or self._files_suit(request):
+        for run in files_by_run(self._runtime.thread, range(ref.files_from, self._turn.run.number)):
+            if self._files_suit(request):
                 break
-            if run.number >= ref.files_from:
-                ref.files_from = run.number + 1
-                request = self._render(prompt)
-                names = ", ".join(file["name"] for file in files_of([run]))
-                _log.warning("%s is no longer shown %s.", self._turn.member, names)
+            names = ", ".join(file["name"] for file in (*run.attached, *run.made))
+            _log.warning("%s is no longer shown %s.", self._turn.member, names)
+            ref.files_from = run.key.number + 1
+            request = self._render(prompt)
         return request
 
     def _files_suit(self, request: Passage) -> bool:

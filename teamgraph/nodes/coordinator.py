@@ -24,7 +24,7 @@ from teamgraph.spec.mentions import mentions
 from teamgraph.spec.mode import Answer, Assign, Move, Work
 from teamgraph.spec.names import find_name
 from teamgraph.spec.output import parse_output
-from teamgraph.state.order import came_before, earlier_turns
+from teamgraph.state.order import came_before, earlier_turns, last_speaker
 from teamgraph.state.outputs import with_output
 from teamgraph.state.records import RequirementOpened, RunEnded, TurnEnded, TurnOpened
 from teamgraph.state.tree import Outcome, Turn
@@ -133,14 +133,14 @@ def _next_move(runtime: Runtime, team: Turn, supposed: Outcome | None = None) ->
         return Answer(outcomes[-1])
     if addressed := addressed_member(team, bound):
         return Answer(outcomes[-1]) if outcomes else Assign(addressed, sees_all=mode.models_choose)
-    last_speaker = None if outcomes else _last_speaker(runtime, team)
+    speaker = None if outcomes else _last_speaker(runtime, team)
     work = Work(
         task=team.task_as_of(runtime.thread.edits),
         members=bound.members,
         lead=bound.lead,
         handoffs=bound.spec.handoffs,
         outcomes=outcomes,
-        last_speaker=last_speaker,
+        last_speaker=speaker,
         input=input_for(team, runtime.thread.edits),
         state=_state_for(team, bound),
     )
@@ -161,11 +161,9 @@ def _state_for(team: Turn, bound: BoundTeam) -> Json:
 
 def _last_speaker(runtime: Runtime, team: Turn) -> str | None:
     """The member that spoke last in the team's earlier turns, if it is still a member."""
-    for earlier in reversed(earlier_turns(runtime.thread, team)):
-        for turn in earlier.member_turns_backward():
-            if turn.replies or turn.outcome:
-                return turn.member if turn.member in runtime.team(team).members else None
-    return None
+    thread = runtime.thread
+    member = last_speaker(thread, team.conversation, earlier_turns(thread, team))
+    return member if member in runtime.team(team).members else None
 
 
 def would_answer(runtime: Runtime, turn: Turn, text: str) -> bool:

@@ -1,7 +1,7 @@
 """The step in which an agent's remembered facts are looked up."""
 
 from teamgraph.nodes.runtime import Runtime
-from teamgraph.prompts.history import own_turns_backward
+from teamgraph.prompts.history import own_turns_before
 from teamgraph.state.keys import Key
 from teamgraph.state.records import RecallStarted, TextFinished
 from teamgraph.state.tree import ThreadState, Turn
@@ -32,10 +32,10 @@ def some_were_deleted(thread: ThreadState, turn: Turn) -> bool:
 def _facts_shown(thread: ThreadState, turn: Turn) -> set[str]:
     """The lines of remembered facts that the agent's conversation holds."""
     lines: set[str] = set()
-    for earlier in own_turns_backward(thread, turn):
+    for earlier in reversed(own_turns_before(turn)):
         step = thread.steps.get(earlier.key.facts)
         if step and step.output:
             lines.update(step.text.split("\n")[1:])
         if some_were_deleted(thread, earlier):
-            break
-    return lines
+            return lines
+    return lines | thread.facts_shown.get(turn.path, set())

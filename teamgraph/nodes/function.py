@@ -62,8 +62,10 @@ class _FunctionStep:
     async def run(self) -> ToolFinished:
         runtime, turn, started = self._runtime, self._turn, self._started
         if context_hooks(runtime, turn):
-            await self._screen()
-        self._assignment = recorded_assignment(runtime.thread, turn, started)
+            await runtime.journal.with_old_runs(self._screen)
+        self._assignment = await runtime.journal.with_old_runs(
+            lambda: recorded_assignment(runtime.thread, turn, started)
+        )
         started.given = digest(to_bytes(as_json(self._assignment)))
         self._cleared = runtime.gates.authorize_function(turn, started)
         sync, answers = self._cleared.guarded, self._answers

@@ -13,7 +13,8 @@ class UsageForwarder:
 
     def __init__(self, journal: Journal, caller: LiveStep) -> None:
         self._caller = caller
-        self._counted = set(journal.thread.steps)
+        thread = journal.thread
+        self._counted = {step.key for step in thread.of_latest_runs(thread.steps, len(thread.runs))}
         """Steps that were counted when first tried."""
 
     def added(self, record: Record) -> None:

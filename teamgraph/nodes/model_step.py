@@ -1,6 +1,7 @@
 """One model step: its request is fitted, sent, and sent again changed if that may help."""
 
 import dataclasses
+import functools
 import logging
 import secrets
 
@@ -19,7 +20,7 @@ from teamgraph.prompts.handles import kind_key, message_part
 from teamgraph.prompts.inputs import render
 from teamgraph.prompts.messages import BYTES_A_TOKEN, Passage, room_in
 from teamgraph.prompts.system import Prompt
-from teamgraph.prompts.thread_files import usable_files
+from teamgraph.prompts.thread_files import files_by_run, usable_files
 from teamgraph.state.keys import Key
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
@@ -31,7 +32,6 @@ from teamgraph.state.records import (
     SummaryStarted,
     TextFinished,
 )
-from teamgraph.state.stored_files import files_of
 from teamgraph.state.tree import ThreadState, Turn
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import storable
@@ -53,9 +53,8 @@ class ModelStep:
         self._overflows = 0
         self._last_sent = Passage()
 
-    async def ask(self) -> TextFinished:
+    async def _ref_and_prompt(self) -> tuple[PromptRef, Prompt]:
         runtime, turn = self._runtime, self._turn
-        await self._model.prepare()
         ref = next_ref(runtime, turn, self._window())
         ref.facts, ref.plan = self._task.facts, self._task.plan
         ref.unseen = self._unseen_kinds()
@@ -64,7 +63,12 @@ class ModelStep:
             ref.facts_from = turn.run.number
         if ref.screened and not (turn.replies and turn.replies[-1].ref.edits == ref.edits):
             await screen_context(runtime, turn, ref)
-        prompt = await prompt_for(runtime, self._task, ref)
+        return ref, await prompt_for(runtime, self._task, ref)
+
+    async def ask(self) -> TextFinished:
+        runtime = self._runtime
+        await self._model.prepare()
+        ref, prompt = await runtime.journal.with_old_runs(self._ref_and_prompt)
         while True:
             try:
                 self._last_sent = Passage()
@@ -76,7 +80,8 @@ class ModelStep:
                     self._last_sent = await fitter.fit(prompt)
                 return await self._send(ref, prompt, self._last_sent)
             except ModelError as error:
-                if not self._can_mend(ref, error):
+                mend = functools.partial(self._can_mend, ref, error)
+                if not await runtime.journal.with_old_runs(mend):
                     raise
             ref.window, ref.clip = self._window(), None
 
@@ -90,7 +95,7 @@ class ModelStep:
 
     def _unseen_kinds(self) -> tuple[str, ...]:
         thread = self._runtime.thread
-        if not (thread.runs_with_files or thread.runs_that_made_files):
+        if not thread.has_files:
             return ()
         kinds = {kind_key(file): file for file in usable_files(thread)}
         return tuple(
@@ -237,8 +242,8 @@ class ModelStep:
 
     def _can_name_files(self, ref: PromptRef, *, before: int) -> bool:
         """Stop showing the files of the runs before this one, if any were sent."""
-        runs = [run for run in self._runtime.thread.runs if ref.files_from <= run.number < before]
-        if not self._were_sent(files_of(runs)):
+        runs = files_by_run(self._runtime.thread, range(ref.files_from, before))
+        if not self._were_sent([file for run in runs for file in (*run.attached, *run.made)]):
             return False
         ref.files_from = before
         return True

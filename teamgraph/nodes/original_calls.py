@@ -9,8 +9,8 @@ from teamgraph.nodes import user_input
 from teamgraph.nodes.cleared_call import ClearedCall
 from teamgraph.spec.tool import Tool
 from teamgraph.state.inherited import signature, signature_of
-from teamgraph.state.records import RequirementOpened, ToolFinished, ToolStarted
-from teamgraph.state.tree import RecordedStep, ThreadState, Turn
+from teamgraph.state.records import RequirementOpened, ToolFinished
+from teamgraph.state.tree import ReplacedCall, ThreadState, Turn
 from teamgraph.state.values import Json, clip, to_json
 
 _MOST_QUOTED_BYTES = 2000
@@ -49,24 +49,14 @@ def _original_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished 
 
 
 def _replaced_result(thread: ThreadState, cleared: ClearedCall) -> ToolFinished | None:
-    """Without its changes to `state`, which an edit does not undo."""
-    for step, started in reversed(_replaced_calls(thread, cleared)):
-        if isinstance(step.output, ToolFinished) and signature(started) == cleared.signature:
-            return dataclasses.replace(step.output, changes=[], version=0)
+    for call in reversed(_replaced_calls(thread, cleared)):
+        if call.output and signature(call.started) == cleared.signature:
+            return dataclasses.replace(call.output)
     return None
 
 
-def _replaced_calls(
-    thread: ThreadState, cleared: ClearedCall
-) -> list[tuple[RecordedStep, ToolStarted]]:
-    if not any(run.replaced_by for run in thread.runs):
-        return []
-    steps = (step for step in thread.steps.values() if step.turn.run.replaced_by)
-    return [
-        (step, step.started)
-        for step in steps
-        if isinstance(step.started, ToolStarted) and step.name == cleared.tool.name
-    ]
+def _replaced_calls(thread: ThreadState, cleared: ClearedCall) -> list[ReplacedCall]:
+    return [call for call in thread.replaced_calls if call.started.name == cleared.tool.name]
 
 
 def add_note(asked: RequirementOpened, thread: ThreadState, cleared: ClearedCall) -> None:
@@ -82,7 +72,7 @@ def add_note(asked: RequirementOpened, thread: ThreadState, cleared: ClearedCall
     forks, tool = thread.inherited.values(), cleared.tool
     calls = {
         original: [arguments for fork in forks for arguments in fork.arguments_of(tool.name)],
-        replaced: [started.arguments for _, started in _replaced_calls(thread, cleared)],
+        replaced: [call.started.arguments for call in _replaced_calls(thread, cleared)],
     }
     for maker, made in calls.items():
         if made:

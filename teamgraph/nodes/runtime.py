@@ -210,7 +210,7 @@ class Runtime:
 
         self.suspended: set[Key] = set()
         """Turns that can do no more until a person decides something."""
-        self.decisions_seen = len(self.thread.decided)
+        self.decisions_seen = self.thread.decision_count
         self.ending: RunEnded | None = None
         """How the run is to end, once the calls in progress have finished."""
         self.cause: BaseException | None = None
@@ -268,7 +268,7 @@ class Runtime:
 
     @property
     def has_new_decisions(self) -> bool:
-        return len(self.thread.decided) > self.decisions_seen
+        return self.thread.decision_count > self.decisions_seen
 
     async def commit_with_siblings(self, turn: Turn) -> None:
         """Let the members that work beside this one add their records, so that one commit does."""

@@ -15,6 +15,7 @@ from teamgraph.prompts.messages import text_of
 from teamgraph.prompts.thread_files import usable_files
 from teamgraph.spec.tool import Tool
 from teamgraph.state.media_types import is_text_type
+from teamgraph.state.past import NotLoaded
 from teamgraph.state.records import FileRef
 from teamgraph.state.stored_files import described
 from teamgraph.state.tree import Call, Turn
@@ -45,7 +46,7 @@ class _StoredTexts:
         self._documents = _documents.setdefault(runtime, {})
 
     async def fetch(self, handle: str) -> Stored:
-        call = self._call(handle)
+        call = await self._journal.with_old_runs(lambda: self._call(handle))
         if call and call.files and self._is_own(call):
             return Stored(result_of_call(call), files=await self._journal.load_files(call.files))
         if call:
@@ -63,7 +64,11 @@ class _StoredTexts:
     def _call(self, handle: str) -> Call | None:
         if handle not in self._thread.call_ids:
             return None
-        call = next(call for call in reversed(self._thread.calls.values()) if call.id == handle)
+        call = next(
+            (one for one in reversed(self._thread.calls.values()) if one.id == handle), None
+        )
+        if call is None:
+            raise NotLoaded
         if call.is_complete and (self._is_own(call) or self._was_given(handle)):
             return call
         return None

@@ -104,7 +104,7 @@ class Summariser:
                 reason = str(error)
                 continue
             except RequestRefused as error:
-                if self._can_omit_failed_runs():
+                if await self._runtime.journal.with_old_runs(self._can_omit_failed_runs):
                     raise  # the step leaves them out, and asks for the summary again
                 reason = str(error)
                 break

@@ -28,10 +28,10 @@ def _first_ref(runtime: Runtime, turn: Turn, window: int) -> PromptRef:
     ref = PromptRef(layout=LAYOUT, window=window, turns=history.turns, edits=thread.edits)
     ref.heard = len(turn.heard)
     ref.screened = runtime.agent(turn).screens_context
-    if previous := thread.last_replies.get(turn.path):  # what had to be left out stays out
-        ref.omit = previous.ref.omit
-        ref.files_from = previous.ref.files_from
-        ref.facts_from = previous.ref.facts_from
+    if previous := thread.last_refs.get(turn.path):  # what had to be left out stays out
+        ref.omit = previous.omit
+        ref.files_from = previous.files_from
+        ref.facts_from = previous.facts_from
     ref.holds_conversation = faces_user(turn) or _joins_conversation(thread, turn, history)
     if ref.holds_conversation:
         ref.history = latest_summary(thread, turn, "history", ref)

@@ -9,8 +9,6 @@ providers cache it. Text that changes is added as a note, at the point where it 
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 from teamgraph.prompts.attribution import Attributor, Screen, heard_text, is_remembered
 from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.history import (
@@ -28,8 +26,10 @@ from teamgraph.prompts.messages import (
     reply_passage,
     summary_at,
 )
-from teamgraph.prompts.render_cache import CachedConversation, Conversation, cache_of
+from teamgraph.prompts.render_cache import CachedConversation, CachedHistory, Conversation, cache_of
+from teamgraph.prompts.thread_files import files_by_run
 from teamgraph.state.order import comes_after, earlier_turns
+from teamgraph.state.past import RunFiles
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import FileRef, MessagesEdited
 from teamgraph.state.tree import Run, ThreadState, Turn
@@ -66,6 +66,7 @@ class ConversationWriter:
         """What the agent's pre-hooks made of each text so far, by its hash."""
         screened = dict(self._turn.screened)
         if self._ref.holds_conversation:
+            self._thread.require_all()
             for earlier in own_turns_backward(self._thread, self._turn, self._ref.edits):
                 screened |= earlier.screened
         return screened
@@ -91,10 +92,22 @@ class ConversationWriter:
         self._add_notes(conversation, turn, ref)
         return conversation.passage
 
-    def _history_cuts(self) -> Hashable:
+    def _history_cuts(self) -> PromptRef:
+        """All of the step's `PromptRef` that its history depends on."""
         ref = self._ref
-        left_out = (ref.skip, ref.omit, ref.files_from, ref.facts_from, ref.edits)
-        return ref.window, ref.history, ref.turns > 0, left_out, self._handles
+        return PromptRef(
+            layout=ref.layout,
+            window=ref.window,
+            turns=min(ref.turns, 1),
+            edits=ref.edits,
+            history=ref.history,
+            skip=ref.skip,
+            omit=ref.omit,
+            files_from=ref.files_from,
+            facts_from=ref.facts_from,
+            unseen=ref.unseen,
+            reader=ref.reader,
+        )
 
     def _up_to_first_reply(self) -> Conversation:
         conversation, since = Conversation(), None
@@ -108,30 +121,28 @@ class ConversationWriter:
 
     def history(self) -> Conversation:
         """The team's earlier turns, as this agent saw them."""
-        earlier = earlier_turns(self._thread, self._team)
-        place = self._team.path, self._turn.member
-        uses_cache = self._uses_cache and not self._ref.screened
+        thread, path = self._thread, self._team.path
+        earlier, place = earlier_turns(thread, self._team), (path, self._turn.member)
+        uses_cache = self._uses_cache and not (self._ref.screened or self._team.item)
         cached = self._cache.histories.get(place) if uses_cache else None
         cuts = self._history_cuts()
-        if cached is None or cached.cuts != cuts or earlier[: len(cached.turns)] != cached.turns:
-            cached = self._start_of_history(earlier)
+        if cached is None or cached.cuts != cuts or not cached.is_start_of(thread, path, earlier):
+            cached = self._start_of_history(earlier, cuts)
+        conversation = cached.conversation.copy()  # writing may stop at a run that is not loaded
         for team in earlier[len(cached.turns) :]:
-            self.add_team_turn(cached.conversation, team)
-        cached.turns = earlier
+            self.add_team_turn(conversation, team)
         if uses_cache:
-            self._cache.histories[place] = cached
-        return cached.conversation.copy()
+            self._cache.histories[place] = CachedHistory(cuts, conversation, earlier)
+        return conversation.copy()
 
-    def _start_of_history(self, earlier: list[Turn]) -> CachedConversation:
+    def _start_of_history(self, earlier: list[Turn], cuts: PromptRef) -> CachedHistory:
         ref, conversation = self._ref, Conversation()
         summary, covered = summary_at(self._thread, ref.history, ref.window)
         if summary:
             conversation.add_text(f"Summary of the conversation so far:\n{summary}")
         if ref.skip > covered:
             conversation.add_text("[Earlier messages left out.]")
-        return CachedConversation(
-            self._history_cuts(), conversation, earlier[: max(covered, ref.skip)]
-        )
+        return CachedHistory(cuts, conversation, earlier[: max(covered, ref.skip)])
 
     def add_team_turn(self, conversation: Conversation, team: Turn) -> None:
         """One earlier turn of the team: the agent's own replies, and others' words."""
@@ -230,23 +241,25 @@ class ConversationWriter:
         notes: list[str] = []
         for run in self._new_runs_with_files(conversation, turn.run):
             assert self._handles
-            named = run.files_as_of(self._ref.edits)
-            if run.number >= self._ref.files_from:
+            named = run.attached
+            if run.key.number >= self._ref.files_from:
                 taken, named = self._handles.split(named)
                 shown += taken
             notes += (self._handles.file_note(file, "The user attached") for file in named)
         text = "\n".join(filter(None, [text, *notes]))
         conversation.passage.extend(Passage.from_user(text, shown), NEW_MESSAGE)
 
-    def _new_runs_with_files(self, conversation: Conversation, until: Run) -> list[Run]:
-        waiting = self._thread.runs_with_files[conversation.runs_with_files :]
-        runs = [run for run in waiting if run.number <= until.number]
-        conversation.runs_with_files += len(runs)
-        return [run for run in runs if run is until or self._is_in_view(run)]
+    def _new_runs_with_files(self, conversation: Conversation, until: Run) -> list[RunFiles]:
+        if not self._thread.has_files or until.number <= conversation.files_until:
+            return []
+        numbers = range(conversation.files_until + 1, until.number + 1)
+        conversation.files_until = until.number
+        runs = files_by_run(self._thread, numbers, self._turn.run, self._ref.edits)
+        return [run for run in runs if run.key == until.key or self._is_in_view(run)]
 
-    def _is_in_view(self, run: Run) -> bool:
+    def _is_in_view(self, run: RunFiles) -> bool:
         ref = self._ref
-        if run.key in ref.omit or run.is_dropped_for(self._turn.run) or not is_remembered(run.root):
+        if run.key in ref.omit or not run.is_remembered:
             return False
         if ref.holds_conversation and (self._team.team is None or ref.turns):
             return True

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from teamgraph.prompts.attribution import Attributor, is_remembered, newest_within
 from teamgraph.prompts.messages import summary_at
-from teamgraph.state.order import came_before, earlier_turns
+from teamgraph.state.order import came_before, earlier_turns, turns_before
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.tree import ThreadState, Turn
 
@@ -37,6 +37,8 @@ def own_turns_backward(thread: ThreadState, turn: Turn, edits: int | None = None
     Those that an edit has replaced are left out: any edit, or one of the first `edits`.
     """
     assert turn.team
+    if turn.path not in thread.last_refs:
+        return
     if edits is None:
         edits = thread.edits
     yield from reversed(own_turns_before(turn))
@@ -62,7 +64,8 @@ def thread_slice(
     asked = set()
     if ref.holds_conversation:
         runs = {team.run for team in outer}
-        inner = [team for team in inner if team.run in runs]
+        first = turns_before(inner, outer[0].run.number) if outer else len(inner)
+        inner = [team for team in inner[first:] if team.run in runs]
         if ref.layout > 1:
             asked = {team.run for team in inner if own_turns(team, turn.member)}
     else:

@@ -10,6 +10,7 @@ from typing import Any
 from teamgraph.prompts.attribution import result_of_call
 from teamgraph.prompts.handles import MARK, MOST_RESULT_FILES, Handles, loads_a_skill, message_part
 from teamgraph.state.keys import Key
+from teamgraph.state.past import UNLOADED, NotLoaded
 from teamgraph.state.records import FileRef, SummaryStarted
 from teamgraph.state.stored_files import files_made
 from teamgraph.state.tree import Call, ModelReply, ThreadState, Turn
@@ -191,6 +192,8 @@ def repeats(call: Call, earlier: ModelReply) -> bool:
 def summary_at(thread: ThreadState, key: Key | None, window: int) -> tuple[str, int]:
     """A summary's text, and how many turns or replies it stands for."""
     step = thread.steps.get(key) if key else None
+    if key and step is None and thread.runs[key.run_number - 1] is UNLOADED:
+        raise NotLoaded
     if step is None or not isinstance(step.started, SummaryStarted):
         return "", 0
     return clip(step.text, window * BYTES_A_TOKEN // 8), step.started.covers

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from teamgraph.prompts.messages import Passage
+from teamgraph.state.past import Past, SavedHistory
+from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.tree import ThreadState, Turn
-from teamgraph.state.values import Path
+from teamgraph.state.values import Json, Path
 
 
 @dataclass(slots=True)
@@ -18,8 +20,8 @@ class Conversation:
     passage: Passage = field(default_factory=Passage)
     instructions: str | None = None
     facts: frozenset[str] = frozenset()
-    runs_with_files: int = 0
-    """How many of the thread's runs with files have been dealt with."""
+    files_until: int = 0
+    """The number of the last run whose files have been dealt with."""
     plan: str | None = None
     heard: tuple[str, int] = ("", 0)
     """The last turn that read a message of the user's, and how many of its messages are here."""
@@ -32,21 +34,51 @@ class Conversation:
     def add_text(self, text: str) -> None:
         self.passage.extend(Passage.from_user(text))
 
+    def to_plain(self) -> Json:
+        return _fields(self) | {"passage": _fields(self.passage), "facts": list(self.facts)}
+
+    @classmethod
+    def from_plain(cls, plain: Json) -> Conversation:
+        passage = plain["passage"] | {"files": tuple(plain["passage"]["files"])}
+        typed: Json = {
+            "passage": Passage(**passage),
+            "facts": frozenset(plain["facts"]),
+            "heard": tuple(plain["heard"]),
+        }
+        return cls(**plain | typed)
+
+
+def _fields(value: Conversation | Passage) -> Json:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
 
 @dataclass(slots=True)
 class CachedConversation:
-    """A conversation, and how far it goes."""
+    """A turn's conversation, and how far it goes."""
 
-    cuts: Hashable
+    cuts: object
     """What was summarised or left out. With any other cuts, it must be written again."""
     conversation: Conversation
-    turns: list[Turn] = field(default_factory=list)
     replies: int = 0
 
 
 @dataclass(slots=True)
+class CachedHistory:
+    """A team's first turns, as one of its agents is shown them."""
+
+    cuts: PromptRef
+    conversation: Conversation
+    turns: list[Turn]
+
+    def is_start_of(self, thread: ThreadState, team: Path, turns: list[Turn]) -> bool:
+        old = thread.past.turns_of(team) if thread.past else 0  # these cannot have changed
+        count = len(self.turns)
+        return count <= len(turns) and turns[old:count] == self.turns[old:]
+
+
+@dataclass(slots=True)
 class RenderCache:
-    histories: dict[tuple[Path, str], CachedConversation] = field(default_factory=dict)
+    histories: dict[tuple[Path, str], CachedHistory] = field(default_factory=dict)
     """By team and member."""
     turns: dict[Turn, CachedConversation] = field(default_factory=dict)
     _prune_at: int = 8
@@ -59,6 +91,29 @@ class RenderCache:
 
 
 def cache_of(thread: ThreadState) -> RenderCache:
-    cache: RenderCache = thread.render_cache or RenderCache()
-    thread.render_cache = cache
+    cache: RenderCache | None = thread.render_cache
+    if cache is None:
+        cache = thread.render_cache = RenderCache()
+        if thread.past:
+            cache.histories.update(_restored_histories(thread, thread.past))
     return cache
+
+
+def saved_histories(thread: ThreadState, past: Past) -> Iterator[SavedHistory]:
+    """For a new snapshot. With them, an agent's next request needs none of the turns in them."""
+    for (team, member), cached in cache_of(thread).histories.items():
+        turns, count = thread.conversations[team], len(cached.turns)
+        if count and cached.is_start_of(thread, team, turns):
+            recent = [turn.key for turn in turns[past.turns_of(team) : count]]
+            plain = cached.conversation.to_plain()
+            yield SavedHistory(team, member, cached.cuts, count, recent, plain)
+
+
+def _restored_histories(
+    thread: ThreadState, past: Past
+) -> Iterator[tuple[tuple[Path, str], CachedHistory]]:
+    for saved in past.histories:
+        turns = thread.conversations[saved.team][: saved.turns]
+        if [turn.key for turn in turns[past.turns_of(saved.team) :]] == saved.recent:
+            conversation = Conversation.from_plain(saved.conversation)
+            yield (saved.team, saved.member), CachedHistory(saved.cuts, conversation, turns)

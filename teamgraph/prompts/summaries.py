@@ -11,6 +11,7 @@ from teamgraph.prompts.render_cache import Conversation
 from teamgraph.prompts.system import Prompt
 from teamgraph.state.keys import Key
 from teamgraph.state.order import earlier_turns
+from teamgraph.state.past import UNLOADED
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import SummaryPart, SummaryStarted
 from teamgraph.state.tree import ModelReply, ThreadState, Turn
@@ -36,7 +37,7 @@ class Summarised:
 
     def _whole_text(self, index: int) -> str:
         item, writer, ref = self.items[index], self._writer, self._ref
-        if not isinstance(item, Turn):
+        if isinstance(item, ModelReply):
             return reply_passage(self._turn, index, Handles.of(ref)).as_text()
         if writer is None:
             return Attributor(omit=ref.omit, edits=ref.edits).exchange(item)
@@ -84,9 +85,21 @@ def latest_summary(
     for summary in reversed(thread.summaries.get(scope_of(turn, part, ref), ())):
         started = summary.started
         assert isinstance(started, SummaryStarted)
-        if started.covers <= len(items) and items[started.covers - 1].key == started.last:
+        if stands_for(thread, started, items):
             return summary.key
     return None
+
+
+def stands_for(
+    thread: ThreadState, summary: SummaryStarted, items: Sequence[Turn | ModelReply]
+) -> bool:
+    """Whether a summary is of the first of these items."""
+    if summary.covers > len(items):
+        return False
+    last = items[summary.covers - 1]
+    if last is UNLOADED:  # a snapshot keeps no summary of a dropped branch
+        return summary.last.run_number <= thread.old_runs
+    return last.key == summary.last
 
 
 def _items(thread: ThreadState, turn: Turn, part: SummaryPart) -> Sequence[Turn | ModelReply]:

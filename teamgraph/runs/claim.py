@@ -185,7 +185,8 @@ def _start_run(journal: Journal, root: BoundTeam, request: RunRequest) -> None:
     if thread.runs and thread.run.status in ("running", "paused"):
         journal.add(thread.run.key, SUPERSEDED)
     journal.add(Key(len(thread.runs) + 1), run_opened(journal, root, request))
-    if request.replaces and len(thread.current_runs) == 1 and not request.kept:
+    is_the_only_run = thread.run.earlier == len(request.before)
+    if request.replaces and is_the_only_run and not request.kept:
         journal.set(title=title_of(request.text or ""))
 
 

@@ -28,7 +28,7 @@ def cut_off_calls(journal: Journal) -> list[CutOffCall]:
     if row.true_status != "interrupted" or row.tries is not None:
         return []
     calls = []
-    for step in thread.steps.values():
+    for step in thread.of_latest_runs(thread.steps, len(thread.runs)):
         started = step.started
         needs_a_person = isinstance(started, CallStarted) and not started.repeatable
         if needs_a_person and _is_unasked(step, thread):
@@ -53,8 +53,7 @@ def _question(step: RecordedStep, requirement_id: str) -> RequirementOpened:
 
 
 def _is_unasked(step: RecordedStep, thread: ThreadState) -> bool:
-    is_awaited = step.turn.run is thread.run and step.turn.outcome is None
-    if not (step.is_open and is_awaited):
+    if not step.is_open or step.turn.outcome:
         return False
     call = thread.calls.get(step.key)
     if call and call.result is not None:  # it was given up after an earlier crash
@@ -64,5 +63,5 @@ def _is_unasked(step: RecordedStep, thread: ThreadState) -> bool:
 
 def _id_of(step: RecordedStep, thread: ThreadState) -> str:
     """The same in every process. A later try has another, so no decision covers two."""
-    identity = f"{thread.id} {step.started_at} {step.key} {len(thread.requirements)}"
+    identity = f"{thread.id} {step.started_at} {step.key} {thread.requirement_count}"
     return digest(identity.encode())[:16]

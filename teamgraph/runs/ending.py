@@ -10,6 +10,7 @@ from teamgraph.nodes.asides import open_aside, wants_answer
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.nodes.runtime import Runtime
 from teamgraph.nodes.steering import withdraws_answer
+from teamgraph.runs import snapshots
 from teamgraph.runs.abandoned_questions import abandon_questions
 from teamgraph.runs.delivery import TeamHooks
 from teamgraph.runs.inbox import release_or_open_next
@@ -60,7 +61,7 @@ def _ending_of(runtime: Runtime) -> RunEnded:
 async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
     """Record the ending and release the thread, unless a decision or a message has come for it."""
     journal, run = runtime.journal, runtime.run
-    async with journal.locked():
+    async with journal.locked() as tx:
         row = journal.row
         tries = row.tries if isinstance(runtime.cause, StoreError) else None
         retry = retry_for(row, runtime.cause)
@@ -91,6 +92,7 @@ async def end_run(runtime: Runtime, *, workers_may_resume: bool = True) -> bool:
             journal.set(tries=tries)
         if ending.status == "queued" and retry:
             journal.set(lease_until=retry.at, expires_at=retry.deadline)
+        await snapshots.save_if_due(journal, tx)
     is_for_good = ending.status in ("completed", "stopped") or ending == CANCELLED
     if is_for_good and journal.thread.requirements:
         await abandon_questions(journal, runtime.root)
@@ -136,7 +138,7 @@ async def cancel_and_notify(
     store: Store, team: BoundTeam, thread_id: str, *, graceful: bool
 ) -> bool:
     """As `cancel`. If the run ends here, the team's `notify` hooks are told before it returns."""
-    journal = Journal(store, thread_id)
+    journal = Journal(store, thread_id, uses_snapshots=True)
     async with delivering(journal, team):
         was_going = await _cancel(journal, team.spec.name, graceful, hooks_of(store, team.spec))
     if was_going and journal.thread.run.status == "cancelled":
@@ -146,7 +148,7 @@ async def cancel_and_notify(
 
 async def cancel(store: Store, team: str, thread_id: str, *, graceful: bool) -> bool:
     """Tell the thread's runner to stop or, with none, end its run here. False if it had ended."""
-    return await _cancel(Journal(store, thread_id), team, graceful, {})
+    return await _cancel(Journal(store, thread_id, uses_snapshots=True), team, graceful, {})
 
 
 async def _cancel(journal: Journal, team: str, graceful: bool, hooks: TeamHooks) -> bool:

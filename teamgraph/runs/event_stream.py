@@ -110,7 +110,7 @@ class EventStream:
         if self._shown:
             self._shown.restart()
         if content:
-            run = next(run for run in self._journal.thread.runs[::-1] if run.id == last.run_id)
+            run = next(run for run in reversed(self._journal.thread.runs) if run.id == last.run_id)
             author = run.root
             while author.ending.of:
                 author = self._journal.thread.turns[author.ending.of]

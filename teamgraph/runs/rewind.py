@@ -87,7 +87,7 @@ async def as_new_run(journal: Journal, request: RunRequest) -> RunRequest:
 def _find(journal: Journal, index: int | None) -> tuple[Run, list[Message], int]:
     """The run that has a user's message, that run's messages, and its place among them."""
     places = []
-    for run in journal.thread.current_runs:
+    for run in [journal.thread.run] if index is None else journal.thread.current_runs:
         messages = messages_of(run)
         places += [(run, messages, place) for place in range(len(messages))]
     users = [n for n, (_, messages, place) in enumerate(places) if messages[place].role == "user"]

@@ -176,7 +176,7 @@ class _Call:
 
     async def _run_for_another(self, request: RunRequest) -> None:
         """Its sender is not here, so how it ended is only in the thread."""
-        journal = Journal(self.journal.store, request.thread_id)
+        journal = Journal(self.journal.store, request.thread_id, uses_snapshots=True)
         try:
             await _Call(journal, self.team, request, None, self.effects).result()
         except RunFailed as failure:

@@ -23,7 +23,7 @@ from teamgraph.runs.ending import CALLER_LEFT
 from teamgraph.runs.repeats import check_same_message, check_same_request
 from teamgraph.runs.request import RunRequest
 from teamgraph.runs.rewind import as_steering
-from teamgraph.state.tree import Run
+from teamgraph.state.tree import Run, ThreadState
 
 _POLL_SECONDS = 0.05
 
@@ -62,6 +62,8 @@ class _Admission:
         journal, team = self.journal, self.team
         _check_owner(journal, team, self.request)
         check_still_queued(journal, self.request)
+        if _is_about_old_runs(journal.thread, self.request):
+            await journal.load_old_runs()
         known = self._as_a_repeat() or self._finished()
         if known:
             return known
@@ -123,6 +125,18 @@ class _Admission:
                 raise busy_error(journal)
         await asyncio.sleep(_POLL_SECONDS)
         return None
+
+
+def _is_about_old_runs(thread: ThreadState, request: RunRequest) -> bool:
+    """Whether it may edit or repeat one that is not loaded, or decide what one of them asked."""
+    if thread.past is None:
+        return False
+    if request.rewind and request.rewind.index is not None:
+        return True
+    if any(decision.id not in thread.requirements for decision in request.decisions):
+        return True
+    is_recent = request.run_id in thread.requests or request.run_id in thread.user_messages
+    return bool(request.run_id) and not is_recent and request.run_id in thread.past.request_ids
 
 
 def _check_owner(journal: Journal, team: BoundTeam, request: RunRequest) -> None:

@@ -85,7 +85,8 @@ class EventBuilder:
         self._thread = thread
         self._parse = parse
         self._open_file = open_file
-        self._announced = {key for key, turn in thread.turns.items() if turn.started_at}
+        turns = thread.of_latest_runs(thread.turns, len(thread.runs))
+        self._announced = {turn.key for turn in turns if turn.started_at}
         self._decisions: list[RecordedDecision] = []
 
     def events_of(self, record: Record) -> list[Event]:

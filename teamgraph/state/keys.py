@@ -54,6 +54,10 @@ class Key(str):
         return Key(self.partition("/")[0])
 
     @property
+    def run_number(self) -> int:
+        return int(self.partition("/")[0].partition(":")[0])
+
+    @property
     def number(self) -> int:
         """Of a run, a turn or a reply, among its siblings. Of a delegation, that of its batch."""
         return self.position[-1][0]

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from teamgraph.state import records
 from teamgraph.state.keys import Key
-from teamgraph.state.tree import Heard, Run, ThreadState, Turn, UserMessage
+from teamgraph.state.order import turns_before
+from teamgraph.state.tree import Heard, ReplacedCall, Run, ThreadState, Turn, UserMessage
 
 
 def receive(thread: ThreadState, at: float, received: records.MessageReceived) -> None:
@@ -33,6 +34,7 @@ def read(thread: ThreadState, turn: Turn, body: records.MessageRead) -> None:
     message = thread.user_messages[body.id]
     message.reader = turn
     turn.run.metadata = turn.run.metadata | message.received.opened.metadata
+    thread.labels |= message.received.opened.metadata
     if body.text is not None:
         message.text = body.text
     turn.heard = [*turn.heard, Heard(message, message.text, message.answer, len(turn.replies))]
@@ -82,15 +84,22 @@ def branch_before(thread: ThreadState, first: Key) -> list[Run]:
 
     Earlier runs keep the conversations that they had, so their steps' inputs stay exact.
     """
-    dropped = [run for run in thread.current_runs if run.number >= first.number]
+    dropped = [run for run in thread.runs[first.number - 1 :] if run.replaced_by is None]
     conversations: dict[tuple[str, ...], list[Turn]] = defaultdict(list)
     for path, turns in thread.conversations.items():
-        conversations[path] = [turn for turn in turns if turn.run.number < first.number]
+        conversations[path] = turns[: turns_before(turns, first.number)]
     thread.conversations = conversations
     return dropped
 
 
-def replace_runs(run: Run, dropped: list[Run]) -> None:
+def replace_runs(thread: ThreadState, run: Run, dropped: list[Run]) -> None:
     for old in dropped:
         old.replaced_by = run
     run.replaced = [one for old in dropped for one in (*old.replaced, old)]
+    for step in thread.of_latest_runs(thread.steps, dropped[0].number):
+        if isinstance(step.started, records.ToolStarted) and step.turn.run.replaced_by is run:
+            output = None
+            if isinstance(step.output, records.ToolFinished):
+                output = dataclasses.replace(step.output, changes=[], version=0)
+            thread.replaced_calls.append(ReplacedCall(step.key, step.started, output))
+    thread.replaced_calls.sort(key=lambda call: call.key.run_number)

@@ -4,8 +4,13 @@ Parallel work cannot see its siblings' turns, so no race decides what an agent i
 replay sees exactly what the run saw.
 """
 
+from bisect import bisect_left
+from collections.abc import Sequence
+
 from teamgraph.state.keys import Key
+from teamgraph.state.past import UNLOADED
 from teamgraph.state.tree import ThreadState, Turn
+from teamgraph.state.values import Path
 
 
 def came_before(earlier: Key, turn: Turn, key: Key) -> bool:
@@ -23,9 +28,31 @@ def earlier_turns(thread: ThreadState, team: Turn) -> list[Turn]:
     turns = team.run.conversations[team.conversation]
     if team.team is None:
         return turns[: team.run.earlier]
-    awaited = _awaited(team)
-    before = [turn for turn in turns if turn.started_at and _precedes(turn.key, team.key, awaited)]
-    return sorted(before, key=lambda turn: turn.key.position)
+    awaited, number = _awaited(team), team.run.number
+    first, end = turns_before(turns, number), turns_before(turns, number + 1)
+    before = [turn for turn in turns[first:end] if _precedes(turn.key, team.key, awaited)]
+    return turns[:first] + in_order(before)
+
+
+def in_order(turns: Sequence[Turn]) -> list[Turn]:
+    """Those of a run's turns that began, in the order asked."""
+    return sorted((turn for turn in turns if turn.started_at), key=lambda turn: turn.key.position)
+
+
+def turns_before(turns: Sequence[Turn], run: int) -> int:
+    """How many of a conversation's turns come before a run that is loaded."""
+    return bisect_left(turns, run, key=lambda turn: 0 if turn is UNLOADED else turn.run.number)
+
+
+def last_speaker(thread: ThreadState, conversation: Path, turns: Sequence[Turn]) -> str | None:
+    """The member that spoke last in these first turns of a conversation."""
+    for team in reversed(turns):
+        if thread.past and team is UNLOADED:
+            return dict(thread.past.last_speakers)[conversation]
+        for turn in team.member_turns_backward():
+            if turn.replies or turn.outcome:
+                return turn.member
+    return None
 
 
 def _awaited(turn: Turn) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import assert_never
 from teamgraph.state import message_reducer, records, step_reducer
 from teamgraph.state.inherited import Inherited, signature
 from teamgraph.state.keys import Key
+from teamgraph.state.order import in_order, turns_before
 from teamgraph.state.records import Record
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.step_reducer import charge
@@ -33,6 +34,7 @@ def reduced(thread_id: str, journal: Iterable[Record]) -> ThreadState:
 
 
 def reduce(thread: ThreadState, record: Record) -> None:
+    """Raises `NotLoaded`, with nothing changed, for a record about a run before the boundary."""
     key, at = record.key, record.at
     match body := record.body:
         case (
@@ -47,6 +49,7 @@ def reduce(thread: ThreadState, record: Record) -> None:
         case records.TextFinished() | records.ToolFinished() | records.StepFailed():
             step_reducer.finish(thread, key, at, body)
         case records.UsageReported():
+            _reach_back(thread, key.run_number)
             step_reducer.report(thread, key, body)
         case records.TurnOpened():
             _open_turn(thread, key, body)
@@ -76,6 +79,7 @@ def reduce(thread: ThreadState, record: Record) -> None:
         case records.RunEnded():
             _end_run(thread, at, body)
         case records.MessagesEdited():
+            _reach_back(thread, key.run_number)
             thread.edits += 1
             thread.turns[key].run.edits[thread.edits] = body
             thread.summaries.clear()
@@ -89,10 +93,33 @@ def reduce(thread: ThreadState, record: Record) -> None:
             _fork(thread, body)
         case _:
             assert_never(body)
+    thread.seq += 1
+
+
+def _reach_back(thread: ThreadState, number: int) -> None:
+    """A record is about this run, so no boundary can come between the two."""
+    if number <= thread.old_runs:
+        thread.require_all()
+    for run in thread.runs[number:]:
+        run.seq = None
+
+
+def settle_conversations(thread: ThreadState) -> None:
+    """The last run is over, so its nested teams' turns take their lasting order."""
+    run = thread.run
+    turns = run.root.downward()
+    for conversation in {turn.conversation for turn in turns if turn.team and turn.is_team}:
+        own = run.conversations[conversation]
+        first = turns_before(own, run.number)
+        own[first:] = in_order(own[first:])
 
 
 def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpened) -> None:
+    if opened.replaces:
+        _reach_back(thread, opened.replaces.number)
     _doubt_calls_in_progress(thread)
+    if len(thread.conversations) > 1 and len(thread.runs) > thread.old_runs:
+        settle_conversations(thread)
     state = StateLog(thread.state())
     state.override(opened.state, opened.removed_state)
     dropped = message_reducer.branch_before(thread, opened.replaces) if opened.replaces else []
@@ -104,7 +131,10 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
         resumed_at=at,
         limits=opened.limits,
         metadata=opened.metadata,
+        earlier_edits=thread.edits,
+        seq=None if thread.inbox or opened.replaces else thread.seq,
     )
+    thread.labels |= opened.metadata
     conversation = thread.conversations[opened.team,]
     for task, answer in opened.before:
         exchange = _outermost_turn(run, key.earlier_exchange(len(conversation)), task)
@@ -118,7 +148,7 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
     thread.runs.append(run)
     thread.requests[run.id] = run
     if dropped:
-        message_reducer.replace_runs(run, dropped)
+        message_reducer.replace_runs(thread, run, dropped)
     if thread.inbox:
         message_reducer.pass_inbox_to(thread, run)
     if opened.files:
@@ -137,6 +167,7 @@ def _resume_run(thread: ThreadState, at: float, resumed: records.RunResumed) -> 
     run.ended, run.has_new_decisions, run.resumed_at = None, False, at
     run.limits = resumed.limits or run.limits
     run.metadata = run.metadata | resumed.metadata
+    thread.labels |= resumed.metadata
     run.state.override(resumed.state, resumed.removed_state)
 
 
@@ -295,6 +326,7 @@ def _open_requirement(
     thread: ThreadState, key: Key, at: float, opened: records.RequirementOpened
 ) -> None:
     requirement = requirement_of(opened, thread.id, thread.user_id)
+    thread.requirement_count += opened.id not in thread.requirements
     asked = thread.requirements[opened.id] = RecordedRequirement(key, requirement, at, opened)
     thread.run.asked.pop((key, requirement.kind), None)  # one that is asked again goes last
     thread.run.asked[key, requirement.kind] = asked
@@ -304,6 +336,7 @@ def _decide(thread: ThreadState, at: float, decision: records.RequirementDecided
     # A runner may have dropped the requirement just before it hears of this, so look among all.
     run, asked = thread.run, thread.requirements[decision.id]
     asked.decision, asked.decided_at = decision, at
+    thread.decision_count += decision.id not in thread.decided
     thread.decided[decision.id] = asked
     run.has_new_decisions = True
     if decision.run_id:
@@ -319,6 +352,7 @@ def _decide(thread: ThreadState, at: float, decision: records.RequirementDecided
 
 
 def _fork(thread: ThreadState, forked: records.ThreadForked) -> None:
+    _reach_back(thread, 1)
     _doubt_calls_in_progress(thread)
     thread.in_doubt.update(forked.in_doubt)
     thread.usage = Usage()

@@ -119,7 +119,20 @@ def _add_reply(
         calls.append(call)
     reply = ModelReply(step.key, request, output.text or "", calls, output.echo, output.truncated)
     step.turn.replies.append(reply)
-    thread.last_replies[step.turn.path] = reply
+    thread.last_refs[step.turn.path] = request.ref
+    if request.ref.facts and len(step.turn.replies) == 1:
+        _note_facts(thread, step.turn, thread.steps.get(request.ref.facts))
+
+
+def _note_facts(thread: ThreadState, turn: Turn, look_up: RecordedStep | None) -> None:
+    """Only the turns that a team's mode gives out become part of an agent's conversation."""
+    is_delegated = turn.delegation and turn.delegation.call
+    if is_delegated or turn.opened.review or turn.opened.aside:
+        return
+    if look_up and isinstance(look_up.output, records.TextFinished):
+        if look_up.output.some_deleted:
+            thread.facts_shown.pop(turn.path, None)
+        thread.facts_shown.setdefault(turn.path, set()).update(look_up.text.split("\n")[1:])
 
 
 def _add_result(
@@ -144,8 +157,8 @@ def _add_result(
 
 def add_made_files(thread: ThreadState, step: RecordedStep, files: list[records.FileRef]) -> None:
     run = step.turn.run
-    if not run.made_files:
-        thread.runs_that_made_files.append(run)
+    if not (run.made_files or run.opened.files):
+        thread.runs_with_files.append(run)
     run.made_files[step.key] = files
 
 

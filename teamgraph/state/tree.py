@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import takewhile
+from typing import Any, TypeVar
 
 from teamgraph.state.inherited import Inherited
 from teamgraph.state.keys import Key
+from teamgraph.state.past import NotLoaded, Past
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
     BoardChanged,
@@ -45,6 +47,7 @@ from teamgraph.state.values import USER, Json, Path, storable
 
 Tally = defaultdict[Path, Counter[str]]
 """Steps, handoffs, tokens and cost, by the path of each team that they count toward."""
+_Item = TypeVar("_Item")
 _NOT_ENDED = TurnEnded(status="skipped")
 
 
@@ -194,6 +197,16 @@ class Call:
     @property
     def is_complete(self) -> bool:
         return self.is_dealt_with and all(work.outcome for work in self.delegations)
+
+
+@dataclass(slots=True)
+class ReplacedCall:
+    """A tool call of a run that an edit or a regenerate has dropped."""
+
+    key: Key
+    started: ToolStarted
+    output: ToolFinished | None
+    """Without its changes to `state`, which an edit does not undo."""
 
 
 @dataclass(slots=True, eq=False)
@@ -440,6 +453,9 @@ class Run:
     """The outermost team's turn."""
     earlier: int = 0
     """How many turns the conversation had before this one."""
+    earlier_edits: int = 0
+    seq: int | None = None
+    """Of the record before its first, if all from there on can be reduced without the rest."""
     ended: RunEnded | None = None
     """`None` again once it goes on."""
     has_new_decisions: bool = False
@@ -511,14 +527,22 @@ class Run:
 
 @dataclass(eq=False)
 class ThreadState:
-    """All that a thread's records say."""
+    """All that a thread's records say.
+
+    With a `past`, old runs and their turns are `UNLOADED`, and the dicts of turns, steps, requests
+    and the like lack theirs. Totals are always whole, and a new one must go into `Snapshot`.
+    """
 
     id: str
     user_id: str | None = None
     """From its row, and not from a record."""
+    seq: int = 0
+    """How many records it stands for."""
+    past: Past | None = None
+    """If it starts from a snapshot."""
     runs: list[Run] = field(default_factory=list)
     runs_with_files: list[Run] = field(default_factory=list)
-    runs_that_made_files: list[Run] = field(default_factory=list)
+    """Those that came with files, or made some."""
     requests: dict[str, Run] = field(default_factory=dict)
     """By each `run_id` that started a run, or answered its question."""
     turns: dict[Key, Turn] = field(default_factory=dict)
@@ -527,9 +551,11 @@ class ThreadState:
     call_ids: set[str] = field(default_factory=set)
     steps: dict[Key, RecordedStep] = field(default_factory=dict)
     conversations: dict[Path, list[Turn]] = field(default_factory=lambda: defaultdict(list))
-    """Each team's own turns, by their `conversation`."""
-    last_replies: dict[Path, ModelReply] = field(default_factory=dict)
-    """By agent."""
+    """Each team's own turns, by their `conversation`. Once a run is over, its are in order."""
+    last_refs: dict[Path, PromptRef] = field(default_factory=dict)
+    """Of each agent's last reply."""
+    facts_shown: dict[Path, set[str]] = field(default_factory=dict)
+    """The lines of remembered facts that each agent's conversation holds."""
     summaries: dict[str, list[RecordedStep]] = field(default_factory=lambda: defaultdict(list))
     """By who shares them. An edit to a message makes them void."""
     edits: int = 0
@@ -539,16 +565,20 @@ class ThreadState:
     """Signatures of calls that began and gave no result."""
     inherited: dict[Key, Inherited] = field(default_factory=dict)
     """By the key of each run that was forked."""
+    replaced_calls: list[ReplacedCall] = field(default_factory=list)
 
     requirements: dict[str, RecordedRequirement] = field(default_factory=dict)
     """All that were ever asked, by id."""
     decided: dict[str, RecordedRequirement] = field(default_factory=dict)
+    requirement_count: int = 0
+    decision_count: int = 0
     spenders: set[Path] = field(default_factory=set)
     """The function members that have reported usage."""
     user_messages: dict[str, UserMessage] = field(default_factory=dict)
     inbox: dict[str, UserMessage] = field(default_factory=dict)
     """Those that no turn of the team's work has read, and that have not become a run."""
     guests: dict[str, GuestInvited] = field(default_factory=dict)
+    labels: Json = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     spent: Tally = field(default_factory=_tally)
     extended: Tally = field(default_factory=_tally)
@@ -564,8 +594,21 @@ class ThreadState:
     @property
     def metadata(self) -> Json:
         """A copy of the labels of all its runs. Of two with one name, the later counts."""
-        labels = {name: value for run in self.runs for name, value in run.metadata.items()}
-        return dict(storable(labels))
+        return dict(storable(self.labels))
+
+    @property
+    def old_runs(self) -> int:
+        """How many runs come before its snapshot's boundary."""
+        return self.past.boundary.runs if self.past else 0
+
+    @property
+    def recent_runs(self) -> list[Run]:
+        """All the others."""
+        return self.runs[self.old_runs :]
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self.runs_with_files or (self.past and self.past.files))
 
     @property
     def current_runs(self) -> list[Run]:
@@ -574,4 +617,16 @@ class ThreadState:
 
     def state(self) -> Json:
         """A copy of the user's `state`."""
+        if self.past and len(self.runs) == self.old_runs:
+            return StateLog(self.past.state).current()
         return self.run.state.current() if self.runs else {}
+
+    def of_latest_runs(self, items: dict[Key, _Item], first: int) -> list[_Item]:
+        """Its turns, steps or calls, from the run of this number on."""
+        keys = takewhile(lambda key: key.run_number >= first, reversed(items))
+        return [items[key] for key in keys][::-1]
+
+    def require_all(self) -> None:
+        """Raises `NotLoaded` unless it has every run."""
+        if self.past:
+            raise NotLoaded(needs_all=True)

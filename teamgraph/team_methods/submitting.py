@@ -120,6 +120,6 @@ class SubmitMethods(MethodsBase[Output]):
         request = starting_at(request, at)
         if request.deps is not None or request.usage is not None:
             raise InvalidInput("`deps` and `usage` are live objects, which cannot reach a worker.")
-        journal = Journal(self.storage, request.thread_id)
+        journal = Journal(self.storage, request.thread_id, uses_snapshots=True)
         await admit(journal, self.bound, request, "queue")
         return Thread(self.storage, journal.row, self.bound)

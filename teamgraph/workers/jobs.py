@@ -75,7 +75,7 @@ async def leave(store: Store, job: Job) -> None:
 
 async def fail(store: Store, job: Job, reason: str) -> None:
     """End the run of a job that could not begin."""
-    journal = Journal(store, job.thread_id)
+    journal = Journal(store, job.thread_id, uses_snapshots=True)
     await journal.refresh()
     async with journal.locked():
         if (journal.row.status, journal.row.fence) == ("queued", job.fence):
@@ -134,7 +134,7 @@ async def recover(store: Store, row: ThreadRow) -> None:
         if is_queued and not was_put_back:
             log.warning("The thread %r lost its worker, and is queued again.", row.id)
         return
-    journal = Journal(store, row.id)
+    journal = Journal(store, row.id, uses_snapshots=True)
     await journal.refresh()
     async with journal.locked():
         if journal.row.fence == row.fence and not journal.row.is_leased:

@@ -6,53 +6,11 @@ import os
 from collections import Counter
 
 import pytest
-from support.random_teams import World
+from support.random_teams import MixedWorld
 
-from teamgraph import Branch, Hooks, Loop, Map, Member, Retry, Rules, RunFailed, Team
+from teamgraph import RunFailed
 
 SEEDS = int(os.environ.get("TEAMGRAPH_SEEDS", "60"))
-
-
-class MixedWorld(World):
-    """Some members are functions, and some teams are steered by code."""
-
-    def _agent(self):
-        if self.random.random() < 0.8:
-            return super()._agent()
-
-        async def work(given, ctx):
-            self.calls[ctx.call_id] += 1
-            await self._dawdle()
-            ctx.state["worked"] = ctx.state.get("worked", 0) + 1
-            return self.random.choice(["worked", ["x", "y"], {"n": 1}, None])
-
-        return Member(work, name=next(self.names))
-
-    def _team(self, depth, **options):
-        if self.random.random() < 0.65:
-            return super()._team(depth, **options)
-        members = [
-            self._team(depth + 1) if depth < 2 and self.random.random() < 0.3 else self._agent()
-            for _ in range(self.random.randint(1, 3))
-        ]
-        mode = self.random.choice(
-            [
-                Map(lambda work: range(len(work.task) % 4)),
-                Branch(lambda work: work.members[len(work.state) % len(work.members)]),
-                Loop(lambda work: len(work.last.content) % 2 == 0, max_rounds=2),
-            ]
-        )
-        options["rules"] = None if depth else Rules(never=["delete"])
-        if isinstance(mode, Map):
-            members = members[:1]
-        elif self.random.random() < 0.3:
-            options["hooks"] = Hooks(post=[picky])
-        return Team(next(self.names), members, mode=mode, model=self.model, **options)
-
-
-def picky(ctx, text):
-    if "@" in text:
-        raise Retry("No mentions.")
 
 
 class Customer:

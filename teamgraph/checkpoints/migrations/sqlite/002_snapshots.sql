@@ -1,0 +1,7 @@
+-- The latest snapshot of each long thread. It is only a cache, so any row may be deleted.
+
+create table snapshots (
+    thread integer primary key,
+    checksum text not null,
+    data blob not null
+);
