@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import AsyncGenerator, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -130,11 +131,11 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 input = await self._own_input(input, merged, saver)
                 inputs.redact_messages(input, self.compiled.team.redact)
             chunks: Any = super().astream(input, _with(config, INVOCATION, invocation), **options)
-            async with contextlib.aclosing(_with_store_off_the_loop(chunks)) as chunks:
+            async with contextlib.aclosing(_with_store_calls(chunks)) as chunks:
                 async for chunk in chunks:
                     yield self._shared(chunk) if is_a_node else chunk
         finally:
-            with off_the_loop():
+            with _store_calls():
                 await asyncio.shield(invocation.release())
 
     def _check_call(self, config: RunnableConfig, options: Mapping[str, Any]) -> None:
@@ -152,7 +153,7 @@ class TeamGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if removed or not added or any(message.id for message in added):  # it may be an edit
             current = (await self._snapshot(config, saver)).values if saver else {}
             added = edits_after(current, writes, opens_a_run=True).new_messages
-        with off_the_loop():
+        with _store_calls():
             await inputs.check_task(self.compiled.team, added)
         return writes
 
@@ -246,12 +247,17 @@ def _check_static_interrupts(options: Mapping[str, Any], nodes: Collection[str])
                 )
 
 
-async def _with_store_off_the_loop(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+def _store_calls() -> contextlib.AbstractContextManager[None]:
+    """LangGraph's server forbids blocking calls, so there alone SQLite is used from threads."""
+    return off_the_loop() if "langgraph_api" in sys.modules else contextlib.nullcontext()
+
+
+async def _with_store_calls(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
     """The graph's tasks inherit the setting. Whoever reads the chunks does not."""
     async with contextlib.aclosing(chunks):
         while True:
             try:
-                with off_the_loop():
+                with _store_calls():
                     chunk = await anext(chunks)
             except StopAsyncIteration:
                 return
