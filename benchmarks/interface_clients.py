@@ -131,6 +131,13 @@ class Http:
         ]
 
 
+class HttpStream(Http):
+    def post(self, path, body):
+        reply = self.client.post(path, json=body, headers={"Accept": "text/event-stream"})
+        last_event = reply.raise_for_status().text.rpartition("\ndata: ")[2]
+        return json.loads(last_event)["result"]
+
+
 class Mcp:
     """One session of the SDK's client, which approves all that it is asked."""
 

@@ -248,6 +248,7 @@ if __name__ == "__main__":
             "Stream": clients.Stream(),
             "Compiled": clients.Compiled(runner),
             "HTTP": http,
+            "HTTP stream": clients.HttpStream(http.client, http.server),
             "MCP": stack.enter_context(clients.mcp_session(http)),
             "A2A": clients.A2a(http),
             "Command line": cli,

@@ -9,6 +9,7 @@ from typing import Unpack
 
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.errors import RunFailed, TeamGraphError
+from teamgraph.runs.stream import one_by_one
 from teamgraph.state import events
 from teamgraph.state.events import Event
 from teamgraph.state.requirements import Decision
@@ -32,20 +33,19 @@ class Job:
         self.team, self.thread_id = team, thread_id
         self.drafts = Drafts()
         self.begun = asyncio.Event()
-        self._unread: asyncio.Queue[Event | None] | None = asyncio.Queue()
+        self._unread: list[Event] | None = []
+        self._has_news = asyncio.Event()
         # A fresh context, or the run would be traced as a part of a request that it outlives.
         self.task = asyncio.create_task(self._drain(stream), context=contextvars.Context())
+        self.task.add_done_callback(lambda _: self._has_news.set())
 
     async def _drain(self, stream: AsyncGenerator[Event, None]) -> RunResult:
-        try:
-            async for event in stream:
-                self.begun.set()
-                self.drafts.add(event)
-                if self._unread:
-                    self._unread.put_nowait(event)
-        finally:
-            if self._unread:
-                self._unread.put_nowait(None)
+        async for event in stream:
+            self.begun.set()
+            self.drafts.add(event)
+            if self._unread is not None:
+                self._unread.append(event)
+                self._has_news.set()
         assert isinstance(event, events.RunEnded)
         return event.result
 
@@ -53,14 +53,22 @@ class Job:
         """Nobody will read its events."""
         self._unread = None
 
-    async def events(self) -> AsyncGenerator[Event, None]:
+    def events(self) -> AsyncGenerator[Event, None]:
         """All its events, once. A failed run ends with `run_failed`; other errors are raised."""
+        return one_by_one(self.batches())
+
+    async def batches(self) -> AsyncGenerator[list[Event], None]:
+        """As `events`, with all that have come since the last batch, to be sent in one write."""
         try:
-            while self._unread:
-                event = await self._unread.get()
-                if event is None:
+            while self._unread is not None:
+                if self._unread:
+                    batch, self._unread = self._unread, []
+                    yield batch
+                elif self.task.done():
                     break
-                yield event
+                else:
+                    self._has_news.clear()
+                    await self._has_news.wait()
         finally:
             self.leave()
         with contextlib.suppress(RunFailed):

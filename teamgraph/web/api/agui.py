@@ -65,10 +65,10 @@ async def _frames(
 ) -> AsyncGenerator[bytes, None]:
     yield _encoded(translator.begin())
     try:
-        async for event in job.events():
-            if event.type != "content":
+        async for batch in job.batches():
+            if any(event.type != "content" for event in batch):
                 await thread.refresh()
-            yield _encoded(translator.translate(event))
+            yield b"".join(_encoded(translator.translate(event)) for event in batch)
     except TeamGraphError as error:
         yield _encoded([ag.RunErrorEvent(message=str(error), code=type(error).__name__)])
 

@@ -130,7 +130,7 @@ def _wants_events(request: Request) -> bool:
 async def _answer(job: Job, level: Level, *, streamed: bool) -> Response:
     if not streamed:
         return JSONResponse((await job.result()).to_dict())
-    frames = (_frames([event], level) async for event in job.events())
+    frames = (_frames(batch, level) async for batch in job.batches())
     return event_stream(_or_error(frames), on_close=job.leave)
 
 
