@@ -20,11 +20,13 @@ _OPTIONAL = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u00ad\u200c\u20
 _RUN = re.compile(f"[{_UNSPACED}]+")
 _IDEOGRAPH = re.compile(f"[{_HAN}]")
 _WORD = re.compile(rf"[\w{_INDIC}]{{1,64}}")
+_ASCII_WORD = re.compile("[a-z0-9]{1,64}")
 _FILLERS = re.compile(
     r"\b(?:an?|and|are|do|does|for|how|i|in|is|of|on|or|s|the|to|was|what|which|with)\b", re.I
 )
 # Within a word: a hyphen, also at the end of a line, or Markdown's marks, as in H~2~O.
 _SPLIT_WORD = re.compile(r"\b[^\W\d_]++(?:(?:[-\u2010\u00ad](?:\r?\n *)?|[*~^]{1,3})[^\W_]++)++")
+_JOINER = re.compile("[-\u2010\u00ad*~^]")
 _NOT_IN_WORD = re.compile(r"[\W_]+")
 MAX_QUERY_TERMS = 200
 
@@ -34,7 +36,10 @@ Forms = Mapping[str, float]
 
 def terms_of(text: str) -> list[str]:
     """Stems, without case or accents. Unspaced scripts give each pair of characters."""
-    text = _SPLIT_WORD.sub(_whole_and_pieces, text)
+    if _JOINER.search(text):
+        text = _SPLIT_WORD.sub(_whole_and_pieces, text)
+    if text.isascii():  # the rest would change nothing, and takes three times as long
+        return list(map(_stem, _ASCII_WORD.findall(text.lower())))
     bare = _OPTIONAL.sub("", unicodedata.normalize("NFKD", text).casefold())
     bare = bare.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")  # both have the capital I
     text = unicodedata.normalize("NFC", bare).replace("_", " ")
@@ -101,10 +106,13 @@ class Ranking:
         def score(terms: str) -> float:
             saturation = 1.2 * (0.25 + 0.75 * len(terms) / self._length)
             best: dict[str, float] = {}
-            for form in weights.keys() & terms.split():
-                count = terms.count(f" {form} ")
+            found = list(filter(weights.__contains__, terms.split()))
+            for form in set(found):
+                count = found.count(form)
                 for term, weight in weights[form]:
-                    best[term] = max(best.get(term, 0), weight * count / (count + saturation))
+                    gain = weight * count / (count + saturation)
+                    if gain > best.get(term, 0):
+                        best[term] = gain
             return math.fsum(best.values())  # the same in any order
 
         return score

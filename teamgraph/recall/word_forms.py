@@ -7,7 +7,6 @@ are listed, and a query's words are looked for in the list.
 
 import bisect
 import itertools
-import operator
 from collections.abc import Iterable, Iterator
 
 INFLECTED = 0.7
@@ -33,60 +32,63 @@ def _has_forms(word: str) -> bool:
 
 
 class Vocabulary:
-    """The words in which forms are looked for."""
+    """The words in which forms are looked for, kept by length so that the nearest come first."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self._known = set(words)
-        self._sorted = sorted(self._known)
-        self._lines = "\n".join(["", *self._sorted, ""])
+        by_length = itertools.groupby(sorted(sorted(self._known), key=len), key=len)
+        self._sorted = {length: list(alike) for length, alike in by_length}
+        self._lines = {
+            length: "\n".join(["", *alike, ""]) for length, alike in self._sorted.items()
+        }
 
     def forms(self, term: str) -> dict[str, float]:
         """The term and its nearest forms, each with its worth."""
-        if not self._known or not _has_forms(term):
+        if not _has_forms(term):
             return {term: 1}
-        found = dict.fromkeys([*self._compounds(term), *self._parts(term)], COMPOUND)
-        found |= dict.fromkeys(self._inflections(term), INFLECTED)
-        nearest = sorted(found, key=lambda word: (-found[word], abs(len(word) - len(term)), word))
-        return {word: found[word] for word in nearest[:_MOST_FORMS]} | {term: 1}
+        found: dict[str, float] = {}
+        for word, worth in self._nearest_first(term):
+            found.setdefault(word, worth)
+            if len(found) == _MOST_FORMS:
+                break
+        return found | {term: 1}
 
-    def _inflections(self, term: str) -> Iterator[str]:
-        start = term[: max(3, len(term) - 4)]
-        first = bisect.bisect_left(self._sorted, start)
-        last = bisect.bisect_left(self._sorted, start + "\U0010ffff")
-        return (word for word in self._sorted[first:last] if _differ_in_ending(term, word))
+    def _nearest_first(self, term: str) -> Iterator[tuple[str, float]]:
+        distances = sorted({abs(length - len(term)) for length in self._sorted})
+        for find, worth in (self._inflections, INFLECTED), (self._compounds, COMPOUND):
+            for distance in distances:
+                lengths = {len(term) - distance, len(term) + distance} & self._sorted.keys()
+                for word in sorted(word for length in lengths for word in find(term, length)):
+                    yield word, worth
 
-    def _compounds(self, term: str) -> Iterator[str]:
-        """Longer words that hold the term."""
-        if len(term) >= 5:
-            pieces = [term[: max(5, len(term) - 2)]]  # without what may be its own ending
-        elif len(term) >= _shortest_part(term):
-            pieces = [f"\n{term}", f"{term}\n"]  # in the middle of a word, it is there by chance
-        else:
-            return
-        for piece in pieces:
-            yield from self._words_with(piece)
+    def _inflections(self, term: str, length: int) -> Iterable[str]:
+        """Words of this length that differ from the term only in their endings."""
+        shorter, longer = sorted([len(term), length])
+        shared = 3 if shorter == 3 and longer <= 6 else max(4, shorter - 2, longer - 4)
+        if shared > shorter:
+            return ()
+        start, words = term[:shared], self._sorted[length]
+        first = bisect.bisect_left(words, start)
+        return words[first : bisect.bisect_left(words, start + "\U0010ffff", first)]
 
-    def _words_with(self, piece: str) -> Iterator[str]:
-        position = self._lines.find(piece)
+    def _compounds(self, term: str, length: int) -> Iterator[str]:
+        """Words of this length that hold the term, or that it starts or ends with."""
+        if _shortest_part(term) <= length < len(term):
+            yield from self._known & {term[:length], term[-length:]}
+        if len(term) >= 5:  # without what may be its own ending
+            yield from self._words_with(term[: max(5, len(term) - 2)], length)
+        elif len(term) >= _shortest_part(term):  # in the middle of a word, it is there by chance
+            yield from self._words_with(f"\n{term}", length)
+            yield from self._words_with(f"{term}\n", length)
+
+    def _words_with(self, piece: str, length: int) -> Iterator[str]:
+        lines = self._lines[length]
+        position = lines.find(piece)
         while position >= 0:
-            start = self._lines.rfind("\n", 0, position + 1) + 1
-            end = self._lines.index("\n", position + 1)
-            yield self._lines[start:end]
-            position = self._lines.find(piece, end)
-
-    def _parts(self, term: str) -> Iterator[str]:
-        """Words that the term starts or ends with."""
-        for size in range(_shortest_part(term), len(term)):
-            yield from self._known & {term[:size], term[-size:]}
+            start = lines.rfind("\n", 0, position + 1) + 1
+            yield lines[start : start + length]
+            position = lines.find(piece, start + length)
 
 
 def _shortest_part(term: str) -> int:
     return 3 if term >= _HEBREW else 4
-
-
-def _differ_in_ending(one: str, other: str) -> bool:
-    shared = sum(itertools.takewhile(bool, map(operator.eq, one, other)))
-    shorter, longer = sorted([len(one) - shared, len(other) - shared])
-    if shared <= 3:
-        return shorter == 0 and longer <= 3
-    return shorter <= 2 and longer <= 4

@@ -12,6 +12,7 @@ from teamgraph import Knowledge
 from teamgraph.recall import documents, files, search
 from teamgraph.recall.knowledge import knowledge_tool
 from teamgraph.recall.passages import PASSAGE_SIZE, split
+from teamgraph.recall.terms import terms_of
 
 SAMPLES = Path(__file__).parents[1] / "tools" / "documents"
 
@@ -80,6 +81,17 @@ def test_the_word_itself_comes_before_its_forms(write, monkeypatch, sample):
     write({f"docs/hay{n}.txt": f"Heu Nummer {n}" for n in range(40)})
     write({"docs/a.txt": "Stromrechnung", "docs/b.txt": "Rechnungen", "docs/c.txt": "Rechnung"})
     assert found("Rechnung") == ["c.txt", "b.txt", "a.txt"]
+
+
+def test_a_word_counts_each_time_that_it_is_repeated(write):
+    write({"docs/a.txt": "tora kiwi tora kiwi kiwi", "docs/b.txt": "kiwi tora tora tora kiwi"})
+    assert found("tora") == ["b.txt", "a.txt"]
+
+
+@given(st.text("abS5 _-~'.\n", max_size=150) | st.text(st.characters(max_codepoint=127)))
+@settings(derandomize=True, database=None, deadline=None)
+def test_ascii_text_has_the_same_terms_beside_other_scripts(text):
+    assert terms_of(f"{text} é") == [*terms_of(text), "e"]
 
 
 def test_a_long_query_whose_words_all_have_many_forms(db, write):
