@@ -295,4 +295,4 @@ class Thread(ThreadView[Output]):
         Raises:
             ThreadBusy: It is running. Cancel it first.
         """
-        wait(erasure.delete(self.store, self._spec, self.row))
+        wait(erasure.delete(self.store, [(self.row, self._spec)]))

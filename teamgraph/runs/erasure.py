@@ -37,17 +37,24 @@ class Erased(Serializable):
     teams: int
 
 
-async def delete(store: Store, team: TeamSpec | None, thread: ThreadRow) -> None:
-    """Delete a thread, unless it is running. `team` only tells where its `Files` folders are."""
+async def delete(store: Store, threads: Iterable[tuple[ThreadRow, TeamSpec | None]]) -> None:
+    """Delete threads, unless one is running. A team only tells where its `Files` folders are."""
+    try:
+        for thread, team in threads:
+            await _delete_unless_running(store, thread.id)
+            await _clean_up(store, team, [thread.key])
+    finally:
+        await store.db.purge()
+
+
+async def _delete_unless_running(store: Store, thread_id: str) -> None:
     async with store.db.transaction() as tx:
-        row = await store.row(thread.id, tx)
+        row = await store.row(thread_id, tx)
         if row and row.is_leased:
-            message = f"The thread {thread.id!r} is running. Cancel it first."
-            raise ThreadBusy(message, thread_id=thread.id)
+            message = f"The thread {thread_id!r} is running. Cancel it first."
+            raise ThreadBusy(message, thread_id=thread_id)
         if row:
             await store.erase(tx, [row.key])
-    await store.db.purge()
-    await _clean_up(store, team, [thread.key])
 
 
 async def prune(store: Store, team: TeamSpec | str | None, older_than: timedelta) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from teamgraph.checkpoints.rows import ThreadRow
+from teamgraph.checkpoints.worker_threads import off_the_loop
 from teamgraph.errors import StaleDecision
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.thread_options import ThreadOptions
@@ -17,6 +17,7 @@ from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.values import Json
 from teamgraph.team import Team
 from teamgraph.thread import Thread
+from teamgraph.views.erasure import delete_threads
 from teamgraph.views.run_requests import PreparedRun, Rewind
 from teamgraph.views.team_outline import check_models
 from teamgraph.views.thread_reader import ThreadReader
@@ -161,9 +162,17 @@ class Conversation:
         await self.options.save(self.listed.team.storage.db, self.row)
 
     async def delete(self) -> None:
-        await asyncio.to_thread(self.thread.delete)
-        for store in {self.listed.team.storage, self.site.registry.store}:
-            await ThreadOptions.forget(store.db, self.row)
+        await delete_conversations(self.listed, [self])
+
+
+async def delete_conversations(listed: Listed, threads: Sequence[Conversation]) -> None:
+    """A purge may write the whole store anew, so there is one for all of them."""
+    store = listed.team.storage
+    with off_the_loop():
+        await delete_threads(store, ((thread.row, thread.team) for thread in threads))
+    for thread in threads:
+        if thread.site.registry.store is not store:  # else its options have gone with it
+            await ThreadOptions.forget(thread.site.registry.store.db, thread.row)
 
 
 def _as_edited(requirement: Requirement, decision: Json) -> list[Requirement]:

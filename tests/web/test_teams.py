@@ -12,6 +12,7 @@ from support.web import Gate, Shop, until
 
 from teamgraph import Agent, Hooks, Pipeline, Rules, Team
 from teamgraph.background import wait
+from teamgraph.checkpoints.backends.sqlite import SqliteDriver
 from teamgraph.graphs.modes import MODES
 from teamgraph.library.files import read_team
 from teamgraph.library.templates import NAMES, load_template
@@ -257,6 +258,22 @@ def test_memories_are_shared_unshared_and_asked_about(serve):
         assert [fact.text for fact in memories] == left
         create(web, upload(web, DESK))
         assert web.get("/api/teams/desk/threads").json() == []
+
+
+def test_deleting_a_team_rewrites_the_store_no_more_often_for_more_threads(serve, monkeypatch):
+    web, purges = serve(model=AutoModel()), []
+
+    async def count_purge(db):
+        purges[-1] += 1
+
+    monkeypatch.setattr(SqliteDriver, "purge", count_purge)
+    for threads in 1, 4:
+        purges.append(0)
+        create(web, upload(web, DESK))
+        for _ in range(threads):
+            web.run("Go", team="desk")
+        assert web.post("/teams/desk/delete", data={"memories": "keep"}).status_code == 303
+    assert purges[0] == purges[1] > 0
 
 
 def test_a_made_team_belongs_to_its_maker(serve):

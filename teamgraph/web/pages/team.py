@@ -11,7 +11,7 @@ from teamgraph.library.made_teams import Listed
 from teamgraph.recall.memory import key_by_name
 from teamgraph.spec.member import TeamOnlyMemory
 from teamgraph.web.addresses import link
-from teamgraph.web.conversation import Conversation
+from teamgraph.web.conversation import Conversation, delete_conversations
 from teamgraph.web.pages.forms import Form
 from teamgraph.web.problems import Problem
 from teamgraph.web.responses import redirect
@@ -49,8 +49,8 @@ async def delete(request: Request) -> Response:
     for routine in await routines.alist(user_id=visitor.user):
         if (await registry.of_user(listed, routine.user_id)).owner == listed.owner:
             await routines.aremove(routine.id)
-    for thread in await threads_among(visitor, listed, await visitor.rows(listed)):
-        await thread.delete()
+    threads = await threads_among(visitor, listed, await visitor.rows(listed))
+    await delete_conversations(listed, threads)
     for user_id in {visitor.user, listed.owner}:
         if form.text("memories") == "delete":
             await asyncio.to_thread(listed.team.memories(user_id=user_id).clear)
