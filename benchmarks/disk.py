@@ -4,13 +4,14 @@ Fails if a thread ten times as long takes over twelve times the disk, or if an a
 more than once. Sizes are of the closed SQLite file, less that of an empty store.
 """
 
+import functools
 import itertools
 import random
 import sys
 import tempfile
 from pathlib import Path
 
-from teamgraph import Agent, File, Limits, Rules, Team
+from teamgraph import Agent, Checkpointer, File, Limits, Rules, RunContext, Team
 from teamgraph.testing import ScriptedModel, call
 
 LIMITS = Limits(steps=None, handoffs=None, tokens=None)
@@ -77,6 +78,54 @@ def attached(store, length):
     return team
 
 
+def appended(ctx: RunContext) -> None:
+    ctx.state.setdefault("notes", []).append(words())
+
+
+def rebuilt(ctx: RunContext) -> None:
+    ctx.state["notes"] = [*ctx.state.get("notes", []), words()]
+
+
+def added_to(ctx: RunContext) -> None:
+    ctx.state.setdefault("notes", [])
+    ctx.state["notes"] += [{"text": words()}]
+
+
+def keyed(ctx: RunContext) -> None:
+    ctx.state.setdefault("notes", {})[ctx.call_id] = words()
+
+
+def joined(ctx: RunContext) -> None:
+    ctx.state["notes"] = ctx.state.get("notes", "") + words()
+
+
+GROWING = {
+    appended: "A list that is appended to",
+    rebuilt: "A list that is built anew",
+    added_to: "A list with `+=`",
+    keyed: "A dict",
+    joined: "A text",
+}
+
+
+def growing_state(grow, compiled, store, length):
+    """In each run, a tool adds to a value in `state`."""
+
+    def reply(request):
+        is_done = request.purpose == "summary" or request.messages[-1]["role"] == "tool"
+        return "Done." if is_done else call(grow.__name__)
+
+    agent = Agent("a", model=ScriptedModel(reply), tools=[grow], store=store)
+    if compiled:
+        graph = agent.compile(checkpointer=Checkpointer(store))
+        for _ in range(length):
+            graph.invoke({"messages": "Go."}, {"configurable": {"thread_id": "t"}})
+    else:
+        for _ in range(length):
+            agent.run("Go.", thread_id="t")
+    return agent
+
+
 def on_disk(workload, length):
     with tempfile.TemporaryDirectory() as folder:
         team = workload(Path(folder, "store.db"), length)
@@ -99,6 +148,15 @@ def main():
         ("A conversation that outgrows its window", summarised, 30),
         ("One run of tool calls", one_long_run, 60),
         ("One run with a pause at each call", approvals, 60),
+        *(
+            (
+                f"{what} in state, under {way}",
+                functools.partial(growing_state, grow, way != "run"),
+                20,
+            )
+            for grow, what in GROWING.items()
+            for way in ("run", "compile()")
+        ),
     ]:
         (short, few), (long, many) = measure(workload, length), measure(workload, length * 10)
         row = (
