@@ -152,7 +152,7 @@ def main():
             (
                 f"{what} in state, under {way}",
                 functools.partial(growing_state, grow, way != "run"),
-                20,
+                60 if way == "run" else 10,
             )
             for grow, what in GROWING.items()
             for way in ("run", "compile()")

@@ -5,6 +5,7 @@ Each call sees the others' changes at once, and records only its own.
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -103,6 +104,13 @@ class _Original:
         if _identities(before) != _identities(after):
             self.watched.take_changes(before, after)
 
+    def references(self) -> int:
+        return sys.getrefcount(self.value)
+
+
+_ONLY_OURS = _Original([], [], None, 0).references()  # type: ignore[arg-type]
+"""The count for a value that the call has no name for, as after `state["items"] = []`."""
+
 
 def _identities(items: Any) -> list[Any]:
     if isinstance(items, dict):
@@ -141,8 +149,14 @@ class StateSession:
 
     def follow_original(self, value: Any) -> None:
         original = self.originals.get(id(value))
-        if original and original.value != original.as_last_seen:
+        if original is None:
+            return
+        if original.value != original.as_last_seen:
             original.pass_on_changes()
+        elif original.references() == _ONLY_OURS:  # following it would cost its size at each edit
+            original.pass_on_changes()
+            self.originals.pop(id(original.value), None)
+            self.originals.pop(id(original.watched), None)
 
     def update_original(self, value: Watched) -> None:
         original = self.originals.get(id(value))

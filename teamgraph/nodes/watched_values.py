@@ -373,7 +373,7 @@ class WatchedList(Watched, list[Any]):
     index = _reads_all(list.index)
 
     __delitem__ = _edits_list(list.__delitem__, rests_on_a_read=True)
-    __setitem__ = _edits_list(list.__setitem__, rests_on_a_read=True)
+    _set_slice = _edits_list(list.__setitem__, rests_on_a_read=True)
     clear = _edits_list(list.clear, rests_on_a_read=True)
     __imul__ = _edits_list(list.__imul__)
     insert = _edits_list(list.insert)
@@ -381,6 +381,17 @@ class WatchedList(Watched, list[Any]):
     remove = _edits_list(list.remove)
     reverse = _edits_list(list.reverse)
     sort = _edits_list(list.sort)
+
+    def __setitem__(self, place: Any, value: Any) -> None:
+        if type(place) is not int:
+            self._set_slice(place, value)
+            return
+        with self._shared.changed:  # as `_set_slice`, but without a pass over the whole list
+            session = self._begin_write()
+            self._refuse_if_stale(session, _WHOLE)
+            old = list.__getitem__(self, place)
+            removed, added = ([], []) if old is value else ([old], [value])
+            self._splice(session, Splice(place % len(self), removed, added))
 
     def extend(self, values: Iterable[Any]) -> None:
         added = list(values)

@@ -617,8 +617,6 @@ class ThreadState:
 
     def state(self) -> Json:
         """A copy of the user's `state`."""
-        if self.past and len(self.runs) == self.old_runs:
-            return StateLog(self.past.state).current()
         return self.run.state.current() if self.runs else {}
 
     def of_latest_runs(self, items: dict[Key, _Item], first: int) -> list[_Item]:

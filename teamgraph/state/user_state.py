@@ -13,6 +13,8 @@ from teamgraph.state.keys import Key, Position
 from teamgraph.state.values import Json, from_json, storable, to_bytes
 
 MAX_DEPTH = 100
+_LONG_TEXT = 200
+"""Of a text this long, only what is added is stored. A short one may be a new value by chance."""
 KeyPath = tuple[str, ...]
 
 
@@ -115,7 +117,7 @@ class Change(NamedTuple):
             if not isinstance(state.get(name), list):
                 state[name] = []
             Splice(*_clone(self.value)).apply(state[name])
-        elif self.action == "extend" and isinstance(state.get(name), list):
+        elif self.action == "extend" and type(state.get(name)) is type(self.value):
             state[name] += _clone(self.value)
         else:
             state[name] = _clone(self.value)
@@ -124,7 +126,7 @@ class Change(NamedTuple):
 def changes_between(
     old: Json, new: Json, path: KeyPath = (), counters: Collection[KeyPath] = ()
 ) -> Iterator[Change]:
-    """The edits that turn `old` into `new`. What stays in a list is not stored again.
+    """The edits that turn `old` into `new`. What stays in a list or text is not stored again.
 
     For the numbers at `counters`, the difference is stored.
     """
@@ -143,6 +145,8 @@ def _edits(old: Any, new: Any, path: KeyPath, counters: Collection[KeyPath]) -> 
         yield from changes_between(old, new, path, counters)
     elif isinstance(old, list) and isinstance(new, list):
         yield _list_edit(old, new, path)
+    elif _continues_a_long_text(old, new):
+        yield Change("extend", list(path), new[len(old) :])
     elif path in counters and _has_exact_difference(old, new):
         yield Change("add", list(path), new - old)
     else:
@@ -156,6 +160,11 @@ def _list_edit(old: list[Any], new: list[Any], path: KeyPath) -> Change:
     if new and len(splice.added) == len(new):
         return Change("set", list(path), new)
     return Change("splice", list(path), list(splice))
+
+
+def _continues_a_long_text(old: Any, new: Any) -> bool:
+    are_texts = isinstance(old, str) and isinstance(new, str)
+    return are_texts and len(old) >= _LONG_TEXT and new.startswith(old)
 
 
 def _has_exact_difference(old: Any, new: Any) -> bool:
@@ -196,7 +205,10 @@ class Write:
 
 @dataclass(slots=True)
 class StateLog:
-    """A run's `state`: as it was given, and each write since, in the order recorded."""
+    """A run's `state`: as it was given, and each write since, in the order recorded.
+
+    Runs share the values that they do not change, so a large `state` is not held once for each.
+    """
 
     given: Json = field(default_factory=dict)
     writes: list[Write] = field(default_factory=list)
@@ -204,18 +216,39 @@ class StateLog:
     """The highest among the writes."""
     latest: Json = field(init=False)
     """With all the writes. Read it with `current`."""
+    _copied: set[KeyPath] = field(init=False, compare=False)
+    """The dicts and lists of `latest` that are its own, and so may be changed in place."""
 
     def __post_init__(self) -> None:
-        self.latest = self.after(self.writes)
+        self._rebuild()
+
+    def _rebuild(self) -> None:
+        self.latest, self._copied = dict(self.given), set()
+        for write in sorted(self.writes, key=lambda write: write.order):
+            self._apply(write)
+
+    def _apply(self, write: Write) -> None:
+        for change in write.changes:
+            self._copy_along(tuple(change.path))
+            change.apply(self.latest)
+
+    def _copy_along(self, path: KeyPath) -> None:
+        outer: Any = self.latest
+        for depth, key in enumerate(path, 1):
+            if not (isinstance(outer, dict) and isinstance(outer.get(key), dict | list)):
+                return
+            if path[:depth] not in self._copied:
+                self._copied.add(path[:depth])
+                outer[key] = outer[key].copy()
+            outer = outer[key]
 
     def add(self, write: Write) -> None:
         self.writes.append(write)
         if write.version > self.version:
             self.version = write.version
-            for change in write.changes:
-                change.apply(self.latest)
+            self._apply(write)
         else:
-            self.latest = self.after(self.writes)
+            self._rebuild()
 
     def override(self, given: Json, removed: Collection[str] = ()) -> None:
         """Take the values that a caller gave, and drop the keys that they removed."""
@@ -226,7 +259,7 @@ class StateLog:
         replaced = {*given, *removed}
         for write in self.writes:
             write.changes = [change for change in write.changes if change.path[0] not in replaced]
-        self.latest = self.after(self.writes)
+        self._rebuild()
 
     def after(self, writes: Iterable[Write]) -> Json:
         """A copy of `state` with just these writes."""

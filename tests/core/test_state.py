@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import heapq
+import itertools
 import json
 import random
 import threading
@@ -32,7 +33,8 @@ from teamgraph import (
     RunFailed,
     tool,
 )
-from teamgraph.state.user_state import changes_between
+from teamgraph.state.keys import Key
+from teamgraph.state.user_state import StateLog, Write, changes_between
 from teamgraph.testing import call
 
 
@@ -322,6 +324,12 @@ def test_a_fork_drops_just_the_changes_of_the_call_that_it_replaces(finishing):
             assert (state["shelf"], state["n"]) == ([step.output], 2)
 
 
+def put_in_and_change(state):
+    """By a name that is gone before `state` is next read."""
+    made = state["made"] = {"inner": [1]}
+    made["inner"].append(len(state["items"]))
+
+
 def edit_at_random(state, seed):
     pick = random.Random(seed).choice
     items, named = [3], {"n": 0}
@@ -344,6 +352,9 @@ def edit_at_random(state, seed):
         lambda: count_one(state),
         lambda: heapq.heappush(state["heap"], pick(range(9))),
         lambda: state["heap"].append(9),
+        lambda: state["rows"].__setitem__(pick([0, -1]), {"n": 7}),
+        lambda: put_in_and_change(state),
+        lambda: state.setdefault("made", {"inner": []})["inner"].append(2),
     ]
     for _ in range(25):
         pick(edits)()
@@ -369,6 +380,17 @@ def test_a_list_that_grows_is_not_stored_again(stage, tmp_path):
     team.run("Go", thread_id="t")
     export = team.thread("t").export(tmp_path / "t.json").read_text()
     assert export.count('"first-item"') == 1
+
+
+def test_a_text_that_grows_is_not_stored_again(tmp_path):
+    def note(ctx: RunContext) -> None:
+        ctx.state["log"] += "More."
+
+    team = solo(first(call("note"), then="."), note)
+    team.run("Go", thread_id="t", state={"log": "first-line" + " " * 200})
+    team.run("Go", thread_id="t")
+    assert team.thread("t").state["log"].split() == ["first-line", "More.More."]
+    assert team.thread("t").export(tmp_path / "t.json").read_text().count("first-line") == 1
 
 
 def nested(depth):
@@ -410,7 +432,10 @@ def test_a_value_that_would_not_be_read_back_as_it_is_is_refused(stage, value):
 
 
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from([1.0, "a"]),
+    st.none()
+    | st.booleans()
+    | st.integers(0, 2)
+    | st.sampled_from([1.0, "a", "a" * 200, "a" * 201]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xyz"), inner),
     max_leaves=8,
 )
@@ -426,6 +451,16 @@ def test_the_recorded_changes_turn_any_state_into_any_other(old, new):
     assert {name: json.dumps(value) for name, value in state.items()} == {
         name: json.dumps(value) for name, value in new.items()
     }
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(STATES, min_size=2, max_size=5))
+def test_runs_share_their_state_and_none_changes_anothers(states):
+    logs = [StateLog(copy.deepcopy(states[0]))]
+    for old, new in itertools.pairwise(states):
+        logs.append(StateLog(logs[-1].latest))
+        logs[-1].add(Write(Key("1/1"), 1, list(changes_between(old, new))))
+    assert [log.current() for log in logs] == states
 
 
 @pytest.mark.parametrize("mode", ["pipeline", "tasks", "coordinate"])
