@@ -46,9 +46,12 @@ plugins:
               - "!^_"
               # Members that only the engine uses.
               - "!^(all_tools|as_agent|as_function|as_team|bind|bound|choices|depth|is_dynamic)$"
-              - "!^(memory_owner|parts|storage|store_location|walk|with_options|with_unchecked_handoffs)$"
-              - "!^(check_names|check_names_for_run|deadline|given_to|joined_with|unchecked|with_names)$"
+              - "!^(memory_owner|parts|store_location|walk|with_options|with_unchecked_handoffs)$"
+              - "!^(check_names|check_names_for_run|deadline|joined_with|unchecked|with_names)$"
               - "!^(afire_due|fire_due|fires_callbacks|is_secret|marks|reference|row|tool_names|wrapped)$"
+              - "!^(abandon|address|api|asks|definition|endpoint|find|forbids|given|is_at_openai)$"
+              - "!^(is_runnable|is_timeout_given|key_variable|lead_class|lead_name|leaves|media_kinds)$"
+              - "!^(ollama|seats|serde|signature|sources|terms|usable_apis)$"
             merge_init_into_class: true
             separate_signature: true
             line_length: 80

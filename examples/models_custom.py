@@ -9,7 +9,7 @@ from teamgraph.testing import AutoModel
 
 
 class Cached(Model):
-    def __init__(self, model: object) -> None:
+    def __init__(self, model: str | Model) -> None:
         self.model = resolve_model(model)
         self.name = f"cached {self.model.name}"
         self.replies: dict[str, Reply] = {}

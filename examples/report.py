@@ -38,7 +38,7 @@ report = Team("report", members, mode="pipeline")
 
 if __name__ == "__main__":
     text = "Tides are steady, and wind is cheap. Both need storage."
-    scripts = {
+    scripts: dict[str, list] = {
         "planner": ['["tides", "wind"]'],
         "researcher": ['["steady", "needs storage"]', '["cheap", "needs storage"]'],
         "writer": ["Tides and wind.", text],

@@ -32,7 +32,7 @@ async def research(team: Team, companies: list[str], budget: float) -> dict[str,
                     f"Profile {company}", run_id=company, output_schema=Profile
                 )
             except RunFailed as error:  # the next batch tries its failed step again
-                spent.add(error.usage)
+                spent.add(error.usage or Usage())
                 return
             spent.add(result.usage)  # all of the job, whichever batch paid for it
             if result.status == "completed":

@@ -71,8 +71,14 @@ def create_app(team: Team, db: sqlite3.Connection) -> FastAPI:
         x_user: Annotated[str, Header()],
         idempotency_key: Annotated[str | None, Header()] = None,
     ):
-        ids = {"thread_id": f"chat-{x_user}", "user_id": x_user, "run_id": idempotency_key}
-        result = await team.arun(text, deps=db, if_busy="steer", **ids)
+        result = await team.arun(
+            text,
+            thread_id=f"chat-{x_user}",
+            user_id=x_user,
+            run_id=idempotency_key,
+            deps=db,
+            if_busy="steer",
+        )
         return {"status": result.status, "answer": result.content}
 
     @app.put("/chat/{index}")

@@ -22,7 +22,7 @@ def total_by_region(ctx: RunContext) -> list[str | File]:
     workbooks = [file for file in ctx.files if file.name.endswith(".xlsx")]
     if not workbooks:
         return ["No workbook is attached."]
-    sheet = openpyxl.load_workbook(io.BytesIO(workbooks[-1].data), data_only=True).active
+    sheet = openpyxl.load_workbook(io.BytesIO(workbooks[-1].data or b""), data_only=True).active
     totals = Counter()
     for region, amount in sheet.iter_rows(min_row=2, max_col=2, values_only=True):
         totals[region] += amount
@@ -76,4 +76,4 @@ if __name__ == "__main__":
     result = team.run("Which region sold the most?", files=[sample_workbook()])
     print(result.content)
     for file in result.files:
-        print(f"{file.name}: {file.media_type}, {len(file.data)} bytes")
+        print(f"{file.name}: {file.media_type}, {file.size} bytes")

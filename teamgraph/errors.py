@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 
 
 class TeamGraphError(Exception):
-    """The root of all errors. `thread_id` and `usage` are set where there are any."""
+    """The root of all errors that teamgraph raises.
+
+    Args:
+        message: What went wrong, and what to do about it.
+        thread_id: The thread that it is about, if there is one.
+        usage: What had been spent by then, if anything was.
+    """
 
     def __init__(
         self, message: str, *, thread_id: str | None = None, usage: Usage | None = None
@@ -71,7 +77,12 @@ class RequestRefused(ModelError):
 
 
 class RateLimited(ModelError):
-    """The provider's rate limit outlasted the wait. `retry_after` is in seconds, if it said."""
+    """The provider's rate limit outlasted the wait.
+
+    Args:
+        message: What the provider said.
+        retry_after: The seconds to wait, if it said.
+    """
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -79,7 +90,12 @@ class RateLimited(ModelError):
 
 
 class ContextOverflow(ModelError):
-    """The request was too long. `window` is the model's size in tokens, if the server said."""
+    """The request was too long for the model.
+
+    Args:
+        message: What the provider said.
+        window: The model's size in tokens, if it said.
+    """
 
     def __init__(self, message: str, *, window: int | None = None) -> None:
         super().__init__(message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from teamgraph.agent import Agent
@@ -139,6 +140,10 @@ class Team(TeamMethods[Any], TeamSpec):
         from teamgraph.views.drawing import mime_bundle
 
         return mime_bundle(self._bound)
+
+
+Teams = Team | Agent | Iterable[Team | Agent | TeamMethods]
+"""One or several. `TeamMethods` is what mypy infers for the items of `[team, agent]`."""
 
 
 def team_of(agent: Agent) -> Team:

@@ -25,13 +25,13 @@ from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.options import ModelSource
 from teamgraph.state.results import Output, RunResult, Wanted
 from teamgraph.state.values import Json
-from teamgraph.thread_view import ThreadView
+from teamgraph.thread_reading import ThreadReading
 
 if TYPE_CHECKING:
     from teamgraph.agent import Agent
 
 
-class Thread(ThreadView[Output]):
+class Thread(ThreadReading[Output]):
     """A stored conversation, to read, debug or change. Get one from `team.thread(id)`.
 
     Each property reads the store afresh, so it sees what other processes have done.

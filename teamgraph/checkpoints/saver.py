@@ -57,10 +57,23 @@ class _Address(NamedTuple):
 class Checkpointer(BaseCheckpointSaver[int]):
     """A checkpointer for any LangGraph graph, sync or async, on SQLite or PostgreSQL.
 
+    It serves any thread or event loop, and need not be closed. Each method that uses the store also
+    has an async form, whose name starts with `a`.
+
     Args:
-        store: A path, a `postgresql://` URL, or `None` for memory.
-        types: Your own classes that appear in the state. Reading a checkpoint builds only these
-            and LangGraph's safe types; any other object comes back as its plain data.
+        store: A path, a `postgresql://` URL, or by default memory. It is set up on first use.
+        types: Your own classes that appear in the state. Reading a checkpoint builds only these and
+            LangGraph's safe types; any other object comes back as its plain data.
+
+    Examples:
+        >>> from teamgraph import Agent, Checkpointer
+        >>> from teamgraph.testing import AutoModel
+        >>> agent = Agent("writer", model=AutoModel())
+        >>> config = {"configurable": {"thread_id": "1"}}
+        >>> done = agent.compile(Checkpointer("graphs.db")).invoke({"messages": ["Hi"]}, config)
+        >>> later = agent.compile(Checkpointer("graphs.db"))
+        >>> later.get_state(config).values["messages"][-1].content
+        'Done by writer.'
     """
 
     def __init__(self, store: Location | Driver = None, *, types: Iterable[type] = ()) -> None:
@@ -146,9 +159,16 @@ class Checkpointer(BaseCheckpointSaver[int]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return wait(self.aget_tuple(config))
 
-    def list(self, config: RunnableConfig | None, **options: Any) -> Iterator[CheckpointTuple]:
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
         async def batches() -> AsyncGenerator[list[CheckpointTuple], None]:
-            async for saved in self.alist(config, **options):
+            async for saved in self.alist(config, filter=filter, before=before, limit=limit):
                 yield [saved]
 
         return iterate(batches())
@@ -168,15 +188,40 @@ class Checkpointer(BaseCheckpointSaver[int]):
         wait(self.aput_writes(config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
+        """Delete all of a thread's checkpoints.
+
+        Args:
+            thread_id: As in the graph's config.
+        """
         wait(self.adelete_thread(thread_id))
 
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """Delete the checkpoints of some runs.
+
+        Those that a `DeltaChannel` of another run still needs stay, and go with the last such run.
+
+        Args:
+            run_ids: Each is matched against the `run_id` in a checkpoint's metadata.
+        """
         wait(self.adelete_for_runs(run_ids))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copy all of a thread's checkpoints, with their writes.
+
+        Args:
+            source_thread_id: The thread to copy.
+            target_thread_id: The copy's id.
+        """
         wait(self.acopy_thread(source_thread_id, target_thread_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Delete the old checkpoints of some threads.
+
+        Args:
+            thread_ids: The threads.
+            strategy: `"keep_latest"` keeps the latest checkpoint of each graph and subgraph, and
+                the earlier ones that a `DeltaChannel` still needs. `"delete"` keeps none.
+        """
         wait(self.aprune(thread_ids, strategy=strategy))
 
     async def _rows(self, query: str, *values: Any) -> Sequence[Row]:

@@ -17,6 +17,7 @@ from teamgraph.state.outputs import item_label
 from teamgraph.state.records import (
     CallStarted,
     ModelStarted,
+    StepKind,
     StepOutput,
     SummaryStarted,
     ToolFinished,
@@ -46,7 +47,7 @@ class Step:
 
     index: int
     """Its place in `Thread.steps()`, from 0. `fork` and `try_step` take it."""
-    kind: str
+    kind: StepKind
     """`model`, `tool`, `function`, `summary`, `reasoning`, `hook` or `memory`."""
     name: str
     """Of the model, tool, member or hook."""
@@ -161,7 +162,11 @@ class Step:
         return has_raised(self._recorded.output)
 
     def to_dict(self, *, whole: bool = True) -> Json:
-        """As JSON. With `whole=False`, its input and output are left out."""
+        """Give this step as JSON.
+
+        Args:
+            whole: With `False`, its input and output are left out.
+        """
         names: tuple[str, ...] = (
             "index",
             "kind",

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from teamgraph.runs.options import Schema, Task
 from teamgraph.state.files import FileSource
 from teamgraph.state.values import Json
 
@@ -19,24 +21,26 @@ class Case:
     """A task to evaluate a team on, and the answer that is expected.
 
     Args:
-        task: As for `run`. Or a `Thread`, to expect another answer than the one that it gave.
+        task: As for `run`. Or a `Thread`, or the `Path` of an export, to expect another answer
+            than the one that it gave.
         expected: Whatever the scorers compare the result with.
-        name: What reports call it, and how a baseline finds it. By default, the start of the task.
-
-    `user_id`, `state`, `files` and `output_schema` are as for `run`.
-
-    Example:
-        Case("What is the capital of Peru?", expected="Lima")
+        name: What reports call it, and how a baseline finds it. By default, the start of the task,
+            or the thread's id.
+        user_id: As for `run`. The case gets a copy of this user's memories.
+        state: As for `run`.
+        files: As for `run`.
+        output_schema: As for `run`.
+        recording: Filled in for a case that is made from a thread.
     """
 
-    task: Any
+    task: Task | Thread | os.PathLike[str]
     expected: Any = None
     name: str | None = None
     _: KW_ONLY
     user_id: str | None = None
     state: Json | None = None
     files: Sequence[FileSource] | None = None
-    output_schema: Any = None
+    output_schema: Schema = None
     recording: RecordedThread | None = field(default=None, repr=False, compare=False)
 
     @property

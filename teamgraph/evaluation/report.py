@@ -164,12 +164,23 @@ class Report:
         return {"format": FORMAT, "version": VERSION, **plain}
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write it as JSON, to serve as a later evaluation's `baseline`."""
+        """Write it as JSON, to serve as a later evaluation's `baseline`.
+
+        Args:
+            path: The file to write.
+        """
         return write_file(path, to_bytes(self.to_dict(), indent=True) + b"\n", "report")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Report:
-        """A report that `save` wrote. Its cases have no `result` or `thread`."""
+        """Read a report that `save` wrote. Its cases have no `result` or `thread`.
+
+        Args:
+            path: The file.
+
+        Raises:
+            InvalidInput: It is no report, or one of a newer version.
+        """
         plain = read_json_file(path, "report")
         if not isinstance(plain, dict) or plain.get("format") != FORMAT:
             raise InvalidInput(f"{path} is not a saved report.")
@@ -188,7 +199,11 @@ class Report:
             ) from None
 
     def compare_with(self, baseline: Report) -> None:
-        """Set each case's `change`. Cases and scorers go by their names."""
+        """Set each case's `change`. Cases and scorers go by their names.
+
+        Args:
+            baseline: The report to compare with.
+        """
         earlier = {case.name: case for case in baseline.cases}
         for case in self.cases:
             before = earlier.pop(case.name, None)

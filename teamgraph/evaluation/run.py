@@ -32,7 +32,7 @@ class EvaluationOptions(TypedDict, total=False):
     live: str | Collection[str]
     repeats: int
     parallel: int
-    deps: Any
+    deps: object
 
 
 def evaluate(
@@ -44,20 +44,32 @@ def evaluate(
     that is not recorded fails, and says so.
 
     Args:
+        team: The team or agent to try.
         cases: Threads, `Case`s, and paths: of exports, of files of cases, or of folders of those.
         scorers: Sync or async functions of `(case, result)` that give a bool or a number, where
             more is better. Each goes by its name, or by its key in a dict.
-        baseline: What to compare with: a report, the path of a saved one, or another team.
-        live: Tools or members that really run where there is no recorded result.
-        repeats: How often each case runs. Its scores are the means.
-        parallel: How many cases run at once. By default, 4.
-        deps: For `RunContext.deps`.
 
-    Example:
-        def same(case, result):
-            return result.content == case.expected
+    Keyword Args:
+        baseline (Report | Team | str): What to compare with: a report, the path of a saved one, or
+            another team, which is then evaluated too.
+        live (Collection[str]): Tools or members that really run where there is no recorded result.
+            A team's name covers all inside it.
+        repeats (int): How often each case runs: by default, once. Its scores are the means.
+        parallel (int): How many cases run at once: by default, 4.
+        deps (object): For `RunContext.deps`.
 
-        print(evaluate(changed, team.threads(limit=50), [same], baseline=team))
+    Returns:
+        The scores, and which cases are better or worse than in the baseline. It prints as a table.
+
+    Examples:
+        >>> from teamgraph import Agent, Case, evaluate
+        >>> from teamgraph.testing import ScriptedModel
+        >>> def right(case, result):
+        ...     return case.expected in result.content
+        >>> guide = Agent("guide", model=ScriptedModel(lambda request: "Lima."))
+        >>> cases = [Case("Peru's capital?", "Lima"), Case("Chile's capital?", "Santiago")]
+        >>> evaluate(guide, cases, [right]).scores
+        {'right': 0.5}
     """
     return wait(aevaluate(team, cases, scorers, **options))
 

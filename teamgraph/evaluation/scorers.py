@@ -13,6 +13,7 @@ from teamgraph.background import call
 from teamgraph.errors import DefinitionError, InvalidInput
 from teamgraph.evaluation.case import Case
 from teamgraph.evaluation.matching import canonical_json
+from teamgraph.spec.inferred import MixedList
 from teamgraph.spec.limits import Limits
 from teamgraph.spec.options import ModelSource
 from teamgraph.state.results import RunResult
@@ -20,8 +21,8 @@ from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, from_json, storable, to_json
 from teamgraph.team import Team
 
-Scorer = Callable[[Case, RunResult], Any]
-Scorers = Scorer | Sequence[Scorer] | Mapping[str, Scorer]
+Scorer = Callable[[Case, RunResult], object]
+Scorers = Scorer | Sequence[Scorer] | Mapping[str, Scorer] | MixedList
 
 _JUDGING = (
     "You judge one answer that a team of agents gave, by this rubric:\n\n{rubric}\n\n"
@@ -45,13 +46,24 @@ class Score:
 
 
 class Judge:
-    """A scorer that asks a model whether the answer passes a rubric.
+    """A scorer for `evaluate` that asks a model whether the answer passes a rubric.
 
     The model is shown the task, the expected answer if there is one, and the answer. Its reason is
     kept in the report, and what it spends counts in `Report.usage`.
 
-    Example:
-        Judge("The answer states the refund's amount.", "openai:MODEL_ID", name="amount")
+    Args:
+        rubric: Says which answers pass.
+        model: The judge, as for an `Agent`. By default, the `DefaultModel`.
+        name: What the report calls its score.
+
+    Examples:
+        >>> from teamgraph import Agent, Case, Judge, evaluate
+        >>> from teamgraph.testing import ScriptedModel
+        >>> verdict = ScriptedModel(['{"reason": "It names Lima.", "passed": true}'])
+        >>> judge = Judge("The answer names a city.", verdict, name="city")
+        >>> guide = Agent("guide", model=ScriptedModel(["Lima."]))
+        >>> evaluate(guide, [Case("Peru's capital?")], [judge]).scores
+        {'city': 1.0}
     """
 
     def __init__(self, rubric: str, model: ModelSource = None, *, name: str = "judge") -> None:
@@ -69,7 +81,13 @@ class Judge:
         return score.value > 0
 
     async def score(self, case: Case, result: RunResult, usage: Usage) -> Score:
-        """The verdict with its reason. What is spent is added to `usage`."""
+        """Give the verdict with its reason, where calling the judge gives only the verdict.
+
+        Args:
+            case: The task, and what is expected.
+            result: The run to judge.
+            usage: What the judge spends is added to this.
+        """
         shown: Json = {}
         if case.recording and case.recording.earlier_tasks:
             shown["earlier_tasks"] = case.recording.earlier_tasks

@@ -6,6 +6,7 @@ import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 from teamgraph.checkpoints.new_thread import title_of
 from teamgraph.checkpoints.store import Store
@@ -17,18 +18,19 @@ from teamgraph.evaluation.matching import canonical_json
 from teamgraph.evaluation.recorded_thread import RecordedThread
 from teamgraph.evaluation.trial_run import request_of
 from teamgraph.runs.request import RunRequest
+from teamgraph.spec.inferred import MixedList
 from teamgraph.state.values import digest
 from teamgraph.thread import Thread
 
 CaseSource = Case | Thread | str | os.PathLike[str]
-Cases = CaseSource | Iterable[CaseSource]
+Cases = CaseSource | Iterable[CaseSource] | MixedList
 
 
 async def read_cases(sources: Cases) -> list[Case]:
     """Each is checked here, so that a mistake is found before anything is spent."""
-    if isinstance(sources, str) or not isinstance(sources, Iterable):
-        sources = [sources]
-    given = [case for source in sources for case in _cases_in(source)]
+    is_several = isinstance(sources, Iterable) and not isinstance(sources, str)
+    listed = cast(Iterable[object], sources) if is_several else [sources]
+    given = [case for source in listed for case in _cases_in(source)]
     if not given:
         raise InvalidInput("There are no cases to evaluate.")
     cases = [await _prepared(case) for case in given]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import uuid
-from typing import Any
+from typing import Any, cast
 
 from teamgraph.agent import Agent
 from teamgraph.checkpoints.journal import Journal
@@ -18,6 +18,7 @@ from teamgraph.evaluation.steering import Steering
 from teamgraph.nodes.bound import BoundTeam
 from teamgraph.runs import ending, runner
 from teamgraph.runs.guests import with_guests
+from teamgraph.runs.options import Task
 from teamgraph.runs.request import RunRequest
 from teamgraph.spec.limits import Limits
 from teamgraph.state.keys import Key
@@ -43,7 +44,7 @@ def request_of(case: Case, thread_id: str | None = None) -> RunRequest:
     """For a case that has no recording."""
     return RunRequest.read(
         "",
-        case.task,
+        cast(Task, case.task),
         thread_id=thread_id,
         user_id=case.user_id,
         state=case.state,

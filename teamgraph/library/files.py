@@ -36,15 +36,25 @@ __all__ = [
 
 
 def load_team(path: FilePath, *, trust: bool = False, **overrides: Unpack[TeamOptions]) -> Team:
-    """The team in a YAML or JSON file. Paths and modules that it names are found beside it.
+    """Read a team from a YAML or JSON file, whose keys are the constructors' own.
 
     Args:
+        path: The file. Paths and modules that it names are found beside it.
         trust: Let the file import code, start MCP commands, and choose folders, stores and servers.
-        overrides: Arguments of `Team` in place of the file's. `model=` reaches every agent.
+        **overrides: Arguments of `Team` in place of the file's. `model=` reaches every agent.
 
     Raises:
         TeamFileError: With the line, the key and the nearest valid word.
         TrustNeeded: With all that the file asks for. None of it has been done.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from teamgraph import load_team
+        >>> from teamgraph.testing import AutoModel
+        >>> text = "{name: desk, mode: pipeline, members: [{name: writer}, {name: editor}]}"
+        >>> size = Path("desk.yaml").write_text(text)
+        >>> load_team("desk.yaml", model=AutoModel()).run("Write a note").content
+        'Done by editor.'
     """
     file = Path(os.path.expanduser(path))
     data = file_bytes(file, str(path))
@@ -94,7 +104,19 @@ def team_to_yaml(team: Team | Agent, *, folder: FilePath = ".") -> str:
 
 
 def save_team(team: Team | Agent, path: FilePath) -> Path:
-    """Write a team to a `.yaml`, `.yml` or `.json` file. After an error, the file is as it was."""
+    """Write a team to a file that `load_team` reads. It holds no defaults and no secrets.
+
+    Args:
+        team: A team. An agent is saved as a pipeline that has its name, and it as the one member.
+        path: A file whose name ends in `.yaml`, `.yml` or `.json`. After an error, it is as it was.
+
+    Returns:
+        The file's path.
+
+    Raises:
+        DefinitionError: Names what a file cannot hold, such as a lambda or a scripted model.
+        InvalidInput: The file has another ending, or cannot be written.
+    """
     file = Path(os.path.expanduser(path))
     target = file.resolve()
     if file.suffix.lower() == ".json":

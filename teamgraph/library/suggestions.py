@@ -50,15 +50,15 @@ _RETRY = "That team cannot be built: {problem} Reply with only the mended JSON."
 
 
 def suggest_team(
-    description: str, *, agents: Iterable[AgentSpec | Team] = (), model: ModelSource = None
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
 ) -> Team:
-    """A valid team for a job. Its members are some of `agents`, and new ones where none fits.
-
-    New agents get only the ready-made tools that need no trust. Nothing is run or saved.
+    """Have a model design a valid team for a job. Nothing is run or saved.
 
     Args:
-        agents: Those that are chosen join the team unchanged.
-        model: Designs the team, and is then the team's model. Left out, it is the default one.
+        description: What the team is to do, in plain words.
+        agents: Agents and teams that it may use. Those that are chosen join unchanged. Where none
+            fits, a new agent is made, with only the ready-made tools that need no trust.
+        model: Designs the team, and is then the team's model. By default, the `DefaultModel`.
 
     Raises:
         ModelError: The model failed, or gave no valid team in three attempts.
@@ -67,14 +67,14 @@ def suggest_team(
 
 
 async def asuggest_team(
-    description: str, *, agents: Iterable[AgentSpec | Team] = (), model: ModelSource = None
+    description: str, *, agents: Iterable[Agent | Team] = (), model: ModelSource = None
 ) -> Team:
     """`suggest_team`, for async code."""
     return await design_team(description, agents, model, takes_agents=True)
 
 
 async def design_team(
-    description: str, agents: Iterable[AgentSpec | Team], model: ModelSource, *, takes_agents: bool
+    description: str, agents: Iterable[Agent | Team], model: ModelSource, *, takes_agents: bool
 ) -> Team:
     """Without `takes_agents`, every member is new, and may only have the name of one of them."""
     if not isinstance(description, str) or not description.strip():
@@ -105,7 +105,7 @@ async def design_team(
     ) from problem
 
 
-def _by_name(agents: Iterable[AgentSpec | Team]) -> dict[str, AgentSpec | Team]:
+def _by_name(agents: Iterable[Agent | Team]) -> dict[str, AgentSpec | Team]:
     listed = list(agents)
     for agent in listed:
         if not isinstance(agent, AgentSpec | Team):

@@ -16,23 +16,26 @@ TEAM_TOOLS = {"delegate", "handoff", "report", "add_task", "change_task", "drop_
 
 @dataclass(slots=True)
 class Request:
-    """One call to a model, in the shape of Chat Completions. A model must not change it.
-
-    Two things are ours. An assistant message may have an `"echo"` key, which holds the `echo` of
-    the reply that it came from. A user message's content may be a list of `{"type": "text",
-    "text"}` and `{"type": "file", "name", "media_type", "hash" or "url"}` parts, with each hash's
-    bytes in `files`. `plain` is true when no message has either, so they can be sent as they are.
-    """
+    """One call to a model, in the shape of Chat Completions. A model must not change it."""
 
     messages: Sequence[Json]
+    """The conversation, with two additions to Chat Completions.
+
+    An assistant message may have an `"echo"` key, which holds the `echo` of the reply that it came
+    from. A user message's content may be a list of `{"type": "text", "text"}` and `{"type": "file",
+    "name", "media_type", "hash" or "url"}` parts.
+    """
     tools: Sequence[Json] = ()
+    """The definitions of the tools that may be called."""
     schema: Json | None = None
     """`{"name", "schema"}` when the reply must be this JSON. Never set together with `tools`.
 
     The prompt states it too, for models that cannot be held to a schema.
     """
     files: Mapping[str, bytes] = field(default_factory=dict)
+    """The bytes of each file in `messages`, by its hash."""
     plain: bool = True
+    """Whether no message has an echo or a file, so that they can be sent as they are."""
     path: Path = ()
     """Who asks: names from the outer team down to the agent."""
     purpose: str = "model"
@@ -46,22 +49,28 @@ class Request:
 
 @dataclass(slots=True)
 class ToolCall:
-    """A call that a model asked for. `arguments` is `None` if they were not a JSON object."""
+    """A call that a model asked for."""
 
     name: str
+    """The tool's name."""
     arguments: Json | None
+    """`None` if they were not a JSON object."""
     id: str = ""
     """The provider's id. It may be empty or repeated; the run then gives it a new one."""
 
 
 @dataclass(slots=True)
 class Reply:
-    """A model's whole reply. `text` never holds reasoning."""
+    """A model's whole reply."""
 
     text: str = ""
+    """What it said, without its reasoning."""
     calls: list[ToolCall] = field(default_factory=list)
+    """The tools that it asks to run."""
     reasoning: str = ""
+    """Its own reasoning, if it gave any."""
     usage: Usage = field(default_factory=lambda: Usage(requests=1))
+    """What the reply cost, with any attempts before it."""
     echo: Json | None = None
     """JSON that the provider wants back with this message. Refer to calls by position."""
     local: bool = False
@@ -75,21 +84,46 @@ class Reply:
 class Listener(Protocol):
     """Receives a reply while it is streamed."""
 
-    def text(self, piece: str) -> None: ...
+    def text(self, piece: str) -> None:
+        """Take more of the reply's text.
 
-    def reasoning(self, piece: str) -> None: ...
+        Args:
+            piece: What is new.
+        """
+
+    def reasoning(self, piece: str) -> None:
+        """Take more of the model's reasoning.
+
+        Args:
+            piece: What is new.
+        """
 
     def restart(self) -> None:
         """What was sent so far is void, because the request is being tried again."""
 
 
 class Model(ABC):
-    """A source of replies. Building one needs no key or connection."""
+    """The base of all models. Subclass it, set `name` and write `complete`, for one of your own.
+
+    Building one needs no key or connection.
+
+    Examples:
+        >>> from teamgraph import Agent
+        >>> from teamgraph.models import Model, Reply
+        >>> class Shout(Model):
+        ...     name = "mine:shout"
+        ...     async def complete(self, request, listener=None):
+        ...         return Reply(request.messages[-1]["content"].upper())
+        >>> Agent("parrot", model=Shout()).run("hello").content
+        'HELLO'
+    """
 
     name: str
     """For errors and records, as `provider:id`. It never holds a secret."""
     local: bool = False
+    """Whether it costs no cloud tokens, so that `Limits.tokens` does not count it."""
     context_window: int = DEFAULT_WINDOW
+    """The tokens that a request may have: by default, 128,000."""
     fires_callbacks: bool = False
     """Whether it tells LangChain's callback handlers of each call itself."""
 
@@ -98,10 +132,15 @@ class Model(ABC):
 
     @abstractmethod
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        """Get one reply, with this model's own retries. Stream only if there is a listener.
+        """Get one reply, with this model's own retries.
 
-        Raises `ContextOverflow` if the request is too long, and `ModelError` for any other
-        failure, with `usage` set if the provider charged for it.
+        Args:
+            request: The messages and tools.
+            listener: If there is one, stream the reply to it.
+
+        Raises:
+            ContextOverflow: The request is too long.
+            ModelError: Any other failure, with `usage` set if the provider charged for it.
         """
 
     async def prepare(self) -> None:  # noqa: B027 (most models have nothing to look up)
@@ -119,5 +158,10 @@ class Model(ABC):
         return self.local
 
     def accepts(self, media_type: str, *, by_url: bool = False) -> bool:
-        """Whether a file of this kind can be sent."""
+        """Say whether a file can be sent. If not, the model is told only of its name.
+
+        Args:
+            media_type: Such as `"image/png"`.
+            by_url: The file is only an address, which the provider would fetch.
+        """
         return False

@@ -233,9 +233,42 @@ class ChatApi(Api):
 class OpenAIChat(CompatibleModel):
     """A model behind the Chat Completions API, at OpenAI or any compatible server.
 
-    `OpenAIChat("MODEL_ID")`, or `OpenAIChat("qwen3", base_url="http://localhost:8080/v1",
-    local=True)`. Keys and addresses that are not given are read from the environment at each
-    request. docs/models.md describes each setting.
+    Keys and addresses that are not given are read from the environment at each request.
+
+    Args:
+        id: The model's id at its provider.
+        provider: Whose key, address and prices apply. By default the owner of `base_url`, or else
+            `"openai"`.
+        base_url: By default, the provider's. It may have a query, such as Azure's `api-version`.
+        api_key: By default, the provider's variable, which is sent only to the provider's own
+            address.
+        api_key_env: The name of the variable that holds the key.
+        local: Whether it costs no cloud tokens. By default the provider decides.
+        context_window: In tokens. By default from Ollama or genai-prices, or else 128,000. A server
+            that states a smaller window in an error is believed.
+        price: A `Price`, or `(input, output)`, in US dollars for a million tokens. By default from
+            genai-prices.
+        max_retries: Further attempts after a failure that may pass. Waiting for a rate limit uses
+            none, but 0 turns that off too.
+        timeout: Seconds for the whole reply, with every retry and wait: by default, 600.
+        temperature: By default it is not sent.
+        max_tokens: A cap on each reply, sent under the name that the API uses. By default it is not
+            sent.
+        reasoning_effort: Such as `"low"`. By default it is not sent. With it, the Responses API is
+            also asked for a summary of the reasoning.
+        echo_reasoning: Whether a model's reasoning goes back to it with its own messages.
+        tool_calls: `"schema"` is for a model that cannot call tools, and holds its reply to a
+            schema of the calls instead.
+        media: Which of `"image"`, `"audio"`, `"video"` and `"pdf"` it takes. By default the
+            provider decides. It is told the name of any other file. Small text files always go,
+            inside the message.
+        headers: Added to each request.
+        extra_body: Added to each request's JSON.
+
+    Examples:
+        >>> from teamgraph.models import OpenAIChat
+        >>> OpenAIChat("qwen3", base_url="http://localhost:8080/v1", local=True).settings()["model"]
+        'openai:qwen3'
     """
 
     api = "chat"

@@ -44,9 +44,11 @@ def default_model() -> str:
 
 
 class DefaultModel(Model):
-    """The default model, looked up when it is first needed.
+    """The model of an agent that has none, looked up when it is first needed.
 
-    A team that has it can be loaded, drawn and saved with no key set, and its file names no model.
+    It is the one that `TEAMGRAPH_MODEL` names, or else a current model of the first provider whose
+    key is set. A team that has it can be loaded, drawn and saved with no key set, and its file
+    names no model.
     """
 
     @cached_property

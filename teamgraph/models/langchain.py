@@ -109,11 +109,21 @@ def _addresses_of(chat: Any) -> list[str]:
 
 
 class LangChainModel(CatalogModel):
-    """A LangChain chat model, or the name of one, such as `"anthropic:claude-sonnet-5-6"`.
+    """A LangChain chat model, with a price, a window or a deadline.
 
-    `model=` takes either as it is; this class is for giving it a price, a window or a deadline.
-    `temperature` and `max_tokens` go to a model that is built from a name. `max_retries` is a
-    chat model's own unless it is given, and 0 also means that no rate limit is waited out.
+    `model=` takes a chat model or its name as it is, so this is needed only to give it those.
+
+    Args:
+        model: A chat model, or a name such as `"anthropic:claude-sonnet-5-6"`.
+        local: Whether it costs no cloud tokens.
+        context_window: In tokens. By default it is looked up, or else 128,000.
+        price: A `Price`, or `(input, output)`, in US dollars for a million tokens. By default from
+            genai-prices.
+        timeout: Seconds for the whole reply, with every retry and wait: by default, 600.
+        max_retries: Further attempts after a failure that may pass. By default, the chat model's
+            own. 0 also means that no rate limit is waited out.
+        temperature: Only for a model that is built from a name.
+        max_tokens: A cap on each reply. Only for a model that is built from a name.
     """
 
     fires_callbacks = True

@@ -11,10 +11,14 @@ from teamgraph.state.usage import Usage
 
 
 class Price(NamedTuple):
-    """US dollars for a million tokens.
+    """What a model costs, in US dollars for a million tokens.
 
-    Unless they are given, input that is read from a cache costs as much as other input, and input
-    that is written to one costs a quarter more, as it does at OpenAI and Anthropic.
+    Attributes:
+        input: For tokens that are sent.
+        output: For tokens that the model writes.
+        cached: For input that is read from a cache. By default, as much as other input.
+        cache_write: For input that is written to a cache. By default a quarter more than other
+            input, as at OpenAI and Anthropic.
     """
 
     input: float
@@ -23,7 +27,12 @@ class Price(NamedTuple):
     cache_write: float | None = None
 
     def cost(self, usage: Usage, cache_writes: int = 0) -> float:
-        """What this usage costs, if `cache_writes` of its input tokens were written to a cache."""
+        """Work out a cost in US dollars.
+
+        Args:
+            usage: The tokens.
+            cache_writes: How many of its input tokens were written to a cache.
+        """
         cached = self.input if self.cached is None else self.cached
         written = self.input * 1.25 if self.cache_write is None else self.cache_write
         return (

@@ -46,9 +46,16 @@ API_PREFIXES = {f"openai-{api}": api for api in APIS}
 
 
 def resolve_model(value: ModelLike) -> Model:
-    """A model from a `Model`, `"provider:id"`, a LangChain chat model, or a model's `settings()`.
+    """Make a `Model` from whatever `model=` takes.
 
-    A list of those is a `Fallback`. No provider's library is imported, and nothing is contacted.
+    No provider's library is imported, and nothing is contacted.
+
+    Args:
+        value: A `Model`, `"provider:id"`, a LangChain chat model, or a model's `settings()`. A list
+            of those is a `Fallback`.
+
+    Raises:
+        DefinitionError: It is none of those, or its provider or a setting is unknown.
     """
     if isinstance(value, Model):
         return value
@@ -117,8 +124,19 @@ def _check_settings(name: str, settings: Json, kind: type) -> None:
 class Fallback(Model):
     """Models in order: when one fails, after its own retries, the next gets the request.
 
-    Histories are fitted to the smallest window, and a file must suit them all, so that any of
-    them can take over at any step. Only the last one waits for a rate limit.
+    Histories are fitted to the smallest window, and a file must suit them all, so that any of them
+    can take over at any step. Only the last one waits for a rate limit.
+
+    Args:
+        *models: One or more, each as `model=` takes it.
+
+    Examples:
+        >>> from teamgraph import Agent
+        >>> from teamgraph.models import Fallback
+        >>> from teamgraph.testing import ScriptedModel
+        >>> model = Fallback(ScriptedModel([ConnectionError()]), ScriptedModel(["Hello."]))
+        >>> Agent("greeter", model=model).run("Hi").content
+        'Hello.'
     """
 
     def __init__(self, *models: ModelLike) -> None:

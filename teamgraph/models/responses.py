@@ -181,7 +181,7 @@ class ResponsesApi(Api):
 
 
 class OpenAIResponses(CompatibleModel):
-    """A model behind the Responses API. It takes the settings of `OpenAIChat`."""
+    """A model behind OpenAI's Responses API. It takes the arguments of `OpenAIChat`."""
 
     api = "responses"
 

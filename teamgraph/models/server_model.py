@@ -27,7 +27,7 @@ DEFAULTS = {"max_retries": 2, "timeout": TIMEOUT, "echo_reasoning": True, "tool_
 
 
 class ServerModel(CatalogModel):
-    """A model behind an OpenAI-compatible server. docs/models.md describes each setting."""
+    """A model behind an OpenAI-compatible server. `OpenAIChat` describes each setting."""
 
     api: ClassVar[str | None] = None
     """The one API that this class uses, if it is bound to one."""

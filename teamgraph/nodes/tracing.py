@@ -128,7 +128,8 @@ class Tracer:
         return self._start(turn.key, f"invoke_{kind}", turn.member, turn.team, attributes)
 
     def _start_step(self, step: RecordedStep) -> None:
-        name, operation = step.name, step.kind
+        name = step.name
+        operation: str = step.kind
         attributes: Json = {}
         if step.kind in MODEL_KINDS:
             first_choice = name.partition(" or ")[0]

@@ -36,9 +36,20 @@ _indexes: WeakKeyDictionary[Driver, dict[object, Index]] = WeakKeyDictionary()
 
 @dataclass(frozen=True, init=False)
 class Knowledge:
-    """Documents to search: give files, folders or glob patterns.
+    """Documents that agents can search by keywords. Give it as `knowledge=` to an agent or a team.
 
     Nothing is read until the first search, or `index`. The index is kept in the team's store.
+
+    Args:
+        paths: Files, folders or glob patterns, or one of those.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from teamgraph import Knowledge
+        >>> size = Path("refunds.md").write_text("A refund takes five days.")
+        >>> [hit] = Knowledge("refunds.md").search("support.db", "refunds")
+        >>> hit.text
+        'A refund takes five days.'
     """
 
     paths: tuple[Path, ...]
@@ -57,6 +68,10 @@ class Knowledge:
             store: The store of the teams that will search.
             progress: Called after each file, with `(done, total, name)`.
 
+        Returns:
+            The counts of `files` and `passages`, how many files were `read` and `removed`, and by
+            file, what is `left_out`.
+
         Raises:
             InvalidInput: Names each file that could not be read. All the others are indexed.
         """
@@ -68,7 +83,16 @@ class Knowledge:
         return indexed
 
     def search(self, store: Location | Driver, query: str, *, limit: int = RESULTS) -> list[Hit]:
-        """The passages that an agent would be given, best first."""
+        """Find the passages that an agent would be given, best first.
+
+        Args:
+            store: Where the index is kept.
+            query: Keywords.
+            limit: The most passages to give. An agent gets 5.
+
+        Returns:
+            Passages, each with its `source`, `page` and `text`.
+        """
         with _opened(store) as db:
             return search_sources(db, [self], query, limit)
 

@@ -31,12 +31,15 @@ class Fact:
     """Something remembered about, or for, one user."""
 
     id: str
+    """What the methods of `Memories` take."""
     text: str
+    """One line, of at most 1,000 characters."""
     agent: str | None
     """The agent that it belongs to, or `None` if it is the team's."""
     shared: bool
     """Whether its agent shares it with this team."""
     created_at: datetime
+    """When it was remembered."""
     terms: str = field(default="", repr=False, compare=False)
 
     @property
@@ -288,7 +291,18 @@ def _by_importance(facts: list[Fact], task: str) -> list[Fact]:
 
 
 class Memories:
-    """One user's facts in a team: the team's, its agents' own, and those shared with it."""
+    """One user's facts in a team: the team's, its agents' own, and those shared with it.
+
+    Get it from `team.memories(user_id=...)`. It can be iterated, and has a `len`.
+
+    Examples:
+        >>> from teamgraph import Agent, Team
+        >>> team = Team("desk", [Agent("writer")], mode="pipeline", memory=True)
+        >>> memories = team.memories(user_id="user-17")
+        >>> fact = memories.add("Lives in Lisbon")
+        >>> [fact.text for fact in memories]
+        ['Lives in Lisbon']
+    """
 
     def __init__(
         self, db: Driver, *, team: str, agents: Sequence[Owner], user_id: str | None
@@ -300,7 +314,13 @@ class Memories:
         return wait(self._facts.facts())
 
     def add(self, fact: str, *, agent: str | None = None) -> Fact:
-        """Remember a fact for the team, or for one of its agents. It is never stored twice."""
+        """Remember a fact, and return it.
+
+        Args:
+            fact: One line, of at most 1,000 characters. The same text is never stored twice: it
+                becomes the newest.
+            agent: The name of the agent that it belongs to. By default it is the team's.
+        """
         if agent is not None and agent not in self._facts.agents:
             raise InvalidInput(
                 f"The team {self._facts.team!r} has no agent {agent!r} with a memory. "
@@ -309,13 +329,22 @@ class Memories:
         return self._get(wait(self._facts.add(fact, self._facts.agents.get(agent or ""))))
 
     def update(self, id: str | Fact, text: str) -> Fact:
-        """Change what a fact says. It keeps its id, its owner, its date and its sharing."""
+        """Change what a fact says, and return it. It keeps its id, owner, date and sharing.
+
+        Args:
+            id: The fact, or its id.
+            text: What it is to say.
+        """
         fact = self._get(_id_of(id))
         wait(self._facts.update(fact.id, text))
         return self._get(fact.id)
 
     def delete(self, id: str | Fact) -> bool:
-        """Forget a fact, and say whether it was there. An outside agent's is only unshared."""
+        """Forget a fact, and say whether it was there.
+
+        Args:
+            id: The fact, or its id. One of an agent that has left the team is only unshared.
+        """
         id = _id_of(id)
         return id.isalnum() and (wait(self._facts.delete(id)) or wait(self._facts.unshare(id)))
 
@@ -325,11 +354,19 @@ class Memories:
         wait(self._facts.unshare(None))
 
     def share(self, id: str | Fact) -> None:
-        """Let the whole team see a fact of one of its agents."""
+        """Let the whole team see a fact of one of its agents.
+
+        Args:
+            id: The fact, or its id.
+        """
         wait(self._facts.share(self._id_of_agents_fact(id)))
 
     def unshare(self, id: str | Fact) -> None:
-        """Keep a shared fact to its agent again."""
+        """Keep a shared fact to its agent again.
+
+        Args:
+            id: The fact, or its id.
+        """
         wait(self._facts.unshare(self._id_of_agents_fact(id)))
 
     def __iter__(self) -> Iterator[Fact]:

@@ -52,17 +52,22 @@ class Upload:
 
 
 class Uploads:
-    """The documents and skills of one team, which only its owner's runs are given.
+    """A team's documents and skills, kept in the store so that every process has them.
+
+    A file has at most 20 MB, and a team at most 500 files of 200 MB in all.
 
     Args:
         store: The store that the team runs in.
         team: Its name, or any key that stays with it.
-        owner: The id of the user that it belongs to.
+        owner: The id of the user that it belongs to. Only that user's runs are given these.
 
-    Example:
-        uploads = Uploads("support.db", "support")
-        await uploads.add_document("refunds.md", b"A refund takes five days.")
-        team = await uploads.given_to(team)
+    Examples:
+        >>> import asyncio
+        >>> from teamgraph import Uploads
+        >>> uploads = Uploads("support.db", "support")
+        >>> added = asyncio.run(uploads.add_document("refunds.md", b"A refund takes five days."))
+        >>> [hit.source for hit in asyncio.run(uploads.search("refund"))]
+        ['refunds.md']
     """
 
     def __init__(self, store: Location | Store, team: str, owner: str | None = None) -> None:
@@ -72,6 +77,12 @@ class Uploads:
 
     async def add_document(self, filename: str, data: bytes, member: str = WHOLE_TEAM) -> Upload:
         """Index a file and keep it, in place of one of that name.
+
+        Args:
+            filename: Its name, of up to 200 characters.
+            data: Its bytes.
+            member: Whom it is for: a name, or inside a nested team a path such as
+                `"research/writer"`. By default, the whole team.
 
         Raises:
             InvalidInput: It cannot be read, or is past a limit. Nothing was stored.
@@ -85,7 +96,16 @@ class Uploads:
             await drop_unused_passages(self._db)
 
     async def add_skill(self, filename: str, data: bytes, member: str = WHOLE_TEAM) -> Upload:
-        """Keep a SKILL.md, or a zip of a skill's folder, in place of a skill of that name."""
+        """Keep a skill, in place of one of that name.
+
+        Args:
+            filename: The file's name, for errors.
+            data: A SKILL.md, or a zip of a skill's folder.
+            member: As for `add_document`.
+
+        Raises:
+            InvalidInput: It breaks the format, or is past a limit.
+        """
         name = _checked_name(filename, data)
         if data.startswith(b"PK"):
             skill = await call(lambda: SkillArchive(data, name).skill())
@@ -97,6 +117,7 @@ class Uploads:
         return upload
 
     async def all(self) -> list[Upload]:
+        """List them. Each has `kind`, `member`, `name`, `size`, `note` and `added_at`."""
         rows = await self._db.rows(
             f"select kind, member, name, size, note, added_at, url from uploads where {_OWN}",
             *self._key,
@@ -107,7 +128,12 @@ class Uploads:
         ]
 
     async def search(self, query: str, member: str | None = None) -> list[Hit]:
-        """The passages that a member would be given. With no member, all documents are searched."""
+        """Find the five best passages, each with its `source`, `page` and `text`.
+
+        Args:
+            query: Keywords.
+            member: Search only what this member would be given. By default, all documents.
+        """
         members = {upload.member for upload in await self.all()}
         if member is not None:
             members &= {WHOLE_TEAM, member}
@@ -116,7 +142,16 @@ class Uploads:
         return hits
 
     async def file(self, kind: Kind, name: str, member: str = WHOLE_TEAM) -> File:
-        """A document as it was uploaded, or a skill as a zip."""
+        """Give a document as it was uploaded, or a skill as a zip.
+
+        Args:
+            kind: Which of the two it is.
+            name: As `all` lists it.
+            member: Whom it was added for. By default, the whole team.
+
+        Raises:
+            InvalidInput: There is no such upload.
+        """
         sql = f"select data from uploads where {_ONE}"
         rows = await self._db.rows(sql, *self._key, kind, member, _plain_name(name))
         if not rows:
@@ -124,22 +159,34 @@ class Uploads:
         return File(bytes(rows[0][0]), f"{name}.zip" if kind == "skill" else name)
 
     async def remove(self, kind: Kind, name: str, member: str = WHOLE_TEAM) -> bool:
-        """Remove one, from the disk too. False if it was not there."""
+        """Remove one, from the disk too, and say whether it was there.
+
+        Args:
+            kind: Which of the two it is.
+            name: As `all` lists it.
+            member: Whom it was added for. By default, the whole team.
+        """
         return await self._delete(_ONE, kind, member, _plain_name(name))
 
     async def remove_member(self, member: str) -> None:
+        """Remove all that were added for one member.
+
+        Args:
+            member: Its name or path.
+        """
         await self._delete(f"{_OWN} and member = ?", member)
 
     async def clear(self) -> None:
+        """Remove all of the team's."""
         await self._delete(_OWN)
 
     async def given_to(self, team: AnyTeam, keys: Mapping[str, str] | None = None) -> AnyTeam:
-        """A copy whose agents can search the documents and load the skills that are there now.
+        """Make a copy of a team whose agents have the documents and skills that are there now.
 
         Args:
             team: It is returned as it is if nothing was uploaded.
-            keys: For a member's path, such as "research/writer", the `member` of its uploads.
-                By default that is the path.
+            keys: For a member's path, such as `"research/writer"`, the `member` of its uploads. By
+                default that is the path.
         """
         uploads = await self.all()
         if not uploads:

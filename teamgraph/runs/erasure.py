@@ -29,12 +29,16 @@ _working: set[asyncio.Task["Erased"]] = set()  # a loop holds its tasks only wea
 
 @dataclass(frozen=True, slots=True)
 class Erased(Serializable):
-    """How many of each were removed."""
+    """What `erase` removed of a user."""
 
     threads: int
+    """How many threads, with their forks."""
     memories: int
+    """How many remembered facts."""
     routines: int
+    """How many routines."""
     teams: int
+    """How many teams that the user had made in the browser."""
 
 
 async def delete(store: Store, threads: Iterable[tuple[ThreadRow, TeamSpec | None]]) -> None:

@@ -10,7 +10,7 @@ from teamgraph.state.tree import Message, Outcome
 
 @dataclass(frozen=True)
 class Assignment:
-    """One piece of work for a function member."""
+    """One piece of work, which a function member is given as its argument."""
 
     request: str
     """The team's task."""
@@ -28,7 +28,13 @@ class Assignment:
 
 @dataclass(frozen=True)
 class MemberResult:
-    """Returned by a function member that has text for people as well as an `output`, or files."""
+    """What a function member returns to give text for people beside an `output`, or files.
+
+    Args:
+        text: What people and later agents read.
+        output: A value that pydantic can dump, for `result.output` and the next member's `input`.
+        files: They are stored with the thread, and listed in `result.files`.
+    """
 
     text: str
     output: Any = None

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, NoReturn, Protocol
+from typing import Any, Generic, NamedTuple, NoReturn, Protocol, Unpack
 
 from typing_extensions import TypeVar
 
 from teamgraph.errors import TeamGraphError
-from teamgraph.spec.reported_usage import read_usage
+from teamgraph.spec.reported_usage import Amounts, read_usage
 from teamgraph.state.files import File
 from teamgraph.state.usage import Usage
 from teamgraph.state.values import Json, Path
@@ -40,15 +40,32 @@ class CurrentStep(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class RunContext(Generic[Deps]):
-    """A parameter of this type is filled in by the run and hidden from the model."""
+    """What a tool, a hook or another function of yours is told of its run.
+
+    A tool's parameter of this type is filled in by the run, and hidden from the model. Annotate it
+    as `RunContext[T]` to give `deps` the type `T`.
+
+    Examples:
+        >>> from teamgraph import Agent, RunContext
+        >>> from teamgraph.testing import ScriptedModel, call
+        >>> def add(ctx: RunContext[dict[str, int]], item: str) -> str:
+        ...     ctx.state["total"] = ctx.deps[item]
+        ...     return "Added."
+        >>> model = ScriptedModel([call("add", item="tea"), "Done."])
+        >>> Agent("clerk", tools=[add], model=model).run("Tea, please", deps={"tea": 4}).state
+        {'total': 4}
+    """
 
     deps: Deps = None  # type: ignore[assignment]
-    """Live objects, such as a database pool. They are never saved."""
+    """What `run(deps=...)` was given: live objects, never saved. Give them again to `resume`."""
     state: Json = field(default_factory=dict)
     """JSON that is saved with the thread. Tools and hooks share it, and change it in place."""
     user_id: str | None = None
+    """The thread's owner, if it has one."""
     thread_id: str = ""
+    """The thread that this work is part of."""
     run_id: str = ""
+    """The run, which keeps its id across pauses."""
     call_id: str = ""
     """The same each time that this call is tried, so it serves as an idempotency key."""
     path: Path = ()
@@ -61,20 +78,30 @@ class RunContext(Generic[Deps]):
     """`None` in a function that is not a step, such as one that writes instructions."""
 
     def progress(self, text: str) -> None:
-        """Tell whoever is watching how the work is going. It is not stored, or shown to a model."""
+        """Tell whoever is watching how the work is going. It is not stored, or shown to a model.
+
+        Args:
+            text: It arrives as a `tool_progress` event, and in LangGraph's `custom` stream.
+        """
         if self.step:
             self.step.progress(str(text))
 
-    def add_usage(self, usage: Any = None, *, model: str | None = None, **amounts: float) -> None:
+    def add_usage(
+        self, usage: object = None, *, model: str | None = None, **amounts: Unpack[Amounts]
+    ) -> None:
         """Count what was spent elsewhere toward the run's `usage` and limits.
 
         Args:
-            usage: A `Usage`, or the usage of a Pydantic AI, OpenAI Agents or LangChain call.
-            model: Its name, such as `"openai:ID"`, from which the cost is worked out.
-            amounts: `requests` (1), `input_tokens`, `output_tokens`, `cached_tokens` and `cost`.
+            usage: A `Usage`, or the usage of a Pydantic AI, OpenAI Agents, OpenAI or LangChain
+                call.
+            model: The name of the model that spent it, such as `"openai:ID"`, from which the cost
+                is worked out.
+            **amounts: In place of what `usage` says: `requests` (by default 1), `input_tokens`,
+                `output_tokens`, `cached_tokens`, and `cost` in US dollars.
 
-        Example:
-            ctx.add_usage(input_tokens=1200, output_tokens=80, cost=0.004)
+        Raises:
+            InvalidInput: There is no amount, or one is below zero.
+            TeamGraphError: The caller is not a tool, a hook or a function member.
         """
         spent = read_usage(usage, amounts, model)
         if self.step:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from teamgraph.errors import DefinitionError
 from teamgraph.spec.annotations import is_context, with_type, written_signature
@@ -18,6 +18,9 @@ from teamgraph.spec.output import OutputSchema
 from teamgraph.spec.tool import Tool
 from teamgraph.state.values import storable
 
+if TYPE_CHECKING:
+    from teamgraph.spec.team import MemberSource
+
 _KINDS = (
     "A member is an Agent, a Team, a function that takes an Assignment, a LangChain Runnable "
     "such as a compiled graph, or a RemoteAgent"
@@ -28,19 +31,26 @@ _GIVE_TO_AN_AGENT = "Give it to an agent, with Agent(name, {option}=...)."
 class Member(MemberSpec):
     """A function, a runnable or a remote agent, with the name and role that it has in a team.
 
+    Any of those can be listed in `members` as it is. Wrap it only to give it these options.
+
     Args:
-        thing: A function takes an `Assignment`, and a `RunContext` if it wants one.
-        name: By default, the thing's own.
-        role: By default, the first paragraph of a function's docstring.
+        thing: A sync or async function that takes an `Assignment`, and a `RunContext` if it wants
+            one. Or a LangChain runnable that gets and gives `{"messages": [...]}`, or a
+            `RemoteAgent`.
+        name: By default, the thing's own. A lambda needs one.
+        role: One line on what it is for. By default, the first paragraph of a function's docstring.
         idempotent: It is safe to run twice, so nobody is asked after a crash or in a fork.
 
-    Example:
-        dedupe = Member(lambda given: sorted(set(given.input)), name="dedupe", idempotent=True)
+    Examples:
+        >>> from teamgraph import Member, Team
+        >>> count = Member(lambda given: len(given.task.split()), name="count")
+        >>> Team("desk", [count], mode="pipeline").run("one two three").output
+        3
     """
 
     def __init__(
         self,
-        thing: Any,
+        thing: MemberSource,
         *,
         name: str | None = None,
         role: str | None = None,
@@ -62,7 +72,7 @@ class Member(MemberSpec):
         self.output: OutputSchema | None = None
         """From the function's return annotation, so that any process can rebuild its output."""
         self._parameters: list[inspect.Parameter] = []
-        if not (self.is_runnable or isinstance(thing, MemberSpec)):
+        if callable(thing) and not self.is_runnable:
             self._parameters = _parameters_of(thing, self.name)
             self.output = _returned_by(thing)
 

@@ -3,13 +3,17 @@
 mypy does not infer a union for `tools = [look_up, Files()]`, but the items' nearest common class.
 """
 
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, Never, Protocol
 
 
 class MixedList(Protocol):
-    """A `list[object]`. A list of one wrong kind, such as a `list[str]`, does not match it."""
+    """A list whose items are only known to be objects, or collections, as `["a", ("b",)]` is.
 
-    def append(self, item: object, /) -> None: ...
+    A list of one wrong kind, such as a `list[str]`, does not match it.
+    """
+
+    def append(self, item: Sequence[Never], /) -> None: ...
 
 
 class AnyFunction(Protocol):

@@ -11,16 +11,29 @@ OnLimit = Literal["pause", "stop"]
 
 @dataclass(frozen=True)
 class Limits:
-    """One budget for every member and nested team. `None` lifts a limit.
+    """One budget for every member and nested team of a run. `None` lifts a limit.
+
+    No request starts once tokens or cost are spent, so only those in flight can overshoot.
 
     Args:
-        steps: Model calls, summaries included and retries not.
-        handoffs: Passings of work that a model chose.
+        steps: Model calls by anyone, summaries included and retries not.
+        handoffs: Passings of work that a model chose. The fixed edges of a mode are free.
         tokens: Cloud tokens. Cached input counts a tenth, and local models not at all.
-        parallel: Agents that are inside a model or tool call at once.
-        cost: US dollars. Every model needs a known price.
+        parallel: Agents that are inside a model or tool call at once. At least 1.
+        cost: US dollars. Every model then needs a known price.
         per: Count over each `"run"`, or over the whole `"thread"`.
-        on_limit: `"pause"` asks a person whether to go on; `"stop"` ends the run.
+        on_limit: `"pause"` asks a person whether to go on, and `"stop"` ends the run as `stopped`.
+
+    Examples:
+        >>> from teamgraph import Agent, Limits, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> members = [Agent("draft"), Agent("edit"), Agent("check")]
+        >>> team = Team("desk", members, mode="pipeline", model=AutoModel(), limits=Limits(steps=2))
+        >>> result = team.run("Write a note")
+        >>> result.stop_reason
+        'desk reached its limit of 2 steps.'
+        >>> team.resume(result.thread_id, result.requirements[0].extend()).status
+        'completed'
     """
 
     steps: int | None = 60
@@ -48,11 +61,11 @@ class Limits:
 
 @dataclass(frozen=True)
 class History:
-    """The slice of the thread that goes with a handoff.
+    """How much of the thread a member is shown when work is handed to it.
 
     Args:
-        turns: How many of the latest turns go word for word.
-        summary: Whether older turns go too, as a running summary once they outgrow one.
+        turns: How many of the latest turns go word for word. With 0, a member sees only its task.
+        summary: Whether older turns go too: as a running summary, once they pass 3 kB.
     """
 
     turns: int = 3

@@ -39,11 +39,15 @@ class MemberSpec:
     model: Any = None
     """The model as it was given. An agent or a team that has `None` takes its team's."""
     rules: Rules = Rules()
+    """Its own rules on which tools must ask, or never run."""
     hooks: Hooks = Hooks()
+    """Its own hooks."""
     memory: bool = False
+    """Whether it remembers facts about each user."""
     memory_owner: str | TeamOnlyMemory | None = None
     """Whose facts it remembers as its own."""
     knowledge: tuple[Any, ...] = ()
+    """What it can search."""
     is_dynamic: bool = False
     """Whether some member or tool is known only once a run starts."""
     depth: int = 0

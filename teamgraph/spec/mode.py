@@ -22,32 +22,38 @@ NO_ITEM: Any = object()
 
 @dataclass(frozen=True)
 class Work:
-    """What a mode decides from."""
+    """What a mode decides from. The functions of `Map`, `Branch` and `Loop` are given it too."""
 
     task: str
+    """The team's task."""
     members: Sequence[str]
+    """The names of its members, in order."""
     lead: str | None
+    """The name of its lead, if it has one."""
     handoffs: HandoffMap
+    """Who may hand work to whom."""
     outcomes: Sequence[Outcome]
-    """Of this task's assignments so far, in the order asked."""
+    """How this task's assignments have ended so far, in the order asked."""
     last_speaker: str | None = None
     """Who ended the team's previous turn."""
     input: Any = None
-    """What the team was given: the result before it, as `Assignment.input` is, or its task."""
+    """The `output` or text of the result before the team. With none, it is the task."""
     state: Json = field(default_factory=dict)
     """A copy of the thread's `state`."""
 
     @property
     def last(self) -> Outcome | None:
+        """The latest outcome. It is `None` at the start, and never in a `Loop`'s `until`."""
         return self.outcomes[-1] if self.outcomes else None
 
 
 @dataclass(frozen=True)
 class Assign:
-    """Give a member, or the lead, a turn. It always sees the team's task.
+    """A mode's move that gives a member, or the lead, a turn. It always sees the team's task.
 
     Args:
-        task: What it is to do about that task, if more needs saying.
+        member: The name of whoever is to work.
+        task: What it is to do about the team's task, if more needs saying.
         results: The outcomes that it is shown.
         sees_all: Show it everything that was said in this turn of the team.
         sender: Who passes the work. The edge must be in the map. By default, whoever spoke last.
@@ -71,9 +77,10 @@ class Assign:
 
 @dataclass(frozen=True)
 class Answer:
-    """End the team's turn with one of its outcomes, a list of them, or this text.
+    """A mode's move that ends the team's turn.
 
     Args:
+        result: The team's answer: one of its outcomes, a list of them, or this text.
         partial: Why the result is not a finished one, if it is not.
         go_on: What `run(None)` does, once a partial answer has stopped the run.
     """
@@ -91,18 +98,25 @@ Move = Assign | Sequence[Assign] | Answer
 class Mode(ABC):
     """The base of all modes. Subclass it, as a frozen dataclass, for a mode of your own.
 
+    Only `next` must be written. Limits, rules, the map, pauses, streams, crashes and replay are
+    looked after for it.
+
     Args:
         review: The lead checks the result, and passes it or sends it back with a reason.
         mentions: `@member` at the start of the user's message goes straight to that member.
         guests: A thread may invite guests.
 
-    Example:
-        @dataclass(frozen=True, kw_only=True)
-        class FirstOnly(Mode):
-            def next(self, work: Work) -> Move:
-                if work.last:
-                    return Answer(work.last)
-                return Assign(work.members[0])
+    Examples:
+        >>> from dataclasses import dataclass
+        >>> from teamgraph import Agent, Answer, Assign, Mode, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> @dataclass(frozen=True, kw_only=True)
+        ... class LastOnly(Mode):
+        ...     def next(self, work):
+        ...         return Answer(work.last) if work.last else Assign(work.members[-1])
+        >>> team = Team("desk", [Agent("a"), Agent("b")], mode=LastOnly(), model=AutoModel())
+        >>> team.run("Go").content
+        'Done by b.'
     """
 
     review: bool = False
@@ -110,6 +124,7 @@ class Mode(ABC):
     guests: bool = True
 
     has_lead: ClassVar[bool] = False
+    """Whether the team has a lead, who then has the first turn."""
     lead_tools: ClassVar[Literal["delegate", "route", "plan"] | None] = None
     """How the lead passes work: it waits for results, hands over, or uses a task board."""
     parallel: ClassVar[bool] = False
@@ -130,26 +145,53 @@ class Mode(ABC):
 
     @property
     def name(self) -> str:
+        """Its class's name in snake case, such as `open_table`."""
         return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
 
     def check_members(self, team: str, members: Sequence[str]) -> None:  # noqa: B027
-        """Raise `DefinitionError` if the mode cannot work with these members."""
+        """Raise `DefinitionError` if the mode cannot work with these members.
+
+        Args:
+            team: The team's name, for the message.
+            members: The members' names.
+        """
 
     def default_map(self, members: Sequence[str], lead: str | None) -> HandoffMap:
-        """Who may pass work to whom, unless the user says otherwise."""
+        """Say who may pass work to whom, unless the team's `handoffs` says otherwise.
+
+        By default the lead reaches each member or, with no lead, everyone reaches everyone.
+
+        Args:
+            members: The members' names.
+            lead: The lead's name, if there is one.
+        """
         if lead and self.has_lead:
             return {lead: members}
         return everyone_to_everyone(members)
 
     def starters(self, members: Sequence[str], lead: str | None) -> Sequence[str]:
-        """Who may have the first turn."""
+        """Say who may have the first turn. By default that is the lead or, with none, any member.
+
+        Args:
+            members: The members' names.
+            lead: The lead's name, if there is one.
+        """
         if lead and self.has_lead:
             return [lead]
         return members
 
     @abstractmethod
     def next(self, work: Work) -> Move:
-        """Called at the start, and each time that all assignments have ended. It must be pure."""
+        """Say what comes next. It is called at the start, and each time that all assignments end.
+
+        It may be called again for the same `work`, so it must be a pure function.
+
+        Args:
+            work: The task, and the outcomes so far.
+
+        Returns:
+            An `Assign`, a list of them if the mode is `parallel`, or the `Answer`.
+        """
 
 
 def everyone_to_everyone(names: Sequence[str], *also: str) -> HandoffMap:

@@ -2,10 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from teamgraph.errors import InvalidInput, refuse_unknown
 from teamgraph.state.usage import Usage
+
+
+class Amounts(TypedDict, total=False):
+    """What can be reported by name."""
+
+    requests: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    cost: float | None
+
 
 _PLACES = {
     "requests": ["requests"],
@@ -22,7 +33,7 @@ _PLACES = {
 }
 
 
-def read_usage(reported: Any, amounts: Mapping[str, float], model: str | None) -> Usage:
+def read_usage(reported: Any, amounts: Amounts, model: str | None) -> Usage:
     """From an object or a mapping, and `amounts` in place of what it says."""
     refuse_unknown(amounts, _PLACES, InvalidInput, "Usage has no amount")
     found = {}

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from typing_extensions import TypeAliasType
 
 from teamgraph.errors import DefinitionError, suggest
+from teamgraph.spec.inferred import AnyFunction, MixedList
 
 if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
+
     from teamgraph.spec.tool import Tool
+
+_Target = TypeAliasType("_Target", "str | Callable[..., object] | BaseTool | AnyFunction")
+RuleTargets = _Target | Collection[_Target] | MixedList
 
 ALWAYS_ASK = frozenset({"payment", "password", "send", "delete"})
 CATEGORIES = ALWAYS_ASK | {"new_site", "submit_form"}
@@ -34,17 +42,26 @@ class NotGiven(Enum):
 
 @dataclass(frozen=True, init=False)
 class Rules:
-    """Rules over tool names and categories. Those of enclosing teams add up, and only tighten.
+    """Which tools must ask a person first, and which never run.
+
+    The rules of an agent and of every team around it add up, and only tighten.
 
     Args:
-        ask: These need approval.
-        never: These do not run, whatever is approved. To name a tool that no member has, such as
-            a guest's, give the tool itself.
-        approval_timeout: How long an approval waits before its call is skipped. `None` is for ever.
-            The shortest that any enclosing rules give applies, and 30 minutes if none gives one.
+        ask: Names or categories of tools, or the tools themselves, that need approval.
+        never: Those that do not run, whatever is approved. A name that matches nothing is an error,
+            so to name a tool that no member has, such as a guest's, give the tool itself.
+        approval_timeout: How long an approval waits before its call is skipped: a `timedelta`,
+            seconds, or `None` for ever. The shortest that any enclosing rules give applies, and 30
+            minutes if none gives one.
 
-    Example:
-        Rules(ask=["refund"], never=["delete"], approval_timeout=timedelta(hours=8))
+    Examples:
+        >>> from teamgraph import Agent, Rules
+        >>> from teamgraph.testing import AutoModel
+        >>> def refund(order: str) -> str:
+        ...     return "Refunded."
+        >>> agent = Agent("billing", tools=[refund], rules=Rules(ask=["refund"]), model=AutoModel())
+        >>> agent.run("Refund order 17").requirements[0].message
+        'billing wants to run refund.'
     """
 
     ask: Sequence[str]
@@ -54,8 +71,8 @@ class Rules:
 
     def __init__(
         self,
-        ask: Sequence[Any] = (),
-        never: Sequence[Any] = (),
+        ask: RuleTargets = (),
+        never: RuleTargets = (),
         approval_timeout: timedelta | float | NotGiven | None = NotGiven.NOT_GIVEN,
     ) -> None:
         object.__setattr__(self, "ask", _rule_names(ask))

@@ -14,13 +14,20 @@ from teamgraph.state.tree import Progress
 
 @dataclass(frozen=True)
 class Stop:
-    """A condition that is checked before each step. Join conditions with `|` and `&`.
+    """A condition that ends a run early, as `stopped`. Join conditions with `|` and `&`.
 
-    A team's condition sees its own lead and members, not the inside of nested teams, and starts
-    afresh when `run(None)` goes on. On a nested team, it ends only that team's turn.
+    It is checked before each step, so a run that has its answer completes. A team's condition sees
+    its own lead and members, not the inside of nested teams, and starts afresh when `run(None)`
+    goes on. On a nested team, it ends only that team's turn. Make one with the methods below.
 
-    Example:
-        Stop.on_text("DONE") | Stop.after_messages(20)
+    Examples:
+        >>> from teamgraph import Agent, Stop, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> stop = Stop.on_member("draft") | Stop.after_seconds(60)
+        >>> members = [Agent("draft"), Agent("edit")]
+        >>> team = Team("desk", members, mode="pipeline", model=AutoModel(), stop=stop)
+        >>> team.run("Write a note").stop_reason
+        "on_member('draft')"
     """
 
     kind: str
@@ -28,41 +35,70 @@ class Stop:
 
     @classmethod
     def after_messages(cls, count: int) -> Stop:
-        """Once agents have spoken or handed off this many times."""
+        """Stop once agents have ended so many turns, by answering or handing off.
+
+        Args:
+            count: How many. At least 1.
+        """
         check_number("Stop.after_messages", count, 1)
         return cls("after_messages", count)
 
     @classmethod
     def on_text(cls, word: str) -> Stop:
-        """Once an agent says this. The user's task and a model's reasoning do not count."""
+        """Stop once an agent says something. The user's task and reasoning do not count.
+
+        Args:
+            word: Text that the message must hold, in the same case.
+        """
         if not isinstance(word, str) or not word:
             raise DefinitionError(f"Stop.on_text takes some text, not {word!r}.")
         return cls("on_text", word)
 
     @classmethod
     def on_handoff(cls, to: str) -> Stop:
-        """Once work is passed to this member, or to `"user"`."""
+        """Stop once work is passed to someone.
+
+        Args:
+            to: A member's name, or `"user"`.
+        """
         return cls("on_handoff", to)
 
     @classmethod
     def on_member(cls, name: str) -> Stop:
-        """Once this member has had its turn."""
+        """Stop once a member has had its turn.
+
+        Args:
+            name: The member's.
+        """
         return cls("on_member", name)
 
     @classmethod
     def on_tool(cls, name: str) -> Stop:
-        """Once this tool has run, at any depth."""
+        """Stop once a tool has run, at any depth.
+
+        Args:
+            name: The tool's.
+        """
         return cls("on_tool", name)
 
     @classmethod
     def after_seconds(cls, seconds: float) -> Stop:
-        """Once the run has worked this long without a pause. Calls that have started finish."""
+        """Stop once the run has worked so long without a pause. Calls that have started finish.
+
+        Args:
+            seconds: How long.
+        """
         check_number("Stop.after_seconds", seconds, 0, (int, float))
         return cls("after_seconds", seconds)
 
     @classmethod
-    def when(cls, function: Callable[[Progress], Any]) -> Stop:
-        """Once a sync or async function of the `Progress` returns true, or a reason as text."""
+    def when(cls, function: Callable[[Progress], object]) -> Stop:
+        """Stop once your own test is met.
+
+        Args:
+            function: A sync or async function of the `Progress`, which returns true, or a reason as
+                text.
+        """
         if not callable(function):
             raise DefinitionError(f"Stop.when takes a function, not {function!r}.")
         return cls("when", function)

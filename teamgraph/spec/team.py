@@ -66,7 +66,7 @@ class TeamSpec(Definition):
     """How its members work together."""
     lead: AgentSpec | None
     handoffs: Mapping[str, tuple[str, ...]]
-    """The whole map, defaults included, with a key for the lead and for each member."""
+    """The whole handoff map, defaults included, with a key for the lead and for each member."""
     choices: Mapping[str, tuple[str, ...]]
     """The part of the map that each agent's model may choose from."""
     limits: Limits
@@ -241,7 +241,7 @@ class TeamSpec(Definition):
                 )
 
 
-def as_member(thing: object) -> AnyMember:
+def as_member(thing: Any) -> AnyMember:
     """Raises `DefinitionError`, which says what would do, for what cannot be one."""
     if isinstance(thing, AgentSpec | TeamSpec):
         return thing

@@ -22,15 +22,22 @@ class BoxedTool(Tool):
 class Toolbox:
     """Tools that are not offered to a model until its call to `find_tools` has found them.
 
-    Rules, approvals and hooks hold for them as for any tool.
+    They cost no tokens until then. Rules, approvals and hooks hold for them as for any tool.
 
     Args:
         tools: Functions, tools, toolkits and MCP servers, as in an agent's `tools`.
-        description: What the tools are for, so that the model knows when to look. By default it
-            is told the words that their names share most.
+        description: What the tools are for, so that the model knows when to look. By default it is
+            told the words that their names share most.
 
-    Example:
-        Agent("support", tools=[look_up, Toolbox([MCPTools("crm-server"), refund])])
+    Examples:
+        >>> from teamgraph import Agent, Toolbox
+        >>> from teamgraph.testing import ScriptedModel
+        >>> def refund(order: str) -> str:
+        ...     return "Refunded."
+        >>> model = ScriptedModel(["Hello."])
+        >>> result = Agent("billing", tools=[Toolbox([refund])], model=model).run("Hi")
+        >>> [offered["function"]["name"] for offered in model.requests[0].tools]
+        ['find_tools']
     """
 
     def __init__(self, tools: ToolList | Toolkit, *, description: str = "") -> None:

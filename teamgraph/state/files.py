@@ -20,7 +20,25 @@ MAX_FILE_BYTES = 50 * 2**20
 
 @dataclass(frozen=True)
 class File(KeptWhole):
-    """An image, audio, video or document: its bytes, or a URL that the provider fetches."""
+    """An image, audio, video or document, to attach to a task or to return from a tool.
+
+    Args:
+        data: Its bytes, of at most 50 MB.
+        name: What models and people see it as.
+        media_type: Such as `"image/png"`. By default it is told from the content and the name.
+        url: In place of `data`: an address that the provider fetches.
+
+    Raises:
+        InvalidInput: It is empty or too large, or its kind cannot be told from its URL.
+
+    Examples:
+        >>> from teamgraph import Agent, File
+        >>> from teamgraph.testing import AutoModel
+        >>> agent = Agent("reader", model=AutoModel())
+        >>> result = agent.run("Sum this up", files=[File(b"Tea is 4 euros.", "prices.txt")])
+        >>> [(file.name, file.media_type) for file in agent.thread(result.thread_id).files]
+        [('prices.txt', 'text/plain')]
+    """
 
     data: bytes | None = field(default=None, repr=False)
     name: str = "file"
@@ -51,7 +69,14 @@ class File(KeptWhole):
 
     @classmethod
     def of(cls, source: FileSource) -> File:
-        """A file from a path, an http(s) URL or bytes."""
+        """Make a file from whatever `run(files=...)` takes.
+
+        Args:
+            source: A path, which is read now, an http(s) URL, bytes, or a `File`.
+
+        Raises:
+            InvalidInput: The path cannot be read, or is a store that is in use.
+        """
         if isinstance(source, File):
             return source
         if isinstance(source, bytes | bytearray):

@@ -17,6 +17,7 @@ from teamgraph.state.user_state import Change
 from teamgraph.state.values import Json, Path
 
 MemberStatus = Literal["finished", "partial", "blocked", "needs_user", "failed", "skipped"]
+StepKind = Literal["model", "summary", "reasoning", "tool", "function", "hook", "memory"]
 RequirementKind = Literal["approval", "input", "external", "limit", "uncertain"]
 SummaryPart = Literal["history", "slice", "own"]
 """A summary stands for the team's earlier turns, the thread's, or the agent's own replies."""

@@ -28,44 +28,73 @@ Wanted = TypeVar("Wanted")
 
 @dataclass(frozen=True, slots=True)
 class MemberResponse(Serializable):
-    """How one member's turn ended. A nested team's has its own `member_responses`."""
+    """How one member's turn ended."""
 
     member: str
+    """The member's name."""
     content: str
+    """What it answered, as text."""
     status: MemberStatus
+    """`finished`, or why not. `skipped` is a task whose dependency did not finish."""
     error: str | None
+    """What went wrong, if anything did."""
     usage: Usage
+    """What the turn spent."""
     output: JsonOutput = None
+    """Its answer as an object: from its `output_schema`, a function or a `Map`. Else `None`."""
     member_responses: list[MemberResponse] = field(default_factory=list)
+    """For a nested team, those of its own members."""
     item: JsonOutput = None
     """In a `Map`, the item that it had."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunResult(Serializable, Generic[Output]):
-    """Where a run stands. `usage` and `duration` cover all of it, across its pauses."""
+    """Where a run stands. A run keeps its id, usage and output schema across its pauses."""
 
     status: RunStatus
+    """`completed` has an answer, `paused` waits for decisions, and the other two ended early.
+
+    A run that fails has no result: it raises `RunFailed`.
+    """
     content: str
+    """The answer as text. If the run was stopped, the latest result, if there is one."""
     stop_reason: str | None
+    """Why the run paused or ended early, or that its answer was cut at `max_tokens`."""
     requirements: list[Requirement]
+    """What a paused run waits for."""
     member_responses: list[MemberResponse] = field(repr=False)
+    """How each member's turn ended, in the order asked."""
     messages: list[Annotated[Message, SerializedAs(typed_dicts.Message)]] = field(repr=False)
+    """This run's conversation, as the user saw it."""
     usage: Usage = field(repr=False)
+    """What the run has spent so far."""
     duration: float = field(repr=False)
+    """The seconds for which it has worked so far."""
     state: Json = field(repr=False)
+    """A copy of the JSON that the thread's tools and hooks share."""
     thread_id: str
+    """Give it to `run`, `resume` or `thread` to go on with this conversation."""
     run_id: str
+    """The one that was given to `run`, or else a new one."""
     _output: JsonOutput = field(
         default=None, repr=False, metadata={"serialization_alias": "output"}
     )
     metadata: Json = field(default_factory=dict, repr=False)
+    """The labels that the run was given."""
     files: list[JsonFile] = field(default_factory=list, repr=False)
-    """What the run's tools made."""
+    """The files that the run's tools made."""
 
     @property
     def output(self) -> Output:
-        """The typed answer: from an `output_schema`, a function member or a `Map`. Else `None`."""
+        """The answer as an object, of the type of `output_schema`.
+
+        With no schema, it is what a function member, a member's own schema or a `Map` gave, or else
+        `None`.
+
+        Raises:
+            TeamGraphError: The run is not `completed`, so has no answer.
+        """
         if self.status != "completed":
             raise TeamGraphError(
                 f"The run is {self.status}, so it has no output yet.",

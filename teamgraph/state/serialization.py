@@ -28,11 +28,12 @@ class Serializable:
     """The properties that the JSON has, beside the fields."""
 
     def to_dict(self) -> Json:
-        """This object as JSON.
+        """Give this object as JSON.
 
-        >>> from teamgraph import Usage
-        >>> Usage(requests=1, input_tokens=30, output_tokens=12).to_dict()["total_tokens"]
-        42
+        Examples:
+            >>> from teamgraph import Usage
+            >>> Usage(requests=1, input_tokens=30, output_tokens=12).to_dict()["total_tokens"]
+            42
         """
         kind: type = type(self)
         # pydantic's JSON mode would round a number that has more digits than a float holds.
@@ -43,7 +44,7 @@ class Serializable:
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         from pydantic_core import core_schema
 
-        schema = handler(source)
+        schema = handler(cls)
         computed_fields = []
         for name in cls._serialized_properties:
             returned = get_type_hints(getattr(cls, name).fget)["return"]

@@ -52,6 +52,7 @@ class StoredFile(File):
 
     @cached_property
     def data(self) -> bytes | None:
+        """Its bytes. `None` for a file that is only a URL."""
         return self._read()
 
     @cached_property
@@ -61,9 +62,11 @@ class StoredFile(File):
 
     @cached_property
     def size(self) -> int:
+        """In bytes. 0 for a file that is only a URL."""
         return len(self.data or b"")
 
     def to_dict(self) -> FileInfo:
+        """Give its `id`, `name`, `media_type`, `size` and `url` as JSON, without its bytes."""
         return FileInfo(
             id=self.id, name=self.name, media_type=self.media_type, size=self.size, url=self.url
         )

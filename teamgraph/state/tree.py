@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from teamgraph.state.inherited import Inherited
 from teamgraph.state.keys import Key
@@ -31,6 +31,7 @@ from teamgraph.state.records import (
     RunLimits,
     RunOpened,
     StepFailed,
+    StepKind,
     StepOutput,
     StepStarted,
     SummaryStarted,
@@ -56,14 +57,17 @@ def _tally() -> Tally:
 
 
 class Message(dict[str, Any]):
-    """A message: a plain `{"role", "content", "name"}` dict, with attributes."""
+    """A message of a conversation: a plain `{"role", "content", "name"}` dict, with attributes."""
 
     @property
-    def role(self) -> str:
-        return str(self["role"])
+    def role(self) -> Literal["user", "assistant"]:
+        """Whether the user or the team said it."""
+        role: Literal["user", "assistant"] = self["role"]
+        return role
 
     @property
     def content(self) -> str:
+        """Its text."""
         return str(self["content"])
 
     @property
@@ -74,32 +78,40 @@ class Message(dict[str, Any]):
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How a turn ended."""
+    """How a member's turn ended, as modes and function members are told it."""
 
     member: str
+    """The member's name."""
     status: MemberStatus
+    """`finished`, or why not."""
     content: str
+    """Its result, as text."""
     error: str | None = None
+    """What went wrong, if anything did."""
     key: str = ""
-    """Of the turn."""
+    """Tells this turn from the thread's others."""
     output: Any = field(default=None, compare=False)
-    """Its typed result, if it has one. Modes and function members get it; the tree holds none."""
+    """Its result as an object, if it has one."""
 
 
 @dataclass(slots=True)
 class Progress:
-    """What a team has done since it began, or was last stopped. Stop conditions read it."""
+    """What a team has done since it began, or was last stopped. `Stop.when` is given it."""
 
     messages: list[Message] = field(default_factory=list)
+    """What its agents said as they ended their turns, by answering or handing off."""
     handoffs: list[str] = field(default_factory=list)
-    """Who was passed work."""
+    """The names of those who were passed work."""
     members: list[str] = field(default_factory=list)
-    """Who has ended a turn."""
+    """The names of those who have ended a turn."""
     tools: list[str] = field(default_factory=list)
-    """What has run."""
+    """The names of the tools that have run."""
     seconds: float = 0
+    """For how long the run has worked without a pause."""
     usage: Usage = field(default_factory=Usage)
+    """What has been spent."""
     state: Json = field(default_factory=dict)
+    """The thread's `state`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -124,7 +136,7 @@ class RecordedStep:
     """The hash of the note with which it last paused."""
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> StepKind:
         return self.started.step_kind
 
     @property

@@ -9,29 +9,36 @@ from teamgraph.state.serialization import Serializable
 
 @dataclass(slots=True)
 class Usage(Serializable):
-    """What was spent. It adds with `+`.
-
-    `cached_tokens` is the part of `input_tokens` that the provider read from its cache. `cost` is
-    in US dollars, and `None` if any request had no known price. `estimated` is true if a provider
-    left a figure out. `by_member` is keyed by path, such as `"support/billing"`.
-    """
+    """What was spent, as providers reported it. It adds with `+`."""
 
     requests: int = 0
+    """Calls to models."""
     input_tokens: int = 0
+    """Tokens that were sent, the cached ones included."""
     output_tokens: int = 0
+    """Tokens that models wrote."""
     cached_tokens: int = 0
+    """The part of `input_tokens` that the provider read from its cache."""
     cost: float | None = None
+    """In US dollars. `None` if any request had no known price."""
     estimated: bool = False
+    """Whether a provider left a figure out, so that it was estimated."""
     by_member: dict[str, Usage] = field(default_factory=dict)
+    """Each member's share, by its path, such as `"support/billing"`."""
 
     _serialized_properties = ("total_tokens",)
 
     @property
     def total_tokens(self) -> int:
+        """Input and output together."""
         return self.input_tokens + self.output_tokens
 
     def add(self, other: Usage) -> None:
-        """Add `other` into this one."""
+        """Add more into this one, in place.
+
+        Args:
+            other: What to add.
+        """
         if not self.requests:
             self.cost = other.cost
         elif other.requests:
@@ -48,10 +55,15 @@ class Usage(Serializable):
             self.by_member.setdefault(member, Usage()).add(usage)
 
     def copy(self) -> Usage:
+        """Give a copy that later additions do not change."""
         return self + Usage()
 
     def since(self, earlier: Usage) -> Usage:
-        """What has been added to a running total since `earlier` was copied from it."""
+        """Give what has been added to a running total.
+
+        Args:
+            earlier: A `copy` of the total, from before.
+        """
         added = Usage(
             requests=self.requests - earlier.requests,
             input_tokens=self.input_tokens - earlier.input_tokens,

@@ -20,11 +20,26 @@ TRAIL = re.compile(r"\(seen by (.+?);\)")
 
 
 class AutoModel(ScriptedModel):
-    """Calls each tool once in a turn, with arguments made from its schema, and then answers.
+    """A model for tests that needs no script: it calls each tool once in a turn, and then answers.
 
-    It hands off only to members who have not had the work, never to the user, so a swarm ends.
-    On a task board it gives each member one task, and it passes every review. An output schema
-    gets a value that fits it.
+    Arguments are made from each tool's schema, and an output schema gets a value that fits it. It
+    hands off only to members who have not had the work, never to the user, so a swarm ends. On a
+    task board it gives each member one task, and it passes every review.
+
+    Args:
+        name: As for `ScriptedModel`.
+        context_window: As for `ScriptedModel`.
+        price: As for `ScriptedModel`.
+        local: As for `ScriptedModel`.
+
+    Examples:
+        >>> from teamgraph import Agent
+        >>> from teamgraph.testing import AutoModel
+        >>> def find_order(number: int) -> None:
+        ...     print("Looked up.")
+        >>> Agent("orders", tools=[find_order], model=AutoModel()).run("Where is it?").content
+        Looked up.
+        'Done by orders.'
     """
 
     def __init__(

@@ -4,24 +4,29 @@ import copy
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
 
 from teamgraph import background
 from teamgraph.errors import DefinitionError, ModelError
 from teamgraph.models.base import Reply, Request, ToolCall
 from teamgraph.models.tokens import reply_tokens, request_tokens
+from teamgraph.spec.inferred import MixedList
 from teamgraph.state.values import clip, storable
 
 Line = str | ToolCall | Sequence[str | ToolCall] | Reply | Exception
-Lines = Sequence[Line] | Callable[[Request], Line | Awaitable[Line]]
+Lines = Sequence[Line] | MixedList | Callable[[Request], Line | Awaitable[Line]]
 
 
 class UnscriptedCall(AssertionError):
     """A model was called after its script had run out."""
 
 
-def call(name: str, /, **arguments: Any) -> ToolCall:
-    """A scripted tool call, such as `call("delegate", member="billing", task="Refund it")`."""
+def call(name: str, /, **arguments: object) -> ToolCall:
+    """Write a tool call for a script, such as `call("delegate", member="billing", task="Go")`.
+
+    Args:
+        name: The tool's name.
+        **arguments: What the model gives it.
+    """
     return ToolCall(name, storable(arguments))
 
 

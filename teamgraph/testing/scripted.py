@@ -12,11 +12,31 @@ from teamgraph.testing.validity import check_messages
 
 
 class ScriptedModel(Model):
-    """Gives the replies of a list in order, or those of a sync or async function of the request.
+    """A model for tests, which says what you tell it to.
 
-    A reply is text, a `call(...)`, a list of both, a full `Reply`, or an exception, which is
-    raised as a `ModelError`. A call past the end of the script, or with invalid messages, raises
-    an `AssertionError`, which fails the test. `requests` holds every request so far.
+    A call past the end of the script raises `UnscriptedCall`, and one with invalid messages raises
+    `InvalidRequest`. Either fails the test.
+
+    Args:
+        replies: A list of replies to give in order, or a sync or async function from the `Request`
+            to one. A reply is text, a `call(...)`, a list of both, a full `Reply`, or an exception,
+            which is raised as a `ModelError`.
+        name: What errors and records call it.
+        context_window: In tokens: by default, 128,000. A longer request raises `ContextOverflow`.
+        price: A `Price`, or `(input, output)`, in US dollars for a million tokens. By default its
+            cost is unknown.
+        local: Whether it costs no cloud tokens.
+
+    Examples:
+        >>> from teamgraph import Agent
+        >>> from teamgraph.testing import ScriptedModel, call
+        >>> def find_order(number: int) -> str:
+        ...     return "shipped"
+        >>> model = ScriptedModel([call("find_order", number=17), "It has shipped."])
+        >>> Agent("orders", tools=[find_order], model=model).run("Where is order 17?").content
+        'It has shipped.'
+        >>> model.requests[-1].messages[-1]["content"]
+        'shipped'
     """
 
     def __init__(
@@ -35,6 +55,7 @@ class ScriptedModel(Model):
         self.price = as_price(price)
         self.local = local
         self.requests: list[Request] = []
+        """Every request that it has been sent so far."""
         self._script = Script(name, replies)
 
     @property

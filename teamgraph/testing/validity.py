@@ -11,10 +11,13 @@ class InvalidRequest(AssertionError):
 
 
 def check_messages(messages: Sequence[Json]) -> None:
-    """Raise `InvalidRequest` unless these Chat Completions messages make a valid request.
+    """Raise `InvalidRequest` unless some messages make a request that strict providers take.
 
     A system message may only come first. Each tool call has its own id and JSON arguments, and is
     answered once, straight after it. The last message is the user's or a tool's.
+
+    Args:
+        messages: In the shape of Chat Completions.
     """
     unanswered: set[str] = set()
     seen: set[str] = set()

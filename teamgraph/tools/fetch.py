@@ -18,12 +18,14 @@ _CONNECT_SECONDS = 8
 
 
 class FetchPage(Toolkit):
-    """`fetch_page` with other limits.
+    """The `fetch_page` tool, with other limits.
+
+    It refuses loopback, private and other reserved addresses, also after a redirect.
 
     Args:
         allow: Private hosts that may be fetched too, each as `host` or `host:port`.
         max_bytes: The largest page, once unpacked.
-        timeout: Seconds for the whole fetch, redirects included.
+        timeout: Seconds for the whole fetch, with up to 10 redirects.
     """
 
     def __init__(
@@ -96,4 +98,4 @@ def _page_part(url: str, content_type: str, body: bytes, start: int) -> str:
 
 
 fetch_page: Tool = FetchPage().fetch_page
-"""Reads a public web page as text, within 10 MB and 30 seconds."""
+"""A tool that reads a public web page or document as text. Its category is `new_site`."""

@@ -36,15 +36,24 @@ _write_lock = threading.Lock()  # for all instances, since two may share a folde
 
 
 class Files(Toolkit):
-    """List, read, write and delete files under `folder`, which is made on the first write.
+    """Tools that list, read, write and delete the files under one folder. Deleting always asks.
 
-    Names that start with a dot are out of reach. What is replaced or deleted is kept in `.trash`.
+    No path leaves the folder, and names that start with a dot are out of reach. What is replaced or
+    deleted is kept in `.trash`. A file can have up to 20 MB.
 
     Args:
-        folder: Where the files are.
-        per: `"user"` or `"thread"` gives each its own folder, and `"all"` has one for everyone.
-            The default folder is per user, and any other is for all.
+        folder: Where the files are: by default, `teamgraph-files`. It is made on the first write.
+        per: `"user"` or `"thread"` gives each its own folder, and `"all"` has one for everyone. The
+            default folder is per user, and any other is for all.
         read_only: Offer only the tools that list and read.
+
+    Examples:
+        >>> from teamgraph.tools import Files
+        >>> notes = Files("notes")
+        >>> notes.write_file("plan.md", "Buy tea.")
+        'Wrote plan.md.'
+        >>> notes.read_file("plan.md")
+        'Buy tea.'
     """
 
     def __init__(
@@ -78,7 +87,12 @@ class Files(Toolkit):
         return super().tools
 
     def folder_of(self, user_id: object = None, thread_id: str = "") -> Path:
-        """Where the runs of this user, on this thread, have their files. It may not exist yet."""
+        """Give the folder in which some runs have their files. It may not exist yet.
+
+        Args:
+            user_id: The runs' user, if they have one.
+            thread_id: Their thread. It is needed if the files are per thread.
+        """
         if self._per == "thread":
             if not thread_id:
                 raise InvalidInput("These files are per thread, and no thread is named.")
@@ -88,7 +102,11 @@ class Files(Toolkit):
         return self._root
 
     def erase(self, user_id: object) -> None:
-        """Remove the folders of a user and of their threads, with their trash."""
+        """Remove the folders of a user and of their threads, with their trash.
+
+        Args:
+            user_id: The user, as given to `run`.
+        """
         _remove(self._home_of(user_id), "The user's")
 
     def _delete_thread(self, user_id: object, thread_id: str) -> None:

@@ -25,14 +25,19 @@ _EMPTIED = re.compile(r"(.*[./])?(trash|bin|deleted( \w+)?|junk( \S+)?|spam)", r
 
 
 class Mailbox(Toolkit):
-    """List, read, file, draft, send and delete mail. Sending and deleting always ask.
+    """Tools that list, read, file, draft, send and delete mail. Sending and deleting always ask.
+
+    It needs the `mail` extra, and an account that takes a password. What is not given is read from
+    the environment when a tool is called.
 
     Args:
-        imap: The server, as `host`, `host:port` or a URL. Replaces `IMAP_HOST`.
-        smtp: Likewise. Replaces `SMTP_HOST`.
-        user: Replaces `MAIL_USER`.
-        password: Replaces `MAIL_PASSWORD`.
-        sender: The From line, if it is not `user`. Replaces `MAIL_FROM`.
+        imap: The server, as `host`, `host:port` or `imaps://host:port`. The default port is 993. By
+            default, `IMAP_HOST`.
+        smtp: The server, as `host`, `host:port` or `smtps://host:port`. The default port is 587. By
+            default, `SMTP_HOST`.
+        user: The login. By default, `MAIL_USER`.
+        password: It appears in no error, log or saved team. By default, `MAIL_PASSWORD`.
+        sender: The From line. By default `MAIL_FROM`, or else `user`.
     """
 
     def __init__(

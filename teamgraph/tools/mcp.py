@@ -34,19 +34,25 @@ _CONTEXT = "teamgraph_context"
 class MCPTools:
     """The tools of an MCP server. It is connected on first use, once for each `user_id`.
 
-    `${NAME}` in `server`, `env` or `headers` is read from the environment when connecting.
+    It needs the `mcp` extra. `${NAME}` in `server`, `env` or `headers` is read from the environment
+    when connecting.
 
     Args:
-        server: An http(s) URL, or a command, as a list or one string. No shell is involved.
-        env: Variables for the command. It inherits only basic ones, such as PATH and HOME.
+        server: An http(s) URL, or a command, as a list or one string. No shell is involved. A
+            string is split as on POSIX, so give a Windows path in a list.
+        env: Variables for the command. It inherits only basic ones, such as PATH and HOME, and none
+            of your keys.
         cwd: The command's folder.
         headers: Sent to the URL with each request.
         only: The tools to offer, by the server's names. By default, all.
         prefix: Put before each name, to tell two servers' tools apart.
-        approval: Whether calls ask first. By default all do, but those marked as read-only.
-        guards: Options of `@tool` by the server's names, as in `{"pay": {"category": "payment"}}`.
+        approval: Whether calls ask first: `True`, `False` or a function of `(ctx, arguments)`. By
+            default all do, but those that the server marks as read-only.
+        guards: Options of `tool` for single tools, by the server's names, as in `{"pay":
+            {"category": "payment"}}`: `approval`, `category`, `idempotent`, `timeout`,
+            `user_input`, `name` and `description`.
         timeout: Seconds for one call.
-        connect_timeout: Seconds to start or reach the server, and to list its tools.
+        connect_timeout: Seconds to start or reach the server, and again to list its tools.
     """
 
     def __init__(

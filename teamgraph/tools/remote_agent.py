@@ -8,7 +8,7 @@ import dataclasses
 import re
 from collections.abc import Awaitable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, NoReturn, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import unquote, urlsplit
 
 from teamgraph.background import call, wait
@@ -35,24 +35,34 @@ _NAME_IN_PATH = re.compile(r"/a2a/([^/.][^/]*)")
 _HEADER_TEXT = re.compile(r"[ -~]*")
 
 
-class RemoteAgent:
-    """An A2A agent. Nothing is sent until it is given work. It needs the `a2a` extra.
+class RemoteOptions(TypedDict, total=False):
+    """The keywords of `RemoteAgent`."""
 
-    `${NAME}` in `url` or `headers` is read from the environment when connecting.
+    name: str | None
+    role: str
+    headers: Mapping[str, str] | None
+    timeout: float | None
+
+
+class RemoteAgent:
+    """An agent on another server, as a member of a team. It is spoken to over A2A.
+
+    It needs the `a2a` extra. Nothing is sent until it is given work. `${NAME}` in `url` or
+    `headers` is read from the environment when connecting.
 
     Args:
         url: The agent's address, under which it has `/.well-known/agent-card.json`, or its card's.
         name: By default, the NAME of an address such as `/a2a/NAME`, or else `remote`.
         role: What it is for. A lead reads this. `from_card` takes it from the agent itself.
         headers: Sent with each request, and only to the server of `url`.
-        timeout: Seconds until it has answered or asked. After that, its task is cancelled.
+        timeout: Seconds until it has answered or asked: by default, 600. After that, its task is
+            cancelled.
 
-    Example:
-        billing = RemoteAgent(
-            "https://shop.example/a2a/billing",
-            role="Refunds and invoices",
-            headers={"Authorization": "Bearer ${SHOP_TOKEN}"},
-        )
+    Examples:
+        >>> from teamgraph import RemoteAgent
+        >>> token = {"Authorization": "Bearer ${SHOP_TOKEN}"}
+        >>> RemoteAgent("https://shop.example/a2a/billing", role="Refunds", headers=token).name
+        'billing'
     """
 
     _is_member = True  # it is callable, and would otherwise be taken for a tool
@@ -80,8 +90,13 @@ class RemoteAgent:
         return f"RemoteAgent({public_address(self.url)!r}, name={self.name!r})"
 
     @classmethod
-    def from_card(cls, url: str, **options: Any) -> Self:
-        """Read the agent's card now, for its name and role. `options` win over the card."""
+    def from_card(cls, url: str, **options: Unpack[RemoteOptions]) -> Self:
+        """Read the agent's card now, for its name and role.
+
+        Args:
+            url: As for `RemoteAgent`.
+            **options: As for `RemoteAgent`. They win over the card.
+        """
         card = wait(cls(url, **options)._card())
         name = " ".join(card.name.split())[:MAX_NAME].strip() or None
         options.setdefault("name", name)

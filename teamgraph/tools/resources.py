@@ -27,12 +27,25 @@ _open: dict[Hashable, dict["Resource[Any]", "_OpenResource"]] = {}
 
 
 class Resource(Generic[T]):
-    """Opened once for each thread, when a tool first asks, and closed when the run ends.
+    """Something that a thread's members share, such as a browser.
+
+    It is opened once for each thread, when a tool first asks, and closed when the run ends.
 
     Args:
-        factory: Returns a context manager, sync or async. If it needs an argument, it is given
-            the `RunContext`.
-        idle: How long it stays open while the run is paused. The default outlasts an approval.
+        factory: Returns a context manager, sync or async. If it needs an argument, it is given the
+            `RunContext`.
+        idle: How long it stays open while the run is paused, as a `timedelta` or in seconds. The
+            default outlasts an approval.
+
+    Examples:
+        >>> from tempfile import TemporaryDirectory
+        >>> from teamgraph import Agent, Resource, RunContext
+        >>> from teamgraph.testing import AutoModel
+        >>> scratch = Resource(TemporaryDirectory)
+        >>> def where(ctx: RunContext) -> str:
+        ...     return scratch.get_sync(ctx)
+        >>> Agent("clerk", tools=[where], model=AutoModel()).run("Go").status
+        'completed'
     """
 
     def __init__(
@@ -53,11 +66,19 @@ class Resource(Generic[T]):
             raise DefinitionError(f"`idle` must be a finite time, zero or more, not {idle!r}.")
 
     async def get(self, ctx: RunContext) -> T:
-        """This thread's value, in an async tool."""
+        """Give this thread's value, in an async tool.
+
+        Args:
+            ctx: The tool's own.
+        """
         return await asyncio.wrap_future(self._value_for(ctx, asyncio.get_running_loop()))
 
     def get_sync(self, ctx: RunContext) -> T:
-        """This thread's value, in a sync tool."""
+        """Give this thread's value, in a sync tool.
+
+        Args:
+            ctx: The tool's own.
+        """
         return self._value_for(ctx, None).result()
 
     def _value_for(self, ctx: RunContext, loop: asyncio.AbstractEventLoop | None) -> Future[T]:

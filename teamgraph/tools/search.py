@@ -7,7 +7,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,8 @@ from teamgraph.tools.throttle import Throttle
 from teamgraph.tools.toolkit import USER_AGENT, Toolkit, reason, setting
 
 Results = Sequence[Mapping[str, str]]
+ProviderName = Literal["brave", "tavily", "searxng"]
+OwnSearch = Callable[[str, int], Results | Awaitable[Results]]
 """Each has a `title`, a `url` and a `snippet`."""
 
 _SECONDS = 30
@@ -97,7 +99,7 @@ class WebSearch(Toolkit):
 
     def __init__(
         self,
-        provider: str | Callable[[str, int], Results | Awaitable[Results]] | None = None,
+        provider: ProviderName | OwnSearch | None = None,
         *,
         api_key: str | None = None,
         url: str | None = None,
@@ -124,9 +126,7 @@ class WebSearch(Toolkit):
         return "\n\n".join(map(_format_hit, results[:count])) or "Nothing was found."
 
     async def _search(self, query: str, count: int) -> Results:
-        name = self.provider
-        if not isinstance(name, str):
-            name = _provider_that_is_set()
+        name = self.provider if isinstance(self.provider, str) else _provider_that_is_set()
         provider = PROVIDERS[name]
         given = self._api_key if provider.url else self.url
         key_or_url = setting(given, provider.variable)
@@ -219,4 +219,4 @@ def _one_line(text: Any) -> str:
 
 
 web_search: Tool = WebSearch().web_search
-"""Searches through whichever provider the environment sets up."""
+"""A tool that searches the web, with the first provider whose variable is set. See `WebSearch`."""

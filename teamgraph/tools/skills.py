@@ -32,13 +32,16 @@ class SkillFiles(Protocol):
 
 
 class Skills:
-    """The skills in a folder, each a folder with a `SKILL.md`. It goes in an agent's `tools`.
+    """Instructions that an agent loads only when it needs them. It goes in the agent's `tools`.
 
-    Their names and descriptions are read now, and put in the prompt. The rest is read when the
-    model calls `load_skill`. Nothing in a skill is run.
+    The skills' names and descriptions are read now, and put in the prompt. The rest is read when
+    the model calls `load_skill`. Nothing in a skill is run.
 
-    Example:
-        writer = Agent("writer", tools=[Skills("skills")])
+    Args:
+        folder: It has up to 500 skills, each a folder with a `SKILL.md`, up to three levels down.
+
+    Raises:
+        DefinitionError: Says where a skill breaks the Agent Skills format, and why.
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:

@@ -4,9 +4,9 @@ import contextlib
 import os
 import secrets
 import sys
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -20,7 +20,7 @@ from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import DefinitionError, StoreError, TeamGraphError
 from teamgraph.spec.options import ModelSource
-from teamgraph.team import Team, team_of
+from teamgraph.team import Team, Teams, team_of
 from teamgraph.web import api, pages
 from teamgraph.web.addresses import KeepSlashes
 from teamgraph.web.api.protocols import Protocols
@@ -32,7 +32,7 @@ from teamgraph.web.team_registry import TeamRegistry
 
 
 def create_app(
-    teams: Team | Agent | Iterable[Team | Agent] = (),
+    teams: Teams = (),
     *,
     store: Location | Store = None,
     token: str | Literal[False] | None = None,
@@ -42,11 +42,12 @@ def create_app(
     origins: Sequence[str] = (),
     trust_users: bool | None = None,
     model: ModelSource = None,
-    deps: Any = None,
+    deps: object = None,
 ) -> Starlette:
     """The pages and the API for these teams, to run alone or mount in another application.
 
     Args:
+        teams: A team or an agent, or several.
         store: Keeps the teams that are made in the browser, and the threads of every team that
             has no store of its own.
         token: What every request must bring. By default `TEAMGRAPH_TOKEN`, or else one that is
@@ -63,6 +64,20 @@ def create_app(
             That lets them call any tool as they like, so with `identify` it is off by default.
         model: For suggestions, and for teams made in the browser that name no model.
         deps: Given to every run, for `RunContext.deps`.
+
+    Returns:
+        An ASGI application.
+
+    Examples:
+        >>> from starlette.testclient import TestClient
+        >>> from teamgraph import Agent
+        >>> from teamgraph.testing import AutoModel
+        >>> from teamgraph.web import create_app
+        >>> app = create_app(Agent("writer", model=AutoModel()), token="a-long-secret")
+        >>> signed_in = {"Authorization": "Bearer a-long-secret"}
+        >>> with TestClient(app, "http://localhost", headers=signed_in) as client:
+        ...     client.post("/api/teams/writer/runs", json={"task": "Hi"}).json()["content"]
+        'Done by writer.'
     """
     if token is False and identify is None:
         raise DefinitionError("token=False needs `identify`, or anyone could use these teams.")
@@ -96,9 +111,9 @@ def create_app(
     return app
 
 
-def _as_team(given: Team | Agent, store: Location | Store) -> Team:
+def _as_team(given: object, store: Location | Store) -> Team:
     if not isinstance(given, Agent):
-        return given
+        return cast(Team, given)
     if store is None:  # so that even threads in memory are the agent's own
         return team_of(given).replace(store=given.storage)
     return team_of(given)

@@ -150,6 +150,9 @@ def _id_for(definition: _Definition, routines: list[Routine]) -> str:
 class Routines:
     """A team's routines, kept in its store. Any `Worker` that has the team fires them.
 
+    Args:
+        team: Whose routines they are.
+
     Examples:
         >>> from teamgraph import Agent, Team
         >>> from teamgraph.testing import AutoModel
@@ -178,6 +181,7 @@ class Routines:
 
         Args:
             cron: Five fields, such as `"0 9 * * mon-fri"`, or a shorthand such as `"@daily"`.
+            task: The message that starts each thread.
             timezone: An IANA name, such as `"Europe/Paris"`.
             name: For lists. Without one, the start of the task.
             user_id: The owner of its threads.
@@ -215,7 +219,11 @@ class Routines:
         return _routine_from(row)
 
     def list(self, *, user_id: str | None = None) -> builtins.list[Routine]:
-        """The team's routines, or one user's, with the next to fire first and the paused last."""
+        """List the team's routines, with the next to fire first and the paused last.
+
+        Args:
+            user_id: Only this user's. By default, everyone's.
+        """
         return wait(self.alist(user_id=user_id))
 
     async def alist(self, *, user_id: str | None = None) -> builtins.list[Routine]:
@@ -239,7 +247,12 @@ class Routines:
     ) -> Routine:
         """Change what is given. The routine keeps its id and its owner, and stays paused if it is.
 
-        A new schedule counts from now. With `name=""`, it is named by the start of its task.
+        Args:
+            id: The routine's.
+            cron: As for `add`. A new schedule counts from now.
+            task: As for `add`.
+            timezone: As for `add`.
+            name: With `""`, it is named by the start of its task.
         """
         return wait(self.aupdate(id, cron=cron, task=task, timezone=timezone, name=name))
 
@@ -267,7 +280,11 @@ class Routines:
         return routine
 
     def pause(self, id: str) -> Routine:
-        """Start no thread until `resume`. Those that it has started go on."""
+        """Start no thread until `resume`. Those that it has started go on.
+
+        Args:
+            id: The routine's.
+        """
         return wait(self.apause(id))
 
     async def apause(self, id: str) -> Routine:
@@ -276,7 +293,11 @@ class Routines:
             return await _set(tx, routine, paused=1)
 
     def resume(self, id: str) -> Routine:
-        """Go on from its next time. The times that it missed while paused are not made up."""
+        """Go on from its next time. The times that it missed while paused are not made up.
+
+        Args:
+            id: The routine's.
+        """
         return wait(self.aresume(id))
 
     async def aresume(self, id: str) -> Routine:
@@ -306,7 +327,11 @@ class Routines:
             yield tx, _routine_from(rows[0][:-1]), rows[0][-1]
 
     def remove(self, id: str) -> None:
-        """Delete a routine. The threads that it has started stay."""
+        """Delete a routine. The threads that it has started stay.
+
+        Args:
+            id: The routine's.
+        """
         wait(self.aremove(id))
 
     async def aremove(self, id: str) -> None:

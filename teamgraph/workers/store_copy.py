@@ -25,8 +25,16 @@ def copy_store(
 ) -> dict[str, int]:
     """Copy every table of a SQLite store to an empty store: all of it, or none.
 
-    Returns the rows of each table, or `{}` if the source, as it is now, has been copied there
-    before. A target that holds anything else is refused. The source keeps its rows.
+    Args:
+        source: The SQLite file. It keeps its rows.
+        target: A `postgresql://` URL, or another file.
+        progress: Called as rows are copied, with `(table, done, total)`.
+
+    Returns:
+        The rows of each table, or `{}` if the source, as it is now, has been copied there before.
+
+    Raises:
+        InvalidInput: The source is no SQLite store, or the target holds something else.
     """
     with (
         contextlib.closing(driver_for(source)) as old,

@@ -17,15 +17,14 @@ TIMEOUT = 15.0
 
 
 class Webhook:
-    """Posts each event as JSON, with a link to its page. Any answer but 2xx is tried again.
+    """A `notify` hook that posts each event as signed JSON, with a link to its page.
+
+    Any answer but 2xx within 15 seconds is tried again. Give it as `Hooks(notify=[Webhook(url)])`.
 
     Args:
         url: The receiver. Only its host is ever logged.
         secret: `whsec_` and a key in base64. By default, `TEAMGRAPH_WEBHOOK_SECRET`.
         public_url: The address at which people reach the web app, for the links.
-
-    Example:
-        Hooks(notify=[Webhook("https://shop.example/hooks", public_url="https://desk.example")])
     """
 
     def __init__(

@@ -9,7 +9,6 @@ import signal
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from typing import Any
 
 from teamgraph.agent import Agent
 from teamgraph.background import call, end_tasks, wait
@@ -21,14 +20,12 @@ from teamgraph.runs.delivery import TeamHooks, deliver_due
 from teamgraph.runs.ending import MOST_TRIES
 from teamgraph.runs.notices import hooks_of
 from teamgraph.spec.options import ModelSource
-from teamgraph.team import Team, team_of
+from teamgraph.team import Team, Teams, team_of
 from teamgraph.workers import jobs, unattended
 from teamgraph.workers.job_runs import JobRun
 from teamgraph.workers.queues import Queue, queue_for
 from teamgraph.workers.routines import fire_due
 from teamgraph.workers.teams import TeamFor, WorkerTeams
-
-Teams = Team | Agent | Iterable[Team | Agent]
 
 _MAINTAIN_EVERY = 1.0
 _INDEX_EVERY = 60.0
@@ -59,6 +56,22 @@ class Worker:
         team_for: A sync or async function of a team and a thread's id, which gives the team as
             that thread is to have it. The thread's options from the browser are then applied.
         model: For teams made in the browser that name no model, as in `create_app`.
+
+    Examples:
+        >>> import asyncio
+        >>> from teamgraph import Agent
+        >>> from teamgraph.testing import AutoModel
+        >>> from teamgraph.workers import Worker
+        >>> writer = Agent("writer", model=AutoModel(), store="jobs.db")
+        >>> thread = writer.submit("Write a note")
+        >>> async def main():
+        ...     worker = Worker(writer)
+        ...     serving = asyncio.create_task(worker.serve())
+        ...     print((await thread.await_result()).content)
+        ...     worker.stop()
+        ...     await serving
+        >>> asyncio.run(main())
+        Done by writer.
     """
 
     def __init__(
@@ -67,7 +80,7 @@ class Worker:
         *,
         store: Location | Store = None,
         concurrency: int = 10,
-        deps: Any = None,
+        deps: object = None,
         drain: float = 15.0,
         team_for: TeamFor | None = None,
         model: ModelSource = None,

@@ -12,12 +12,14 @@ from teamgraph import (
     Hooks,
     Limits,
     Pipeline,
+    RemoteAgent,
     Rules,
     Stop,
     Tasks,
     Team,
     tool,
 )
+from teamgraph.models import resolve_model
 from teamgraph.testing import AutoModel, ScriptedModel, call
 
 MODEL = "openai:gpt-5-mini"
@@ -166,6 +168,29 @@ def test_replace_takes_a_model_for_each_name():
     result = production().replace(model={"lead": lead, "billing": billing}).run("Go")
     assert result.member_responses[0].content == "Refused." and not lead.remaining
     assert "Be kind" in lead.requests[0].messages[0]["content"]
+
+
+@pytest.mark.parametrize("model", ["ollama:small", ["ollama:small", "ollama:large"]])
+def test_replace_takes_a_models_settings(model):
+    settings = resolve_model(model).settings()
+    changed = production().replace(model=settings)
+    assert {seat.model.name for seat in changed.bound.agents()} == {resolve_model(model).name}
+
+
+def test_replace_takes_a_model_for_an_agent_that_is_named_model():
+    original = Team("t", [Agent("model")], mode="pipeline")
+    assert original.replace(model={"model": ScriptedModel(["Hi."])}).run("Go").content == "Hi."
+
+
+def test_a_remote_agent_among_tools_is_sent_to_members():
+    with pytest.raises(DefinitionError, match=r"RemoteAgent.* is not a tool.*`members`"):
+        Agent("a", tools=[RemoteAgent("https://shop.example/a2a/billing")])
+
+
+def test_a_thread_gives_the_team_or_the_lone_agent_that_opened_it():
+    agent = Agent("a", model=AutoModel())
+    for opener in agent, Team("t", [agent], mode="pipeline"):
+        assert opener.thread(opener.run("Go").thread_id).team is opener
 
 
 def test_a_replaced_team_can_be_replaced_again():

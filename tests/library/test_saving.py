@@ -25,7 +25,7 @@ from teamgraph import (
 from teamgraph.library.files import team_to_dict
 from teamgraph.models import OpenAIChat, OpenAIResponses
 from teamgraph.spec.rules import approval_wait
-from teamgraph.testing import ScriptedModel
+from teamgraph.testing import AutoModel, ScriptedModel
 from teamgraph.tools import Files, Mailbox, MCPTools, WebSearch, fetch_page
 
 
@@ -195,3 +195,16 @@ def test_any_text_comes_back_as_it_was(name):
     *loaded, last = load_team(save_team(team, name)).members
     assert [(a.role, a.instructions) for a in loaded] == [(a.role, a.instructions) for a in agents]
     assert last.output_schema == schema
+
+
+def test_a_lone_agent_is_saved_as_a_team_that_has_its_threads(tmp_path):
+    agent = Agent("clerk", role="Orders", instructions="Be brief.", store=tmp_path / "shop.db")
+    agent.replace(model=AutoModel()).run("Hello", thread_id="t")
+
+    loaded = load_team(save_team(agent, tmp_path / "clerk.yaml"), trust=True, model=AutoModel())
+
+    assert [(member.name, member.instructions) for member in loaded.members] == [
+        ("clerk", "Be brief.")
+    ]
+    assert loaded.run("Again", thread_id="t").content == "Done by clerk."
+    assert len(loaded.thread("t").messages) == 4

@@ -17,6 +17,7 @@ from teamgraph.cli.questions import ask
 from teamgraph.cli.runner import Runner
 from teamgraph.cli.stores import DEFAULT_STORE, place_of, store_arguments
 from teamgraph.cli.teams import chosen_model
+from teamgraph.spec.options import ModelSource
 from teamgraph.state.requirements import Decision, Requirement
 from teamgraph.state.results import RunResult
 from teamgraph.views.terminal_text import requirement_text
@@ -62,7 +63,7 @@ def _serve(runner: Runner, port: int) -> None:
     )
 
 
-def _browser_model(options: Options) -> object:
+def _browser_model(options: Options) -> ModelSource:
     """For the teams that a visitor makes, so that they too run with no key."""
     from teamgraph.cli.demo_team import StandIn
 

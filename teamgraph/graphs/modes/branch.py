@@ -10,10 +10,18 @@ class Branch(Mode):
     """Your code picks one member, whose answer is returned unchanged.
 
     Args:
-        choose: From the `Work` to a member's name.
+        choose: A plain function from the `Work` to a member's name. It may be called again, so keep
+            it quick.
+        mentions: As for every `Mode`, but off, so that a user cannot go round your code.
+        guests: Likewise.
 
-    Example:
-        Branch(choose=lambda work: "billing" if "invoice" in work.task else "help")
+    Examples:
+        >>> from teamgraph import Agent, Branch, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> mode = Branch(choose=lambda work: "billing" if "invoice" in work.task else "help")
+        >>> team = Team("desk", [Agent("help"), Agent("billing")], mode=mode, model=AutoModel())
+        >>> team.run("Where is my invoice?").content
+        'Done by billing.'
     """
 
     choose: Callable[[Work], str]

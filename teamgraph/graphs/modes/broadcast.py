@@ -7,7 +7,19 @@ from teamgraph.spec.mode import Assign, Mode, Move, Work
 
 @dataclass(frozen=True, kw_only=True)
 class Broadcast(Mode):
-    """Every member gets the task at once, and the lead merges the results."""
+    """Every member gets the task at once, and the lead merges the results.
+
+    If a member fails, the lead is told, and the others' work is kept. It takes the options of every
+    `Mode`.
+
+    Examples:
+        >>> from teamgraph import Agent, Broadcast, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> members = [Agent("legal"), Agent("risk")]
+        >>> team = Team("panel", members, mode=Broadcast(), model=AutoModel())
+        >>> [response.content for response in team.run("Should we sign?").member_responses]
+        ['Done by legal.', 'Done by risk.']
+    """
 
     moves_directly = True
     has_lead = True

@@ -6,6 +6,17 @@ from itertools import pairwise
 from teamgraph.errors import DefinitionError, InvalidInput, suggest
 from teamgraph.spec.limits import check_number
 from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work, check_function_of_work
+from teamgraph.state.tree import Outcome
+
+
+@dataclass(frozen=True)
+class Round(Work):
+    """The `Work` at the end of a round, which always has a `last`."""
+
+    @property
+    def last(self) -> Outcome:
+        """The latest outcome."""
+        return self.outcomes[-1]
 
 
 @dataclass(frozen=True)
@@ -13,15 +24,22 @@ class Loop(Mode):
     """Members work in order, round after round. Each sees the last result, and its own before.
 
     Args:
-        until: From the `Work` to whether it is done. It is asked after each round.
-        max_rounds: After this many, the result is `partial`.
+        until: A plain function from the `Work` to whether it is done. It is asked after each round.
+        max_rounds: After this many, the result is `partial`. If that stops the run, `run(None)`
+            allows as many again.
         answer: The member whose latest result is the answer. By default, the last.
+        mentions: As for every `Mode`, but off, so that a user cannot go round your code.
+        guests: Likewise.
 
-    Example:
-        Loop(until=lambda work: work.last.output.approved, answer="writer")
+    Examples:
+        >>> from teamgraph import Loop, Member, Team
+        >>> double = Member(lambda given: int(given.input) * 2, name="double")
+        >>> mode = Loop(until=lambda work: work.last.output > 10)
+        >>> Team("grow", [double], mode=mode).run("1").output
+        16
     """
 
-    until: Callable[[Work], bool]
+    until: Callable[[Round], object]
     max_rounds: int = 5
     _: KW_ONLY
     answer: str | None = None
@@ -63,7 +81,7 @@ class Loop(Mode):
         if place or not rounds:
             return turn
         result = latest[members.index(answering)]
-        is_done = self.until(work)
+        is_done = self.until(Round(**vars(work)))
         if inspect.iscoroutine(is_done):
             is_done.close()
             raise InvalidInput("`until` cannot be async. Put that work in a function member.")

@@ -14,12 +14,21 @@ MAX_ITEMS = 100_000
 class Map(Mode):
     """The team's one member takes each item of a list, and the output is the list of results.
 
-    Args:
-        over: From the `Work` to the items.
-        skip_failed: Go on without an item that fails, or with what one has if it cannot finish.
+    Items run at once, within `Limits.parallel`. Each is shown only the request and itself.
 
-    Example:
-        research = Team("research", [researcher], mode=Map(over=lambda work: work.input))
+    Args:
+        over: A plain function from the `Work` to at most 100,000 items. It may be called again, so
+            keep it quick.
+        skip_failed: Go on without an item that fails, whose result is then `None`, or with what one
+            has if it cannot finish.
+        mentions: As for every `Mode`, but off, so that a user cannot go round your code.
+        guests: Likewise.
+
+    Examples:
+        >>> from teamgraph import Map, Member, Team
+        >>> shout = Member(lambda given: given.input.upper(), name="shout")
+        >>> Team("each", [shout], mode=Map(over=lambda work: work.task.split())).run("a b").output
+        ['A', 'B']
     """
 
     over: Callable[[Work], Iterable[Any]]

@@ -17,7 +17,19 @@ from teamgraph.state.values import USER
 
 @dataclass(frozen=True, kw_only=True)
 class OpenTable(Mode):
-    """Whoever is @mentioned speaks next, and the lead if the user mentions nobody."""
+    """Whoever is @mentioned speaks next, and the lead does if the user mentions nobody.
+
+    It ends when no mention is open, and the last words are the answer. It takes the options of
+    every `Mode`.
+
+    Examples:
+        >>> from teamgraph import Agent, OpenTable, Team
+        >>> from teamgraph.testing import ScriptedModel
+        >>> model = ScriptedModel(["Here is a draft. @critic?", "It is good."])
+        >>> team = Team("table", [Agent("writer"), Agent("critic")], mode=OpenTable(), model=model)
+        >>> team.run("@writer A title, please").content
+        'It is good.'
+    """
 
     moves_directly = True
     has_lead = True

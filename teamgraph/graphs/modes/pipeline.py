@@ -7,7 +7,18 @@ from teamgraph.spec.mode import Answer, Assign, HandoffMap, Mode, Move, Work
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline(Mode):
-    """Members work in order, each with the request and the previous result."""
+    """Members work in order, each with the request and the previous result.
+
+    The last result is the answer. It takes the options of every `Mode`, and with `review=True` it
+    gains a lead.
+
+    Examples:
+        >>> from teamgraph import Agent, Pipeline, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> members = [Agent("writer"), Agent("editor")]
+        >>> Team("desk", members, mode=Pipeline(), model=AutoModel()).run("Write a note").content
+        'Done by editor.'
+    """
 
     moves_directly = True
     keeps_order = True

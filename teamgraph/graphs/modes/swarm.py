@@ -8,7 +8,19 @@ from teamgraph.state.values import USER
 
 @dataclass(frozen=True, kw_only=True)
 class Swarm(Mode):
-    """No lead. A handoff moves the conversation, and plain text ends the run."""
+    """There is no lead. A handoff moves the conversation, and plain text ends the run.
+
+    The first member starts, and the next run goes to whoever spoke last. It takes the options of
+    every `Mode`, but for `review`.
+
+    Examples:
+        >>> from teamgraph import Agent, Swarm, Team
+        >>> from teamgraph.testing import ScriptedModel, call
+        >>> model = ScriptedModel([call("handoff", to="billing", message="A refund."), "Refunded."])
+        >>> team = Team("support", [Agent("triage"), Agent("billing")], mode=Swarm(), model=model)
+        >>> team.run("Refund order 17").messages[-1].name
+        'billing'
+    """
 
     moves_directly = True
     models_choose = True

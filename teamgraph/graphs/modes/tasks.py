@@ -7,10 +7,21 @@ from teamgraph.spec.mode import Mode, Move, Work
 
 @dataclass(frozen=True, kw_only=True)
 class Tasks(Mode):
-    """The lead plans a board of tasks with dependencies, then replans or answers.
+    """The lead plans a board of tasks with dependencies, and then plans again or answers.
+
+    A task starts as soon as its own dependencies are done, and gets their results. It also takes
+    the options of every `Mode`.
 
     Args:
-        max_iterations: How many times the board may run.
+        max_iterations: How many times the board may run. The lead is then told to answer.
+
+    Examples:
+        >>> from teamgraph import Agent, Tasks, Team
+        >>> from teamgraph.testing import AutoModel
+        >>> members = [Agent("searcher"), Agent("writer")]
+        >>> team = Team("report", members, mode=Tasks(max_iterations=3), model=AutoModel())
+        >>> [response.member for response in team.run("Report on tides").member_responses]
+        ['searcher', 'writer']
     """
 
     max_iterations: int = 6

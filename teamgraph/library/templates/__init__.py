@@ -23,11 +23,15 @@ class Template:
     """A team file to run as it is, or to copy and change."""
 
     name: str
+    """What `teamgraph new` takes."""
     description: str
+    """What the team is for."""
     mode: str
+    """The name of its mode."""
     settings: tuple[tuple[str, ...], ...]
     """The environment variables that its tools read. One of each tuple must be set."""
     path: Path
+    """Its file."""
 
     @property
     def missing(self) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """What the wizard can start from. Each gives a setup."""
 
+from teamgraph.agent import Agent
 from teamgraph.library.builder import Builder
 from teamgraph.library.made_teams import Listed
 from teamgraph.library.setups import Setup
@@ -7,7 +8,6 @@ from teamgraph.library.suggestions import design_team, team_from_thread
 from teamgraph.library.templates import load_template
 from teamgraph.library.trust import TrustNeeded
 from teamgraph.models.default import DEFAULT_MODELS, DefaultModel
-from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.names import loosely
 from teamgraph.state.values import Json
 from teamgraph.team import Team
@@ -77,7 +77,7 @@ def _setup(data: Json, left_out: list[str]) -> Setup:
     return setup
 
 
-def _distinct(agents: list[AgentSpec]) -> list[AgentSpec | Team]:
+def _distinct(agents: list[Agent]) -> list[Agent | Team]:
     return list({loosely(agent.name): agent for agent in agents}.values())
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.05
 
 
-class ThreadView(Generic[Output]):
+class ThreadReading(Generic[Output]):
     def __init__(self, store: Store, row: ThreadRow, team: BoundTeam | None = None) -> None:
         self.store = store
         self.row = row
@@ -59,7 +59,7 @@ class ThreadView(Generic[Output]):
         return thread_html(self.read())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ThreadView) and (self.store, self.id) == (other.store, other.id)
+        return isinstance(other, ThreadReading) and (self.store, self.id) == (other.store, other.id)
 
     def __hash__(self) -> int:
         return hash(self.id)
