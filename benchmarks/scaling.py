@@ -14,8 +14,9 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+import with_teamgraph
 from compare import model_server
-from with_teamgraph import team_for
+from peers import with_bare_langgraph
 from workloads import TASK, Workload, lead, lookup, workers
 
 from teamgraph import Agent, History, Limits, Team, tool
@@ -155,34 +156,45 @@ async def crowding():
         )
 
 
+async def stalls_of(name, build, store):
+    run = await build(Workload(workers(1, "steps=1,delay=1"), 4, lead(1, "delay=1")), store)
+    await run("warm-up")
+    gc.collect()
+    stalls, memory, collections, process = [], [], [], psutil.Process()
+
+    def collecting(phase, _):
+        now = time.perf_counter()
+        collections.append((now, 0) if phase == "start" else (collections.pop()[0], now))
+
+    async def watch():
+        while True:
+            began = time.perf_counter()
+            await asyncio.sleep(0.01)
+            ended = time.perf_counter()
+            collected = sum(stop - start for start, stop in collections)
+            collections.clear()
+            stalls.append((ended - began - 0.01, collected))
+            memory.append(process.memory_info().rss)
+
+    watcher, began = asyncio.create_task(watch()), time.perf_counter()
+    gc.callbacks.append(collecting)
+    answers = await asyncio.gather(*(run(f"t{n}") for n in range(1000)))
+    gc.callbacks.remove(collecting)
+    watcher.cancel()
+    print(
+        f"1,000 threads at once, {name}: {sum(a.startswith('done') for a in answers)} completed in "
+        f"{time.perf_counter() - began:.1f} s, {max(memory) / 1e6:.0f} MB, longest stall "
+        f"{max(stalls)[0] * 1e3:.0f} ms, or {max(a - b for a, b in stalls) * 1e3:.0f} ms "
+        "without garbage collection"
+    )
+
+
 async def at_once():
     with model_server() as environment:
         os.environ.update(environment)
-        team = team_for(Workload(workers(1, "steps=1,delay=1"), 4, lead(1, "delay=1")), database())
-        await team.arun(TASK)
-        stalls, memory, collections, process = [], [], [], psutil.Process()
-
-        def collecting(phase, _):
-            now = time.perf_counter()
-            collections.append(now if phase == "start" else now - collections.pop())
-
-        async def watch():
-            while True:
-                began = time.perf_counter()
-                await asyncio.sleep(0.01)
-                stalls.append(time.perf_counter() - began - 0.01)
-                memory.append(process.memory_info().rss)
-
-        watcher, began = asyncio.create_task(watch()), time.perf_counter()
-        gc.callbacks.append(collecting)
-        results = await asyncio.gather(*(team.arun(TASK) for _ in range(1000)))
-        gc.callbacks.remove(collecting)
-        watcher.cancel()
-    print(
-        f"1,000 threads at once: {sum(r.status == 'completed' for r in results)} completed in "
-        f"{time.perf_counter() - began:.1f} s, {max(memory) / 1e6:.0f} MB, longest stall "
-        f"{max(stalls) * 1e3:.0f} ms, longest garbage collection {max(collections) * 1e3:.0f} ms"
-    )
+        await stalls_of("teamgraph", with_teamgraph.build, database())
+        await stalls_of("the floor", with_bare_langgraph.build, None)
+        await with_bare_langgraph.client().close()
 
 
 async def board():

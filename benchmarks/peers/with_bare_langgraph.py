@@ -6,6 +6,7 @@
 It calls the openai SDK in its cheapest public way, with a ready body and a raw response.
 """
 
+import functools
 import operator
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
@@ -25,9 +26,13 @@ class State(TypedDict):
     messages: Annotated[list[Json], operator.add]
 
 
+@functools.cache
+def client() -> openai.AsyncOpenAI:
+    return openai.AsyncOpenAI(http_client=openai.DefaultAioHttpClient())
+
+
 class Models:
     def __init__(self, *, stream: bool) -> None:
-        self._client = openai.AsyncOpenAI(http_client=openai.DefaultAioHttpClient())
         self._stream = stream
 
     def node(self, model: str, tools: list[Json]) -> Any:
@@ -38,7 +43,7 @@ class Models:
         return ask
 
     async def _reply(self, body: Json) -> Json:
-        response = await self._client.post(
+        response = await client().post(
             "/chat/completions",
             cast_to=httpx2.Response,
             content=orjson.dumps(body),
