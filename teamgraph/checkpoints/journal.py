@@ -95,8 +95,11 @@ class Journal:
         return journal
 
     def set_aside(self) -> None:
-        """Keep the tree for the thread's next run. Do not use this journal afterwards."""
-        if self._row and not self._records:
+        """Keep the tree if the thread is likely to go on. Do not use this journal afterwards."""
+        is_likely_to_go_on = len(self.thread.runs) > 1 or (
+            self._row and self._row.status == "paused"
+        )
+        if self._row and is_likely_to_go_on and not self._records:
             self._row.seq = self.seq
             self.store.cache_state(self._row, self.thread)
 

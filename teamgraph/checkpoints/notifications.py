@@ -31,7 +31,8 @@ class Notifier:
                 self._recent.setdefault(number, []).append(news)
                 if len(self._recent) > _MAX_STREAMING_THREADS:
                     del self._recent[next(iter(self._recent))]
-            self._deliver(number, news)
+            if number in self._followers:
+                self._deliver(number, news)
 
     def _deliver(self, number: int, news: News) -> None:
         for queue, loop in list(self._followers.get(number, {}).items()):

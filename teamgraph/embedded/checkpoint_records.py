@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import itemgetter
 
 from teamgraph.checkpoints.journal import Journal
 from teamgraph.errors import StoreError
@@ -13,27 +15,37 @@ from teamgraph.state.records import Record, blobs_used
 
 @dataclass
 class SavedRecords:
-    """The records that some checkpoints hold, in order."""
+    """The records that some checkpoints hold, in order. They are parsed only if they are wanted."""
 
-    records: list[Record] = field(default_factory=list)
-    blobs: dict[str, bytes] = field(default_factory=dict)
+    items: list[RecordItem] = field(default_factory=list)
 
     def followed_by(self, items: Iterable[RecordItem]) -> "SavedRecords":
         """Nodes that run at once write in any order, and may write an item twice or never.
 
         So each item names the record before it, and the records end where that chain breaks.
         """
-        following = {item[0]: item for item in sorted(items, key=lambda item: item[1])}
-        saved = SavedRecords(list(self.records), dict(self.blobs))
-        last = self.records[-1].at if self.records else None
+        following = {item[0]: item for item in sorted(items, key=itemgetter(1))}
+        chain, last = list(self.items), self.last_at
         while last in following:
-            _, last, key, kind, text, blobs = following.pop(last)
-            try:
-                saved.records.append(read_record(0, last, key, kind, text))
-            except ValueError as error:
-                raise StoreError(f"A record in this checkpoint cannot be read: {error}") from error
-            saved.blobs |= {name: base64.b64decode(data) for name, data in blobs.items()}
-        return saved
+            chain.append(following.pop(last))
+            last = chain[-1][1]
+        return SavedRecords(chain)
+
+    @property
+    def last_at(self) -> float | None:
+        return self.items[-1][1] if self.items else None
+
+    @cached_property
+    def records(self) -> list[Record]:
+        try:
+            return [read_record(0, at, key, kind, text) for _, at, key, kind, text, _ in self.items]
+        except ValueError as error:
+            raise StoreError(f"A record in this checkpoint cannot be read: {error}") from error
+
+    @property
+    def blobs(self) -> dict[str, str]:
+        """In base64."""
+        return {name: data for item in self.items for name, data in item[-1].items()}
 
 
 class RecordLog:
@@ -43,7 +55,7 @@ class RecordLog:
         self._journal = journal
         self.records = list(unsaved)
         self._items: list[RecordItem] = []
-        self._last_at = saved.records[-1].at if saved.records else None
+        self._last_at = saved.last_at
         self._saved_blobs = set(saved.blobs)
         self._given = 0
         """How many have been written at any depth."""

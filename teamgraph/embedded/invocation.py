@@ -20,7 +20,7 @@ from teamgraph.embedded.checkpoint import KEYS, CheckpointValues, Saver, address
 from teamgraph.embedded.checkpoint_records import RecordLog
 from teamgraph.embedded.edits import Edits, edits_in, record_edits
 from teamgraph.embedded.inputs import NO_NEW_MESSAGE, user_of
-from teamgraph.embedded.threads import Origin, StoredThread, thread_for
+from teamgraph.embedded.threads import Origin, StoredThread, journal_matching, thread_for
 from teamgraph.errors import DefinitionError, InvalidInput, TeamGraphError
 from teamgraph.graphs.compile import team_graph
 from teamgraph.graphs.invocation import Invocation
@@ -199,17 +199,12 @@ class GraphInvocation(Invocation):
 
     async def _load(self, config: RunnableConfig, *, opens_a_run: bool) -> None:
         checkpoint = self._checkpoint = CheckpointValues(read_channels(config, KEYS))
-        store, saver = self._compiled.store, self._caller.saver
-        if checkpoint.thread_id:
-            origin = await self._origin(config, checkpoint.thread_id, opens_a_run=opens_a_run)
-            stored = await thread_for(store, self._compiled.team.spec.name, origin)
-            stored.journal.observers.remove(stored)
-        else:
-            stored = StoredThread(Journal(store, uuid.uuid4().hex[:20]))
+        saver = self._caller.saver
+        stored = await self._stored_thread(config, opens_a_run=opens_a_run)
         journal = self._journal = stored.journal
         self._notices = RunNotices.start(journal, self._compiled.team)
-        saved = {record.identity for record in checkpoint.saved.records}
-        unsaved = [record for record in stored.records if record.identity not in saved]
+        saved = {at for _, at, *_ in checkpoint.saved.items}
+        unsaved = [record for record in stored.records if record.at not in saved]
         await journal.load(blobs_used(record.body for record in unsaved))
         self._log = RecordLog(journal, checkpoint.saved, unsaved)
         known = checkpoint.thread if saved else journal.thread
@@ -221,6 +216,20 @@ class GraphInvocation(Invocation):
             self._renewed = await self._approvals.ask_again(journal, stored.approved_elsewhere)
         user_id = journal.row.user_id if journal.exists else user_of(config)
         self._identity = {"thread": journal.thread.id, "user_id": user_id}
+
+    async def _stored_thread(self, config: RunnableConfig, *, opens_a_run: bool) -> StoredThread:
+        checkpoint, store = self._checkpoint, self._compiled.store
+        if not checkpoint.thread_id:
+            return StoredThread(Journal(store, uuid.uuid4().hex[:20]))
+        origin = await self._origin(config, checkpoint.thread_id, opens_a_run=opens_a_run)
+        if origin.saved.last_at == checkpoint.saved.last_at:
+            journal = await journal_matching(store, checkpoint.thread_id, checkpoint.saved)
+            if journal:
+                checkpoint.thread = journal.thread
+                return StoredThread(journal)
+        stored = await thread_for(store, self._compiled.team.spec.name, origin)
+        stored.journal.observers.remove(stored)
+        return stored
 
     async def _origin(self, config: RunnableConfig, thread_id: str, *, opens_a_run: bool) -> Origin:
         settings, saver = config["configurable"], self._caller.saver
@@ -310,6 +319,8 @@ class GraphInvocation(Invocation):
             await self._leave_interrupted(runtime)
         if self._notices:
             await self._notices.finish()
+        if self._journal and saver and not runtime:
+            self._journal.set_aside()
 
     async def _leave_interrupted(self, runtime: Runtime) -> None:
         try:

@@ -68,7 +68,7 @@ def _check_edits(
     if "messages" not in values:
         return
     checkpoint = CheckpointValues(current)
-    if "thread" in current and not checkpoint.saved.records:
+    if "thread" in current and not checkpoint.saved.items:
         raise InvalidInput("This checkpoint is of format 1, whose messages cannot be edited.")
     edits = edits_after(current, values, opens_a_run=opens_a_run)
     if edits.runs and not opens_a_run and checkpoint.thread.run.status == "completed":

@@ -1,5 +1,6 @@
 """Finding, or making, the team's thread that has the same records as a checkpoint."""
 
+import base64
 import dataclasses
 import uuid
 from collections.abc import Iterable
@@ -41,6 +42,22 @@ class StoredThread:
 
     def committed(self) -> None:
         pass
+
+
+async def journal_matching(store: Store, thread_id: str, saved: SavedRecords) -> Journal | None:
+    """The thread's whole journal, if it has these records and no others, as it nearly always does.
+
+    Then no record need be compared, and a tree that this process has kept need not be read again.
+    """
+    journal = Journal.resumed(store, thread_id)
+    await journal.refresh()
+    if not saved.items or journal.seq != len(saved.items):
+        return None
+    [last] = await journal.read(journal.seq - 1, journal.seq)
+    if last.at != saved.last_at:  # a record follows the same records in every copy
+        return None
+    await journal.load_old_runs()
+    return journal
 
 
 async def thread_for(store: Store, team: str, origin: Origin) -> StoredThread:
@@ -113,7 +130,7 @@ async def _copy(
             thread_id = journal.thread.id
             raise ThreadBusy(f"The thread {thread_id!r} is busy.", thread_id=thread_id)
         for name, data in origin.saved.blobs.items():
-            journal.keep(data, name)
+            journal.keep(base64.b64decode(data), name)
         for record in records:
             journal.add_record(dataclasses.replace(record, seq=0))
         if forked:

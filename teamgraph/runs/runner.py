@@ -194,9 +194,7 @@ class _Call:
                     "A message of the thread %r is left queued: %s", journal.thread.id, error
                 )
                 return
-        is_likely_to_go_on = len(journal.thread.runs) > 1 or journal.thread.run.status == "paused"
-        if is_likely_to_go_on:
-            journal.set_aside()
+        journal.set_aside()
 
     async def _run_unattended(self) -> None:
         """Run each message whose turn has come, unless its sender or a worker takes it."""

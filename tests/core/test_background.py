@@ -1,7 +1,14 @@
 import asyncio
 import contextlib
+import contextvars
+import gc
+import threading
 
-from teamgraph.background import end_tasks
+from support.teams import delegate, first
+
+from teamgraph.background import end_tasks, in_thread
+from teamgraph.state.tree import Run
+from teamgraph.testing import call
 
 
 async def test_a_task_that_swallows_a_cancel_is_ended_all_the_same():
@@ -14,3 +21,42 @@ async def test_a_task_that_swallows_a_cancel_is_ended_all_the_same():
     await asyncio.sleep(0)
     await end_tasks(task)
     assert task.cancelled()
+
+
+def test_threads_are_used_again_and_each_call_has_its_own_context():
+    variable = contextvars.ContextVar("variable", default="unset")
+
+    def look_and_set():
+        found = variable.get()
+        variable.set("set")
+        return found, threading.current_thread()
+
+    found, threads = zip(*(in_thread(look_and_set).result() for _ in range(200)), strict=True)
+
+    assert set(found) == {"unset"}
+    assert len(set(threads)) < 100
+
+
+def test_a_call_never_waits_for_a_busy_thread():
+    in_thread(list).result()
+    everyone = threading.Barrier(50, timeout=30)
+
+    calls = [in_thread(everyone.wait) for _ in range(50)]
+
+    assert sorted(call.result() for call in calls) == list(range(50))
+
+
+async def test_one_collection_frees_a_finished_run(stage):
+    member = stage.agent("a", first(call("look")), tools=[stage.tool("look")])
+    team = stage.team("freed", [member], first(delegate("a")))
+    await team.arun("Go")  # a new connection keeps the run that it was made in
+    gc.disable()
+    try:
+        for _ in range(8):
+            await team.arun("Again")
+        gc.collect()
+        kept = [run for run in gc.get_objects() if type(run) is Run and run.opened.team == "freed"]
+    finally:
+        gc.enable()
+
+    assert sum(run.root.task == "Again" for run in kept) <= 1

@@ -20,8 +20,8 @@ from pydantic import BaseModel
 from support.graph_calls import CONFIG, answer, ask, parent_of, texts, waiting
 from support.teams import echo, first
 
-from teamgraph import InvalidInput, ModelError, RunContext, RunFailed
-from teamgraph.testing import call
+from teamgraph import Agent, InvalidInput, ModelError, RunContext, RunFailed, Team
+from teamgraph.testing import ScriptedModel, call
 
 OTHER = {"configurable": {"thread_id": "two"}}
 
@@ -400,3 +400,32 @@ def test_a_parent_reads_the_state_of_a_paused_team(stage, calls):
     graph.invoke(ask())
     inner = graph.get_state(subgraphs=True).tasks[0].state
     assert (inner.next, inner.values["state"]) == (("a.model",), {"count": 1})
+
+
+def reciting(store):
+    """A team that answers with all the questions that it is shown."""
+
+    def recite(request):
+        return " ".join(m["content"] for m in request.messages if m["role"] == "user")
+
+    return Team("team", [Agent("a")], mode="swarm", model=ScriptedModel(recite), store=store)
+
+
+@pytest.mark.parametrize("other", ["one.db", "two.db"])
+def test_graphs_that_take_turns_on_a_thread_each_see_all_of_it(tmp_path, other):
+    saver = InMemorySaver()
+    one, two = (reciting(tmp_path / name).compile(saver) for name in ("one.db", other))
+
+    for number, graph in enumerate([one, one, one, two, one, two, two], 1):
+        state = graph.invoke(ask(str(number)), CONFIG)
+
+    assert answer(state) == "1 2 3 4 5 6 7"
+
+
+def test_a_thread_of_the_same_length_that_went_another_way_is_not_taken_up():
+    saver, here, there = InMemorySaver(), reciting(None), reciting(None)
+    state = here.compile(saver).invoke(ask("1"), CONFIG)
+    there.compile(saver).invoke(ask("2"), CONFIG)
+    here.run("other", thread_id=state["messages"][-1].response_metadata["thread_id"])
+
+    assert answer(here.compile(saver).invoke(ask("3"), CONFIG)) == "1 2 3"
