@@ -72,12 +72,15 @@ def fill(team: Team, threads: int) -> None:
 
 
 def measure(what: str, work, times: int = 5) -> None:
-    seconds = []
+    """By the clock, and in this process's CPU."""
+    seconds, cpu = [], []
     for _ in range(times):
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         work()
         seconds.append(time.perf_counter() - began)
-    print(f"| {what} | {1000 * statistics.median(seconds):,.0f} ms |", flush=True)
+        cpu.append(time.process_time() - used)
+    medians = (f"{1000 * statistics.median(each):,.0f} ms" for each in (seconds, cpu))
+    print(f"| {what} | {' | '.join(medians)} |", flush=True)
 
 
 def filled_shop(store: str, threads: int) -> Team:

@@ -5,6 +5,7 @@
 Words follow Zipf's law over a vocabulary of 100,000, and each file favours its own topic words.
 None is an English filler word, so the commonest, which are in nearly every passage, are searched
 like any other. The clock covers the whole `search_knowledge` call, and its checks of the files.
+On SQLite it counts CPU. With a server it counts the time that passes.
 """
 
 import argparse
@@ -67,31 +68,32 @@ class Exhaustive:
         return sum(found) / sum(heapq.nlargest(5, map(score, self.terms)))
 
 
-async def measure(search, queries, exhaustive):
+async def measure(search, queries, exhaustive, clock):
     times, results = [], []
     for query in queries:
-        started = time.perf_counter()
+        started = clock()
         results.append(await search(query))
-        times.append((time.perf_counter() - started) * 1000)
+        times.append((clock() - started) * 1000)
     shares = map(exhaustive.share_of_best, queries[:CHECKED], results)
     return statistics.median(times), statistics.quantiles(times, n=20)[-1], statistics.mean(shares)
 
 
 async def main(folder, store):
+    clock = time.perf_counter if store else time.process_time
     rng = random.Random(0)
     passages = write_files(folder, rng)
     db, knowledge = driver_for(store or folder / "index.db"), Knowledge(folder)
-    started = time.perf_counter()
+    started = clock()
     count = knowledge.index(db).passages
-    print(f"{db.dialect}: indexed {count:,} passages in {time.perf_counter() - started:.0f} s")
+    print(f"{db.dialect}: indexed {count:,} passages in {clock() - started:.0f} s")
     exhaustive, search = Exhaustive(passages), knowledge_tool(db, [knowledge])
-    started = time.perf_counter()
+    started = clock()
     await search("first")
-    print(f"first search: {(time.perf_counter() - started) * 1000:.0f} ms")
+    print(f"first search: {(clock() - started) * 1000:.0f} ms")
     print(f"{'query':24} {'median ms':>9} {'p95 ms':>7} {'of best score':>14}")
     for kind, make in query_makers(passages, rng).items():
         queries = [" ".join(make()) for _ in range(QUERIES)]
-        median, p95, share = await measure(search, queries, exhaustive)
+        median, p95, share = await measure(search, queries, exhaustive, clock)
         print(f"{kind:24} {median:9.1f} {p95:7.1f} {share:14.1%}")
 
 

@@ -55,18 +55,22 @@ class Searcher:
             enough = max(limit, _ENOUGH)
             found = self._candidates(store, terms, enough)
             if len(every_form) > len(terms):
-                found |= self._candidates_by_form(store, forms, enough)
+                found |= self._candidates(
+                    store, self._forms_to_find(forms, len(found) < enough), enough
+                )
         score = self._ranking.scorer(terms, forms)
         return heapq.nlargest(limit, found, key=lambda id: (score(found[id]), -id))
 
-    def _candidates_by_form(
-        self, store: Documents, forms: dict[str, Forms], enough: int
-    ) -> dict[int, str]:
-        """For the commonest form of each term, and for all its rare ones."""
+    def _forms_to_find(self, forms: dict[str, Forms], has_too_few: bool) -> list[str]:
+        """The commonest form of each term, and the rare forms that could lift a passage by much.
+
+        A rare form of a common term is worth less than that term, so it is only a last resort.
+        """
         frequency = self._ranking.frequency
         commonest = [max(each, key=frequency) for each in forms.values()]
-        rare = [form for each in forms.values() for form in each if not frequency(form)]
-        return self._candidates(store, list(dict.fromkeys([*commonest, *rare])), enough)
+        wanted = [each for term, each in forms.items() if has_too_few or not frequency(term)]
+        rare = [form for each in wanted for form in each if not frequency(form)]
+        return list(dict.fromkeys([*commonest, *rare]))
 
     def _candidates(self, store: Documents, terms: list[str], enough: int) -> dict[int, str]:
         rare = [term for term in terms if not self._ranking.frequency(term)]
