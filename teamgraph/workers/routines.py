@@ -3,105 +3,26 @@
 from __future__ import annotations
 
 import builtins
-import dataclasses
-import logging
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
-from zoneinfo import ZoneInfo
 
 from teamgraph.background import wait
-from teamgraph.checkpoints.driver import Queries, Row, among
-from teamgraph.checkpoints.journal import Journal
-from teamgraph.checkpoints.new_thread import NewThread
-from teamgraph.checkpoints.store import Store
-from teamgraph.errors import InvalidInput, StoreError
+from teamgraph.checkpoints.driver import Queries
+from teamgraph.errors import InvalidInput
 from teamgraph.nodes.redactors import redactor_of
 from teamgraph.runs.request import RunRequest, identifier
-from teamgraph.runs.start import admit
-from teamgraph.state.values import Json
 from teamgraph.thread import Thread
 from teamgraph.workers import schedules
-from teamgraph.workers.jobs import reason_for
+from teamgraph.workers.routine import COLUMNS, Routine, default_name, routine_from
+from teamgraph.workers.routine_firing import fire_due
 
 if TYPE_CHECKING:
     from teamgraph.team import Team
 
-log = logging.getLogger("teamgraph.workers")
-
 TextT = TypeVar("TextT", bound=str | None)
-_TeamOfUser = Callable[[str, str | None], Awaitable["Team"]]
-
-
-@dataclass(frozen=True)
-class Routine:
-    """A stored task and its schedule. Its times are in its own time zone."""
-
-    id: str
-    """What `update`, `pause`, `resume` and `remove` take."""
-    team: str
-    """The name of the team that runs it."""
-    name: str
-    """For lists. By default, the start of its task."""
-    cron: str
-    """Its schedule, such as `0 9 * * mon-fri`."""
-    timezone: str
-    """The IANA name of the zone in which `cron` is read."""
-    task: str
-    """What each of its threads is asked."""
-    user_id: str | None
-    """The owner of its threads."""
-    origin: str | None
-    """Where the command line found its team."""
-    next_at: datetime | None
-    """When it fires next, or `None` while it is paused."""
-    last_at: datetime | None = None
-    """When it last fired."""
-    last_thread: str | None = None
-    """The id of the thread that it started then, if it did."""
-    error: str | None = None
-    """Why its last time started no thread, if it did not."""
-    paused: bool = False
-    """Whether it starts no threads until it is resumed."""
-
-    @property
-    def is_named(self) -> bool:
-        """Whether it has a name of its own, and not just the start of its task."""
-        return self.name != _default_name(self.task)
-
-    @property
-    def schedule(self) -> str:
-        """`cron` in words, such as "At 09:00 on Monday through Friday"."""
-        return schedules.in_words(self.cron)
-
-    def to_dict(self) -> Json:
-        """As JSON, with times in ISO 8601, and without the local paths in `origin`."""
-        fields = dataclasses.asdict(self)
-        fields["schedule"] = self.schedule
-        del fields["origin"]
-        for name in _TIMES:
-            if fields[name] is not None:
-                fields[name] = fields[name].isoformat()
-        return fields
-
-
-_FIELDS = [field.name for field in dataclasses.fields(Routine)]
-_TIMES = ("next_at", "last_at")
-_COLUMNS = ", ".join(_FIELDS)
-
-
-def _routine_from(row: Row) -> Routine:
-    fields = dict(zip(_FIELDS, row, strict=True))
-    fields["paused"] = bool(fields["paused"])
-    if fields["paused"]:
-        fields["next_at"] = None
-    for name in _TIMES:
-        if fields[name] is not None:
-            fields[name] = datetime.fromtimestamp(fields[name], ZoneInfo(fields["timezone"]))
-    return Routine(**fields)
 
 
 class _Definition(NamedTuple):
@@ -123,16 +44,12 @@ class _Definition(NamedTuple):
         request = RunRequest.read(team, task, user_id=user_id)
         cron, timezone = schedules.read_cron(cron), schedules.read_timezone(timezone)
         task = str(request.text)
-        name = identifier("name", name or None) or _default_name(task)
+        name = identifier("name", name or None) or default_name(task)
         return cls(team, name, cron, timezone, task, request.user_id)
 
     @classmethod
     def of(cls, routine: Routine) -> _Definition:
         return cls(*(getattr(routine, name) for name in cls._fields))
-
-
-def _default_name(task: str) -> str:
-    return " ".join(task[:60].split())
 
 
 def _id_for(definition: _Definition, routines: list[Routine]) -> str:
@@ -208,15 +125,15 @@ class Routines:
         db = self._team.storage.db
         [(now,)] = await db.rows(f"select {db.now}")
         [row] = await db.rows(
-            f"insert into routines ({_COLUMNS}) values ({'?, ' * 9}null, null, null, 0)"
+            f"insert into routines ({COLUMNS}) values ({'?, ' * 9}null, null, null, 0)"
             " on conflict (id) do update set origin = coalesce(excluded.origin, routines.origin)"
-            f" returning {_COLUMNS}",
+            f" returning {COLUMNS}",
             routine_id,
             *definition,
             origin,
             schedules.next_time(definition.cron, definition.timezone, now),
         )
-        return _routine_from(row)
+        return routine_from(row)
 
     def list(self, *, user_id: str | None = None) -> builtins.list[Routine]:
         """List the team's routines, with the next to fire first and the paused last.
@@ -230,11 +147,11 @@ class Routines:
         """`list`, for async code."""
         user_id = identifier("user_id", user_id)
         rows = await self._team.storage.db.rows(
-            f"select {_COLUMNS} from routines where team = ? and ? in ('', user_id)"
+            f"select {COLUMNS} from routines where team = ? and ? in ('', user_id)"
             " order by paused, next_at, name",
             *(self._team.name, user_id or ""),
         )
-        return [_routine_from(row) for row in rows]
+        return [routine_from(row) for row in rows]
 
     def update(
         self,
@@ -319,12 +236,12 @@ class Routines:
     async def _locked(self, id: str) -> AsyncIterator[tuple[Queries, Routine, float]]:
         """A transaction, the routine, and the store's time."""
         db = self._team.storage.db
-        sql = f"select {_COLUMNS}, {db.now} from routines where team = ? and id = ? {db.for_update}"
+        sql = f"select {COLUMNS}, {db.now} from routines where team = ? and id = ? {db.for_update}"
         async with db.transaction() as tx:
             rows = await tx.rows(sql, self._team.name, identifier("id", id))
             if not rows:
                 raise InvalidInput(f"{self._team.name!r} has no routine {id!r}.")
-            yield tx, _routine_from(rows[0][:-1]), rows[0][-1]
+            yield tx, routine_from(rows[0][:-1]), rows[0][-1]
 
     def remove(self, id: str) -> None:
         """Delete a routine. The threads that it has started stay.
@@ -352,97 +269,6 @@ class Routines:
 
 async def _set(tx: Queries, routine: Routine, **columns: object) -> Routine:
     assignments = ", ".join(f"{column} = ?" for column in columns)
-    sql = f"update routines set {assignments} where id = ? returning {_COLUMNS}"
+    sql = f"update routines set {assignments} where id = ? returning {COLUMNS}"
     [row] = await tx.rows(sql, *columns.values(), routine.id)
-    return _routine_from(row)
-
-
-async def fire_due(
-    store: Store,
-    teams: Mapping[str, Team],
-    now: float | None = None,
-    team_of_user: _TeamOfUser | None = None,
-) -> list[Thread]:
-    """However many of its times a routine has missed, it fires once.
-
-    `team_of_user` finds the team by its name and the routine's owner, where names are each user's.
-    """
-
-    async def by_name(name: str, _: str | None) -> Team:
-        return teams[name]
-
-    clock = store.db.now if now is None else repr(now)
-    due = await store.db.rows(
-        f"select {_COLUMNS}, {clock} from routines"
-        f" where next_at <= (select {clock}) and paused = 0 and team in {among(teams)}"
-        " order by next_at",
-        *teams,
-    )
-    threads = []
-    for row in due:
-        routine = _routine_from(row[:-1])
-        thread = await _fire(store, team_of_user or by_name, routine, row[-1])
-        if thread:
-            threads.append(thread)
-    return threads
-
-
-async def _fire(store: Store, team_of: _TeamOfUser, routine: Routine, now: float) -> Thread | None:
-    request = RunRequest.read(routine.team, routine.task, user_id=routine.user_id)
-    journal = _RoutineJournal(store, request.thread_id, routine, now)
-    try:
-        team = await team_of(routine.team, routine.user_id)
-        await admit(
-            journal, team.bound, dataclasses.replace(request, origin=routine.origin), "queue"
-        )
-    except _AlreadyFired:
-        return None
-    except StoreError:
-        raise
-    except Exception as error:
-        if await _advance(store.db, routine, now, error=reason_for(error)):
-            log.error("The routine %r started no thread: %r", routine.name, reason_for(error))
-        return None
-    log.info("The routine %r started the thread %r.", routine.name, request.thread_id)
-    return Thread(store, journal.row, team.bound)
-
-
-async def _advance(
-    db: Queries,
-    routine: Routine,
-    now: float,
-    thread_id: str | None = None,
-    error: str | None = None,
-) -> list[Row]:
-    """Move a routine on to its next time. No row, if it has been moved or changed meanwhile."""
-    assert routine.next_at
-    return await db.rows(
-        "update routines set next_at = ?, last_at = ?, last_thread = ?, error = ?"
-        " where id = ? and next_at = ? and task = ? and paused = 0 returning id",
-        schedules.next_time(routine.cron, routine.timezone, now),
-        now,
-        thread_id,
-        error,
-        routine.id,
-        routine.next_at.timestamp(),
-        routine.task,
-    )
-
-
-class _AlreadyFired(Exception):
-    pass
-
-
-class _RoutineJournal(Journal):
-    """Makes a thread and moves its routine on in one transaction: both happen, or neither."""
-
-    def __init__(self, store: Store, thread_id: str, routine: Routine, now: float) -> None:
-        super().__init__(store, thread_id)
-        self._routine, self._fired_at = routine, now
-
-    @asynccontextmanager
-    async def locked(self, create: NewThread | None = None) -> AsyncIterator[Queries]:
-        async with super().locked(create) as tx:
-            if not await _advance(tx, self._routine, self._fired_at, self.thread.id):
-                raise _AlreadyFired
-            yield tx
+    return routine_from(row)

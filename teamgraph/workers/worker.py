@@ -24,7 +24,7 @@ from teamgraph.team import Team, Teams, team_of
 from teamgraph.workers import jobs, unattended
 from teamgraph.workers.job_runs import JobRun
 from teamgraph.workers.queues import Queue, queue_for
-from teamgraph.workers.routines import fire_due
+from teamgraph.workers.routine_firing import fire_due
 from teamgraph.workers.teams import TeamFor, WorkerTeams
 
 _MAINTAIN_EVERY = 1.0

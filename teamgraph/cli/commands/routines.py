@@ -14,7 +14,7 @@ from teamgraph.team import Team
 
 if TYPE_CHECKING:
     from teamgraph.workers import Routines
-    from teamgraph.workers.routines import Routine
+    from teamgraph.workers.routine import Routine
 
 _SCOPE = (shared.STORE, *shared.LOAD_OPTIONS)
 _TEAM = click.argument("team")
