@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self, Unpack
 
 from teamgraph.agent import Agent
 from teamgraph.checkpoints.connect import Location
 from teamgraph.checkpoints.store import Store
+from teamgraph.errors import DefinitionError, refuse_unknown
 from teamgraph.graphs.modes import mode_of
 from teamgraph.graphs.modes.solo import Solo
 from teamgraph.nodes.bound import BoundTeam
@@ -15,6 +16,7 @@ from teamgraph.spec.function_member import Member
 from teamgraph.spec.hooks import Hooks
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import HandoffMap, Mode, ModeName
+from teamgraph.spec.model_overrides import by_name, names_for, team_with_models
 from teamgraph.spec.options import Instructions, KnowledgeSource, ModelSource, Tools
 from teamgraph.spec.rules import Rules
 from teamgraph.spec.stop import Stop
@@ -130,6 +132,38 @@ class Team(TeamMethods[Any], TeamSpec):
             self._bound.check_models()
         self._use_store(store)
         self._freeze()
+
+    def replace(self, **changes: Unpack[TeamOptions]) -> Self:
+        """Make a copy with some arguments changed.
+
+        `model=` reaches every agent inside, also those that have their own, which is how to test a
+        team. It may also be `{name: model}`. A name is an agent's, a path such as
+        `"research/lead"`, or a team's, which stands for every agent in it that is not named.
+
+        Args:
+            **changes: Any arguments of `Team`.
+
+        Returns:
+            The copy. If its `store` is memory, it has none of this team's threads.
+
+        Examples:
+            >>> from teamgraph import Agent, Team
+            >>> from teamgraph.testing import AutoModel
+            >>> team = Team("desk", [Agent("writer", model="openai:ID")], mode="pipeline")
+            >>> team.replace(model=AutoModel()).run("Write a note").content
+            'Done by writer.'
+        """
+        if "model" not in changes:
+            return self.with_options(**changes)
+        model = changes.pop("model")
+        team = self
+        if changes:
+            team = self.with_options(**changes)
+        known = {name for path, _ in team.walk() for name in names_for(path)}
+        models = by_name(model, team.name, known)
+        if not team.is_dynamic:
+            refuse_unknown(models, known, DefinitionError, f"Nobody in {team.name!r} is named")
+        return team_with_models(team, models)
 
     @property
     def seats(self) -> BoundTeam:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from typing_extensions import TypeAliasType
 
-from teamgraph.errors import DefinitionError, refuse_unknown, suggest
+from teamgraph.errors import DefinitionError, suggest
 from teamgraph.spec.agent import AgentSpec
 from teamgraph.spec.base import Definition
 from teamgraph.spec.context import RunContext
@@ -18,7 +18,6 @@ from teamgraph.spec.handoffs import check_reachable, default_edges, with_given
 from teamgraph.spec.inferred import AnyDefinition, AnyFunction, MixedList
 from teamgraph.spec.limits import History, Limits
 from teamgraph.spec.mode import HandoffMap, Mode, ModeName
-from teamgraph.spec.model_overrides import by_name, names_for, team_with_models
 from teamgraph.spec.names import check_member_names
 from teamgraph.spec.options import SharedOptions, is_factory, takes_only_context
 from teamgraph.spec.rules import RECALL_TOOLS
@@ -126,38 +125,6 @@ class TeamSpec(Definition):
         if self.lead and self.mode.has_lead:
             return [self.lead.name]
         return self.mode.starters(members, self.lead_name)
-
-    def replace(self, **changes: Unpack[TeamOptions]) -> Self:
-        """Make a copy with some arguments changed.
-
-        `model=` reaches every agent inside, also those that have their own, which is how to test a
-        team. It may also be `{name: model}`. A name is an agent's, a path such as
-        `"research/lead"`, or a team's, which stands for every agent in it that is not named.
-
-        Args:
-            **changes: Any arguments of `Team`.
-
-        Returns:
-            The copy. If its `store` is memory, it has none of this team's threads.
-
-        Examples:
-            >>> from teamgraph import Agent, Team
-            >>> from teamgraph.testing import AutoModel
-            >>> team = Team("desk", [Agent("writer", model="openai:ID")], mode="pipeline")
-            >>> team.replace(model=AutoModel()).run("Write a note").content
-            'Done by writer.'
-        """
-        if "model" not in changes:
-            return self.with_options(**changes)
-        model = changes.pop("model")
-        team = self
-        if changes:
-            team = self.with_options(**changes)
-        known = {name for path, _ in team.walk() for name in names_for(path)}
-        models = by_name(model, team.name, known)
-        if not team.is_dynamic:
-            refuse_unknown(models, known, DefinitionError, f"Nobody in {team.name!r} is named")
-        return team_with_models(team, models)
 
     def with_unchecked_handoffs(self, handoffs: Mapping[str, tuple[str, ...]]) -> Self:
         """A copy that has exactly this map, even if some member is out of reach. For drawings."""

@@ -192,6 +192,7 @@ def test_the_openapi_document_describes_each_event(web):
     components = web.get("/openapi.json").json()["components"]
     result = components["schemas"]["RunEnded"]["properties"]["result"]
     assert result["$ref"] == "#/components/schemas/RunResult"
+    assert ">>>" not in components["schemas"]["Requirement"]["description"]
     paused = web.run("refund", thread_id="t")
     web.post("/api/threads/t/decisions", json=approve(paused))
 

@@ -124,6 +124,13 @@ class _Generator(GenerateJsonSchema):
         """`to_dict` gives every field of a dataclass, even one that has its default."""
         return field["type"] == "dataclass-field" or super().field_is_required(field, total)
 
+    def dataclass_schema(self, schema: Any) -> Json:
+        """A docstring's example is in Python, so it is left out."""
+        found = super().dataclass_schema(schema)
+        if "description" in found:
+            found["description"] = found["description"].partition("\n\nExamples:")[0]
+        return found
+
 
 class _Schemas:
     """Makes the JSON Schemas of types, and collects the named ones that they refer to."""
