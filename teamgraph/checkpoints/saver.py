@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+import builtins
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -13,6 +16,8 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    DeltaChannelHistory,
+    PendingWrite,
     get_checkpoint_id,
     get_checkpoint_metadata,
     writes_sort_key,
@@ -31,6 +36,7 @@ Writes = Sequence[tuple[str, Any]]
 
 _STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
 _PAGE = 50
+_ANCESTORS_IN_A_PAGE = 200
 _STRATEGIES = ("keep_latest", "delete")
 
 
@@ -116,6 +122,24 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 return
             after = [("(checkpoint_id, thread_id, namespace) < (?, ?, ?)", rows[-1][:3])]
 
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        histories = {channel: DeltaChannelHistory(writes=[]) for channel in channels}
+        unseeded = set(channels)
+        async with aclosing(self._ancestors(config, channels)) as ancestors:
+            while unseeded and (saved := await anext(ancestors, None)):
+                for write in reversed(saved.pending_writes or []):
+                    if write[1] in unseeded:
+                        histories[write[1]]["writes"].append(write)
+                values = saved.checkpoint["channel_values"]
+                for channel in unseeded & values.keys():
+                    histories[channel]["seed"] = values[channel]
+                unseeded -= values.keys()
+        for history in histories.values():
+            history["writes"].reverse()
+        return histories
+
     async def aput(
         self,
         config: RunnableConfig,
@@ -172,6 +196,11 @@ class Checkpointer(BaseCheckpointSaver[int]):
                 yield [saved]
 
         return iterate(batches())
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return wait(self.aget_delta_channel_history(config=config, channels=channels))
 
     def put(
         self,
@@ -238,6 +267,30 @@ class Checkpointer(BaseCheckpointSaver[int]):
         with off_the_loop():
             await self._db.purge()
 
+    async def _ancestors(
+        self, config: RunnableConfig, channels: Sequence[str]
+    ) -> AsyncGenerator[CheckpointTuple, None]:
+        """From its parent back, with their writes to these channels. It reads a page at a time."""
+        saved = await self.aget_tuple(config)
+        while saved and saved.parent_config:
+            parent = _Address.of(saved.parent_config)
+            conditions = _conditions(parent._replace(checkpoint_id="").config)
+            conditions.append(("checkpoint_id <= ?", [parent.checkpoint_id]))
+            query, values = sql.find_checkpoints(conditions, limit=_ANCESTORS_IN_A_PAGE)
+            rows = await self._rows(query, *values)
+            if not rows or rows[0][0] != parent.checkpoint_id:
+                return
+            query, values = sql.find_writes(*parent, oldest=rows[-1][0], channels=channels)
+            writes = defaultdict(list)
+            for checkpoint_id, *write in await self._rows(query, *values):
+                writes[checkpoint_id].append(write)
+            wanted = parent.checkpoint_id
+            for row in rows:
+                if row[0] == wanted:  # the others are of other branches
+                    saved = self._decode(row)
+                    yield saved._replace(pending_writes=self._decode_writes(writes[wanted]))
+                    wanted = row[3]
+
     async def _oldest_needed(self, latest: _Address) -> _Address:
         """A `DeltaChannel` is rebuilt from the writes since its last snapshot, so those stay."""
         saved = await self.aget_tuple(latest.config)
@@ -281,12 +334,14 @@ class Checkpointer(BaseCheckpointSaver[int]):
 
     async def _with_writes(self, saved: CheckpointTuple) -> CheckpointTuple:
         rows = await self._rows(sql.GET_WRITES, *_Address.of(saved.config))
-        rows = sorted(rows, key=lambda row: writes_sort_key(*row[:3]))
-        writes = [
+        return saved._replace(pending_writes=self._decode_writes(rows))
+
+    def _decode_writes(self, rows: Iterable[Sequence[Any]]) -> builtins.list[PendingWrite]:
+        in_order = sorted(rows, key=lambda row: writes_sort_key(*row[:3]))
+        return [
             (task_id, channel, self.serde.loads_typed((kind, data)))
-            for _, task_id, _, channel, kind, data in rows
+            for _, task_id, _, channel, kind, data in in_order
         ]
-        return saved._replace(pending_writes=writes)
 
 
 def _conditions(config: RunnableConfig | None) -> list[Statement]:

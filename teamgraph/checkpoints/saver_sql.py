@@ -1,11 +1,14 @@
 """The SQL of the checkpointer. It does not import LangGraph, so deleting a thread stays cheap."""
 
-from teamgraph.checkpoints.driver import Statement
+from collections.abc import Sequence
+
+from teamgraph.checkpoints.driver import Statement, among
 
 _TABLES = ("writes", "checkpoints")
 _KEY = "thread_id, namespace, checkpoint_id"
 _ONE = "thread_id = ? and namespace = ? and checkpoint_id = ?"
 _TO_LOAD = "checkpoint_id, thread_id, namespace, parent_id, type, data"
+_WRITE_TO_LOAD = "task_path, task_id, slot, channel, type, data"
 _CHECKPOINT = "namespace, checkpoint_id, parent_id, run_id, team_thread, type, data"
 _WRITE = "namespace, checkpoint_id, task_id, slot, task_path, channel, type, data"
 
@@ -21,7 +24,7 @@ PUT_WRITE = (
     f" on conflict ({_KEY}, task_id, slot) do update"
     " set type = excluded.type, data = excluded.data where excluded.slot < 0"
 )
-GET_WRITES = f"select task_path, task_id, slot, channel, type, data from writes where {_ONE}"
+GET_WRITES = f"select {_WRITE_TO_LOAD} from writes where {_ONE}"
 SET_RUN = f"update checkpoints set run_id = ? where {_ONE}"
 GET_NAMESPACES = "select distinct namespace from checkpoints where thread_id = ?"
 
@@ -33,6 +36,17 @@ def find_checkpoints(conditions: list[Statement], limit: int, columns: str = _TO
         f"select {columns} from checkpoints"
         f" where {where} order by checkpoint_id desc, thread_id desc, namespace desc limit ?",
         [*(value for _, values in conditions for value in values), limit],
+    )
+
+
+def find_writes(
+    thread_id: str, namespace: str, newest: str, *, oldest: str, channels: Sequence[str]
+) -> Statement:
+    """Of a range of checkpoints. Each row starts with its checkpoint's id."""
+    return (
+        f"select checkpoint_id, {_WRITE_TO_LOAD} from writes where thread_id = ? and namespace = ?"
+        f" and checkpoint_id between ? and ? and channel in {among(channels)}",
+        [thread_id, namespace, oldest, newest, *channels],
     )
 
 

@@ -6,10 +6,12 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
+from teamgraph.checkpoints import saver as saver_module
 from teamgraph.checkpoints.saver import Checkpointer
 from teamgraph.errors import InvalidInput
 
@@ -89,3 +91,36 @@ def test_only_listed_types_are_built(tmp_path, monkeypatch):
     strict, told = Checkpointer(store), Checkpointer(store, types=[Order])
     assert graph.compile(strict).get_state(THREAD).values == {"log": [{"number": 17}]}
     assert graph.compile(told).get_state(THREAD).values == {"log": [Order(17)]}
+
+
+def extended(items, writes):
+    return [*items, *(item for write in writes for item in write)]
+
+
+class Deltas(TypedDict):
+    often: Annotated[list, DeltaChannel(extended, snapshot_frequency=4)]
+    never: Annotated[list, DeltaChannel(extended, snapshot_frequency=1000)]
+
+
+def test_a_delta_channels_history_is_what_langgraphs_own_walk_gives(any_store, monkeypatch):
+    monkeypatch.setattr(saver_module, "_ANCESTORS_IN_A_PAGE", 3)
+    builder, saver = StateGraph(Deltas), Checkpointer(any_store)
+    for name in "ab":
+        builder.add_node(name, lambda _, name=name: {"often": [name], "never": [name]})
+        builder.add_edge(START, name)
+    graph = builder.compile(saver)
+    for turn in range(6):
+        earlier = [state.config for state in graph.get_state_history(THREAD) if not state.next]
+        graph.invoke({"never": [turn]}, earlier[1] if turn in (2, 4) else THREAD)  # two branches
+
+    for saved in saver.list(THREAD):
+        asked = {"config": saved.config, "channels": ["often", "never"]}
+        expected = BaseCheckpointSaver.get_delta_channel_history(saver, **asked)
+        assert saver.get_delta_channel_history(**asked) == expected
+    assert [item for item in graph.get_state(THREAD).values["never"] if item not in ("a", "b")] == [
+        0,
+        2,
+        4,
+        5,
+    ]
+    saver.close()
