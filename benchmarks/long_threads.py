@@ -6,6 +6,7 @@ time of a message, over enough messages to include the summaries and snapshots t
 
 import argparse
 import asyncio
+import gc
 import itertools
 import shutil
 import subprocess
@@ -123,6 +124,8 @@ async def figures(name, size, store, processes):
     for measure in (warm, cold, result, resume)[: 4 if name == "agent" else 3]:
         team = build(name, size, shutil.copy(store, f"{store}.{measure.__name__}"))
         await send(team, 1)
+        gc.collect()
+        gc.freeze()  # or a collection would walk what earlier figures left
         found[measure.__name__] = mean([await measure(team, turn) for turn in range(MESSAGES)])
         found.setdefault("messages sent", max(team.model.sent))
     if processes:

@@ -61,7 +61,7 @@ class Journal:
         self.uses_snapshots = uses_snapshots
         """If so, the tree may lack old runs, and observers are not told of all that is read."""
         self.runs_read = 0
-        """How many were read from the store to start with, or later loaded."""
+        """How many it has had to read that a new snapshot might have spared it."""
         self.thread = ThreadState(thread_id)
         self.seq = 0
         """Of the last record that is both committed and reduced."""
@@ -137,12 +137,11 @@ class Journal:
         if row:
             self.thread.user_id = row.user_id
             self._skew = row.now - time.time()
-            is_first_read = self.seq == 0
-            if is_first_read and self.uses_snapshots and row.seq > _SHORT:
+            if self.seq == 0 and self.uses_snapshots and row.seq > _SHORT:
                 await self._start_from_snapshot(locking)
+            known = len(self.thread.runs)
             await self.catch_up(row.seq, locking)
-            if is_first_read:
-                self.runs_read = len(self.thread.runs) - self.thread.old_runs
+            self.runs_read += len(self.thread.runs) - known
 
     async def catch_up(self, seq: int, tx: Queries | None = None) -> None:
         if seq <= self.seq:

@@ -10,7 +10,7 @@ from teamgraph.prompts.thread_files import files_by_run
 from teamgraph.state.keys import Key
 from teamgraph.state.order import last_speaker, turns_before
 from teamgraph.state.past import Boundary, Past, SavedSummary
-from teamgraph.state.records import SummaryStarted
+from teamgraph.state.records import ModelStarted, SummaryStarted
 from teamgraph.state.snapshot import Snapshot
 from teamgraph.state.tree import Run, ThreadState
 
@@ -18,7 +18,7 @@ FIRST = 16
 """A thread of fewer runs has no snapshot."""
 EVERY = 8
 RECENT = 4
-"""How many runs come after the boundary: the last, and those that a handoff carries by default."""
+"""The fewest turns after the boundary: the last, and those that a handoff carries by default."""
 
 
 async def save_if_due(journal: Journal, tx: Queries) -> None:
@@ -27,13 +27,20 @@ async def save_if_due(journal: Journal, tx: Queries) -> None:
     count = len(thread.runs)
     if count < FIRST or not journal.uses_snapshots:
         return
-    if count % EVERY and journal.runs_read < RECENT + EVERY:
+    if count % EVERY and journal.runs_read < EVERY:
         return
     starts = [run for run in thread.recent_runs if run.seq]
     if starts:
-        early_enough = (run for run in reversed(starts) if count - run.number + 1 >= RECENT)
-        first = next(early_enough, starts[0])
+        shown = _first_turn_shown(thread)
+        first = next((run for run in reversed(starts) if run.earlier <= shown), starts[0])
         await journal.save_snapshot(tx, Snapshot.of(thread, _past(thread, first)))
+
+
+def _first_turn_shown(thread: ThreadState) -> int:
+    """Of those that the last run's handoffs carried. The next run is likely to need them too."""
+    starts = (step.started for step in thread.of_latest_runs(thread.steps, len(thread.runs)))
+    slices = [start.ref.slice_from for start in starts if isinstance(start, ModelStarted)]
+    return min([thread.run.earlier + 1 - RECENT, *(one for one in slices if one is not None)])
 
 
 def _past(thread: ThreadState, first: Run) -> Past:
