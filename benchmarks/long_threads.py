@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from teamgraph import Agent, Team, tool
+from teamgraph import Agent, Hooks, Team, tool
 from teamgraph.models.base import Model, Reply
 from teamgraph.testing import call
 
@@ -30,6 +30,10 @@ WORDS = {"long": 50, "short": 1}
 @tool(approval=True)
 def pay() -> str:
     return "paid"
+
+
+async def allow(ctx, text):
+    return None
 
 
 class Instant(Model):
@@ -63,13 +67,18 @@ def build(name, size, store):
     options = {"model": Instant(size), "store": store}
     if name == "agent":
         return Agent("a", tools=[pay], **options)
-    mode = "swarm" if name == "swarm" else "coordinate"
-    return Team("t", [Agent("a"), Agent("b")], mode=mode, **options)
+    if name == "guarded":
+        return Agent("a", hooks=Hooks(pre=[allow]), memory=True, **options)
+    if name == "nested":
+        return Team("t", [Team("a", [Agent("b")], mode="swarm")], **options)
+    if name == "swarm":
+        return Team("s", [Agent("a"), Agent("b")], mode="swarm", **options)
+    return Team("t", [Agent("a"), Agent("b")], **options)
 
 
 async def send(team, turn):
     """In a swarm, every fifth message is handed to the other agent."""
-    ending = "Pass it on." if team.name == "t" and turn % 5 == 0 else ""
+    ending = "Pass it on." if team.name == "s" and turn % 5 == 0 else ""
     result = await team.arun(team.model.text() + ending, thread_id="long")
     assert result.status == "completed"
 
@@ -148,7 +157,7 @@ async def compare(name, size, folder, processes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["lead", "agent", "swarm"])
+    parser.add_argument("names", nargs="*", default=["lead", "agent", "swarm", "nested", "guarded"])
     parser.add_argument("--size", choices=list(WORDS), action="append")
     parser.add_argument("--no-processes", action="store_true", help="Leave out new processes.")
     parser.add_argument("--child", nargs=4, help=argparse.SUPPRESS)

@@ -200,17 +200,17 @@ class Journal:
             try:
                 result = work()
                 return await result if isinstance(result, CoroutineType) else result
-            except NotLoaded as missing:
+            except NotLoaded:
                 if was_whole:
                     raise
-                await self.load_old_runs(needs_all=missing.needs_all)
+                await self.load_old_runs(only_a_few=True)
 
-    async def load_old_runs(self, *, needs_all: bool = True, tx: Queries | None = None) -> None:
-        """Add to the tree all the runs that it lacks, or else the next few."""
+    async def load_old_runs(self, *, only_a_few: bool = False, tx: Queries | None = None) -> None:
+        """Add to the tree the runs that it lacks. Each few are more than the last."""
         thread, past = self.thread, self.thread.past
         if past is None:
             return
-        choices = () if needs_all else past.earlier_boundaries
+        choices = past.earlier_boundaries if only_a_few else ()
         start = next((one for one in choices if thread.runs[one.runs] is UNLOADED), None)
         records = await self.read(start.seq if start else 0, past.boundary.seq, tx)
         if thread.past is None or (start and thread.runs[start.runs] is not UNLOADED):

@@ -9,13 +9,15 @@ providers cache it. Text that changes is added as a note, at the point where it 
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from teamgraph.prompts.attribution import Attributor, Screen, heard_text, is_remembered
 from teamgraph.prompts.handles import Handles
 from teamgraph.prompts.history import (
     later_messages,
     own_turns,
-    own_turns_backward,
     own_turns_before,
+    remembered_turns,
     thread_slice,
 )
 from teamgraph.prompts.messages import (
@@ -62,18 +64,31 @@ class ConversationWriter:
         if screen:
             self.attributor = Attributor(screen, ref.omit, ref.edits)
 
-    def screened_texts(self) -> dict[str, str]:
-        """What the agent's pre-hooks made of each text so far, by its hash."""
-        screened = dict(self._turn.screened)
+    def screened_texts(self) -> dict[str, str | None]:
+        """As `Conversation.screened`, so far. Of two passes over one text, the first counts."""
+        screened: dict[str, str | None] = {**self._turn.screened}
         if self._ref.holds_conversation:
-            self._thread.require_all()
-            for earlier in own_turns_backward(self._thread, self._turn, self._ref.edits):
+            for earlier in reversed(own_turns_before(self._turn)):
                 screened |= earlier.screened
+            cuts = PromptRef(edits=self._ref.edits, screened=True)
+            screened |= self._written(cuts, _nothing_yet, self._add_screened).screened
         return screened
+
+    def _add_screened(self, conversation: Conversation, teams: list[Turn]) -> None:
+        screened = conversation.screened = dict(conversation.screened)
+        for team in teams:
+            for turn in remembered_turns(team, self._turn.member, self._ref.edits):
+                for name, text in turn.screened.items():
+                    screened.setdefault(name, None if digest(text.encode()) == name else text)
 
     def _recorded_screen(self) -> Screen:
         screened = self.screened_texts()
-        return lambda text, source: screened.get(digest(text.encode()), text)
+
+        def screen(text: str, source: Turn) -> str:
+            passed = screened.get(digest(text.encode()))
+            return text if passed is None else passed
+
+        return screen
 
     def messages(self, replies: int) -> Passage:
         """Of the step that follows this many of the turn's replies."""
@@ -121,28 +136,45 @@ class ConversationWriter:
 
     def history(self) -> Conversation:
         """The team's earlier turns, as this agent saw them."""
-        thread, path = self._thread, self._team.path
-        earlier, place = earlier_turns(thread, self._team), (path, self._turn.member)
-        uses_cache = self._uses_cache and not (self._ref.screened or self._team.item)
-        cached = self._cache.histories.get(place) if uses_cache else None
-        cuts = self._history_cuts()
-        if cached is None or cached.cuts != cuts or not cached.is_start_of(thread, path, earlier):
-            cached = self._start_of_history(earlier, cuts)
-        conversation = cached.conversation.copy()  # writing may stop at a run that is not loaded
-        for team in earlier[len(cached.turns) :]:
-            self.add_team_turn(conversation, team)
-        if uses_cache:
-            self._cache.histories[place] = CachedHistory(cuts, conversation, earlier)
-        return conversation.copy()
+        cuts, is_kept = self._history_cuts(), self._uses_cache and not self._ref.screened
+        return self._written(cuts, self._start_of_history, self._add_team_turns, is_kept).copy()
 
-    def _start_of_history(self, earlier: list[Turn], cuts: PromptRef) -> CachedHistory:
+    def _written(
+        self,
+        cuts: PromptRef,
+        start: Callable[[], tuple[Conversation, int]],
+        add: Callable[[Conversation, list[Turn]], None],
+        is_kept: bool = True,
+    ) -> Conversation:
+        """Go through the team's earlier turns, from where the cache or `start` leaves off."""
+        thread, path = self._thread, self._team.path
+        earlier = earlier_turns(thread, self._team)
+        reader = path, self._turn.member, cuts.screened
+        histories = self._cache.histories if is_kept and not self._team.item else {}
+        cached = histories.get(reader)
+        if cached and cached.cuts == cuts and cached.is_start_of(thread, path, earlier):
+            conversation, done = cached.conversation, len(cached.turns)
+        else:
+            conversation, done = start()
+        if done < len(earlier):
+            conversation = conversation.copy()  # `add` may stop at a run that is not loaded
+            add(conversation, earlier[done:])
+        histories[reader] = CachedHistory(cuts, conversation, earlier)
+        return conversation
+
+    def _start_of_history(self) -> tuple[Conversation, int]:
+        """With how many turns it stands for."""
         ref, conversation = self._ref, Conversation()
         summary, covered = summary_at(self._thread, ref.history, ref.window)
         if summary:
             conversation.add_text(f"Summary of the conversation so far:\n{summary}")
         if ref.skip > covered:
             conversation.add_text("[Earlier messages left out.]")
-        return CachedHistory(cuts, conversation, earlier[: max(covered, ref.skip)])
+        return conversation, max(covered, ref.skip)
+
+    def _add_team_turns(self, conversation: Conversation, teams: list[Turn]) -> None:
+        for team in teams:
+            self.add_team_turn(conversation, team)
 
     def add_team_turn(self, conversation: Conversation, team: Turn) -> None:
         """One earlier turn of the team: the agent's own replies, and others' words."""
@@ -309,6 +341,10 @@ class ConversationWriter:
         if new:
             conversation.facts |= {*new}
             conversation.add_text("\n".join([heading, *new]))
+
+
+def _nothing_yet() -> tuple[Conversation, int]:
+    return Conversation(), 0
 
 
 def _add_heard(conversation: Conversation, turn: Turn, count: int) -> None:

@@ -31,21 +31,22 @@ def _has_replied(turn: Turn, member: str) -> bool:
     return turn.member == member and bool(turn.replies) and not turn.opened.review
 
 
-def own_turns_backward(thread: ThreadState, turn: Turn, edits: int | None = None) -> Iterator[Turn]:
-    """All the agent's earlier turns in its team's conversation, the latest first.
-
-    Those that an edit has replaced are left out: any edit, or one of the first `edits`.
-    """
+def own_turns_backward(thread: ThreadState, turn: Turn) -> Iterator[Turn]:
+    """All the agent's earlier turns in its team's conversation, the latest first."""
     assert turn.team
     if turn.path not in thread.last_refs:
         return
-    if edits is None:
-        edits = thread.edits
     yield from reversed(own_turns_before(turn))
     for team in reversed(earlier_turns(thread, turn.team)):
-        edit = team.run.edit_as_of(edits)
-        if is_remembered(team) and not (edit and edit.whole):
-            yield from reversed(own_turns(team, turn.member))
+        yield from reversed(remembered_turns(team, turn.member, thread.edits))
+
+
+def remembered_turns(team: Turn, member: str, edits: int) -> list[Turn]:
+    """A member's own turns, unless one of the first `edits` has replaced them."""
+    edit = team.run.edit_as_of(edits)
+    if is_remembered(team) and not (edit and edit.whole):
+        return own_turns(team, member)
+    return []
 
 
 def thread_slice(

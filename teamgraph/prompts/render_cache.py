@@ -12,6 +12,9 @@ from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.tree import ThreadState, Turn
 from teamgraph.state.values import Json, Path
 
+Reader = tuple[Path, str, bool]
+"""A team, one of its agents, and whether pre-hooks pass what that is shown."""
+
 
 @dataclass(slots=True)
 class Conversation:
@@ -27,6 +30,8 @@ class Conversation:
     """The last turn that read a message of the user's, and how many of its messages are here."""
     typed_turn: str | None = None
     """The key of the last turn that was told of an output schema."""
+    screened: dict[str, str | None] = field(default_factory=dict)
+    """What the agent's pre-hooks made of each text, by its hash. `None` if they left it alone."""
 
     def copy(self) -> Conversation:
         return dataclasses.replace(self, passage=self.passage.copy())
@@ -64,7 +69,10 @@ class CachedConversation:
 
 @dataclass(slots=True)
 class CachedHistory:
-    """A team's first turns, as one of its agents is shown them."""
+    """A team's first turns, as one of its agents is shown them.
+
+    For an agent with pre-hooks it has no messages, but only what those made of each text.
+    """
 
     cuts: PromptRef
     conversation: Conversation
@@ -78,8 +86,7 @@ class CachedHistory:
 
 @dataclass(slots=True)
 class RenderCache:
-    histories: dict[tuple[Path, str], CachedHistory] = field(default_factory=dict)
-    """By team and member."""
+    histories: dict[Reader, CachedHistory] = field(default_factory=dict)
     turns: dict[Turn, CachedConversation] = field(default_factory=dict)
     _prune_at: int = 8
 
@@ -101,7 +108,7 @@ def cache_of(thread: ThreadState) -> RenderCache:
 
 def saved_histories(thread: ThreadState, past: Past) -> Iterator[SavedHistory]:
     """For a new snapshot. With them, an agent's next request needs none of the turns in them."""
-    for (team, member), cached in cache_of(thread).histories.items():
+    for (team, member, _), cached in cache_of(thread).histories.items():
         turns, count = thread.conversations[team], len(cached.turns)
         if count and cached.is_start_of(thread, team, turns):
             recent = [turn.key for turn in turns[past.turns_of(team) : count]]
@@ -109,11 +116,10 @@ def saved_histories(thread: ThreadState, past: Past) -> Iterator[SavedHistory]:
             yield SavedHistory(team, member, cached.cuts, count, recent, plain)
 
 
-def _restored_histories(
-    thread: ThreadState, past: Past
-) -> Iterator[tuple[tuple[Path, str], CachedHistory]]:
+def _restored_histories(thread: ThreadState, past: Past) -> Iterator[tuple[Reader, CachedHistory]]:
     for saved in past.histories:
         turns = thread.conversations[saved.team][: saved.turns]
         if [turn.key for turn in turns[past.turns_of(saved.team) :]] == saved.recent:
             conversation = Conversation.from_plain(saved.conversation)
-            yield (saved.team, saved.member), CachedHistory(saved.cuts, conversation, turns)
+            reader = saved.team, saved.member, saved.cuts.screened
+            yield reader, CachedHistory(saved.cuts, conversation, turns)

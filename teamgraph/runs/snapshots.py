@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from teamgraph.checkpoints.driver import Queries
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.prompts.messages import summary_at
 from teamgraph.prompts.render_cache import saved_histories
 from teamgraph.prompts.summaries import stands_for
 from teamgraph.prompts.thread_files import files_by_run
@@ -37,10 +38,17 @@ async def save_if_due(journal: Journal, tx: Queries) -> None:
 
 
 def _first_turn_shown(thread: ThreadState) -> int:
-    """Of those that the last run's handoffs carried. The next run is likely to need them too."""
-    starts = (step.started for step in thread.of_latest_runs(thread.steps, len(thread.runs)))
-    slices = [start.ref.slice_from for start in starts if isinstance(start, ModelStarted)]
-    return min([thread.run.earlier + 1 - RECENT, *(one for one in slices if one is not None)])
+    """Of those that the last run wrote out afresh. The next is likely to need them too."""
+    firsts = [thread.run.earlier + 1 - RECENT]
+    for step in thread.of_latest_runs(thread.steps, len(thread.runs)):
+        if not isinstance(step.started, ModelStarted):
+            continue
+        ref = step.started.ref
+        if ref.slice_from is not None:
+            firsts.append(ref.slice_from)
+        if ref.screened and ref.holds_conversation and step.turn.team is thread.run.root:
+            firsts.append(summary_at(thread, ref.history, ref.window)[1])
+    return min(firsts)
 
 
 def _past(thread: ThreadState, first: Run) -> Past:

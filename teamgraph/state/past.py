@@ -14,9 +14,8 @@ from teamgraph.state.values import Json, Path
 class NotLoaded(Exception):
     """An old run is needed. `Journal.with_old_runs` loads it, and tries again."""
 
-    def __init__(self, *, needs_all: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__("This needs an old run of the thread, which has not been loaded.")
-        self.needs_all = needs_all
 
 
 class _Unloaded:

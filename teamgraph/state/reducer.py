@@ -8,6 +8,7 @@ from teamgraph.state import message_reducer, records, step_reducer
 from teamgraph.state.inherited import Inherited, signature
 from teamgraph.state.keys import Key
 from teamgraph.state.order import in_order, turns_before
+from teamgraph.state.past import NotLoaded
 from teamgraph.state.records import Record
 from teamgraph.state.requirements import Requirement
 from teamgraph.state.step_reducer import charge
@@ -98,8 +99,8 @@ def reduce(thread: ThreadState, record: Record) -> None:
 
 def _reach_back(thread: ThreadState, number: int) -> None:
     """A record is about this run, so no boundary can come between the two."""
-    if number <= thread.old_runs:
-        thread.require_all()
+    if thread.past and number <= thread.old_runs:
+        raise NotLoaded
     for run in thread.runs[number:]:
         run.seq = None
 

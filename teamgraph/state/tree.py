@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 
 from teamgraph.state.inherited import Inherited
 from teamgraph.state.keys import Key
-from teamgraph.state.past import NotLoaded, Past
+from teamgraph.state.past import Past
 from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import (
     BoardChanged,
@@ -563,7 +563,7 @@ class ThreadState:
     call_ids: set[str] = field(default_factory=set)
     steps: dict[Key, RecordedStep] = field(default_factory=dict)
     conversations: dict[Path, list[Turn]] = field(default_factory=lambda: defaultdict(list))
-    """Each team's own turns, by their `conversation`. Once a run is over, its are in order."""
+    """Each team's own turns, by their `conversation`. Those of earlier runs are in order."""
     last_refs: dict[Path, PromptRef] = field(default_factory=dict)
     """Of each agent's last reply."""
     facts_shown: dict[Path, set[str]] = field(default_factory=dict)
@@ -635,8 +635,3 @@ class ThreadState:
         """Its turns, steps or calls, from the run of this number on."""
         keys = takewhile(lambda key: key.run_number >= first, reversed(items))
         return [items[key] for key in keys][::-1]
-
-    def require_all(self) -> None:
-        """Raises `NotLoaded` unless it has every run."""
-        if self.past:
-            raise NotLoaded(needs_all=True)

@@ -64,7 +64,7 @@ class LongWorld(MixedWorld):
         agent = super()._agent()
         if not isinstance(agent, Agent):
             return agent
-        if chance() < 0.05:
+        if chance() < 0.2:
             agent = agent.replace(hooks=Hooks(pre=[redact, fragile]))
         if chance() < 0.2:
             agent = agent.replace(instructions=by_state)
@@ -121,7 +121,7 @@ class User:
         if part.thread.past is None or self.started_from_a_snapshot % 15:
             return
         await whole.refresh()
-        await part.load_old_runs(needs_all=False)
+        await part.load_old_runs(only_a_few=True)
         await part.load_old_runs()
         assert_same(part.thread, whole.thread)
 
