@@ -77,3 +77,24 @@ def test_a_refusal_by_a_proxy_is_told_and_loses_nothing(visit, web):
         expect(page.get_by_role("alert")).to_contain_text(words)
         expect(box(page)).to_have_value("say one")
         expect(page.locator(".attached li")).to_have_count(1)
+
+
+def test_the_options_show_only_what_was_saved(visit, web):
+    web.run("find", thread_id="t")
+    page = visit(f"{web.url}/threads/t")
+    switch = page.get_by_label("Show agent-to-agent messages")
+
+    def open_options():
+        press(page, "More")
+        press(page, "Thread options")
+
+    open_options()
+    switch.check()
+    page.keyboard.press("Escape")
+    open_options()
+    expect(switch).not_to_be_checked()
+    switch.check()
+    press(page, "Save")
+    expect(page.locator(".inner")).to_contain_text("Order 17 cost 40.")
+    open_options()
+    expect(switch).to_be_checked()

@@ -46,3 +46,11 @@ on("click", "[data-edits]", (button) => {
   dialog.showModal();
   text.focus();
 });
+
+// The options show what holds for the thread, so closing them unsaved puts the switches back.
+const options = document.querySelector("#options form[data-reconnects]");
+options?.closest("dialog").addEventListener("close", () => options.reset());
+options?.addEventListener("htmx:after:request", ({ detail }) => {
+  if (detail.ctx.response.status >= 400) return;
+  for (const input of options.querySelectorAll("input")) input.defaultChecked = input.checked;
+});
