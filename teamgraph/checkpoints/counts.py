@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
+from teamgraph.checkpoints.batches import in_batches
 from teamgraph.checkpoints.driver import Driver, Row, Statement
 from teamgraph.checkpoints.run_counter import CountedRun, RunCounter
 from teamgraph.errors import StoreError
@@ -21,7 +22,6 @@ OnBacklog = Callable[[int], object] | None
 _BACKLOG = 10_000
 _LARGEST = 10**11
 _EVERY, _NEIGHBOURS = 50, 200
-_RECORDS_IN_A_BATCH = 10_000
 _ROWS_IN_A_STATEMENT = 500
 _THREADS = "threads t left join counted_threads c on c.thread = t.number"
 _COLUMNS = (
@@ -73,15 +73,8 @@ async def _changed(db: Driver, condition: str, *values: object) -> list[Row]:
 
 
 def _batches(changed: Sequence[Row]) -> Iterator[list[int]]:
-    batch, size = [], 0
-    for number, records in changed:
-        batch.append(number)
-        size += records
-        if size >= _RECORDS_IN_A_BATCH or len(batch) == _ROWS_IN_A_STATEMENT:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    for batch in in_batches(changed, itemgetter(1)):
+        yield [number for number, _ in batch]
 
 
 async def _count(db: Driver, numbers: list[int]) -> None:

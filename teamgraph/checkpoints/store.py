@@ -7,11 +7,13 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, ClassVar
 
+from teamgraph.checkpoints.batches import MOST_THREADS, in_batches
 from teamgraph.checkpoints.connect import Location, driver_for, notifier_for
-from teamgraph.checkpoints.driver import Driver, Queries, Row
+from teamgraph.checkpoints.driver import Driver, Queries
 from teamgraph.checkpoints.leases import LeaseKeeper
 from teamgraph.checkpoints.rows import ThreadKey, ThreadRow, select_rows
 from teamgraph.checkpoints.saver_deletion import delete_team_checkpoints, graph_threads_of
@@ -26,8 +28,6 @@ _MAX_CACHED_STATES = 32
 _DEPS_KEPT = 1000
 _STORES_KEPT = 8
 _FLUSH_EVERY = 1.0
-_BATCH_THREADS = 400
-_BATCH_RECORDS = 10_000
 
 
 class Store:
@@ -159,22 +159,12 @@ class Store:
             # `is true` hides the condition's indexes, by which each batch would sort all the rest.
             found = await tx.rows(
                 f"select number, id, user_id, seq from threads where ({condition}) is true"
-                f" and number > ? order by number limit {_BATCH_THREADS} {self.db.for_update}",
+                f" and number > ? order by number limit {MOST_THREADS} {self.db.for_update}",
                 *values,
                 after,
             )
-            threads = _one_batch(found)
+            batch = next(in_batches(found, itemgetter(3)), [])
+            threads = [(number, id, user_id) for number, id, user_id, _ in batch]
             if threads:
                 await self.erase(tx, threads)
         return threads
-
-
-def _one_batch(rows: Iterable[Row]) -> list[ThreadKey]:
-    """Long threads go fewer at a time, so that no batch keeps the runs waiting for long."""
-    batch, records = [], 0
-    for number, id, user_id, seq in rows:
-        batch.append((number, id, user_id))
-        records += seq
-        if records >= _BATCH_RECORDS:
-            break
-    return batch

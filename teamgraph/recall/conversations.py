@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 
+from teamgraph.checkpoints.batches import in_batches
 from teamgraph.checkpoints.driver import Driver, Row, among
 from teamgraph.checkpoints.rows import ThreadRow, select_rows
 from teamgraph.errors import InvalidInput
@@ -78,8 +79,13 @@ async def index_quiet_threads(db: Driver, seconds: float) -> None:
 
 async def _index(db: Driver, rows: Sequence[ThreadRow]) -> dict[tuple[int, int], str]:
     """Store the terms of these threads, and give them by each thread's number and `seq`."""
-    if not rows:
-        return {}
+    indexed: dict[tuple[int, int], str] = {}
+    for batch in in_batches(rows, lambda row: row.seq):
+        indexed |= await _index_batch(db, batch)
+    return indexed
+
+
+async def _index_batch(db: Driver, rows: Sequence[ThreadRow]) -> dict[tuple[int, int], str]:
     numbers = [row.number for row in rows]
     journals = await db.rows(
         "select thread, seq, at, key, kind, body from journal"

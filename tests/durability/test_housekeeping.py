@@ -7,6 +7,7 @@ import pytest
 from support.desk import desk, run_desk, sql
 
 from teamgraph import Agent, File, Limits, Team, ThreadBusy, ThreadNotFound
+from teamgraph.checkpoints import batches
 from teamgraph.checkpoints import store as stores
 from teamgraph.state.tree import ThreadState
 from teamgraph.testing import ScriptedModel
@@ -71,9 +72,9 @@ def test_pruning_drops_only_old_completed_threads_of_this_team(spawn, any_store,
     assert len(other.threads()) == 1
 
 
-@pytest.mark.parametrize("limit", ["_BATCH_THREADS", "_BATCH_RECORDS"])
+@pytest.mark.parametrize("limit", ["MOST_THREADS", "MOST_RECORDS"])
 def test_pruning_in_batches_keeps_only_the_files_that_are_still_used(any_store, monkeypatch, limit):
-    monkeypatch.setattr(stores, limit, 2)
+    monkeypatch.setattr(batches, limit, 2)
     team = Team(
         "team",
         [Agent("a", model=ScriptedModel(lambda request: "Hi."))],
