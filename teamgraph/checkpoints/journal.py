@@ -18,6 +18,7 @@ from teamgraph.checkpoints.new_thread import NewThread
 from teamgraph.checkpoints.outbox import new_notices
 from teamgraph.checkpoints.owners import this_process
 from teamgraph.checkpoints.rows import GRACEFUL, ThreadRow
+from teamgraph.checkpoints.snapshots import read_snapshot
 from teamgraph.checkpoints.store import Store
 from teamgraph.errors import StoreError, ThreadBusy, ThreadNotFound
 from teamgraph.state.codec import new_record, read_record
@@ -26,7 +27,7 @@ from teamgraph.state.past import UNLOADED, NotLoaded, Past
 from teamgraph.state.records import Body, FileRef, Record
 from teamgraph.state.redaction import Redact, redact_record
 from teamgraph.state.reducer import reduce
-from teamgraph.state.snapshot import Snapshot, add_old_runs, reduced_after
+from teamgraph.state.snapshot import add_old_runs, reduced_after
 from teamgraph.state.stored_files import StoredFile
 from teamgraph.state.tree import ThreadState
 from teamgraph.state.values import Json, digest
@@ -167,27 +168,13 @@ class Journal:
         self.seq = record.seq
 
     async def _start_from_snapshot(self, tx: Queries | None) -> None:
-        sql = "select checksum, data from snapshots where thread = ?"
-        rows = await (tx or self.store.db).rows(sql, self.row.number)
-        snapshot = Snapshot.read(self._owner, *rows[0]) if rows else None
-        if snapshot is None or snapshot.seq > self.row.seq:
+        snapshot = await read_snapshot(tx or self.store.db, self.row)
+        if snapshot is None:
             return
         records = await self.read(snapshot.past.boundary.seq, snapshot.seq, tx)
         with contextlib.suppress(*_UNREADABLE):  # reading it whole tells which record is at fault
             self.thread = snapshot.tree(ThreadState(self.thread.id, self.row.user_id), records)
             self.seq, self._last_at = snapshot.seq, records[-1].at
-
-    async def save_snapshot(self, tx: Queries, snapshot: Snapshot) -> None:
-        """Only inside `locked`."""
-        sql = (
-            "insert into snapshots values (?, ?, ?) on conflict (thread)"
-            " do update set checksum = excluded.checksum, data = excluded.data"
-        )
-        await tx.write([(sql, (self.row.number, *snapshot.write(self._owner)))])
-
-    @property
-    def _owner(self) -> str:
-        return f"{self.thread.id} {self.row.created_at!r}"
 
     @overload
     async def with_old_runs(self, work: Callable[[], Coroutine[Any, Any, _Result]]) -> _Result: ...

@@ -1,9 +1,11 @@
 """When a thread's snapshot is saved, and what goes into it."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from teamgraph.checkpoints.driver import Queries
 from teamgraph.checkpoints.journal import Journal
+from teamgraph.checkpoints.snapshots import save_snapshot
 from teamgraph.prompts.messages import summary_at
 from teamgraph.prompts.render_cache import saved_histories
 from teamgraph.prompts.summaries import stands_for
@@ -34,7 +36,7 @@ async def save_if_due(journal: Journal, tx: Queries) -> None:
     if starts:
         shown = _first_turn_shown(thread)
         first = next((run for run in reversed(starts) if run.earlier <= shown), starts[0])
-        await journal.save_snapshot(tx, Snapshot.of(thread, _past(thread, first)))
+        await save_snapshot(tx, journal.row, Snapshot.of(thread, _past(thread, first)))
 
 
 def _first_turn_shown(thread: ThreadState) -> int:
@@ -54,9 +56,9 @@ def _first_turn_shown(thread: ThreadState) -> int:
 def _past(thread: ThreadState, first: Run) -> Past:
     """What the runs before this one leave."""
     old, boundary = thread.past, _boundary_before(first)
-    is_same = old and old.boundary.runs == boundary.runs
-    past = Past(boundary, list(_earlier_boundaries(thread, first)))
-    past.state = old.state if old and is_same else thread.runs[first.number - 2].state.latest
+    past = Past(
+        boundary, list(_earlier_boundaries(thread, first)), thread.state_before(first.number)
+    )
     ids = (*(old.request_ids if old else ()), *thread.requests, *thread.user_messages)
     past.request_ids = list(dict.fromkeys(ids))
     past.files = files_by_run(thread, range(first.number))
@@ -85,11 +87,11 @@ def _earlier_boundaries(thread: ThreadState, first: Run) -> Iterator[Boundary]:
     if thread.past:
         known += thread.past.earlier_boundaries
     distances = [first.number - _number_after(place) for place in known]
-    kept = EVERY // 2
-    for index, place in enumerate(known):
-        following = distances[index + 1] if index + 1 < len(known) else first.number
-        if distances[index] > 0 and following > 3 * kept:
-            kept = max(distances[index], kept)
+    distances.append(first.number)  # of the thread's start
+    last_kept = RECENT
+    for place, (distance, following) in zip(known, pairwise(distances), strict=True):
+        if distance > 0 and following > 3 * last_kept:
+            last_kept = max(distance, last_kept)
             yield place if isinstance(place, Boundary) else _boundary_before(place)
 
 

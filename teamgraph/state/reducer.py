@@ -24,7 +24,7 @@ from teamgraph.state.tree import (
 )
 from teamgraph.state.usage import Usage
 from teamgraph.state.user_state import StateLog
-from teamgraph.state.values import USER, Json, storable
+from teamgraph.state.values import USER, storable
 
 
 def reduced(thread_id: str, journal: Iterable[Record]) -> ThreadState:
@@ -121,7 +121,7 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
     _doubt_calls_in_progress(thread)
     if len(thread.conversations) > 1 and len(thread.runs) > thread.old_runs:
         settle_conversations(thread)
-    state = StateLog(_state_so_far(thread))
+    state = StateLog(thread.state_before(len(thread.runs) + 1))
     state.override(opened.state, opened.removed_state)
     dropped = message_reducer.branch_before(thread, opened.replaces) if opened.replaces else []
     run = Run(
@@ -154,12 +154,6 @@ def _open_run(thread: ThreadState, key: Key, at: float, opened: records.RunOpene
         message_reducer.pass_inbox_to(thread, run)
     if opened.files:
         thread.runs_with_files.append(run)
-
-
-def _state_so_far(thread: ThreadState) -> Json:
-    if len(thread.runs) > thread.old_runs:
-        return thread.run.state.latest
-    return thread.past.state if thread.past else {}
 
 
 def _outermost_turn(run: Run, key: Key, task: str) -> Turn:

@@ -6,28 +6,22 @@ thread's totals put right.
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from teamgraph.state.inherited import Inherited
 from teamgraph.state.keys import Key
 from teamgraph.state.past import UNLOADED, Past
-from teamgraph.state.prompt_ref import LAYOUT, PromptRef
+from teamgraph.state.prompt_ref import PromptRef
 from teamgraph.state.records import GuestInvited, Record, TextFinished
 from teamgraph.state.reducer import reduce, settle_conversations
 from teamgraph.state.tree import RecordedStep, ReplacedCall, Tally, ThreadState
 from teamgraph.state.usage import Usage
-from teamgraph.state.values import Json, Path, digest, from_json, to_bytes
+from teamgraph.state.values import Json, Path
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
-VERSION = 1
-"""Raise it with any change to what a snapshot holds, or to how a history is worded."""
-_Amounts = list[tuple[Path, dict[str, Any]]]
+_Amounts = list[tuple[Path, dict[str, int | float]]]
 
 
 @dataclass(slots=True)
@@ -85,32 +79,6 @@ class Snapshot:
         thread.requirement_count = self.requirement_count
         thread.decision_count = self.decision_count
         return thread
-
-    def write(self, owner: str) -> tuple[str, bytes]:
-        """Its checksum and its bytes. `owner` tells its thread from any other."""
-        data = to_bytes(_adapter().dump_python(self, exclude_defaults=True, warnings=False))
-        return _checksum(owner, data), data
-
-    @staticmethod
-    def read(owner: str, checksum: object, data: object) -> Snapshot | None:
-        """`None` if it is damaged, or of another version."""
-        if not isinstance(data, bytes) or checksum != _checksum(owner, data):
-            return None
-        try:
-            return _adapter().validate_python(from_json(data))
-        except ValueError:
-            return None
-
-
-@functools.cache
-def _adapter() -> TypeAdapter[Snapshot]:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Snapshot)
-
-
-def _checksum(owner: str, data: bytes) -> str:
-    return digest(f"{VERSION} {LAYOUT} {owner} ".encode() + data)
 
 
 def _tally(amounts: _Amounts) -> Tally:

@@ -631,6 +631,12 @@ class ThreadState:
         """A copy of the user's `state`."""
         return self.run.state.current() if self.runs else {}
 
+    def state_before(self, run: int) -> Json:
+        """As the run before the one of this number left it. It is not a copy."""
+        if run - 1 > self.old_runs:
+            return self.runs[run - 2].state.latest
+        return self.past.state if self.past else {}
+
     def of_latest_runs(self, items: dict[Key, _Item], first: int) -> list[_Item]:
         """Its turns, steps or calls, from the run of this number on."""
         keys = takewhile(lambda key: key.run_number >= first, reversed(items))

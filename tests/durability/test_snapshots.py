@@ -1,11 +1,23 @@
 """A long thread is taken up from its snapshot, which is only a cache."""
 
 import pytest
+from support.teams import delegate, handoff
 
-from teamgraph import Agent, File, History, Hooks, Member, RunContext, StaleDecision, Team, tool
+from teamgraph import (
+    Agent,
+    File,
+    History,
+    Hooks,
+    Member,
+    RunContext,
+    StaleDecision,
+    Team,
+    Usage,
+    tool,
+)
 from teamgraph.background import wait
-from teamgraph.checkpoints import journal
-from teamgraph.state import snapshot
+from teamgraph.checkpoints import journal, snapshots
+from teamgraph.models import Reply
 from teamgraph.testing import ScriptedModel, call
 
 TURNS = 34
@@ -86,7 +98,7 @@ def test_a_short_thread_has_no_snapshot_and_a_long_one_only_its_latest():
 def test_a_damaged_snapshot_is_ignored_and_rebuilt(damage, records_read, monkeypatch):
     team = chat(agent(), 20)
     if damage == "another version":
-        monkeypatch.setattr(snapshot, "VERSION", snapshot.VERSION + 1)
+        monkeypatch.setattr(snapshots, "VERSION", snapshots.VERSION + 1)
     else:
         sql(team, damage)
     for oldest in 1, 18:
@@ -103,6 +115,34 @@ def test_a_snapshot_holds_only_redacted_text_and_is_erased_with_its_user():
     assert b"A *** word." in data and b"secret" not in data
     team.erase(user_id="u")
     assert sql(team, "select * from snapshots") == []
+
+
+def test_usage_that_is_not_a_number_does_not_spoil_a_long_thread():
+    team = chat(agent(lambda _: Reply("Answer.", usage=Usage(1, 1, 1, cost=float("nan")))), 16)
+    assert send(team, "Next.").content == "Answer."
+
+
+def test_a_fact_that_an_old_run_showed_leaves_once_it_is_deleted():
+    team = agent(memory=True)
+    team.memories().add("The code is 4711.")
+    chat(team, 1).memories().clear()
+    team.memories().add("The door is green.")
+    chat(team, 20, first=2)
+    assert "4711" not in last_request(team) and "green" in last_request(team)
+    team.memories().clear()
+    send(team, "Next.")
+    assert "green" not in last_request(team)
+
+
+def test_a_nested_swarm_that_was_last_asked_long_ago_starts_with_its_last_speaker():
+    scripts = {"lead": [delegate("desk")], "a": [handoff("b")], "b": []}
+    model = ScriptedModel(lambda request: (scripts[request.path[-1]] or ["Answer."]).pop())
+    desk = Team("desk", [Agent("a"), Agent("b")], mode="swarm")
+    team = chat(Team("team", [desk], model=model), 24)
+    scripts["lead"].append(delegate("desk"))
+    send(team, "Ask them again.")
+    assert [request.path[-1] for request in model.requests[-3:]] == ["lead", "b", "lead"]
+    assert "Do your part" in str(model.requests[-2].messages[1])
 
 
 def test_old_requests_and_decisions_are_still_known():
