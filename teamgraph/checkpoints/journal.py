@@ -85,6 +85,7 @@ class Journal:
         self._columns: Json = {}
         self._writing = asyncio.Lock()
         self._must_sync = False
+        self._is_replaced = False
 
     @classmethod
     def resumed(cls, store: Store, thread_id: str) -> Journal:
@@ -131,6 +132,7 @@ class Journal:
         """Read the row, and reduce what others have written."""
         old, row = self._row, await self.store.row(self.thread.id, locking)
         if self._fence is not None and not (old and row and _holds(row, old.number, self._fence)):
+            self._is_replaced = True
             raise self._replaced()
         if old and not (row and (row.number, row.created_at) == (old.number, old.created_at)):
             self.thread, self.seq = ThreadState(self.thread.id), 0  # it was deleted
@@ -279,6 +281,8 @@ class Journal:
         """Write what was added, in one round trip, and pass on a cancel if one has come."""
         self._must_sync |= sync  # a commit that is already waiting may carry these records
         async with self._writing:
+            if self._is_replaced:  # the commit that found so may have carried the caller's records
+                raise self._replaced()
             if not self._records:
                 return
             sync, self._must_sync = self._must_sync, False

@@ -11,8 +11,8 @@ import pytest
 from support.desk import ANSWER, desk, run_desk, sql
 from support.processes import until
 
-from teamgraph import Agent, StaleDecision, Team, ThreadBusy, tool
-from teamgraph.checkpoints import leases
+from teamgraph import Agent, Member, StaleDecision, Team, ThreadBusy, tool
+from teamgraph.checkpoints import journal, leases
 from teamgraph.testing import ScriptedModel, call
 
 
@@ -72,6 +72,28 @@ def test_a_frozen_runner_that_wakes_writes_nothing_and_starts_nothing(spawn, any
     assert isinstance(runner.outcome(), ThreadBusy)
     assert set(log.lines[len(done) :]) <= {"go", "first done"}
     assert everything_stored(team) == stored
+
+
+def test_no_member_starts_if_the_runner_froze_in_the_commit_that_they_share(any_store, monkeypatch):
+    started = []
+
+    async def work(given):
+        started.append(given.task)
+
+    members = [Member(work, name=name) for name in "abc"]
+    team = Team("t", members, mode="broadcast", model=ScriptedModel(), store=any_store)
+    db, commit = team.storage.db, team.storage.db.batch
+
+    async def commit_and_be_replaced(statements, **options):
+        rows = await commit(statements, **options)
+        await commit([("update threads set fence = fence + 1 returning 1", ())])
+        return rows
+
+    monkeypatch.setattr(db, "batch", commit_and_be_replaced)
+    monkeypatch.setattr(journal, "LEASE_SECONDS", 0)  # any commit takes as long as a freeze
+    with pytest.raises(ThreadBusy):
+        team.run("Go.")
+    assert started == []
 
 
 def everything_stored(team):
