@@ -88,12 +88,13 @@ class Journal:
         self._is_replaced = False
 
     @classmethod
-    def resumed(cls, store: Store, thread_id: str) -> Journal:
+    async def resumed(cls, store: Store, thread_id: str) -> Journal:
         """A journal that starts from the tree that `set_aside` kept, or else from a snapshot."""
         journal = cls(store, thread_id, uses_snapshots=True)
-        if kept := store.take_cached_state(thread_id):
+        kept = store.take_cached_state(thread_id)
+        if kept and await _is_stored(store, *kept):
             journal._row, journal.thread = kept
-            journal.seq = journal._row.seq
+            journal.seq, journal._last_at = journal._row.seq, journal.thread.last_at
         return journal
 
     def set_aside(self) -> None:
@@ -417,6 +418,13 @@ async def _blob(store: Store, name: str) -> bytes:
         raise StoreError(f"The store {store.db.name} has lost the blob {name}.")
     data: bytes = rows[0][0]
     return data
+
+
+async def _is_stored(store: Store, row: ThreadRow, thread: ThreadState) -> bool:
+    """Whether the store still has a tree's last record. A restore or a failover may lose it."""
+    sql = "select at from journal where thread = ? and seq = ?"
+    rows = await store.db.rows(sql, row.number, row.seq)
+    return bool(rows) and rows[0][0] == thread.last_at
 
 
 def _holds(row: ThreadRow, number: int, fence: int) -> bool:

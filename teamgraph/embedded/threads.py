@@ -49,12 +49,10 @@ async def journal_matching(store: Store, thread_id: str, saved: SavedRecords) ->
 
     Then no record need be compared, and a tree that this process has kept need not be read again.
     """
-    journal = Journal.resumed(store, thread_id)
+    journal = await Journal.resumed(store, thread_id)
     await journal.refresh()
-    if not saved.items or journal.seq != len(saved.items):
-        return None
-    [last] = await journal.read(journal.seq - 1, journal.seq)
-    if last.at != saved.last_at:  # a record follows the same records in every copy
+    # A record follows the same records in every copy.
+    if (journal.seq, journal.thread.last_at) != (len(saved.items), saved.last_at):
         return None
     await journal.load_old_runs()
     return journal

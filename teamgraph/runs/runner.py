@@ -53,7 +53,8 @@ async def run(
     caller = current_step.get()
     if caller:
         request = await _inside(caller, store, team, request)
-    call = _Call(Journal.resumed(store, request.thread_id), team, request, stream, effects)
+    journal = await Journal.resumed(store, request.thread_id)
+    call = _Call(journal, team, request, stream, effects)
     try:
         result = await call.result()
     except RunFailed:

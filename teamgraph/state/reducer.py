@@ -95,6 +95,7 @@ def reduce(thread: ThreadState, record: Record) -> None:
         case _:
             assert_never(body)
     thread.seq += 1
+    thread.last_at = at
 
 
 def _reach_back(thread: ThreadState, number: int) -> None:

@@ -550,6 +550,8 @@ class ThreadState:
     """From its row, and not from a record."""
     seq: int = 0
     """How many records it stands for."""
+    last_at: float = 0
+    """The time of the last of them, which no other record has."""
     past: Past | None = None
     """If it starts from a snapshot."""
     runs: list[Run] = field(default_factory=list)

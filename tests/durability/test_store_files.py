@@ -16,10 +16,11 @@ import pytest
 from support.desk import ANSWER, EVERYTHING, desk
 from support.processes import until
 
-from teamgraph import File, Knowledge, StaleDecision, StoreError
+from teamgraph import Agent, File, Knowledge, StaleDecision, StoreError
 from teamgraph.checkpoints.backends import sqlite
 from teamgraph.checkpoints.connect import driver_for
 from teamgraph.errors import InvalidInput
+from teamgraph.testing import ScriptedModel
 from teamgraph.tools import Files
 
 ENDINGS = ("", "-wal", "-shm")
@@ -71,6 +72,28 @@ def test_an_approval_is_spent_once_after_a_copy(spawn, path, log, visitor):
     outcome = spawn(decide, path, log, decision).outcome()
     assert outcome == ANSWER or isinstance(outcome, StaleDecision)
     assert log.lines == EVERYTHING
+
+
+def chat(path, *texts):
+    agent = Agent("a", model=ScriptedModel(lambda _: "Answer."), store=path)
+    for text in texts:
+        agent.run(text, thread_id="t")
+    sent = agent.model.requests[-1].messages
+    stored = agent.thread("t").messages
+    return [[one["content"] for one in each if one["role"] == "user"] for each in (sent, stored)]
+
+
+@pytest.mark.parametrize("elsewhere", [[], ["Three."], ["Three.", "Four."]])
+def test_a_process_that_outlives_a_restore_goes_on_from_the_backup(spawn, path, elsewhere):
+    chat(path, "One.", "Two.")
+    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(":memory:")) as backup:
+        live.backup(backup)
+        chat(path, "Lost.")
+        backup.backup(live)
+    if elsewhere:
+        spawn(chat, path, *elsewhere).result()
+
+    assert chat(path, "Last.") == [["One.", "Two.", *elsewhere, "Last."]] * 2
 
 
 def write_read_and_die(path):
