@@ -133,6 +133,7 @@ def _do_jobs(jobs: _Jobs) -> None:
                 _idle.remove(jobs)
                 return
         else:
+            asyncio.set_event_loop(None)  # the job may have set one, and closed it
             _idle.append(jobs)
 
 

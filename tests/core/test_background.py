@@ -6,9 +6,10 @@ import threading
 
 from support.teams import delegate, first
 
+from teamgraph import Agent
 from teamgraph.background import end_tasks, in_thread
 from teamgraph.state.tree import Run
-from teamgraph.testing import call
+from teamgraph.testing import ScriptedModel, call
 
 
 async def test_a_task_that_swallows_a_cancel_is_ended_all_the_same():
@@ -35,6 +36,20 @@ def test_threads_are_used_again_and_each_call_has_its_own_context():
 
     assert set(found) == {"unset"}
     assert len(set(threads)) < 100
+
+
+def test_a_sync_tool_never_finds_the_event_loop_that_an_earlier_one_closed():
+    def fetch() -> str:
+        try:
+            loop = asyncio.get_event_loop()
+        except RuntimeError:
+            asyncio.set_event_loop(loop := asyncio.new_event_loop())
+        with contextlib.closing(loop):
+            return loop.run_until_complete(asyncio.sleep(0, "Fetched."))
+
+    agent = Agent("a", tools=[fetch], model=ScriptedModel([call("fetch"), "Done."] * 5))
+    threads = [agent.thread(agent.run("Go.").thread_id) for _ in range(5)]
+    assert [thread.steps()[1].output for thread in threads] == ["Fetched."] * 5
 
 
 def test_a_call_never_waits_for_a_busy_thread():
