@@ -85,7 +85,8 @@ class Journal:
         self._columns: Json = {}
         self._writing = asyncio.Lock()
         self._must_sync = False
-        self._is_replaced = False
+        self._has_frozen = False
+        """Whether a commit took so long that the lease may be lost, until that is checked."""
 
     @classmethod
     async def resumed(cls, store: Store, thread_id: str) -> Journal:
@@ -133,7 +134,6 @@ class Journal:
         """Read the row, and reduce what others have written."""
         old, row = self._row, await self.store.row(self.thread.id, locking)
         if self._fence is not None and not (old and row and _holds(row, old.number, self._fence)):
-            self._is_replaced = True
             raise self._replaced()
         if old and not (row and (row.number, row.created_at) == (old.number, old.created_at)):
             self.thread, self.seq = ThreadState(self.thread.id), 0  # it was deleted
@@ -282,29 +282,32 @@ class Journal:
         """Write what was added, in one round trip, and pass on a cancel if one has come."""
         self._must_sync |= sync  # a commit that is already waiting may carry these records
         async with self._writing:
-            if self._is_replaced:  # the commit that found so may have carried the caller's records
-                raise self._replaced()
-            if not self._records:
-                return
-            sync, self._must_sync = self._must_sync, False
-            if self.failure:
-                raise self.failure
-            count, blobs = len(self._records), len(self._new_blobs)
-            began = time.time()
-            try:
-                rows = await self.store.db.batch(self._statements(), sync=sync)
-                if not rows:
-                    raise self._replaced()
-                seq, cancel = rows[0]
-                await self.catch_up(seq - count)
-            except StoreError as error:
-                self.failure = error
-                raise
-            self._committed(count, blobs)
-            if time.time() - began > LEASE_SECONDS / 3:  # it froze, and may have been replaced
+            cancel = await self._write() if self._records else 0
+            if self._has_frozen:  # perhaps in another member's commit, which carried these records
                 await self.refresh()
+                self._has_frozen = False
         if cancel and self.on_cancel:
             self.on_cancel(cancel)
+
+    async def _write(self) -> int:
+        """Returns the row's cancel flag."""
+        sync, self._must_sync = self._must_sync, False
+        if self.failure:
+            raise self.failure
+        count, blobs = len(self._records), len(self._new_blobs)
+        began = time.time()
+        try:
+            rows = await self.store.db.batch(self._statements(), sync=sync)
+            if not rows:
+                raise self._replaced()
+            seq, cancel = rows[0]
+            await self.catch_up(seq - count)
+        except StoreError as error:
+            self.failure = error
+            raise
+        self._committed(count, blobs)
+        self._has_frozen |= time.time() - began > LEASE_SECONDS / 3
+        return int(cancel)
 
     async def announce_cancel(self) -> None:
         """Mark this writer's own run as ending, and never a later one."""

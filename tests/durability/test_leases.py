@@ -11,7 +11,7 @@ import pytest
 from support.desk import ANSWER, desk, run_desk, sql
 from support.processes import until
 
-from teamgraph import Agent, Member, StaleDecision, Team, ThreadBusy, tool
+from teamgraph import Agent, Member, StaleDecision, StoreError, Team, ThreadBusy, tool
 from teamgraph.checkpoints import journal, leases
 from teamgraph.testing import ScriptedModel, call
 
@@ -74,7 +74,8 @@ def test_a_frozen_runner_that_wakes_writes_nothing_and_starts_nothing(spawn, any
     assert everything_stored(team) == stored
 
 
-def test_no_member_starts_if_the_runner_froze_in_the_commit_that_they_share(any_store, monkeypatch):
+@pytest.mark.parametrize("is_down", [False, True])
+def test_no_member_starts_after_a_freeze_in_their_shared_commit(any_store, monkeypatch, is_down):
     started = []
 
     async def work(given):
@@ -84,14 +85,19 @@ def test_no_member_starts_if_the_runner_froze_in_the_commit_that_they_share(any_
     team = Team("t", members, mode="broadcast", model=ScriptedModel(), store=any_store)
     db, commit = team.storage.db, team.storage.db.batch
 
+    async def out_of_reach(*_):
+        raise StoreError("The store cannot be reached.")
+
     async def commit_and_be_replaced(statements, **options):
         rows = await commit(statements, **options)
         await commit([("update threads set fence = fence + 1 returning 1", ())])
+        if is_down:
+            monkeypatch.setattr(team.storage, "row", out_of_reach)
         return rows
 
     monkeypatch.setattr(db, "batch", commit_and_be_replaced)
     monkeypatch.setattr(journal, "LEASE_SECONDS", 0)  # any commit takes as long as a freeze
-    with pytest.raises(ThreadBusy):
+    with pytest.raises((ThreadBusy, StoreError)):
         team.run("Go.")
     assert started == []
 
