@@ -103,6 +103,14 @@ class Http:
     def clock(self):
         return sum(self.server.cpu_times()[:2])
 
+    def wait_until_idle(self):
+        """Now and then the server indexes the words of all the threads that the runs have left."""
+        while True:
+            before = self.clock()
+            time.sleep(0.025)
+            if self.clock() == before:
+                return
+
     def get(self, path):
         return self.client.get(path).raise_for_status()
 

@@ -42,11 +42,14 @@ def cpu_ms(way, work, prepare):
         return way.clock() - began
 
     def batch():
+        if is_served:
+            ways["HTTP"].wait_until_idle()
         times = [once()]
         while sum(times) < BATCH_SECONDS:
             times.append(once())
         return sum(times) / len(times)
 
+    is_served = isinstance(way, clients.Http | clients.Mcp | clients.A2a)
     first = once()
     if isinstance(way, clients.CommandLine):
         return first * 1e3
