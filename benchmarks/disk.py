@@ -117,7 +117,7 @@ def growing_state(grow, compiled, store, length):
 
     agent = Agent("a", model=ScriptedModel(reply), tools=[grow], store=store)
     if compiled:
-        graph = agent.compile(checkpointer=Checkpointer(store))
+        graph = agent.compile(checkpointer=Checkpointer(agent.storage.db))
         for _ in range(length):
             graph.invoke({"messages": "Go."}, {"configurable": {"thread_id": "t"}})
     else:

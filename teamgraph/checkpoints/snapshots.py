@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
+import orjson
+
 from teamgraph.checkpoints.driver import Queries
 from teamgraph.checkpoints.rows import ThreadRow
 from teamgraph.state.prompt_ref import LAYOUT
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Raise it with any change to what a snapshot holds, or to how a history is worded."""
+_EXACT = b" "
+"""Comes first if a number is too long for orjson. Looking for one would cost more than parsing."""
 _SAVE = (
     "insert into snapshots values (?, ?, ?)"
     " on conflict (thread) do update set checksum = excluded.checksum, data = excluded.data"
@@ -24,7 +28,11 @@ _SAVE = (
 
 async def save_snapshot(tx: Queries, row: ThreadRow, snapshot: Snapshot) -> None:
     """In the transaction that has locked the row."""
-    data = to_bytes(_adapter().dump_python(snapshot, exclude_defaults=True, warnings=False))
+    plain = _adapter().dump_python(snapshot, exclude_defaults=True, warnings=False)
+    try:
+        data = orjson.dumps(plain)
+    except TypeError:
+        data = _EXACT + to_bytes(plain)
     await tx.write([(_SAVE, (row.number, _checksum(row, data), data))])
 
 
@@ -33,8 +41,9 @@ async def read_snapshot(db: Queries, row: ThreadRow) -> Snapshot | None:
     checksum, data = rows[0] if rows else (None, None)
     if not isinstance(data, bytes) or checksum != _checksum(row, data):
         return None
+    parse = from_json if data.startswith(_EXACT) else orjson.loads
     try:
-        snapshot = _adapter().validate_python(from_json(data))
+        snapshot = _adapter().validate_python(parse(data))
     except ValueError:  # such as a token count from a user's own `Model` that is not whole
         return None
     return snapshot if snapshot.seq <= row.seq else None

@@ -117,6 +117,12 @@ def test_a_snapshot_holds_only_redacted_text_and_is_erased_with_its_user():
     assert sql(team, "select * from snapshots") == []
 
 
+def test_a_long_number_in_an_old_runs_state_stays_exact():
+    team = agent()
+    team.run("Keep this.", thread_id="t", state={"parcel": 10**30 + 1})
+    assert send(chat(team, 20), "Next.").state == {"parcel": 10**30 + 1}
+
+
 def test_usage_that_is_not_a_number_does_not_spoil_a_long_thread():
     team = chat(agent(lambda _: Reply("Answer.", usage=Usage(1, 1, 1, cost=float("nan")))), 16)
     assert send(team, "Next.").content == "Answer."
