@@ -180,7 +180,8 @@ def test_a_run_on_its_last_try_gives_way_once_it_has_proved_harmless(any_store, 
 
     def look() -> str:
         """Look again."""
-        return str(other_has_run.wait(0.02))
+        other_has_run.wait(0.02)
+        return str(time.monotonic())  # a call that keeps giving the same result ends its turn
 
     def reply(request):
         if request.messages[1]["content"].endswith("Other"):
