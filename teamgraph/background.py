@@ -6,7 +6,6 @@ import contextvars
 import functools
 import inspect
 import os
-import queue
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future
@@ -14,20 +13,16 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
-_Jobs = queue.SimpleQueue[Callable[[], None]]
 
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
 _paces: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, asyncio.Semaphore]]
 _paces = WeakKeyDictionary()
-_idle: list[_Jobs] = []
-_IDLE_SECONDS = 5
 _starting = threading.Lock()
 _THREAD_PREFIX = "teamgraph-"
 _SYNC_THREAD = "teamgraph-sync"
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_loops.clear)  # threads do not survive a fork
-    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def loop_named(name: str) -> asyncio.AbstractEventLoop:
@@ -98,43 +93,29 @@ def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
 
 
 def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-    """Call a function on a daemon thread: no pool to exhaust, and a hang cannot block exit."""
+    """Call a function on a new daemon thread.
+
+    There is no pool to exhaust, a hang cannot block exit, and no thread-local outlives a call.
+    """
+    job, future = as_job(functools.partial(function, *args, **kwargs))
+    threading.Thread(target=job, daemon=True).start()
+    return future
+
+
+def as_job(function: Callable[[], T]) -> tuple[Callable[[], None], Future[T]]:
+    """A call for another thread to make in a copy of this context, and its result."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
-            future.set_result(function(*args, **kwargs))
+            future.set_result(function())
         except StopIteration as error:  # an asyncio future refuses to carry it
             future.set_exception(RuntimeError(repr(error)))
         except BaseException as error:
             future.set_exception(error)
 
-    _idle_thread().put(functools.partial(contextvars.copy_context().run, work))
-    return future
-
-
-def _idle_thread() -> _Jobs:
-    """The queue of a thread that has nothing to do. To start one costs more than most calls."""
-    try:
-        return _idle.pop()
-    except IndexError:
-        jobs: _Jobs = queue.SimpleQueue()
-        threading.Thread(target=_do_jobs, args=(jobs,), daemon=True).start()
-        return jobs
-
-
-def _do_jobs(jobs: _Jobs) -> None:
-    while True:
-        try:
-            jobs.get(timeout=_IDLE_SECONDS)()
-        except queue.Empty:
-            with contextlib.suppress(ValueError):  # it has just been taken, so a job is coming
-                _idle.remove(jobs)
-                return
-        else:
-            asyncio.set_event_loop(None)  # the job may have set one, and closed it
-            _idle.append(jobs)
+    return functools.partial(contextvars.copy_context().run, work), future
 
 
 async def pace(what: str, at_once: int) -> None:

@@ -1,15 +1,14 @@
 import asyncio
 import contextlib
-import contextvars
 import gc
 import threading
 
 from support.teams import delegate, first
 
-from teamgraph import Agent
-from teamgraph.background import end_tasks, in_thread
+from teamgraph.background import end_tasks
+from teamgraph.checkpoints.worker_threads import run_to_end
 from teamgraph.state.tree import Run
-from teamgraph.testing import ScriptedModel, call
+from teamgraph.testing import call
 
 
 async def test_a_task_that_swallows_a_cancel_is_ended_all_the_same():
@@ -24,41 +23,27 @@ async def test_a_task_that_swallows_a_cancel_is_ended_all_the_same():
     assert task.cancelled()
 
 
-def test_threads_are_used_again_and_each_call_has_its_own_context():
-    variable = contextvars.ContextVar("variable", default="unset")
+def test_a_sync_tool_finds_nothing_that_an_earlier_call_left_on_its_thread(stage):
+    local = threading.local()
 
-    def look_and_set():
-        found = variable.get()
-        variable.set("set")
-        return found, threading.current_thread()
+    def look_and_set() -> str:
+        found, local.user = getattr(local, "user", "nobody"), "somebody"
+        return found
 
-    found, threads = zip(*(in_thread(look_and_set).result() for _ in range(200)), strict=True)
+    team = stage.team(
+        "team", [stage.agent("a", first(call("look_and_set")), tools=[look_and_set])], mode="swarm"
+    )
 
-    assert set(found) == {"unset"}
-    assert len(set(threads)) < 100
-
-
-def test_a_sync_tool_never_finds_the_event_loop_that_an_earlier_one_closed():
-    def fetch() -> str:
-        try:
-            loop = asyncio.get_event_loop()
-        except RuntimeError:
-            asyncio.set_event_loop(loop := asyncio.new_event_loop())
-        with contextlib.closing(loop):
-            return loop.run_until_complete(asyncio.sleep(0, "Fetched."))
-
-    agent = Agent("a", tools=[fetch], model=ScriptedModel([call("fetch"), "Done."] * 5))
-    threads = [agent.thread(agent.run("Go.").thread_id) for _ in range(5)]
-    assert [thread.steps()[1].output for thread in threads] == ["Fetched."] * 5
+    assert {team.run("Go").content for _ in range(3)} == {"nobody"}
 
 
-def test_a_call_never_waits_for_a_busy_thread():
-    in_thread(list).result()
+async def test_a_stores_threads_are_used_again_but_never_waited_for():
+    threads = {await run_to_end(threading.current_thread) for _ in range(200)}
     everyone = threading.Barrier(50, timeout=30)
+    places = await asyncio.gather(*(run_to_end(everyone.wait) for _ in range(50)))
 
-    calls = [in_thread(everyone.wait) for _ in range(50)]
-
-    assert sorted(call.result() for call in calls) == list(range(50))
+    assert len(threads) < 100
+    assert sorted(places) == list(range(50))
 
 
 async def test_one_collection_frees_a_finished_run(stage):
