@@ -11,7 +11,7 @@ import tempfile
 import time
 import tracemalloc
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import psutil
 import with_teamgraph
@@ -63,7 +63,8 @@ def many_members(count):
 
 def many_turns(count):
     def reply(request):
-        delegates = request.path[-1] == "lead" and request.messages[-1]["role"] == "user"
+        is_lead = request.path[-1] == "lead" and request.purpose == "model"
+        delegates = is_lead and request.messages[-1]["role"] == "user"
         return [call("delegate", member="a", task="Go.")] if delegates else "done"
 
     options = {"history": History(summary=False), "store": database()}
@@ -87,10 +88,11 @@ def many_threads(count):
     return fill
 
 
-async def cost_of(work):
+async def cost_of(work, repeats):
+    """The mean time, since a median would leave out the full garbage collections."""
     await work()
     times = []
-    for _ in range(5):
+    for _ in range(repeats):
         began = time.process_time()
         await work()
         times.append(time.process_time() - began)
@@ -99,13 +101,13 @@ async def cost_of(work):
     await work()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return median(times), peak
+    return mean(times), peak
 
 
 async def growth():
     sizes = {many_steps: 100, many_members: 30, many_turns: 50, many_threads: 100}
     for make, size in sizes.items():
-        small, large = await cost_of(make(size)), await cost_of(make(size * 10))
+        small, large = await cost_of(make(size), 50), await cost_of(make(size * 10), 5)
         print(
             f"{make.__name__[5:]}, {size} to {size * 10}: CPU {small[0] * 1e3:.0f} to "
             f"{large[0] * 1e3:.0f} ms ({large[0] / small[0]:.1f}x), "
