@@ -6,6 +6,7 @@ import gc
 import gzip
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ import weakref
 
 import psutil
 import pytest
+import trustme
 from support.model_requests import Heard, ask
 from support.model_server import Raw
 
@@ -235,3 +237,26 @@ async def test_a_finished_request_holds_nothing_of_its_callers_context(server):
     await asyncio.sleep(0)
 
     assert reference() is None
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_servers_certificate_must_be_trusted(server, tmp_path, is_trusted):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    (authority if is_trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    server.model("m", ["Hi"])
+    program = """
+from teamgraph import Agent
+print(Agent("a", model={"model": "openai:m", "max_retries": 0}).run("Hello").content)
+"""
+    environment = os.environ | {
+        "SSL_CERT_FILE": str(tmp_path / "ca.pem"),
+        "OPENAI_BASE_URL": server.use_tls(context),
+    }
+
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert (done.stdout == "Hi\n") == is_trusted
+    assert ("CERTIFICATE_VERIFY_FAILED" in done.stderr) != is_trusted
+    assert len(server.requests) == is_trusted

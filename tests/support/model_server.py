@@ -99,6 +99,11 @@ class ModelServer:
     def _write(self, api, request):
         return Raw(api.write(self._reply_to(request), request.body))
 
+    def use_tls(self, context):
+        """From now on. Returns the new address."""
+        self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
+        return self.url.replace("http:", "https:")
+
     def _respond(self, path, body, headers):
         if path.startswith("/api/"):  # a client asks whether this is Ollama
             return Raw("404 page not found", 404)
